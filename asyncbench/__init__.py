@@ -1,0 +1,1 @@
+"""A fast, truthful load engine for Amazon SageMaker endpoints."""

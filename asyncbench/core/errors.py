@@ -1,0 +1,51 @@
+"""What asyncbench raises. A failed request is never one of these: it is data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class AsyncbenchError(Exception):
+    """The base of every error that asyncbench raises on purpose."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in the input. `message` reads on from `key`: "is -5, but must be above 0"."""
+
+    key: str
+    message: str
+    fix: str = ""
+    file: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.key} {self.message}".strip().rstrip(".") + "."
+        if self.file:
+            text = f"{self.file}: {text}"
+        return f"{text} Fix: {self.fix}" if self.fix else text
+
+
+class SpecError(AsyncbenchError):
+    """The spec, the command line or a file that they name is wrong. Nothing was sent."""
+
+    def __init__(self, problems: Problem | Iterable[Problem]) -> None:
+        self.problems = [problems] if isinstance(problems, Problem) else list(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class StartError(AsyncbenchError):
+    """The run could not start: no credentials, nothing listening, or a target that refuses."""
+
+
+class ResultError(AsyncbenchError):
+    """A saved result or experiment cannot be read, or cannot be written where it was asked for."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """A reason or a warning: a stable code, and a message that says what to do next."""
+
+    code: str
+    message: str

@@ -1,0 +1,161 @@
+"""A spec made ready to run: seed drawn, files read, defaults filled in. It can be pickled."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asyncbench.core.errors import Note
+from asyncbench.core.rules import Slo
+from asyncbench.core.units import SECOND
+
+Headers = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stage, or a part of the warm-up. One of the three ways to end is set.
+
+    `load` and `end_load` are requests a second or users, and differ on a ramp. An `each_model`
+    phase has its concurrency as the load and ends by `requests`. A replay has its mean rate as
+    the load, and a duration that reaches past its last request.
+    """
+
+    name: str
+    kind: Literal["rate", "replay", "users", "each_model"]
+    load: float
+    end_load: float
+    duration_ns: int | None = None
+    requests: int | None = None
+    requests_per_user: int | None = None
+    spawn_rate: float | None = None
+    warmup: bool = False
+    judge: bool = True
+
+    @property
+    def is_open(self) -> bool:
+        return self.kind in ("rate", "replay")
+
+    @property
+    def is_pause(self) -> bool:
+        return self.load == self.end_load == 0
+
+
+@dataclass(frozen=True)
+class Trace:
+    offsets_ns: NDArray[np.int64]  # sorted, from the start of the phase, with `speed` applied
+    models: NDArray[np.int64] | None = None  # into Outline.models; -1 where the row names none
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    data: bytes
+    headers: Headers = ()  # these replace the request's headers of the same name
+    model: int | None = None  # into Outline.models, when this body is for one model only
+
+
+@dataclass(frozen=True)
+class RequestKind:
+    """One [[request]].
+
+    `headers` are as they go on the wire, SageMaker's own included. The transport adds only Host,
+    Content-Length, User-Agent, the drawn model and the signature.
+    """
+
+    name: str
+    bodies: tuple[Body, ...] = (Body(b""),)
+    weight: float = 1.0
+    method: str = "POST"
+    path: str = ""  # `url` targets: the whole encoded path and query; may hold {model}
+    headers: Headers = field(default=(), repr=False)
+    stream: bool = False
+    unique: bytes | None = None
+    expect_status: tuple[int, ...] = ()  # empty means any 2xx
+    expect_contains: bytes | None = None
+
+
+@dataclass(frozen=True)
+class ModelMix:
+    """How to draw among the first `count` of Outline.models. Traces and bodies name the rest."""
+
+    count: int = 0
+    weights: tuple[float, ...] | None = None  # None is uniform; zipf arrives as weights
+    round_robin: bool = False
+    send_as: Literal["target_model", "inference_component"] = "target_model"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Either `endpoint` (signed) or `origin` (unsigned, as scheme://host[:port])."""
+
+    endpoint: str | None = None
+    origin: str | None = None
+    region: str | None = None
+    profile: str | None = None
+    endpoint_url: str | None = None
+    transport: Literal["native", "aiobotocore"] = "native"
+    ca_bundle: str | None = None
+    verify: bool = True
+    proxy: str | None = field(default=None, repr=False)
+    # Set for the simulator. Then no credentials, region or proxy are looked up anywhere.
+    simulator_keys: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    exclude_head: bool = False
+    per_node: bool = False
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The part of a plan that turns tallies into a result. It is saved, so it holds no secret."""
+
+    name: str
+    spec: dict[str, Any]  # as run: JSON values, the seed filled in, secrets masked
+    phases: tuple[Phase, ...]  # the warm-up's come first
+    requests: tuple[str, ...]
+    models: tuple[str, ...] = ()
+    slo: Slo = field(default_factory=Slo)
+    streams: bool = False
+    simulated: bool = False
+    bodies_digest: str = ""  # equal for two runs that sent the same bodies
+    warnings: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    outline: Outline
+    target: Target | None  # None when an embedder's function is the target
+    requests: tuple[RequestKind, ...]
+    seed: int
+    mix: ModelMix = ModelMix()
+    traces: dict[int, Trace] = field(default_factory=dict)  # by phase
+    poisson: bool = False
+    think_ns: tuple[int, int] = (0, 0)
+    timeout_ns: int = 70 * SECOND
+    retries: int = 0
+    max_in_flight: int = 10_000
+    slow_after_ns: int = SECOND
+    samples: bool = False
+    processes: int | Literal["auto"] = 1
+    cluster: Cluster | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # to mask wherever they are echoed
+
+
+@dataclass(frozen=True)
+class Share:
+    """One worker's part of a plan: it takes every `count`th request or user, from `index`.
+
+    `worker` is unique in the run. It differs from `index` when each node carries the whole load.
+    """
+
+    worker: int = 0
+    index: int = 0
+    count: int = 1
+
+    def of(self, total: int) -> int:
+        """How many of the first `total` are this worker's."""
+        return (total - self.index + self.count - 1) // self.count

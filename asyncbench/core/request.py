@@ -1,0 +1,46 @@
+"""A request and its ending, as an embedder's function sees them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """How a request ended. Saved tallies number these by position, so only ever append."""
+
+    OK = "ok"
+    THROTTLED = "throttled"
+    NOT_READY = "not_ready"
+    MODEL_ERROR = "model_error"
+    HTTP_ERROR = "http_error"
+    TIMEOUT = "timeout"
+    CONNECTION_ERROR = "connection_error"
+    BAD_RESPONSE = "bad_response"
+    EXCEPTION = "exception"
+    DROPPED = "dropped"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What to send. `index` counts from 0 over the whole run, warm-up included."""
+
+    index: int
+    name: str
+    model: str | None
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """What came back. `status`, `code` and `message` describe a failure in `error_details`."""
+
+    outcome: Outcome | str = Outcome.OK
+    status: int | None = None
+    code: str | None = None
+    message: str = ""
+    output_tokens: int | None = None
+    bytes_received: int = 0
+
+    def __post_init__(self) -> None:
+        if self.outcome not in tuple(Outcome):
+            raise ValueError(f"outcome is {self.outcome!r}; use one of {', '.join(Outcome)}")

@@ -1,0 +1,1 @@
+"""Coordinates workers: on this loop, in child processes or on Ray."""

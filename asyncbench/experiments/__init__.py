@@ -1,0 +1,1 @@
+"""Sweep, search and compare: loops around a runner that they are handed."""

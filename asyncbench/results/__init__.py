@@ -1,0 +1,1 @@
+"""Tallies, statistics, the verdict and the files that hold them."""

@@ -1,0 +1,188 @@
+"""The result, exactly as result.json holds it. Times are in the unit that ends each name."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from asyncbench.core.errors import Note
+
+FORMAT = 1
+Status = Literal["passed", "failed", "inconclusive", "interrupted"]
+
+
+class Record(BaseModel):
+    """A field that was never set is left out of the file, so each table carries only its own."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Distribution(Record):
+    count: int
+    min: float | None
+    mean: float | None
+    stddev: float | None
+    p50: float | None
+    p75: float | None
+    p90: float | None
+    p95: float | None
+    p99: float | None
+    p99_9: float | None
+    max: float | None
+    hdr: str | None = None
+
+
+class Stats(Record):
+    duration_s: float
+    requests: int
+    ok: int
+    errors: int
+    error_rate: float
+    slow: int
+    offered: float
+    throughput: float
+    retries: int
+    outcomes: dict[str, int]
+    bytes_sent: int
+    bytes_received: int
+    latency_ms: Distribution
+    output_tokens: int | None = None
+    tokens_per_s: float | None = None
+
+
+class FullStats(Stats):
+    service_time_ms: Distribution
+    first_byte_ms: Distribution
+    failed_latency_ms: Distribution
+    connect_ms: Distribution
+    lag_ms: Distribution
+    loop_delay_ms: Distribution
+    first_chunk_ms: Distribution
+    first_token_ms: Distribution
+    per_token_ms: Distribution
+
+
+class StageStats(FullStats):
+    """`users` and `rate` are as the spec gave them: one figure, or the two ends of a ramp."""
+
+    name: str
+    start_s: float
+    started_at: str
+    users: int | list[int] | None = None
+    mean_users: float | None = None
+    rate: float | list[float] | None = None
+
+
+class ModelStats(Stats):
+    first_latency_ms: float | None
+
+
+class WorkerStats(Stats):
+    host: str
+    busy: float  # the share of its time spent working, from 0 to 1
+    lost: bool
+    node: str | None = None  # on a cluster: several nodes can share a host name
+    clock_offset_ms: float | None = None
+
+
+class ErrorSighting(Record):
+    count: int
+    first_s: float
+    last_s: float
+
+
+class ErrorDetail(Record):
+    outcome: str
+    status: int | None
+    code: str | None
+    message: str
+    count: int
+    by_request: dict[str, ErrorSighting]
+
+
+class TimelineRow(Record):
+    """From `t_s`, counted from the start of the warm-up, until the next row.
+
+    `offered` and `throughput` are per second and `errors` is a count. `users` (None in an open
+    loop) and `in_flight` are the most seen at the end of one of the row's seconds.
+    """
+
+    t_s: int
+    users: int | None
+    in_flight: int
+    offered: float
+    throughput: float
+    errors: int
+    p50_ms: float | None
+    p90_ms: float | None
+    p99_ms: float | None
+
+
+class ResponseTimes(Record):
+    """Requests of one name as Locust books them: sent to end, failures included, no warm-up.
+
+    `rounded_ms` pairs each of Locust's rounded times with its count. It, and the three times,
+    leave out failures that were never sent.
+    """
+
+    requests: int
+    failures: int
+    bytes_received: int
+    total_ms: float
+    min_ms: float | None
+    max_ms: float | None
+    rounded_ms: list[tuple[int, int]]
+
+
+class IntervalDetail(Record):
+    """What lies behind the timeline row with the same `t_s`. All of it is by end time."""
+
+    t_s: int
+    duration_s: int
+    outcomes: dict[str, int]  # only those that occurred
+    hdr: str | None  # of latency
+    by_request: dict[str, ResponseTimes]
+
+
+class RuleCheck(Record):
+    """One rule against one scope: "run", or the name of a stage or of a model."""
+
+    rule: str
+    scope: str
+    status: Literal["passed", "failed", "inconclusive", "not_judged"]
+    value: float | None  # in the rule's unit; None if there is none, or it lies among timeouts
+    shown: str  # the value as text, with its unit
+    note: str  # why it was not judged, or is inconclusive
+    default: bool
+
+
+class Verdict(Record):
+    status: Status
+    reasons: list[Note]
+    warnings: list[Note]
+    rules: list[RuleCheck]
+
+
+class ResultData(Record):
+    format: int
+    version: str
+    name: str
+    started_at: str
+    simulated: bool
+    drain_s: float
+    spec: dict[str, Any]
+    bodies_digest: str
+    verdict: Verdict
+    total: FullStats
+    warmup: FullStats | None
+    stages: list[StageStats]
+    by_model: dict[str, ModelStats]
+    by_request: dict[str, Stats]
+    by_variant: dict[str, Stats]
+    workers: list[WorkerStats]
+    error_details: list[ErrorDetail]
+    timeline: list[TimelineRow]
+    intervals: list[IntervalDetail]
+    extras: dict[str, Any]

@@ -1,0 +1,1 @@
+"""Jobs that create or read things in an AWS account."""

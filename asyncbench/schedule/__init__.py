@@ -1,0 +1,1 @@
+"""When requests are due and what they carry. No I/O and no clock."""

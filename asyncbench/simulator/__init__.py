@@ -1,0 +1,1 @@
+"""A stand-in for the SageMaker runtime. Shares no protocol code with the client."""

@@ -1,0 +1,1 @@
+"""Validated input, and the plan made from it."""

@@ -1,0 +1,1 @@
+"""One attempt at one request. Knows nothing of schedules."""

@@ -1,0 +1,1 @@
+"""Bytes in, bytes out: signing, requests, replies and streams. No I/O."""
