@@ -1,0 +1,33 @@
+"""The child that `SimulatorProcess` starts: a command a line on stdin, an answer a line on stdout.
+
+Commands do not go over HTTP, because every path of the server is a target for load.
+"""
+
+import asyncio
+import json
+import os
+import sys
+
+from asyncbench.simulator.process import ANSWER_MARK
+from asyncbench.simulator.runtime import Runtime
+from asyncbench.simulator.server import listening, run_as_server
+from asyncbench.simulator.settings import ACCESS_KEY_ID, SECRET_ACCESS_KEY, Settings
+from asyncbench.simulator.signatures import Verifier
+
+
+async def _obey_parent() -> None:
+    verifier = Verifier({ACCESS_KEY_ID: SECRET_ACCESS_KEY}, trust_strangers=False)
+    runtime = Runtime(Settings(), verifier)
+    async with listening(runtime, port=0) as url:
+        # The parent reads only while it waits for an answer, so logging could fill the pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+        while line := await asyncio.to_thread(sys.stdin.buffer.readline):
+            command = json.loads(line)
+            if "reset" in command:
+                runtime.reset(Settings.from_spec(command["reset"]))
+            answer = json.dumps({"url": url, "counts": vars(runtime.counts())})
+            print(ANSWER_MARK + answer, flush=True)
+
+
+if __name__ == "__main__":
+    run_as_server(_obey_parent())

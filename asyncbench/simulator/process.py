@@ -1,0 +1,128 @@
+"""Runs the simulator in a process of its own, where its work cannot delay the load generator."""
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self
+
+from asyncbench.core.errors import StartError
+from asyncbench.simulator.counts import Counts
+from asyncbench.simulator.settings import ACCESS_KEY_ID, REGION, SECRET_ACCESS_KEY, Settings
+
+ANSWER_MARK = "asyncbench-simulator "
+"""Tells an answer from whatever else the interpreter prints, such as a traceback."""
+
+_ANSWER_SECONDS = 60
+
+
+class SimulatorProcess:
+    """An async context manager: the simulator serves at `url` for as long as it is entered."""
+
+    url: str
+    keys = (ACCESS_KEY_ID, SECRET_ACCESS_KEY)
+    region = REGION
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self._settings = settings or Settings()
+
+    async def __aenter__(self) -> Self:
+        self._child = _spawn()
+        # A thread, since not every loop can watch pipes. Just one, so that commands keep their
+        # order, and the answer to a cancelled command is never taken for the next one's.
+        self._messenger = ThreadPoolExecutor(1, thread_name_prefix="asyncbench-simulator")
+        try:
+            await self.reset(self._settings)
+        except BaseException:
+            self._end()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._end()
+
+    async def reset(self, settings: Settings) -> None:
+        """Applies `settings`, and empties the cache, the queue and the counts."""
+        self.url = (await self._ask({"reset": dataclasses.asdict(settings)}))["url"]
+
+    async def counts(self) -> Counts:
+        """What the server has seen since it started or was last reset."""
+        return Counts.from_json((await self._ask({}))["counts"])
+
+    async def _ask(self, command: dict[str, Any]) -> Any:
+        loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                return await loop.run_in_executor(self._messenger, self._exchange, command)
+        except TimeoutError:
+            raise StartError(
+                f"The simulator did not answer within {_ANSWER_SECONDS} s. "
+                "Check that this machine has CPU and memory to spare."
+            ) from None
+
+    def _exchange(self, command: dict[str, Any]) -> Any:
+        stdin, stdout = self._child.stdin, self._child.stdout
+        assert stdin and stdout
+        with contextlib.suppress(OSError):  # If it has died, its output says why.
+            stdin.write(json.dumps(command) + "\n")
+            stdin.flush()
+        last_words = ""
+        for line in stdout:
+            _, mark, answer = line.partition(ANSWER_MARK)
+            if mark:
+                return json.loads(answer)
+            last_words = line.strip() or last_words
+        cause = last_words or f"exit code {self._child.wait()}"
+        raise StartError(
+            f"The simulator stopped ({cause}). Run `asyncbench simulate` to try it on its own."
+        )
+
+    def _end(self) -> None:
+        # Nothing here awaits, so a cancellation cannot leave it half done. The child has nothing
+        # to save, and killing it takes a moment.
+        self._child.kill()
+        self._child.wait()
+        self._messenger.shutdown(cancel_futures=True)
+        for pipe in (self._child.stdin, self._child.stdout):
+            assert pipe
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+
+def _spawn() -> subprocess.Popen[str]:
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, _import_path())),
+        # Importing aiohttp loads every trusted certificate, and the simulator needs none.
+        "SSL_CERT_FILE": os.devnull,
+    }
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "asyncbench.simulator"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env=environment,
+            # Ctrl-C must not reach it: requests in flight still need their answers.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+    except OSError as error:
+        raise StartError(f"The simulator could not be started: {error}.") from error
+
+
+def _import_path() -> list[Path]:
+    """This process's import path, less the user's folders, where a `random.py` may lie."""
+    home = Path(__file__).resolve().parents[2]
+    script = Path(sys.argv[0] if sys.argv else "").resolve()
+    users_folders = {Path.cwd().resolve(), script.parent} - {home}
+    folders = [Path(entry).resolve() for entry in sys.path]
+    if home not in folders:
+        folders.insert(0, home)
+    return [folder for folder in folders if folder not in users_folders]

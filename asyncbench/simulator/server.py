@@ -1,0 +1,100 @@
+"""Puts the simulated runtime on a loopback port."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
+
+from aiohttp import web
+
+from asyncbench.core.errors import StartError
+from asyncbench.simulator.runtime import Runtime
+from asyncbench.simulator.settings import ACCESS_KEY_ID, SECRET_ACCESS_KEY, Settings
+from asyncbench.simulator.signatures import Verifier
+
+_HOST = "127.0.0.1"
+_BACKLOG = 65_535
+_MACOS_OPEN_MAX = 10_240
+
+
+def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serves until SIGINT or SIGTERM. Port 0 picks a free one; `on_ready` is given the URL."""
+    secrets = {ACCESS_KEY_ID: SECRET_ACCESS_KEY}
+    key_id, secret = os.getenv("AWS_ACCESS_KEY_ID"), os.getenv("AWS_SECRET_ACCESS_KEY")
+    if key_id and secret:
+        secrets[key_id] = secret
+    runtime = Runtime(settings, Verifier(secrets, trust_strangers=True))
+
+    async def until_signalled() -> None:
+        stop = asyncio.Event()
+        # Windows has no such handlers; there Ctrl-C arrives as KeyboardInterrupt.
+        with contextlib.suppress(NotImplementedError):
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with listening(runtime, port) as url:
+            on_ready(url)
+            await stop.wait()
+
+    with contextlib.suppress(KeyboardInterrupt):
+        run_as_server(until_signalled())
+
+
+@contextlib.asynccontextmanager
+async def listening(runtime: Runtime, port: int) -> AsyncIterator[str]:
+    """Serves on the running loop, and gives the URL."""
+    listener = _bind(port)
+    http = web.Server(
+        runtime.handle, handler_cancellation=True, access_log=None, auto_decompress=False
+    )
+    server = await asyncio.get_running_loop().create_server(http, sock=listener, backlog=_BACKLOG)
+    try:
+        yield f"http://{_HOST}:{listener.getsockname()[1]}"
+    finally:
+        server.close()
+        for connection in http.connections:
+            connection.force_close()
+
+
+def run_as_server(main: Coroutine[Any, Any, None]) -> None:
+    """Runs `main` in a process that has no other job, and so may be tuned for this one."""
+    _raise_descriptor_limit()
+    # A collection stalls every reply: make them rare, and spare them the imported modules.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        from uvloop import new_event_loop
+    except ImportError:
+        asyncio.run(main)
+    else:
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
+            runner.run(main)
+
+
+def _bind(port: int) -> socket.socket:
+    fix = "Choose another with --port, or --port 0 for any free one."
+    if not 0 <= port <= 65_535:
+        raise StartError(f"There is no port {port}: ports run up to 65535. {fix}")
+    try:
+        return socket.create_server((_HOST, port), backlog=_BACKLOG)
+    except OSError as error:
+        reason = os.strerror(error.errno) if os.name == "posix" and error.errno else error
+        raise StartError(f"The simulator cannot listen on port {port}: {reason}. {fix}") from error
+
+
+def _raise_descriptor_limit() -> None:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, yet refuses a soft one above a ceiling of its own.
+    for wanted in (hard, 65_536, _MACOS_OPEN_MAX):
+        if wanted > soft:
+            with contextlib.suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return

@@ -1,0 +1,33 @@
+"""How the simulated endpoint behaves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+ACCESS_KEY_ID = "simulator"
+SECRET_ACCESS_KEY = "simulator-secret"
+REGION = "us-east-1"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Times are seconds. Each request's latency is drawn evenly from the `latency` range."""
+
+    latency: tuple[float, float] = (0.015, 0.025)
+    workers: int = 64
+    queue: int = 1000
+    cache: int = 100
+    load_time: float = 0.1
+    error_rate: float = 0.0
+    tokens: int = 32
+    token_time: float = 0.01
+    seed: int | None = None
+
+    @classmethod
+    def from_spec(cls, values: Mapping[str, Any]) -> Self:
+        """Keys that are missing or None keep their defaults; `latency` is a number or a pair."""
+        given = {key: value for key, value in values.items() if value is not None}
+        if (latency := given.get("latency")) is not None:
+            low, high = (latency, latency) if isinstance(latency, int | float) else latency
+            given["latency"] = (float(low), float(high))
+        return cls(**given)
