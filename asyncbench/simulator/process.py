@@ -95,12 +95,12 @@ class SimulatorProcess:
 
 
 def _spawn() -> subprocess.Popen[str]:
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(str, _import_path())),
-        # Importing aiohttp loads every trusted certificate, and the simulator needs none.
-        "SSL_CERT_FILE": os.devnull,
-    }
     try:
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(str, _import_path())),
+            # Importing aiohttp loads every trusted certificate, and the simulator needs none.
+            "SSL_CERT_FILE": os.devnull,
+        }
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "asyncbench.simulator"],
             stdin=subprocess.PIPE,
