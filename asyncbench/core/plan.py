@@ -1,6 +1,7 @@
 """A spec made ready to run: seed drawn, files read, defaults filled in. It can be pickled."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -143,6 +144,24 @@ class Plan:
     processes: int | Literal["auto"] = 1
     cluster: Cluster | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)  # to mask wherever they are echoed
+
+    @cached_property
+    def bodies(self) -> tuple[tuple[RequestKind, Body], ...]:
+        """Every body of every request, in the order that picks number them."""
+        return tuple((kind, body) for kind in self.requests for body in kind.bodies)
+
+    @property
+    def pick_stride(self) -> int:
+        """A pick names a body and a model in one integer: `body * pick_stride + model`.
+
+        The model one past the last means none.
+        """
+        return len(self.outline.models) + 1
+
+    def resolve(self, pick: int) -> tuple[RequestKind, Body, str | None]:
+        models = self.outline.models
+        body, model = divmod(pick, len(models) + 1)
+        return (*self.bodies[body], models[model] if model < len(models) else None)
 
 
 @dataclass(frozen=True)

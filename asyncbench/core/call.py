@@ -1,0 +1,114 @@
+"""The seam between the engine and a transport."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from asyncbench.core.errors import Note
+from asyncbench.core.request import Outcome
+
+
+class Failure(NamedTuple):
+    outcome: Outcome
+    status: int | None = None
+    code: str | None = None
+    message: str = ""
+
+
+class Extras:
+    """What only some requests have. Keeping it apart keeps the plain success cheap."""
+
+    __slots__ = (
+        "body",
+        "failure",
+        "first_chunk",
+        "first_lag",
+        "first_token",
+        "last_token",
+        "resized",
+        "retries",
+        "tokens",
+    )
+
+    def __init__(self) -> None:
+        self.failure: Failure | None = None
+        self.body: bytes | None = None  # made by an embedder, in place of the planned one
+        self.resized = 0  # bytes sent, less the size of the planned body
+        self.retries = 0
+        self.first_lag: int | None = None
+        self.tokens = self.first_chunk = self.first_token = self.last_token = 0
+
+
+class Call:
+    """One request on its way. Instants are nanoseconds on the clock, and 0 until they come.
+
+    The engine sets the first group of fields and the transport the second. A closed-loop user
+    keeps one Call for all its requests.
+    """
+
+    __slots__ = (
+        "due",
+        "end",
+        "extras",
+        "first_byte",
+        "holder",
+        "index",
+        "phase",
+        "pick",
+        "received",
+        "sent",
+        "started",
+        "user",
+        "variant",
+        "waited",
+    )
+
+    def __init__(self, user: int = -1) -> None:
+        self.user = user  # -1 in an open loop
+        self.index = self.pick = self.phase = self.due = self.started = 0
+
+        self.sent = self.first_byte = self.end = 0
+        self.waited = 0  # on the network, for a connection
+        self.received = 0
+        self.variant = ""
+        self.extras: Extras | None = None
+        self.holder: object = None  # whatever the transport needs to abort it
+
+    def extend(self) -> Extras:
+        if self.extras is None:
+            self.extras = Extras()
+        return self.extras
+
+    def fail(self, failure: Failure, now: int) -> None:
+        self.extend().failure = failure
+        self.end = now
+
+
+class Listener(Protocol):
+    """Where a transport reports."""
+
+    def done(self, call: Call) -> None:
+        """Once for each `send` that is not aborted, and never from inside `send`."""
+
+    def connected(self, took_ns: int) -> None: ...
+
+    def halt(self, reason: Note) -> None:
+        """The run cannot go on, through no fault of the target."""
+
+
+class Transport(Protocol):
+    """Makes one attempt at a request. Failures are data. The engine owns deadlines and retries."""
+
+    send: Callable[[Call], None]
+
+    async def open(self, listener: Listener, connections: int) -> None:
+        """Gets ready, with up to that many connections open, or raises StartError."""
+
+    def abort(self, call: Call) -> None: ...
+
+    def secrets(self) -> list[str]:
+        """What must be masked if a server echoes it."""
+
+    def keys_expired(self) -> None:
+        """The target has refused every request for a second, saying that the keys ran out."""
+
+    async def close(self) -> None: ...

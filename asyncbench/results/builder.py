@@ -1,0 +1,105 @@
+"""Turns columns of numbers into a tally."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from asyncbench.results import keys
+from asyncbench.results.histogram import Ints, bucket_of
+from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.sparse import Sparse, run_starts
+from asyncbench.results.tally import Tally
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which row of a table each sample goes to."""
+
+    row_keys: Ints  # one for each row that occurs
+    slots: Ints | None  # each sample's index into row_keys; None when there is only one row
+
+    @classmethod
+    def by(cls, table: Table, rows: Ints) -> "Grouping":
+        """`rows` must not be empty."""
+        low, high = int(rows.min()), int(rows.max())
+        if low == high:
+            return cls(np.array([keys.key(table, low)]), None)
+        if high - low < len(rows):
+            present, slots = np.arange(low, high + 1), rows - low
+        else:
+            present, slots = np.unique(rows, return_inverse=True)
+        return cls(keys.key(table) + (present << keys.ROW_SHIFT), slots)
+
+    def reduce(self, operation: np.ufunc, values: Ints, start: int) -> Ints:
+        if self.slots is None:
+            return np.array([operation.reduce(values)], np.int64)
+        totals = np.full(len(self.row_keys), start, np.int64)
+        operation.at(totals, self.slots, values.astype(np.int64, copy=False))
+        return totals
+
+    def cells(self, measure: int, cells: Ints) -> Sparse:
+        """How many samples fall in each cell of each row."""
+        # 32-bit keys sort twice as fast, and a batch has far fewer than 65,536 rows.
+        joint = cells if self.slots is None else (self.slots << keys.MEASURE_SHIFT) + cells
+        ordered = np.sort(joint.astype(np.uint32))
+        starts = run_starts(ordered)
+        found = ordered[starts].astype(np.int64)
+        counts = np.empty(len(starts), np.int64)
+        counts[:-1], counts[-1] = starts[1:], len(ordered)
+        row_keys = self.row_keys[found >> keys.MEASURE_SHIFT] + (measure << keys.MEASURE_SHIFT)
+        return Sparse(row_keys + (found & keys.CELL_MASK), counts - starts)
+
+
+class TallyBuilder:
+    def __init__(self) -> None:
+        self._sums: list[Sparse] = []
+        self._peaks: list[Sparse] = []
+
+    def outcomes(self, grouping: Grouping, cells: Ints) -> None:
+        self._sums.append(grouping.cells(keys.COUNTERS, cells))
+
+    def counter(self, grouping: Grouping, counter: Counter, values: Ints) -> None:
+        cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + counter
+        totals = Sparse(grouping.row_keys + cell, grouping.reduce(np.add, values, 0))
+        self._sums.append(totals.where(totals.values != 0))
+
+    def distribution(
+        self, grouping: Grouping, name: str, values: Ints, buckets: Ints | None = None
+    ) -> None:
+        measure = keys.MEASURES[name]
+        self._sums.append(
+            grouping.cells(measure, bucket_of(values) if buckets is None else buckets)
+        )
+        highest = grouping.reduce(np.maximum, values, -1)
+        seen = highest >= 0
+        lowest = grouping.reduce(np.minimum, values, 2**62)[seen]
+        base = grouping.row_keys[seen] + (measure << keys.MEASURE_SHIFT)
+        self._sums.append(Sparse(base + keys.SUM_CELL, grouping.reduce(np.add, values, 0)[seen]))
+        self._peaks.append(Sparse(base + keys.NEGATED_MIN_CELL, -lowest))
+        self._peaks.append(Sparse(base + keys.MAX_CELL, highest[seen]))
+
+    def add(self, table: Table, rows: Ints | int, cell: int, values: Ints | int) -> None:
+        """Adds to a counter or an outcome."""
+        self._sums.append(_counter_cells(table, rows, cell, values))
+
+    def peak(self, table: Table, rows: Ints | int, peak: Peak, values: Ints | int) -> None:
+        self._peaks.append(_counter_cells(table, rows, peak, values))
+
+    def take(self) -> Tally:
+        """What was added since the last take, unsorted: it must go through `merge` to be read."""
+        tally = Tally(_concatenate(self._sums), _concatenate(self._peaks))
+        self._sums, self._peaks = [], []
+        return tally
+
+
+def _counter_cells(table: Table, rows: Ints | int, cell: int, values: Ints | int) -> Sparse:
+    row_keys = np.array(rows, np.int64, ndmin=1) << keys.ROW_SHIFT
+    return Sparse(
+        row_keys + keys.key(table, 0, keys.COUNTERS, cell), np.array(values, np.int64, ndmin=1)
+    )
+
+
+def _concatenate(parts: list[Sparse]) -> Sparse:
+    if not parts:
+        return Tally().sums
+    return Sparse(*(np.concatenate(column) for column in zip(*parts, strict=True)))

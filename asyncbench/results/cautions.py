@@ -1,0 +1,81 @@
+"""Warnings: things that change no rule's answer, but that a reader of the figures should know."""
+
+from collections.abc import Iterator
+
+from asyncbench.core.errors import Note
+from asyncbench.results.judging import BUSY_LIMIT, MORE_WORKERS, Finding
+from asyncbench.results.keys import Counter
+from asyncbench.results.phases import PhaseRun
+from asyncbench.results.tally import Tally
+from asyncbench.wire.failures import CLOCK_ADVICE, is_clock_skew
+
+_HICCUP_US = 50_000
+_STALL_US = 500_000
+
+
+def cautions(tally: Tally, runs: list[PhaseRun], findings: list[Finding]) -> Iterator[Note]:
+    stages = [run for run in runs if not run.phase.warmup]
+    yield from _about_the_generator([run for run in stages if not run.is_generator_limited])
+    yield from _about_errors(tally)
+    if stalled := next(filter(_stalled, stages), None):
+        yield Note(
+            "target_stalled",
+            f"The target stalled in {stalled.phase.name!r}. Waiting users send nothing, so a closed "
+            "loop's percentiles hide a stall. Use a `rate` to see what callers would have met.",
+        )
+    for rule in dict.fromkeys(finding.check.rule for finding in findings if finding.is_thin):
+        message = f"{rule} rests on fewer than ten samples in its tail. Run longer to trust it."
+        yield Note("few_samples", message)
+    if tokenless := sum(run.row.count(Counter.TOKENLESS_STREAMS) for run in stages):
+        yield Note(
+            "no_tokens",
+            f"{tokenless:,} streams held no generated text in a known format (OpenAI, TGI or LMI), "
+            "so they have chunk times but no token figures. Check that the body asks for a stream "
+            '("stream": true), and look at one with `asyncbench check --probe`.',
+        )
+
+
+def _about_the_generator(stages: list[PhaseRun]) -> Iterator[Note]:
+    worst = max(stages, key=lambda run: run.worst_delay_us, default=None)
+    if worst and worst.worst_delay_us > _HICCUP_US:
+        yield Note(
+            "generator_hiccup",
+            f"The generator was held up for {worst.worst_delay_us / 1000:,.0f} ms in "
+            f"{worst.phase.name!r}, which the highest latencies include. Use a quieter machine "
+            "if those matter.",
+        )
+    busiest = max(stages, key=lambda run: run.busy, default=None)
+    if busiest and busiest.busy > BUSY_LIMIT:
+        yield Note(
+            "generator_busy",
+            f"A worker was {busiest.busy:.0%} busy in {busiest.phase.name!r}, so the target may "
+            f"be faster than it looks. {MORE_WORKERS}",
+        )
+
+
+def _about_errors(tally: Tally) -> Iterator[Note]:
+    if any(is_clock_skew(group.message) for group in tally.errors.values()):
+        yield Note("clock_skew", CLOCK_ADVICE)
+    if any(error.code == "max_in_flight" and not error.warmup for error in tally.errors):
+        yield Note(
+            "max_in_flight",
+            "Requests were dropped because load.max_in_flight were already waiting for the "
+            "target. Lower the rate, or raise that limit.",
+        )
+    if in_warmup := {error: group for error, group in tally.errors.items() if error.warmup}:
+        count = sum(group.requests for group in in_warmup.values())
+        commonest = max(in_warmup, key=lambda error: in_warmup[error].requests)
+        yield Note(
+            "warmup_errors",
+            f"{count:,} warm-up requests failed, mostly as {commonest.code or commonest.outcome}. "
+            "The target may not have been warm; check it with `asyncbench check --probe`.",
+        )
+
+
+def _stalled(run: PhaseRun) -> bool:
+    times = run.row.histogram("service_time")
+    if run.phase.is_open or not times.count:
+        return False
+    [median] = times.percentiles(50)
+    longest = max(times.highest, run.row.histogram("failed_latency").highest)
+    return longest > max(_STALL_US, 10 * median, 2 * run.worst_delay_us)

@@ -1,0 +1,87 @@
+"""The files of a result folder, and how they are written safely."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from asyncbench.core.errors import ResultError
+from asyncbench.results.model import FORMAT
+
+RESULT = "result.json"
+INTERVALS = "intervals.jsonl"
+SAMPLES = "samples.jsonl"
+REPORT = "report.html"
+EXPERIMENT = "experiment.json"
+
+
+def write_atomically(path: Path, content: bytes | Iterable[bytes], *, sync: bool = True) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with draft.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def claim_folder(folder: Path, *, force: bool) -> None:
+    """Makes sure, before any load, that a run's files can be written and overwrite nothing."""
+    try:
+        if not force and any((folder / name).exists() for name in (RESULT, INTERVALS, EXPERIMENT)):
+            raise ResultError(
+                f"{folder} already holds a result. Choose another folder with --out, "
+                "or overwrite it with --force."
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        trial = folder / ".writable"
+        write_atomically(trial, b"yes", sync=False)
+        trial.unlink()
+    except OSError as error:
+        raise ResultError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out."
+        ) from error
+
+
+def check_format(saved: Any, path: Path, newest: int = FORMAT) -> None:
+    found = saved.get("format") if isinstance(saved, dict) else None
+    if not isinstance(found, int):
+        raise ResultError(f"{path} was not written by asyncbench: it has no format number.")
+    if found > newest:
+        raise ResultError(
+            f"{path} is in format {found}, and this asyncbench reads formats up to {newest}. "
+            "Upgrade asyncbench to open it."
+        )
+
+
+def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:
+    try:
+        saved: dict[str, Any] = orjson.loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except OSError as error:
+        raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except orjson.JSONDecodeError as error:
+        raise ResultError(f"{path} is not whole JSON ({error}). Copy it again.") from error
+    check_format(saved, path, newest)
+    return saved
+
+
+def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[bytes]:
+    """Indented, except that `tables` have a line for each row, which keeps long ones small."""
+    for position, (name, value) in enumerate(document.items()):
+        yield b",\n  " if position else b"{\n  "
+        yield orjson.dumps(name) + b": "
+        if name not in tables or not value:
+            yield orjson.dumps(value, option=orjson.OPT_INDENT_2).replace(b"\n", b"\n  ")
+        elif isinstance(value, dict):
+            rows = (orjson.dumps(key) + b": " + orjson.dumps(row) for key, row in value.items())
+            yield b"{\n    " + b",\n    ".join(rows) + b"\n  }"
+        else:
+            yield b"[\n    " + b",\n    ".join(map(orjson.dumps, value)) + b"\n  ]"
+    yield b"\n}\n"

@@ -1,0 +1,112 @@
+"""HDR histograms of microseconds, kept sparse. The hdrhistogram library encodes them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+_HOUR_US = 3_600_000_000
+_THREE_DIGIT_BITS = 11
+_TWO_DIGIT_BITS = 8
+_HALF = _THREE_DIGIT_BITS - 1
+
+
+def _spare_bits(values: Ints, kept: int) -> Ints:
+    bit_lengths = np.frexp(values)[1].astype(np.int64)
+    return np.maximum(bit_lengths - kept, 0)
+
+
+def bucket_of(values: Ints) -> Ints:
+    """Each value's index in the counts of a standard three-digit HdrHistogram."""
+    shift = _spare_bits(values, _THREE_DIGIT_BITS)
+    return (shift << _HALF) + (values >> shift)
+
+
+def highest_in(buckets: Ints) -> Ints:
+    shift = np.maximum((buckets >> _HALF) - 1, 0)
+    return ((buckets - (shift << _HALF) + 1) << shift) - 1
+
+
+def two_digits(values: Ints) -> Ints:
+    """Rounds up by under 1%, so that the values fill an eighth as many buckets."""
+    return values | ((1 << _spare_bits(values, _TWO_DIGIT_BITS)) - 1)
+
+
+def rank_of(percentile: float, count: int) -> int:
+    """The nearest rank, from 1. Rounding first keeps 99.9% of 1,000 at 999."""
+    return max(1, math.ceil(round(percentile * count / 100, 6)))
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """`total`, `lowest` and `highest` are exact; they mean nothing while it is empty."""
+
+    buckets: Ints
+    counts: Ints
+    total: int = 0
+    lowest: int = 0
+    highest: int = 0
+
+    @classmethod
+    def of(cls, values: Ints) -> Self:
+        buckets, counts = np.unique(bucket_of(values), return_counts=True)
+        if not len(values):
+            return cls(buckets, counts)
+        return cls(buckets, counts, int(values.sum()), int(values.min()), int(values.max()))
+
+    @classmethod
+    def decode(cls, hdr: str) -> Self:
+        """From the standard encoding, which keeps the exact figures to three digits only."""
+        from hdrh.histogram import HdrHistogram
+
+        dense = np.ctypeslib.as_array(HdrHistogram.decode(hdr.encode()).counts)
+        buckets = np.flatnonzero(dense)
+        counts = dense[buckets].astype(np.int64)
+        if not len(buckets):
+            return cls(buckets, counts)
+        values = highest_in(buckets)
+        return cls(buckets, counts, int(values @ counts), int(values[0]), int(values[-1]))
+
+    def encode(self) -> str:
+        from hdrh.histogram import HdrHistogram
+
+        top = int(highest_in(self.buckets[-1:])[0]) if self.count else 0
+        dense = HdrHistogram(1, max(_HOUR_US, top), 3)
+        np.ctypeslib.as_array(dense.counts)[self.buckets] = self.counts
+        dense.total_count, dense.max_value = self.count, top
+        return str(dense.encode().decode())
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def values(self) -> Ints:
+        """What each bucket stands for: its highest value, within the exact extremes."""
+        return np.maximum(np.minimum(highest_in(self.buckets), self.highest), self.lowest)
+
+    def at_ranks(self, ranks: list[int]) -> list[int]:
+        found: list[int] = self.values[self.counts.cumsum().searchsorted(ranks)].tolist()
+        return found
+
+    def percentiles(self, *percentiles: float) -> list[int]:
+        return self.at_ranks([rank_of(percentile, self.count) for percentile in percentiles])
+
+    def count_above(self, value: float) -> int:
+        return int(self.counts[self.values > value].sum())
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count
+
+    @property
+    def stddev(self) -> float:
+        # Around the buckets' own mean, or their rounding up would count as spread.
+        weights = self.counts / self.count
+        spread = self.values - (self.values * weights).sum()
+        return math.sqrt((spread * spread * weights).sum())

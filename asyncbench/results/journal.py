@@ -1,0 +1,92 @@
+"""intervals.jsonl: a head line, then a line a second, from which a killed run is rebuilt."""
+
+import base64
+import struct
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter
+
+from asyncbench.core.errors import Note, ResultError
+from asyncbench.core.plan import Outline
+from asyncbench.results.ending import Ending, WorkerInfo
+from asyncbench.results.files import check_format
+from asyncbench.results.keys import Table
+from asyncbench.results.ledger import Ledger
+from asyncbench.results.model import FORMAT, TimelineRow
+from asyncbench.results.packing import pack, unpack
+from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally, merge
+
+_DAMAGE = (ValueError, KeyError, TypeError, struct.error, zlib.error)
+
+
+def head_line(outline: Outline, ending: Ending) -> bytes:
+    head = {
+        "format": FORMAT,
+        "started_at": ending.started_at,
+        "workers": ending.workers,
+        "outline": outline,
+    }
+    return orjson.dumps(head, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def interval_line(row: TimelineRow, tally: Tally) -> bytes:
+    # The table by model is left out: with thousands of models it would dwarf the rest.
+    kept = merge(
+        tally.tables(Table.SECOND, Table.BUSY),
+        tally.tables(Table.REQUEST, Table.WORKER),
+        tally.tables(Table.DISTURBED_PHASE),
+    )
+    line = row.to_dict() | {
+        "tally": base64.b64encode(pack(kept)).decode(),
+        "error_groups": [[*error, *group] for error, group in tally.errors.items()],
+        "variants": list(tally.variants.items()),
+    }
+    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def recover(path: Path) -> tuple[Ledger, Ending]:
+    with path.open("rb") as lines:
+        try:
+            head = orjson.loads(lines.readline())
+            check_format(head, path)
+            outline = TypeAdapter(Outline).validate_python(head["outline"])
+            workers = [WorkerInfo(**worker) for worker in head["workers"]]
+            ending = Ending(head["started_at"], workers, cause="interrupted")
+        except _DAMAGE as error:
+            raise ResultError(
+                f"{path} has no readable first line, so there is nothing to recover. "
+                "The run was probably killed before it began; run it again."
+            ) from error
+        ledger, damaged = Ledger(outline), 0
+        for line in lines:
+            try:
+                ledger.add(_read_tally(orjson.loads(line)))
+            except _DAMAGE:
+                # A last line with no ending is what a kill leaves, and is no surprise.
+                damaged += line.endswith(b"\n")
+    ending.reasons.append(
+        Note(
+            "recovered",
+            "The run was killed, or is still going. These figures were rebuilt from its "
+            "intervals, without the last second or two or the table of models.",
+        )
+    )
+    if damaged:
+        message = f"{damaged:,} lines of {path.name} are damaged; their seconds are missing."
+        ending.warnings.append(Note("damaged_intervals", message))
+    return ledger, ending
+
+
+def _read_tally(line: dict[str, Any]) -> Tally:
+    width = len(ErrorKey._fields)
+    return replace(
+        unpack(base64.b64decode(line["tally"])),
+        errors={
+            ErrorKey(*each[:width]): ErrorGroup(*each[width:]) for each in line["error_groups"]
+        },
+        variants=dict(line["variants"]),
+    )

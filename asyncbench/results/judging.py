@@ -1,0 +1,179 @@
+"""Holds each `require` rule against each scope, and asks whose fault a miss is."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Outline
+from asyncbench.core.rules import Rule
+from asyncbench.results.keys import Table
+from asyncbench.results.measuring import Reading, read, samples_needed, show
+from asyncbench.results.model import RuleCheck
+from asyncbench.results.phases import PhaseRun, total_seconds
+from asyncbench.results.tally import Row, Tally, pool
+
+BUSY_LIMIT = 0.9
+MORE_WORKERS = "Raise load.processes, use a larger or quieter machine, or lower the load."
+_RATES = ("throughput", "offered", "tokens_per_s")
+
+
+class Stages:
+    """Some judged stages, and how the generator fared in them."""
+
+    def __init__(self, runs: list[PhaseRun]) -> None:
+        self.runs = runs
+        self.duration_s = total_seconds(runs)
+
+    @cached_property
+    def row(self) -> Row:
+        return pool([run.row for run in self.runs])
+
+    @cached_property
+    def sound(self) -> "Stages":
+        return Stages([run for run in self.runs if not run.is_generator_limited])
+
+    @cached_property
+    def worst_delay_ms(self) -> float:
+        return max((run.worst_delay_us for run in self.runs), default=0) / 1000
+
+    @cached_property
+    def busy(self) -> float:
+        return max((run.busy for run in self.runs), default=0.0)
+
+
+@dataclass(frozen=True)
+class Scope:
+    kind: Literal["run", "stage", "model"]
+    name: str
+    row: Row
+    disturbed: Row
+    stages: Stages
+    skipped: str = ""  # why it is not judged
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: RuleCheck
+    reason: Note | None = None
+    is_thin: bool = False  # judged, but on under ten times the samples that it needs
+
+
+def judge_rules(
+    outline: Outline, tally: Tally, runs: list[PhaseRun], *, generator_stopped: bool
+) -> list[Finding]:
+    scopes = _scopes(outline, tally, [run for run in runs if not run.phase.warmup])
+    return [
+        _judge(rule, scope, generator_stopped) for rule in outline.slo.require for scope in scopes
+    ]
+
+
+def _scopes(outline: Outline, tally: Tally, runs: list[PhaseRun]) -> list[Scope]:
+    judged = Stages([run for run in runs if run.is_judged])
+    by_stage = [
+        Scope("stage", run.phase.name, run.row, run.disturbed, Stages([run]), _why_skipped(run))
+        for run in runs
+    ]
+    if outline.slo.per == "stage":
+        return by_stage
+    skipped = [scope for scope in by_stage if scope.skipped]
+    if outline.slo.per == "model":
+        rows = dict(tally.rows(Table.JUDGED_MODEL))
+        disturbed = dict(tally.rows(Table.DISTURBED_MODEL))
+        return skipped + [
+            Scope("model", name, rows.get(model, Row()), disturbed.get(model, Row()), judged)
+            for model, name in enumerate(outline.models)
+        ]
+    if not judged.runs:
+        return skipped
+    disturbed_run = pool([run.disturbed for run in judged.runs])
+    return [Scope("run", "run", judged.row, disturbed_run, judged), *skipped]
+
+
+def _why_skipped(run: PhaseRun) -> str:
+    return "" if run.is_judged else "a pause" if run.phase.is_pause else "judge = false"
+
+
+def _judge(rule: Rule, scope: Scope, generator_stopped: bool) -> Finding:
+    reading = read(rule, scope.row, scope.stages.duration_s)
+    value, needed = reading.value, samples_needed(rule)
+    shown = show(rule, value)
+    where = "" if scope.kind == "run" else f" for {scope.kind} {scope.name!r}"
+
+    def finding(
+        status: Literal["passed", "failed", "inconclusive", "not_judged"],
+        note: str = "",
+        reason: Note | None = None,
+    ) -> Finding:
+        check = RuleCheck(
+            rule=rule.text,
+            scope=scope.name,
+            status=status,
+            value=value if value is not None and math.isfinite(value) else None,
+            shown=shown,
+            note=note,
+            default=rule.default,
+        )
+        is_thin = rule.percentile is not None and reading.samples < 10 * needed
+        return Finding(check, reason, is_thin and status in ("passed", "failed"))
+
+    if scope.skipped:
+        return finding("not_judged", scope.skipped)
+    too_few = f"{reading.samples:,} samples, and it needs {needed:,}"
+    if (scope.kind == "model" or rule.default) and reading.samples < needed:
+        return finding("not_judged", too_few)
+    if value is None or not _is_decided(rule, scope, reading):
+        message = f"{rule.text} cannot be judged{where}: it has {too_few}. Run for longer."
+        return finding("inconclusive", too_few, Note("too_few_samples", message))
+    if rule.holds(value):
+        return finding("passed")
+    missed = f"{rule.text} was missed{where}: it measured {shown}"
+    if generator_stopped:
+        return finding("inconclusive", "the generator stopped the run")
+    if excuse := _generator_excuse(rule, scope, value):
+        message = f"{missed}, but {excuse.message}. {MORE_WORKERS}"
+        return finding("inconclusive", excuse.message, Note(excuse.code, message))
+    advice = (
+        "Look at the errors for the cause."
+        if scope.row.errors and (not rule.is_time or math.isinf(value))
+        else "Lower the load, add capacity, or relax the rule."
+    )
+    return finding("failed", reason=Note("rule_missed", f"{missed}. {advice}"))
+
+
+def _is_decided(rule: Rule, scope: Scope, reading: Reading) -> bool:
+    """Too few samples still decide a miss that the fastest possible extra ones could not mend."""
+    lacking = samples_needed(rule) - reading.samples
+    if rule.percentile is None or lacking <= 0:
+        return True
+    best = read(rule, scope.row, scope.stages.duration_s, padding=lacking).value
+    return rule.op in ("<", "<=") and best is not None and not rule.holds(best)
+
+
+def _generator_excuse(rule: Rule, scope: Scope, value: float) -> Note | None:
+    stages = scope.stages
+    if rule.metric in ("lag", "loop_delay"):
+        return Note("generator_delay", "that figure describes the generator")
+    if len(stages.sound.runs) < len(stages.runs) and not _misses_in_sound_stages(rule, scope):
+        return Note("generator_behind", "the generator did not keep up")
+    if rule.is_time and abs(value - rule.limit) < stages.worst_delay_ms:
+        calm = read(rule, scope.row.without(scope.disturbed), stages.duration_s).value
+        if calm is None or rule.holds(calm):
+            delay = f"{stages.worst_delay_ms:,.0f} ms"
+            return Note(
+                "generator_delay", f"the generator's own delay of up to {delay} explains it"
+            )
+    if (rule.is_time or rule.metric in _RATES) and stages.busy > BUSY_LIMIT:
+        return Note("generator_busy", f"a worker was {stages.busy:.0%} busy")
+    return None
+
+
+def _misses_in_sound_stages(rule: Rule, scope: Scope) -> bool:
+    sound = scope.stages.sound
+    # Fewer stages can miss a floor, such as a throughput, that the whole run would have met.
+    if scope.kind != "run" or rule.op in (">", ">=") or not sound.runs:
+        return False
+    reading = read(rule, sound.row, sound.duration_s)
+    enough = reading.samples >= samples_needed(rule)
+    return enough and reading.value is not None and not rule.holds(reading.value)

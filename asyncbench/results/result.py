@@ -1,0 +1,81 @@
+"""A run's result as users hold it, and the way to and from its folder."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import PrivateAttr, ValidationError
+
+from asyncbench.core.errors import ResultError
+from asyncbench.results import files
+from asyncbench.results.model import ResultData
+from asyncbench.results.rows import flat_rows
+from asyncbench.results.sample_log import SampleLog
+
+_LONG_TABLES = ("by_model", "timeline", "intervals")
+
+
+class Result(ResultData):
+    _samples: SampleLog | None = PrivateAttr(None)
+
+    def rows(self, table: str) -> list[dict[str, Any]]:
+        """A table, such as "stages" or "by_model", as flat dicts."""
+        return flat_rows(self, table)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes result.json and report.html, and samples.jsonl if the spec asked for it."""
+        from asyncbench.reports.html import render_html
+
+        self.save_figures(Path(folder))
+        files.write_atomically(Path(folder, files.REPORT), render_html(self).encode(), sync=False)
+
+    def save_figures(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        content = files.readable_json(self.to_dict(), _LONG_TABLES)
+        files.write_atomically(folder / files.RESULT, content)
+        if self._samples:
+            self._samples.copy_to(folder / files.SAMPLES)
+
+    def __repr__(self) -> str:
+        total = self.total
+        latency = total.latency_ms
+        times = f", p50 {latency.p50:,.1f} ms, p99 {latency.p99:,.1f} ms" if latency.count else ""
+        return (
+            f"<Result {self.name!r} {self.verdict.status}: {total.requests:,} requests in "
+            f"{total.duration_s:,.1f} s, {total.throughput:,.1f} ok/s{times}, "
+            f"{total.errors:,} errors>"
+        )
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        from asyncbench.reports.notebook import notebook_html
+
+        return notebook_html(self)
+
+
+def load_result(path: str | os.PathLike[str]) -> Result:
+    """Opens a result folder, or its result.json. A killed run is rebuilt from its intervals."""
+    path = Path(path)
+    if path.is_dir():
+        held = [name for name in (files.RESULT, files.INTERVALS) if (path / name).is_file()]
+        if not held:
+            raise ResultError(
+                f"{path} holds neither {files.RESULT} nor {files.INTERVALS}. "
+                "Name the folder of a single run."
+            )
+        path /= held[0]
+    if path.suffix == ".jsonl" and path.is_file():
+        from asyncbench.results.journal import recover
+        from asyncbench.results.summary import summarize
+
+        return Result(**summarize(*recover(path)))
+    try:
+        return Result.model_validate(files.read_saved(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise ResultError(
+            f"{path} is not a whole result ({where}: {first['msg']}). "
+            "Name a result.json as asyncbench wrote it."
+        ) from error

@@ -1,0 +1,98 @@
+"""samples.jsonl: a line for each request."""
+
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from asyncbench.core.plan import Plan
+from asyncbench.core.request import Outcome
+from asyncbench.results.histogram import Ints
+from asyncbench.results.samples import PickTable, Samples, microseconds
+
+
+class RawSamples(NamedTuple):
+    worker: int
+    origin_ns: int  # the start of the run on that worker's clock
+    batches: list[bytes]
+
+
+class SampleLog:
+    """Appends to `path`. Without one it keeps the lines in a temporary file until they are saved."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._file = path.open("wb") if path else tempfile.TemporaryFile()  # noqa: SIM115
+        self._close = weakref.finalize(self, self._file.close)
+
+    def append(self, lines: bytes) -> None:
+        self._file.write(lines)
+        self._file.flush()
+
+    def finish(self) -> None:
+        if self._path:
+            self._close()
+
+    def copy_to(self, path: Path) -> None:
+        if self._path is None:
+            self._file.seek(0)
+            with path.open("wb") as copy:
+                shutil.copyfileobj(self._file, copy)
+        elif self._path.resolve() != path.resolve():
+            shutil.copyfile(self._path, path)
+
+
+class SampleFormatter:
+    def __init__(self, plan: Plan) -> None:
+        self._outline = outline = plan.outline
+        self._picks = PickTable(plan)
+        self._models = np.array([*outline.models, None], object)
+        self._requests = np.array(outline.requests, object)
+        self._stages = np.array([phase.name for phase in outline.phases], object)
+        self._is_warmup = np.array([phase.warmup for phase in outline.phases])
+        self._outcomes = np.array([outcome.value for outcome in Outcome], object)
+
+    def lines(self, batch: bytes, worker: int, origin_ns: int) -> bytes:
+        samples = Samples(batch)
+        request, model, size = self._picks.read(samples.pick)
+        was_sent = samples.sent > 0
+        columns: dict[str, Any] = {
+            "due_s": microseconds(samples.due - origin_ns) / 1e6,
+            "stage": self._stages[samples.phase],
+            "warmup": self._is_warmup[samples.phase],
+            "worker": np.full(len(was_sent), worker),
+            "request": self._requests[request],
+            "model": self._models[model],
+            "outcome": self._outcomes[samples.outcome],
+            "error_status": np.where(samples.status > 0, samples.status, _NONE),
+            "latency_ms": _ms(samples.due, samples.end, was_sent),
+            "service_time_ms": _ms(samples.sent, samples.end, was_sent),
+            "first_byte_ms": _ms(samples.sent, samples.first_byte, samples.first_byte > 0),
+            "lag_ms": _ms(samples.due + samples.waited, samples.sent, was_sent),
+            "retries": samples.retries,
+            "bytes_sent": (size + samples.resized) * was_sent,
+            "bytes_received": samples.received,
+        }
+        if self._outline.streams or self._outline.spec.get("target") is None:
+            columns |= {
+                "first_chunk_ms": _ms(samples.due, samples.first_chunk, samples.first_chunk > 0),
+                "first_token_ms": _ms(samples.due, samples.first_token, samples.first_token > 0),
+                "output_tokens": samples.tokens,
+            }
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        option = orjson.OPT_APPEND_NEWLINE
+        return b"".join(
+            [orjson.dumps(dict(zip(columns, row, strict=True)), None, option) for row in rows]
+        )
+
+
+_NONE = np.array(None, object)
+
+
+def _ms(start: Ints, end: Ints, known: np.ndarray) -> np.ndarray:
+    """NaN, which is written as null, where the span is not known."""
+    return np.where(known, microseconds(end - start) / 1000, np.nan)

@@ -1,0 +1,57 @@
+"""The flat record of one ended request."""
+
+from collections.abc import Sequence
+from struct import Struct
+
+import numpy as np
+
+from asyncbench.core.plan import Plan
+from asyncbench.results.histogram import Ints
+
+# Instants are nanoseconds on the worker's clock; `sent` and `first_byte` are 0 if they never came.
+COMMON = ("due", "sent", "first_byte", "end", "waited", "phase", "pick", "variant", "received")
+# Most requests are plain successes, for which all of these are 0 and need not be packed.
+RARE = (
+    "outcome",
+    "status",
+    "retries",
+    "resized",
+    "tokens",
+    "first_chunk",
+    "first_token",
+    "last_token",
+)
+pack_plain = Struct(f"{len(COMMON)}q{8 * len(RARE)}x").pack
+pack_whole = Struct(f"{len(COMMON) + len(RARE)}q").pack
+
+
+class Samples:
+    """A batch of records, as columns."""
+
+    def __init__(self, records: bytes) -> None:
+        table = np.frombuffer(records, np.int64).reshape(-1, len(COMMON) + len(RARE))
+        columns: Sequence[Ints] = list(np.ascontiguousarray(table.T))
+        self.due, self.sent, self.first_byte, self.end, self.waited = columns[:5]
+        self.phase, self.pick, self.variant, self.received = columns[5:9]
+        self.outcome, self.status, self.retries, self.resized, self.tokens = columns[9:14]
+        self.first_chunk, self.first_token, self.last_token = columns[14:]
+
+
+class PickTable:
+    """Reads picks in bulk. A pick is `body * stride + model`; the last model slot means none."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.stride = plan.pick_stride
+        self.request_of_body = np.repeat(
+            np.arange(len(plan.requests)), [len(kind.bodies) for kind in plan.requests]
+        )
+        self.size_of_body = np.array([len(body.data) for _, body in plan.bodies], np.int64)
+
+    def read(self, picks: Ints) -> tuple[Ints, Ints, Ints]:
+        """Each pick's request, model and body size."""
+        body = picks // self.stride
+        return self.request_of_body[body], picks - body * self.stride, self.size_of_body[body]
+
+
+def microseconds(nanoseconds: Ints) -> Ints:
+    return (np.maximum(nanoseconds, 0) + 500) // 1000

@@ -1,0 +1,129 @@
+"""The run second by second, in bounded memory: rows are packed, and widen as the run grows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from asyncbench.core.plan import Outline
+from asyncbench.results import keys
+from asyncbench.results.builder import TallyBuilder
+from asyncbench.results.histogram import Ints, bucket_of, highest_in, two_digits
+from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
+from asyncbench.results.packing import pack, unpack
+from asyncbench.results.sparse import Sparse
+from asyncbench.results.tally import Row, Tally, merge
+
+_FINE_ROWS = 3_700  # an hour, with room for its drain
+_COARSE_ROWS = 720
+_NEXT_STEP = {1: 10, 10: 60, 60: 300}
+
+
+def locust_rounded_ms(values_us: Ints) -> Ints:
+    """Locust keeps two digits: 1 ms steps below 100 ms, then 10 ms, 100 ms and whole seconds."""
+    step = 10 ** np.searchsorted((100_000, 1_000_000, 10_000_000), values_us, side="right")
+    rounded: Ints = np.rint(values_us / (1000 * step)).astype(np.int64) * step
+    return rounded
+
+
+class Timeline:
+    def __init__(self, outline: Outline) -> None:
+        self._requests = outline.requests
+        self._has_users = not all(phase.is_open for phase in outline.phases)
+        self._step = 1
+        self._rows: dict[int, bytes] = {}
+
+    def add(self, tally: Tally) -> None:
+        for second, row in tally.rows(Table.SECOND):
+            while second >= self._step * (_FINE_ROWS if self._step == 1 else _COARSE_ROWS):
+                self._widen()
+            self._store(second, _cut_out(tally, second), _gauges_as_peaks(row))
+
+    def _store(self, second: int, *parts: Tally) -> None:
+        start = second - second % self._step
+        if self._step > 1:
+            parts = tuple(map(_with_two_digits, parts))
+        if start in self._rows:
+            parts = (*parts, unpack(self._rows[start]))
+        self._rows[start] = pack(merge(*parts))
+
+    def _widen(self) -> None:
+        self._step = _NEXT_STEP.get(self._step, 2 * self._step)
+        narrow, self._rows = self._rows, {}
+        for start, packed in narrow.items():
+            self._store(start, unpack(packed))
+
+    def rows(self) -> Iterator[tuple[TimelineRow, IntervalDetail]]:
+        for start in range(0, max(self._rows, default=-1) + 1, self._step):
+            tally = unpack(self._rows[start]) if start in self._rows else Tally()
+            yield self._describe(start, self._step, tally)
+
+    def second(self, tally: Tally, second: int) -> tuple[TimelineRow, IntervalDetail]:
+        """One second of a fresh tally, for those who watch the run."""
+        gauges = _gauges_as_peaks(tally.row(Table.SECOND, second))
+        return self._describe(second, 1, merge(_cut_out(tally, second), gauges))
+
+    def _describe(self, start: int, width: int, tally: Tally) -> tuple[TimelineRow, IntervalDetail]:
+        row = tally.row(Table.SECOND, 0)
+        latency = row.histogram("latency")
+        p50, p90, p99 = (
+            [us / 1000 for us in latency.percentiles(50, 90, 99)] if latency.count else [None] * 3
+        )
+        return TimelineRow(
+            t_s=start,
+            users=(row.peak(Peak.USERS) or 0) if self._has_users else None,
+            in_flight=row.peak(Peak.IN_FLIGHT) or 0,
+            offered=row.count(Counter.OFFERED) / width,
+            throughput=row.outcomes["ok"] / width,
+            errors=row.errors,
+            p50_ms=p50,
+            p90_ms=p90,
+            p99_ms=p99,
+        ), IntervalDetail(
+            t_s=start,
+            duration_s=width,
+            outcomes={outcome: count for outcome, count in row.outcomes.items() if count},
+            hdr=latency.encode() if latency.count else None,
+            by_request={
+                self._requests[request]: _response_times(times)
+                for request, times in tally.rows(Table.RESPONSE_TIMES)
+            },
+        )
+
+
+def _cut_out(tally: Tally, second: int) -> Tally:
+    """One second's rows, moved to second 0 so that neighbours can be merged."""
+    pair = second << keys.PAIR_SHIFT
+    own = tally.span(Table.SECOND, second, 1).rekeyed(lambda key: key - (second << keys.ROW_SHIFT))
+    named = tally.span(Table.RESPONSE_TIMES, pair, keys.PAIR_MASK + 1)
+    return merge(own, named.rekeyed(lambda key: key - (pair << keys.ROW_SHIFT)))
+
+
+def _gauges_as_peaks(row: Row) -> Tally:
+    """Users add up over workers, but not over seconds."""
+    builder = TallyBuilder()
+    builder.peak(Table.SECOND, 0, Peak.USERS, row.count(Counter.USERS))
+    builder.peak(Table.SECOND, 0, Peak.IN_FLIGHT, row.count(Counter.IN_FLIGHT))
+    return builder.take()
+
+
+def _with_two_digits(tally: Tally) -> Tally:
+    cells = tally.sums.keys.copy()
+    is_latency_bucket = cells < keys.key(Table.SECOND, 0, keys.MEASURES["latency"], keys.SUM_CELL)
+    cells[is_latency_bucket] = bucket_of(two_digits(highest_in(cells[is_latency_bucket])))
+    return Tally(Sparse(cells, tally.sums.values), tally.peaks)
+
+
+def _response_times(row: Row) -> ResponseTimes:
+    times = row.histogram("service_time")
+    # Its buckets hold rounded milliseconds, and a second rounding undoes the buckets' own.
+    rounded = locust_rounded_ms(highest_in(times.buckets) * 1000)
+    return ResponseTimes(
+        requests=row.outcomes["ok"] + row.errors,
+        failures=row.errors,
+        bytes_received=row.count(Counter.BYTES_RECEIVED),
+        total_ms=times.total / 1000,
+        min_ms=times.lowest / 1000 if times.count else None,
+        max_ms=times.highest / 1000 if times.count else None,
+        rounded_ms=list(zip(rounded.tolist(), times.counts.tolist(), strict=True)),
+    )

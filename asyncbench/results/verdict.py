@@ -1,0 +1,85 @@
+"""The run's status, with its reasons and warnings."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Outline
+from asyncbench.results.cautions import cautions
+from asyncbench.results.ending import Ending
+from asyncbench.results.judging import MORE_WORKERS, Finding, judge_rules
+from asyncbench.results.model import Status, Verdict
+from asyncbench.results.phases import PhaseRun
+from asyncbench.results.tally import Tally
+
+_REASONS_PER_RULE = 3
+_OWN_DROPS = {
+    "behind": f"was over 2 s behind. {MORE_WORKERS}",
+    "descriptors": "ran out of file descriptors. Raise the limit (ulimit -n) or load.processes.",
+    "ports": "ran out of local ports. Lower load.max_in_flight, or use more machines.",
+}
+
+
+def decide(outline: Outline, tally: Tally, runs: list[PhaseRun], ending: Ending) -> Verdict:
+    findings = judge_rules(outline, tally, runs, generator_stopped=ending.cause == "generator")
+    misses = list(_rule_reasons(findings, "failed"))
+    doubts = [
+        *_generator_reasons(tally, runs),
+        *_rule_reasons(findings, "inconclusive"),
+        *_unjudged_rules(findings),
+    ]
+    warnings = [*outline.warnings, *ending.warnings, *cautions(tally, runs, findings)]
+    status: Status
+    if ending.cause == "interrupted":
+        status, reasons = "interrupted", ending.reasons
+        warnings += _generator_reasons(tally, runs)
+    elif misses or ending.cause == "stop_if":
+        status, reasons = "failed", ending.reasons + misses
+        warnings += doubts
+    elif doubts or ending.cause == "generator":
+        status, reasons = "inconclusive", ending.reasons + doubts
+    else:
+        status, reasons = "passed", []
+    return Verdict(
+        status=status,
+        reasons=list(dict.fromkeys(reasons)),
+        warnings=list(dict.fromkeys(warnings)),
+        rules=[finding.check for finding in findings],
+    )
+
+
+def _rule_reasons(findings: list[Finding], status: str) -> Iterator[Note]:
+    for rule, group in groupby(findings, lambda finding: finding.check.rule):
+        notes = [each.reason for each in group if each.reason and each.check.status == status]
+        yield from notes[:_REASONS_PER_RULE]
+        if more := notes[_REASONS_PER_RULE:]:
+            message = f"The same goes for {rule} in {len(more):,} more cases; see the rules."
+            yield Note(more[0].code, message)
+
+
+def _unjudged_rules(findings: list[Finding]) -> Iterator[Note]:
+    """A gate that judged nothing must not pass."""
+    for rule, group in groupby(findings, lambda finding: finding.check.rule):
+        if all(each.check.status == "not_judged" and not each.check.default for each in group):
+            message = f"{rule} could be judged nowhere. Run for longer, or judge a stage."
+            yield Note("too_few_samples", message)
+
+
+def _generator_reasons(tally: Tally, runs: list[PhaseRun]) -> Iterator[Note]:
+    for code, cause in _OWN_DROPS.items():
+        dropped = sum(
+            group.requests
+            for error, group in tally.errors.items()
+            if (error.outcome, error.code, error.warmup) == ("dropped", code, False)
+        )
+        if dropped:
+            message = f"{dropped:,} requests were never sent, because the generator {cause}"
+            yield Note("generator_dropped", message)
+    if behind := [run for run in runs if not run.phase.warmup and run.fell_behind]:
+        [lag_us] = behind[0].row.histogram("lag").percentiles(90)
+        others = f" and {len(behind) - 1} more" if len(behind) > 1 else ""
+        yield Note(
+            "generator_behind",
+            f"The generator fell behind in {behind[0].phase.name!r}{others}: a tenth of the "
+            f"requests left at least {lag_us / 1000:,.0f} ms late. {MORE_WORKERS}",
+        )

@@ -1,0 +1,103 @@
+"""What an error reply means."""
+
+from collections.abc import Iterable
+from urllib.parse import quote
+
+import orjson
+
+from asyncbench.core import limits
+from asyncbench.core.call import Failure
+from asyncbench.core.request import Outcome
+
+_OUTCOMES_BY_CODE = {
+    "ThrottlingException": Outcome.THROTTLED,
+    "Throttling": Outcome.THROTTLED,
+    "ThrottledException": Outcome.THROTTLED,
+    "RequestThrottled": Outcome.THROTTLED,
+    "RequestThrottledException": Outcome.THROTTLED,
+    "TooManyRequestsException": Outcome.THROTTLED,
+    "RequestLimitExceeded": Outcome.THROTTLED,
+    "SlowDown": Outcome.THROTTLED,
+    "ModelNotReadyException": Outcome.NOT_READY,
+    "ModelError": Outcome.MODEL_ERROR,
+}
+_OUTCOMES_BY_STATUS = {429: Outcome.THROTTLED}
+EXPIRED_CODES = ("ExpiredToken", "ExpiredTokenException")
+_CREDENTIAL_CODES = (
+    *EXPIRED_CODES,
+    "AccessDenied",
+    "AccessDeniedException",
+    "IncompleteSignature",
+    "IncompleteSignatureException",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "MissingAuthenticationTokenException",
+    "RequestExpired",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+)
+_LONGEST_CODE = 100
+_SHORTEST_SECRET = 4  # masking anything shorter would shred the message
+
+CLOCK_ADVICE = (
+    "The target refused signatures as too old or too new, so this machine's clock is skewed. "
+    "Set it by NTP and run again."
+)
+
+
+def from_reply(status: int, error_type: str, body: bytes) -> Failure:
+    """Reads an error as AWS writes it: the code is in a header, or else in the JSON body."""
+    try:
+        document = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        document = None
+    fields = document if isinstance(document, dict) else {}
+    named = (error_type, fields.get("code"), fields.get("Code"), fields.get("__type"))
+    code = next((name for name in named if name and isinstance(name, str)), "")
+    code = code.partition(":")[0].rpartition("#")[2].strip()[:_LONGEST_CODE]
+    message = fields.get("message") or fields.get("Message")
+    if not isinstance(message, str):
+        is_null = "message" in fields or "Message" in fields
+        message = "" if is_null else body.decode(errors="replace")
+    outcome = _OUTCOMES_BY_CODE.get(code) or _OUTCOMES_BY_STATUS.get(status, Outcome.HTTP_ERROR)
+    return Failure(outcome, status, code or None, message)
+
+
+def is_retryable(failure: Failure) -> bool:
+    if failure.outcome is Outcome.HTTP_ERROR:
+        return (failure.status or 0) >= 500
+    return failure.outcome in (Outcome.THROTTLED, Outcome.NOT_READY, Outcome.CONNECTION_ERROR)
+
+
+def is_clock_skew(message: str) -> bool:
+    return "Signature expired" in message or "Signature not yet current" in message
+
+
+def refusal_advice(failure: Failure) -> str | None:
+    """What to do, if this reply refuses the credentials or names a missing endpoint."""
+    if failure.outcome is not Outcome.HTTP_ERROR:
+        return None
+    if is_clock_skew(failure.message):
+        return CLOCK_ADVICE
+    if failure.code in EXPIRED_CODES:
+        return "The credentials have run out. Log in again."
+    if failure.code in _CREDENTIAL_CODES or failure.status in (401, 403):
+        return (
+            "Check that the credentials are the right ones (target.profile or AWS_PROFILE), "
+            "and that they may call sagemaker:InvokeEndpoint."
+        )
+    if failure.message.startswith("Endpoint ") and "not found" in failure.message:
+        return "Check target.endpoint, and that the region and the account are the right ones."
+    return None
+
+
+def presentable(message: str, secrets: Iterable[str]) -> str:
+    """Masked, then cut: AWS echoes the session token when it refuses a signature."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            escaped = orjson.dumps(secret).decode()[1:-1]
+            for form in (secret, quote(secret, safe=""), escaped, escaped.replace("/", "\\/")):
+                message = message.replace(form, "***")
+    message = " ".join(message.encode(errors="replace").decode().split())
+    longest = limits.ERROR_MESSAGE_CHARACTERS
+    return message if len(message) <= longest else message[: longest - 3] + "..."
