@@ -1,0 +1,84 @@
+"""Reads a spec file."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from asyncbench.core import limits
+from asyncbench.core.errors import SpecError
+from asyncbench.spec.files import file_refusal, read_text
+from asyncbench.spec.model import Spec
+from asyncbench.spec.overrides import apply_overrides
+from asyncbench.spec.problems import Problems, printable
+
+# tomllib needs memory in the square of a dotted key's depth, so this is looked for first.
+_ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"' \t-]++\.){1000}""", re.MULTILINE)
+# What tomllib said, and the line that it stopped at, lead to the fix. The line is never quoted,
+# since it may hold a secret.
+_FIXES = (
+    (
+        "",
+        "[\u201c\u201d\u201e\u2018\u2019\u00ab\u00bb]",
+        'replace the smart quotes with plain " ones',
+    ),
+    (
+        "",
+        "[\u00a0\u200b\u202f\u3000]",
+        "replace the non-breaking or invisible space with a plain one",
+    ),
+    ("Unescaped|hex value", r"\\", "write a Windows path with / or in 'single quotes'"),
+    ("twice|overwrite", r"^\s*\[(stage|request)\]", "write each as [[stage]] or [[request]]"),
+    ("twice|overwrite", "", "give each key and table only once"),
+    ("", r"=\s*(True|False|TRUE|FALSE)\b", "write true and false in lower case"),
+    ("", r"=\s*[0-9]+,[0-9]", "write numbers like 1000 or 0.5, with no comma"),
+    ("", r"""^[^=]*:|=\s*\{\s*"[^"]*"\s*:""", "write key = value; TOML does not use a colon"),
+    ("", r"=[\s\[]*[\w./$]", 'put text and durations in quotes, as in duration = "30s"'),
+)
+
+
+def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Spec:
+    """Reads and checks a spec. `overrides` sets dotted keys, as `--set` does."""
+    data = apply_overrides(read_spec_data(path), overrides or {})
+    return spec_from_data(data, base_dir=Path(path).parent, file=str(path))
+
+
+def read_spec_data(path: str | PathLike[str]) -> dict[str, Any]:
+    """The file's TOML, unchecked, with the file's stem as the default name."""
+    file = Path(path)
+    text = read_text("", file, limits.SPEC_BYTES)
+    try:
+        if _ENDLESS_KEY.search(text):
+            raise RecursionError
+        return {"name": printable(file.stem).strip() or "run"} | tomllib.loads(text)
+    except RecursionError:
+        cause = f"is nested more than {limits.SPEC_NESTING} deep"
+        raise file_refusal("", file, cause, "put a deep body in a file of its own") from None
+    except ValueError as error:
+        cause = f"is not valid TOML: {printable(str(error)[:300])}"
+        raise file_refusal("", file, cause, _syntax_fix(text, str(error))) from None
+
+
+def _syntax_fix(text: str, complaint: str) -> str:
+    place = re.search(r"at line (\d+)", complaint)
+    lines = text.split("\n")
+    line = lines[int(place[1]) - 1 if place else -1][:1000]
+    for said, written, fix in _FIXES:
+        if re.search(said, complaint) and re.search(written, line):
+            return fix
+    return "look there for a missing quote, bracket or comma"
+
+
+def spec_from_data(
+    data: Mapping[str, Any], *, base_dir: str | PathLike[str] | None, file: str = ""
+) -> Spec:
+    """Checks raw data. Each problem names `file`."""
+    problems = Problems()
+    try:
+        return Spec.from_dict(data, base_dir=base_dir)
+    except SpecError as error:
+        problems.found += error.problems
+        problems.raise_any(printable(file))
+        raise

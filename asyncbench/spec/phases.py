@@ -1,0 +1,80 @@
+"""Turns the warm-up and the stages into the phases of a plan."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from asyncbench.core.plan import Phase, Trace
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.spec.check_stages import ends
+from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import refusal
+from asyncbench.spec.sections import Ending, StageSection, WarmupSection
+from asyncbench.spec.values import nanoseconds
+
+
+def plan_phases(spec: Spec, traces: Mapping[int, Trace], model_count: int) -> tuple[Phase, ...]:
+    """`traces` are by stage."""
+    stages = [
+        _stage(stage.name or f"stage {index + 1}", stage, traces.get(index))
+        for index, stage in enumerate(spec.stage)
+    ]
+    phases = [*(_warmup(spec.warmup, stages, model_count) if spec.warmup else ()), *stages]
+    # The stages choose first, so that one called "warm-up" keeps its name.
+    order = sorted(range(len(phases)), key=lambda index: phases[index].warmup)
+    names = dict(zip(order, distinct(phases[index].name for index in order), strict=True))
+    return tuple(replace(phase, name=names[index]) for index, phase in enumerate(phases))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in taken:
+            number += 1
+            candidate = f"{name} ({number})"
+        taken[candidate] = None
+    return list(taken)
+
+
+def _stage(name: str, stage: StageSection, trace: Trace | None) -> Phase:
+    if trace is not None:
+        rows, last_ns = len(trace.offsets_ns), int(trace.offsets_ns[-1])
+        # Like a counted stage, it lasts until the next request would be due.
+        gap_ns = last_ns // (rows - 1) if last_ns else SECOND
+        duration_ns = last_ns + max(min(gap_ns, SECOND), MILLISECOND)
+        rate = rows * SECOND / duration_ns
+        return Phase(name, "replay", rate, rate, duration_ns, judge=stage.judge)
+    if stage.rate is not None:
+        phase = Phase(name, "rate", *ends(stage.rate))
+    else:
+        phase = Phase(name, "users", *ends(stage.users or 0), spawn_rate=stage.spawn_rate)
+    return _ended(replace(phase, judge=stage.judge), stage)
+
+
+def _ended(phase: Phase, ending: Ending) -> Phase:
+    return replace(
+        phase,
+        duration_ns=None if ending.duration is None else nanoseconds(ending.duration),
+        requests=ending.requests,
+        requests_per_user=ending.requests_per_user,
+    )
+
+
+def _warmup(warmup: WarmupSection, stages: list[Phase], model_count: int) -> Iterable[Phase]:
+    if warmup.each_model:
+        if not model_count:
+            raise refusal("warmup.each_model", "is set, but there are no models", "add [models]")
+        calls, at_once = warmup.each_model * model_count, warmup.each_model_concurrency
+        phase = Phase("each model", "each_model", at_once, at_once, requests=calls)
+        yield replace(phase, warmup=True, judge=False)
+    if not (nanoseconds(warmup.duration or 0) or warmup.requests or warmup.requests_per_user):
+        return
+    load = warmup.users if warmup.rate is None else warmup.rate
+    is_open = warmup.rate is not None
+    if load is None:
+        first = next((stage for stage in stages if not stage.is_pause), None)
+        if first is None:
+            raise refusal("warmup", "has no load, and every stage is a pause", "give rate or users")
+        load, is_open = min(end for end in (first.load, first.end_load) if end), first.is_open
+    phase = Phase("warm-up", "rate" if is_open else "users", load, load, warmup=True, judge=False)
+    yield _ended(phase, warmup)

@@ -1,0 +1,103 @@
+"""Reads an SLO rule: METRIC OP VALUE."""
+
+import math
+import re
+from typing import cast
+
+from asyncbench.core.request import Outcome
+from asyncbench.core.rules import DISTRIBUTIONS, NUMBERS, STATISTICS, Operator, Rule
+from asyncbench.spec.problems import BadValue, suggest
+from asyncbench.spec.values import NUMBER, parse_duration, parse_size
+
+_RULE = re.compile(r"([\w.]+)\s*(<=|>=|==|!=|<|>)\s*(\S.*)", re.ASCII)
+_PERCENTILE = re.compile(r"p([0-9]{1,9}(?:[._][0-9]{1,9})?)")
+_PLAIN_NUMBER = re.compile(rf"{NUMBER}(?:e[-+]?[0-9]{{1,2}})?")
+_OUTCOMES = tuple(outcome.value for outcome in Outcome)
+_SHARES = ("errors", "slow", *_OUTCOMES)
+_RATES = ("offered", "throughput", "tokens_per_s")
+
+
+def parse_rule(text: str) -> Rule:
+    """Raises ValueError, saying what is wrong with the rule and how to write it."""
+    text = text.strip()
+    match = _RULE.fullmatch(text.lower().replace("≤", "<=").replace("≥", ">="))
+    if not match:
+        fix = 'write it like "p99 < 200ms", with one of <, <=, >, >=, == and !='
+        raise BadValue(text, "must have the form METRIC OP VALUE", fix)
+    name, op, value = match[1], cast(Operator, match[2]), match[3]
+    if name in NUMBERS or name in _OUTCOMES:
+        share = name in _SHARES and value.endswith("%")
+        limit = _fraction(text, value) if share else _limit(text, name, value)
+        return Rule(text, name, op, limit, share=share)
+    metric, statistic = _distribution(text, name)
+    limit = _number(text, value) if statistic == "count" else _milliseconds(text, value)
+    if statistic in STATISTICS:
+        return Rule(text, metric, op, limit, statistic=statistic)
+    return Rule(text, metric, op, limit, percentile=_percentile(text, statistic))
+
+
+def _distribution(text: str, name: str) -> tuple[str, str]:
+    if _PERCENTILE.fullmatch(name):
+        return "latency", name
+    metric, _, statistic = name.partition(".")
+    if metric in STATISTICS and not statistic:
+        raise BadValue(text, "must name a distribution", f"did you mean latency.{metric}?")
+    if metric not in DISTRIBUTIONS:
+        known = DISTRIBUTIONS if statistic else dict.fromkeys(("p99", *NUMBERS, *_OUTCOMES))
+        if metric.endswith("_ms") and metric[:-3] in DISTRIBUTIONS:
+            known = (metric[:-3],)
+        raise BadValue(text, f"names the unknown metric {metric[:40]}", suggest(metric, known))
+    if statistic not in STATISTICS and not _PERCENTILE.fullmatch(statistic):
+        fix = f"write {metric}.p99, or any other percentile, or one of {', '.join(STATISTICS)}"
+        raise BadValue(text, f"must name a statistic of {metric}", fix)
+    return metric, statistic
+
+
+def _percentile(text: str, statistic: str) -> float:
+    percentile = float(statistic[1:].replace("_", "."))
+    if not 0 < percentile < 100:
+        fix = "write a fraction with a point, as in p99.9, and the extremes as latency.min or .max"
+        raise BadValue(text, "must name a percentile between 0 and 100", fix)
+    return percentile
+
+
+def _limit(text: str, name: str, value: str) -> float:
+    if name == "error_rate":
+        return _fraction(text, value)
+    if name == "duration_s":
+        return _seconds(text, value)
+    if name.startswith("bytes_"):
+        try:
+            return float(parse_size(value))
+        except BadValue as error:
+            raise BadValue(text, "must end in a size", error.fix) from None
+    return _number(text, value.removesuffix("/s") if name in _RATES else value)
+
+
+def _number(text: str, value: str) -> float:
+    digits = value.strip().replace("_", "")
+    if not _PLAIN_NUMBER.fullmatch(digits) or not math.isfinite(float(digits)):
+        fix = "write it like 1500 or 0.5, with no unit or comma, and one rule to each text"
+        raise BadValue(text, "must end in a number, 0 or more", fix)
+    return float(digits)
+
+
+def _fraction(text: str, value: str) -> float:
+    number = _number(text, value.removesuffix("%"))
+    fraction = round(number / 100, 15) if value.endswith("%") else number
+    if fraction > 1:
+        raise BadValue(text, "must end in a share of the requests", "write 5%, or 0.05")
+    return fraction
+
+
+def _seconds(text: str, value: str) -> float:
+    try:
+        return parse_duration(value)
+    except BadValue:
+        raise BadValue(text, "must end in a time", "write it like 200ms or 1.5s") from None
+
+
+def _milliseconds(text: str, value: str) -> float:
+    if _PLAIN_NUMBER.fullmatch(value) and float(value) != 0:
+        raise BadValue(text, "has a time with no unit", f"write {value}ms or {value}s")
+    return round(_seconds(text, value) * 1000, 9)
