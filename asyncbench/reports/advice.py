@@ -1,0 +1,92 @@
+"""The likely cause of an error, and what to do about it."""
+
+from asyncbench.core.call import Failure
+from asyncbench.core.request import Outcome
+from asyncbench.results.model import ErrorDetail
+from asyncbench.wire.failures import refusal_advice
+
+_BY_PHRASE = {
+    "is not a multi-model endpoint": "This endpoint hosts one model. Remove [models].",
+    "has no capacity to process": (
+        "The inference component has no copy running. Scale it up and wait for it."
+    ),
+    "failed to download model data": (
+        "No archive has that name under the endpoint's S3 prefix. Check the names in [models]."
+    ),
+    "invocation timed out": (
+        "The container did not answer within SageMaker's limit. Lower the load, or send less work "
+        "in each request."
+    ),
+    "insufficient memory": "The model ran out of memory. Use a larger size, or fewer models.",
+    "server error (0)": (
+        "The container dropped the connection, and may have crashed. Read its CloudWatch log."
+    ),
+    "received client error": (
+        "The container refused the request. Check the body and content_type with "
+        "`asyncbench check --probe`."
+    ),
+}
+_BY_STATUS = {
+    404: "Nothing is served at that path. Check the URL and the model names.",
+    405: "That path does not take this method. Set request.method.",
+    413: "The body is larger than the target accepts. Send a smaller one.",
+}
+_BY_STATUS_CLASS = {
+    3: "The target redirects, and redirects are not followed. Use the final URL.",
+    4: (
+        "The target refused the request. Check the body and content_type with "
+        "`asyncbench check --probe`."
+    ),
+    5: "The server, or a gateway in front of it, failed. Read its log, and try a lower load.",
+}
+_BY_OUTCOME = {
+    "throttled": "The target is at its capacity or its quota. Lower the load, or add instances.",
+    "not_ready": (
+        "The model was still loading. Load each one first with warmup.each_model, or use "
+        "instances that hold more models."
+    ),
+    "model_error": "The model's container failed. Its log says why.",
+    "http_error": "That status was not expected. Look at the reply with `asyncbench check --probe`.",
+    "timeout": (
+        "The target is overloaded or stuck. Lower the load, or raise load.timeout if replies take "
+        "this long."
+    ),
+    "connection_error": (
+        "The connection could not be made, or was cut. Check that the target stayed up, and the "
+        "connection limits of anything in between."
+    ),
+    "bad_response": (
+        "The reply was damaged, or did not meet `expect`. Look at one with "
+        "`asyncbench check --probe`."
+    ),
+    "exception": "Your own send or body function raised this. Fix it, or return a Reply.",
+    "dropped": (
+        "The generator could not send these; the target never saw them. Raise load.processes, or "
+        "lower the load."
+    ),
+}
+_FULL = (
+    "Never sent: load.max_in_flight requests were already waiting for the target. Lower the rate, "
+    "or add capacity."
+)
+
+
+def advice_for(error: ErrorDetail) -> str:
+    if error.outcome not in _BY_OUTCOME:
+        return ""
+    if error.code == "max_in_flight":
+        return _FULL
+    failure = Failure(Outcome(error.outcome), error.status, error.code, error.message)
+    message = error.message.lower()
+    advice = refusal_advice(failure) or next(
+        (advice for phrase, advice in _BY_PHRASE.items() if phrase in message), None
+    )
+    if not advice and error.outcome == "http_error" and error.status:
+        advice = _BY_STATUS.get(error.status) or _BY_STATUS_CLASS.get(error.status // 100)
+    return advice or _BY_OUTCOME[error.outcome]
+
+
+def error_name(error: ErrorDetail) -> str:
+    """As in "throttled (400 ThrottlingException)"."""
+    detail = " ".join(str(part) for part in (error.status, error.code) if part)
+    return f"{error.outcome} ({detail})" if detail not in ("", error.outcome) else error.outcome

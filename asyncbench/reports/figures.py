@@ -1,0 +1,39 @@
+"""Numbers as people read them. Everything here is ASCII, so any console can print it."""
+
+from datetime import UTC, datetime
+
+NONE = "-"
+
+
+def number(value: float | None) -> str:
+    """About three significant digits, and never an exponent."""
+    if value is None:
+        return NONE
+    size = abs(value)
+    decimals = 0 if size >= 99.95 or not size else 1 if size >= 9.995 else 2 if size >= 0.1 else 3
+    return f"{value:,.{decimals}f}"
+
+
+def percent(fraction: float) -> str:
+    """Never 0% for some, nor 100% for nearly all."""
+    if 0 < fraction < 0.0001:
+        return "<0.01%"
+    if 0.999 < fraction < 1:
+        return ">99.9%"
+    return f"{round(fraction * 100, 2):.3g}%"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.3g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = zip((*divmod(minutes, 60), rest), ("h", "min", "s"), strict=True)
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,64 @@
+"""report.html: the verdict first, then the evidence."""
+
+from asyncbench.reports import load_charts, overview, tables
+from asyncbench.reports.extras import extra_sections
+from asyncbench.reports.nodes import nodes_of, slow_nodes
+from asyncbench.reports.page import Banner, Block, Code, Page, Part, render_page
+from asyncbench.reports.section import STATUS_TONES
+from asyncbench.reports.spec_text import as_toml
+from asyncbench.reports.time_charts import History, error_charts, traffic_charts
+from asyncbench.results.model import ResultData
+
+
+def render_html(result: ResultData) -> str:
+    history = History.of(result)
+    parts = [
+        Part("Over time", traffic_charts(history)),
+        Part("Stages", [*tables.stage_table(result), *load_charts.load_charts(result)]),
+        Part("Rules", _rules(result)),
+        Part("Tokens", [*tables.token_table(result), *load_charts.token_charts(result)]),
+        Part("Latency spectrum", load_charts.spectrum_charts(result)),
+        Part("Errors", [*error_charts(history), *tables.error_table(result.error_details)]),
+        Part("Models", tables.model_table(result)),
+        *(
+            Part(section.title, [section])
+            for section in (
+                *tables.breakdown_tables(result),
+                *tables.node_table(result),
+                *extra_sections(result),
+            )
+        ),
+        Part("Generator", tables.generator_tables(result)),
+        Part("Reproduce", _reproduction(result)),
+    ]
+    notice = overview.SIMULATED if result.simulated else ""
+    facts, tiles = overview.identity(result), overview.key_figures(result)
+    return render_page(Page(result.name, facts, notice, _banner(result), tiles, parts))
+
+
+def _banner(result: ResultData) -> Banner:
+    verdict = result.verdict
+    return Banner(
+        verdict.status.capitalize(),
+        STATUS_TONES[verdict.status],
+        overview.verdict_meaning(result),
+        [*(note.message for note in verdict.reasons), *overview.findings(result)],
+        [
+            *(note.message for note in verdict.warnings),
+            *slow_nodes(nodes_of(result.workers)).values(),
+        ],
+    )
+
+
+def _rules(result: ResultData) -> list[Block]:
+    brief, whole = tables.rule_table(result), tables.rule_table(result, limit=None)
+    is_cut = bool(brief) and brief[0].rows != whole[0].rows
+    return [*brief, *whole] if is_cut else [*brief]
+
+
+def _reproduction(result: ResultData) -> list[Block]:
+    seed = (result.spec.get("load") or {}).get("seed")
+    command = "asyncbench run spec.toml" + (" --simulate" if result.simulated else "")
+    how = f"Save the spec as spec.toml beside the files that it names, and run: {command}"
+    made = f"Run by asyncbench {result.version}" + ("" if seed is None else f" with seed {seed}")
+    return [f"{made}. {how}", Code("The spec as it ran", as_toml(result.spec))]

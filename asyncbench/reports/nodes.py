@@ -1,0 +1,77 @@
+"""The workers of a run, pooled by the machine that they ran on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from asyncbench.results.histogram import Histogram
+from asyncbench.results.model import Distribution, WorkerStats
+
+_SLOW_FACTOR = 2
+_SLOW_MARGIN_MS = 5
+_ENOUGH_SAMPLES = {50: 20, 99: 1_000}
+
+
+def merged(distributions: Iterable[Distribution]) -> Histogram:
+    """The histograms as one, with the exact sum and extremes that their encoding drops."""
+    filled = [each for each in distributions if each.hdr]
+    parts = [Histogram.decode(each.hdr or "") for each in filled]
+    if not parts:
+        return Histogram.of(np.zeros(0, np.int64))
+    buckets, slots = np.unique(np.concatenate([p.buckets for p in parts]), return_inverse=True)
+    counts = np.zeros(len(buckets), np.int64)
+    np.add.at(counts, slots, np.concatenate([part.counts for part in parts]))
+    return Histogram(
+        buckets,
+        counts,
+        total=round(sum((each.mean or 0) * each.count for each in filled) * 1000),
+        lowest=round(min(each.min or 0 for each in filled) * 1000),
+        highest=round(max(each.max or 0 for each in filled) * 1000),
+    )
+
+
+def percentile_ms(histogram: Histogram, percentile: float) -> float | None:
+    return histogram.percentiles(percentile)[0] / 1000 if histogram.count else None
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    workers: Sequence[WorkerStats]
+
+    @cached_property
+    def latency(self) -> Histogram:
+        return merged(worker.latency_ms for worker in self.workers)
+
+
+def nodes_of(workers: Sequence[WorkerStats]) -> list[Node]:
+    """Away from a cluster there is one. Nodes that share a host name also get part of their id."""
+    groups: dict[tuple[str, str | None], list[WorkerStats]] = defaultdict(list)
+    for worker in workers:
+        groups[worker.host, worker.node].append(worker)
+    hosts = [host for host, _ in groups]
+    return [
+        Node(f"{host} {node[:8]}" if node and hosts.count(host) > 1 else host, members)
+        for (host, node), members in groups.items()
+    ]
+
+
+def slow_nodes(nodes: Sequence[Node]) -> dict[str, str]:
+    """For each node that is much slower than the typical other one, a sentence that says so."""
+    found: dict[str, str] = {}
+    for percentile, needed in _ENOUGH_SAMPLES.items():
+        measured = [node for node in nodes if node.latency.count >= needed]
+        times = [percentile_ms(node.latency, percentile) or 0 for node in measured]
+        for at, (node, own) in enumerate(zip(measured, times, strict=True)):
+            others = sorted(times[:at] + times[at + 1 :])
+            typical = others[(len(others) - 1) // 2] if others else own
+            if own > max(_SLOW_FACTOR * typical, typical + _SLOW_MARGIN_MS):
+                found.setdefault(
+                    node.name,
+                    f"{node.name} is much slower than the rest: its p{percentile} is {own:,.1f} ms "
+                    f"against {typical:,.1f} ms. Check its load and its network path.",
+                )
+    return found

@@ -1,0 +1,93 @@
+"""Where more load stopped buying more throughput, if the run shows such a point."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean
+
+from asyncbench.reports.figures import number
+from asyncbench.results.model import ResultData, StageStats, TimelineRow
+
+_SHORTFALL = 0.05
+_MORE_USERS = 1.25
+_FEWEST_REQUESTS = 20
+_GENERATOR_CODES = {"generator_behind", "generator_dropped", "generator_busy"}
+
+
+@dataclass(frozen=True)
+class Saturation:
+    stage: StageStats
+    sentence: str
+
+
+def load_of(stage: StageStats) -> float:
+    """Mean users in a closed loop, and requests a second in an open one."""
+    return stage.offered if stage.mean_users is None else stage.mean_users
+
+
+def whole_rows(result: ResultData, start_s: float, end_s: float) -> list[TimelineRow]:
+    width = result.intervals[0].duration_s if result.intervals else 1
+    return [row for row in result.timeline if start_s <= row.t_s <= end_s - width + 0.001]
+
+
+def find_saturation(result: ResultData) -> Saturation | None:
+    """None too when the generator was at its own limit, which would look just the same."""
+    notes = (*result.verdict.reasons, *result.verdict.warnings)
+    stages = [stage for stage in result.stages if stage.requests >= _FEWEST_REQUESTS]
+    if not stages or not result.total.ok or any(note.code in _GENERATOR_CODES for note in notes):
+        return None
+    stages.sort(key=load_of)
+    return _open_loop(result, stages) if stages[0].mean_users is None else _closed_loop(stages)
+
+
+def _closed_loop(stages: list[StageStats]) -> Saturation | None:
+    peak = max(stage.throughput for stage in stages)
+    knee = next(stage for stage in stages if stage.throughput >= (1 - _SHORTFALL) * peak)
+    top = stages[-1]
+    waits_longer = (top.latency_ms.mean or 0) > (1 + _SHORTFALL) * (knee.latency_ms.mean or 0)
+    if load_of(top) < _MORE_USERS * load_of(knee) or not (waits_longer or _is_refused(top)):
+        return None
+    price = "latency" if waits_longer else "errors"
+    return Saturation(
+        knee,
+        f"Throughput levels off near {number(peak)} ok/s from {knee.name!r}, at about "
+        f"{load_of(knee):,.0f} users. More users only add {price}.",
+    )
+
+
+def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | None:
+    calm_s = min((stage.latency_ms.p50 or math.inf) for stage in stages) / 1000
+    found = None
+    # From the top down, since trouble that a higher load did not repeat was not for lack of room.
+    for stage in reversed(stages):
+        half_s = stage.duration_s / 2
+        late = whole_rows(result, stage.start_s + half_s, stage.start_s + stage.duration_s)
+        if not (_is_refused(stage) or _backlog_grows(stage, late, calm_s)):
+            break
+        offered = fmean(row.offered for row in late) if late else stage.offered
+        served = fmean(row.throughput for row in late) if late else stage.throughput
+        if served < (1 - _SHORTFALL) * offered:
+            found = Saturation(
+                stage,
+                f"The target stopped keeping up in {stage.name!r}: "
+                f"{'in its second half ' if late else ''}{number(offered)} requests/s were offered "
+                f"and {number(served)} served.",
+            )
+    return found
+
+
+def _is_refused(stage: StageStats) -> bool:
+    refused = sum(stage.outcomes.get(outcome, 0) for outcome in ("throttled", "timeout", "dropped"))
+    return refused > _SHORTFALL * stage.requests
+
+
+def _backlog_grows(stage: StageStats, late: list[TimelineRow], calm_s: float) -> bool:
+    """Slow replies alone also leave a gap, but only until the first of them are back."""
+    fastest, p90 = stage.latency_ms.min or 0, stage.latency_ms.p90 or 0
+    if not late or p90 < 2 * fastest or fastest / 1000 > stage.duration_s / 4:
+        return False
+    width = late[1].t_s - late[0].t_s if len(late) > 1 else 1
+    offered = sum(row.offered for row in late) * width
+    ended = sum(row.throughput * width + row.errors for row in late)
+    ramp = max(0, stage.rate[1] - stage.rate[0]) / 2 if isinstance(stage.rate, list) else 0
+    chance = 3 * math.sqrt(2 * stage.offered * calm_s)
+    return offered - ended > _SHORTFALL * offered + ramp * calm_s + chance
