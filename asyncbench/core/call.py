@@ -1,6 +1,5 @@
 """The seam between the engine and a transport."""
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from asyncbench.core.errors import Note
@@ -12,6 +11,14 @@ class Failure(NamedTuple):
     status: int | None = None
     code: str | None = None
     message: str = ""
+    refusal: str = ""  # what to do, if the reply refuses the credentials or knows no such endpoint
+    keys_expired: bool = False
+
+    @property
+    def is_retryable(self) -> bool:
+        if self.outcome is Outcome.HTTP_ERROR:
+            return (self.status or 0) >= 500
+        return self.outcome in (Outcome.THROTTLED, Outcome.NOT_READY, Outcome.CONNECTION_ERROR)
 
 
 class Extras:
@@ -94,14 +101,17 @@ class Listener(Protocol):
     def halt(self, reason: Note) -> None:
         """The run cannot go on, through no fault of the target."""
 
+    def crash(self, error: BaseException) -> None:
+        """A bug of ours, met in a callback where raising it would only get it logged."""
+
 
 class Transport(Protocol):
     """Makes one attempt at a request. Failures are data. The engine owns deadlines and retries."""
 
-    send: Callable[[Call], None]
-
     async def open(self, listener: Listener, connections: int) -> None:
         """Gets ready, with up to that many connections open, or raises StartError."""
+
+    def send(self, call: Call) -> None: ...
 
     def abort(self, call: Call) -> None: ...
 

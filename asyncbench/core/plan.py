@@ -75,6 +75,13 @@ class RequestKind:
     expect_status: tuple[int, ...] = ()  # empty means any 2xx
     expect_contains: bytes | None = None
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether any whole reply with status 200 is a success, unread."""
+        return not (
+            self.stream or self.expect_status or self.expect_contains or self.method == "HEAD"
+        )
+
 
 @dataclass(frozen=True)
 class ModelMix:

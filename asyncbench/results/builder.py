@@ -10,6 +10,8 @@ from asyncbench.results.keys import Counter, Peak, Table
 from asyncbench.results.sparse import Sparse, run_starts
 from asyncbench.results.tally import Tally
 
+Subset = np.ndarray | slice
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -29,6 +31,9 @@ class Grouping:
         else:
             present, slots = np.unique(rows, return_inverse=True)
         return cls(keys.key(table) + (present << keys.ROW_SHIFT), slots)
+
+    def only(self, wanted: Subset) -> "Grouping":
+        return self if self.slots is None else Grouping(self.row_keys, self.slots[wanted])
 
     def reduce(self, operation: np.ufunc, values: Ints, start: int) -> Ints:
         if self.slots is None:

@@ -9,32 +9,23 @@ from asyncbench.core.plan import Plan
 from asyncbench.results.histogram import Ints
 
 # Instants are nanoseconds on the worker's clock; `sent` and `first_byte` are 0 if they never came.
-COMMON = ("due", "sent", "first_byte", "end", "waited", "phase", "pick", "variant", "received")
-# Most requests are plain successes, for which all of these are 0 and need not be packed.
-RARE = (
-    "outcome",
-    "status",
-    "retries",
-    "resized",
-    "tokens",
-    "first_chunk",
-    "first_token",
-    "last_token",
-)
-pack_plain = Struct(f"{len(COMMON)}q{8 * len(RARE)}x").pack
-pack_whole = Struct(f"{len(COMMON) + len(RARE)}q").pack
+_COMMON_FIELDS = 10
+# Most requests are plain successes, for which the rest are 0 and need not be packed.
+_RARE_FIELDS = 8
+pack_plain = Struct(f"{_COMMON_FIELDS}q{8 * _RARE_FIELDS}x").pack
+pack_whole = Struct(f"{_COMMON_FIELDS + _RARE_FIELDS}q").pack
 
 
 class Samples:
-    """A batch of records, as columns."""
+    """A batch of records, as columns, in the order that they are packed."""
 
     def __init__(self, records: bytes) -> None:
-        table = np.frombuffer(records, np.int64).reshape(-1, len(COMMON) + len(RARE))
+        table = np.frombuffer(records, np.int64).reshape(-1, _COMMON_FIELDS + _RARE_FIELDS)
         columns: Sequence[Ints] = list(np.ascontiguousarray(table.T))
-        self.due, self.sent, self.first_byte, self.end, self.waited = columns[:5]
-        self.phase, self.pick, self.variant, self.received = columns[5:9]
-        self.outcome, self.status, self.retries, self.resized, self.tokens = columns[9:14]
-        self.first_chunk, self.first_token, self.last_token = columns[14:]
+        self.index, self.phase, self.pick, self.variant, self.received = columns[:5]
+        self.due, self.waited, self.sent, self.first_byte, self.end = columns[5:10]
+        self.outcome, self.status, self.retries, self.resized, self.tokens = columns[10:15]
+        self.first_chunk, self.first_token, self.last_token = columns[15:]
 
 
 class PickTable:

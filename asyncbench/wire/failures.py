@@ -36,7 +36,7 @@ _CREDENTIAL_CODES = (
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
 )
-_LONGEST_CODE = 100
+LONGEST_CODE = 100
 _SHORTEST_SECRET = 4  # masking anything shorter would shred the message
 
 CLOCK_ADVICE = (
@@ -45,7 +45,7 @@ CLOCK_ADVICE = (
 )
 
 
-def from_reply(status: int, error_type: str, body: bytes) -> Failure:
+def from_reply(status: int, error_type: str, body: bytes, *, signed: bool) -> Failure:
     """Reads an error as AWS writes it: the code is in a header, or else in the JSON body."""
     try:
         document = orjson.loads(body)
@@ -54,19 +54,17 @@ def from_reply(status: int, error_type: str, body: bytes) -> Failure:
     fields = document if isinstance(document, dict) else {}
     named = (error_type, fields.get("code"), fields.get("Code"), fields.get("__type"))
     code = next((name for name in named if name and isinstance(name, str)), "")
-    code = code.partition(":")[0].rpartition("#")[2].strip()[:_LONGEST_CODE]
+    code = code.partition(":")[0].rpartition("#")[2].strip()[:LONGEST_CODE]
     message = fields.get("message") or fields.get("Message")
     if not isinstance(message, str):
         is_null = "message" in fields or "Message" in fields
         message = "" if is_null else body.decode(errors="replace")
     outcome = _OUTCOMES_BY_CODE.get(code) or _OUTCOMES_BY_STATUS.get(status, Outcome.HTTP_ERROR)
-    return Failure(outcome, status, code or None, message)
-
-
-def is_retryable(failure: Failure) -> bool:
-    if failure.outcome is Outcome.HTTP_ERROR:
-        return (failure.status or 0) >= 500
-    return failure.outcome in (Outcome.THROTTLED, Outcome.NOT_READY, Outcome.CONNECTION_ERROR)
+    failure = Failure(outcome, status, code or None, message)
+    if not signed:
+        return failure
+    advice = refusal_advice(failure) or ""
+    return failure._replace(refusal=advice, keys_expired=code in EXPIRED_CODES)
 
 
 def is_clock_skew(message: str) -> bool:

@@ -1,0 +1,154 @@
+"""Users who each send, wait for the response, think, and send again."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush
+
+from asyncbench.core.call import Call
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.units import NEVER
+from asyncbench.engine.clock import Clock
+from asyncbench.engine.dispatcher import STARTS_PER_TURN, Dispatcher
+from asyncbench.engine.timetable import Timetable
+from asyncbench.schedule.draws import Draws
+from asyncbench.schedule.users import UserSteps, share_of_count, user_steps, users_before
+
+
+class _Count:
+    """What is left of this worker's part of a phase that ends by a count."""
+
+    def __init__(self, requests: int, per_user: list[int] | None = None) -> None:
+        self.unanswered = self._unsent = requests
+        self._per_user = per_user
+
+    def claim(self, user: int) -> bool:
+        if self._per_user is not None:
+            if user >= len(self._per_user) or not self._per_user[user]:
+                return False
+            self._per_user[user] -= 1
+        self._unsent -= 1
+        return self._unsent >= 0
+
+
+class ClosedLoop:
+    """A user is in flight, or thinking (on the heap), or resting."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        share: Share,
+        clock: Clock,
+        timetable: Timetable,
+        draws: Draws,
+        dispatcher: Dispatcher,
+        on_phase_over: Callable[[], None],
+    ) -> None:
+        self.steps: dict[int, UserSteps] = {}  # by phase, for those that have begun
+        self._phases, self._share, self._timetable = plan.outline.phases, share, timetable
+        self._draws, self._start, self._on_phase_over = draws, dispatcher.start, on_phase_over
+        self._now = clock.now
+        self._alarm = clock.alarm(self._catch_up, exact=True)
+        self._users_before = users_before(self._phases)
+        self._usual_pick = self._pick = draws.picks()
+        self._usual_think = self._think = draws.think_times() if plan.think_ns[1] else None
+        self._calls: list[Call] = []
+        self._thinking: list[tuple[int, int]] = []
+        self._resting: set[int] = set()
+        self._changes: list[tuple[int, int]] = []  # instants and users, the next one last
+        self._count: _Count | None = None
+        self._phase = self._held = 0
+        self._is_running = False
+        # Until then nothing changes, so a user that does not think can go straight on.
+        self._steady_until = 0
+        dispatcher.on_user_free = self._free
+
+    def begin(self, index: int) -> None:
+        phase, start = self._phases[index], self._timetable.starts[index]
+        steps = self.steps[index] = user_steps(phase, self._users_before[index], self._share)
+        changes = zip((steps.offsets_ns + start).tolist(), steps.users.tolist(), strict=True)
+        self._changes = [(self._timetable.ends[index], 0), *reversed(list(changes))]
+        self._phase, self._held, self._is_running = index, 0, True
+        self._pick, self._think, self._count = self._usual_pick, self._usual_think, None
+        if phase.kind == "each_model":
+            requests = 0 if self._share.index else phase.requests or 0
+            self._pick, self._think = self._draws.each_model(requests), None
+            self._count = _Count(requests)
+        elif phase.requests is not None:
+            self._count = _Count(share_of_count(phase.requests, int(phase.load), self._share))
+        elif phase.requests_per_user is not None:
+            per_user = [phase.requests_per_user] * self._share.of(int(phase.load))
+            self._count = _Count(sum(per_user), per_user)
+        self._alarm.set(start)
+
+    def stop(self) -> None:
+        self._is_running, self._steady_until = False, 0
+        self._alarm.cancel()
+
+    def _free(self, call: Call) -> None:
+        due = call.end
+        if due < self._steady_until and call.user < self._held:
+            self._start(call, due, self._phase, self._pick())
+            return
+        if self._think is not None:
+            due += self._think()
+        heappush(self._thinking, (due, call.user))
+        if not self._is_running:
+            return
+        if self._count is not None and call.phase == self._phase:
+            self._count.unanswered -= 1
+            if not self._count.unanswered:
+                self._finish(call.end + 1)
+                return
+        if self._think is None:
+            self._catch_up()
+        elif self._thinking[0][1] == call.user:
+            self._wait()
+
+    def _catch_up(self) -> None:
+        """Goes through changes and due users in the order of their times, however late it is."""
+        now, start = self._now(), self._timetable.starts[self._phase]
+        if self._count is not None and not self._count.unanswered:
+            self._finish(start)
+            return
+        for _ in range(STARTS_PER_TURN):
+            change_at = self._changes[-1][0]
+            due = max(self._thinking[0][0], start) if self._thinking else NEVER
+            if min(change_at, due) > now:
+                break
+            if due < change_at:
+                self._send(heappop(self._thinking)[1], due)
+            elif len(self._changes) > 1:
+                self._hold(*self._changes.pop())
+            else:
+                self._finish(change_at)
+                return
+        is_plain = self._think is None and self._count is None and self._changes[-1][0] > start
+        self._steady_until = self._changes[-1][0] if is_plain else 0
+        self._wait()
+
+    def _wait(self) -> None:
+        due = self._thinking[0][0] if self._thinking else NEVER
+        wake_at = max(min(due, self._changes[-1][0]), self._timetable.starts[self._phase])
+        if wake_at < NEVER:
+            self._alarm.set(wake_at)
+
+    def _send(self, user: int, due: int) -> None:
+        if user < self._held and (self._count is None or self._count.claim(user)):
+            self._start(self._calls[user], due, self._phase, self._pick())
+        else:
+            self._resting.add(user)
+
+    def _hold(self, at: int, users: int) -> None:
+        for user in range(self._held, users):
+            if user == len(self._calls):
+                self._calls.append(Call(user))
+            elif user in self._resting:
+                self._resting.remove(user)
+            else:
+                continue
+            heappush(self._thinking, (at, user))
+        self._held = users
+
+    def _finish(self, at: int) -> None:
+        self.stop()
+        self._timetable.ends[self._phase] = at
+        self._on_phase_over()

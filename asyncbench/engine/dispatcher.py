@@ -1,0 +1,149 @@
+"""The one path that every request takes, in either loop: start, deadline, retries, record."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import takewhile
+
+from asyncbench.core.call import Call, Extras, Failure, Transport
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.request import Outcome
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.engine.clock import Alarm, Clock
+from asyncbench.engine.recorder import Recorder
+from asyncbench.schedule.seeds import Stream, generator
+
+# Starting more than this between two polls for I/O would leave replies waiting.
+STARTS_PER_TURN = 64
+
+_LATE_NS = 5 * MILLISECOND
+_LONGEST_GRACE_NS = 250 * MILLISECOND
+_MOST_GRACES = 3
+_FIRST_BACKOFF_NS = 50 * MILLISECOND
+_LONGEST_BACKOFF_NS = 20 * SECOND
+
+
+class Dispatcher:
+    def __init__(
+        self, plan: Plan, share: Share, clock: Clock, transport: Transport, recorder: Recorder
+    ) -> None:
+        self.in_flight: dict[Call, None] = {}  # in the order started, which is that of deadlines
+        self.started = 0
+        self.on_user_free: Callable[[Call], None] = lambda call: None
+        self._clock, self._now = clock, clock.now
+        self._transport, self._send = transport, transport.send
+        self._record = recorder.record
+        self._timeout_ns, self._retries = plan.timeout_ns, plan.retries
+        self._jitter = generator(plan.seed, Stream.BACKOFF, share.worker)
+        self._backing_off: dict[Call, Alarm] = {}
+        self._deadlines = clock.alarm(self._check_deadlines)
+        self._check_at = 0
+        self._graces = 0
+
+    def start(self, call: Call, due: int, phase: int, pick: int) -> None:
+        call.index = self.started
+        self.started += 1
+        call.due = due
+        call.phase = phase
+        call.pick = pick
+        call.started = self._now()
+        call.sent = call.first_byte = call.waited = call.received = 0
+        call.variant = ""
+        call.extras = None
+        self.in_flight[call] = None
+        self._send(call)
+
+    def drop(self, due: int, phase: int, pick: int, failure: Failure) -> None:
+        call = Call()
+        call.index, call.due, call.phase, call.pick = self.started, due, phase, pick
+        self.started += 1
+        call.fail(failure, self._now())
+        self._record(call)
+
+    def done(self, call: Call) -> None:
+        if call.extras is not None and self._will_retry(call, call.extras):
+            return
+        del self.in_flight[call]
+        self._record(call)
+        if call.user >= 0:
+            self.on_user_free(call)
+
+    def watch_deadlines(self) -> None:
+        """One alarm serves them all: nothing started later can be due before the oldest."""
+        oldest = next(iter(self.in_flight), None)
+        self._check_at = (oldest.started if oldest else self._now()) + self._timeout_ns
+        self._deadlines.set(self._check_at)
+
+    def stop_retrying(self) -> None:
+        """Requests between two attempts end with the failure of their last."""
+        self._retries = 0
+        for call in list(self._backing_off):
+            self._backing_off.pop(call).cancel()
+            self.done(call)
+
+    def abandon(self) -> None:
+        for alarm in (self._deadlines, *self._backing_off.values()):
+            alarm.cancel()
+
+    def cancel_all(self) -> None:
+        for call in list(self.in_flight):
+            self._cut_short(call, Failure(Outcome.CANCELLED))
+
+    def _check_deadlines(self) -> None:
+        now = self._now()
+        late_ns = now - self._check_at
+        # Replies may have come while we were not looking. Read them first, or our own pause
+        # would become the target's timeout.
+        if late_ns > (_LATE_NS if self._graces else 0) and self._graces < _MOST_GRACES:
+            self._graces += 1
+            self._check_at = now + min(max(late_ns, MILLISECOND), _LONGEST_GRACE_NS)
+            self._deadlines.set(self._check_at)
+            return
+        self._graces = 0
+        overdue = list(
+            takewhile(lambda call: call.started + self._timeout_ns <= now, self.in_flight)
+        )
+        for call in overdue:
+            self._cut_short(call, self._timeout(call))
+        self.watch_deadlines()
+
+    def _timeout(self, call: Call) -> Failure:
+        code, where = (
+            ("reading", "the reply had begun")
+            if call.first_byte
+            else ("waiting", "no reply had begun")
+            if call.sent
+            else ("connecting", "there was no connection yet")
+        )
+        message = f"Not ended within {self._timeout_ns / SECOND:g} s; {where}"
+        return Failure(Outcome.TIMEOUT, None, code, message)
+
+    def _cut_short(self, call: Call, failure: Failure) -> None:
+        if backoff := self._backing_off.pop(call, None):
+            backoff.cancel()
+        else:
+            self._transport.abort(call)
+        call.fail(failure, self._now())
+        self.done(call)
+
+    def _will_retry(self, call: Call, extras: Extras) -> bool:
+        if extras.first_lag is not None:  # earlier attempts and backoff are not the generator's lag
+            call.waited = call.sent - call.due - extras.first_lag
+        if extras.retries >= self._retries or not (extras.failure and extras.failure.is_retryable):
+            return False
+        ceiling_ns = min(_FIRST_BACKOFF_NS << extras.retries, _LONGEST_BACKOFF_NS)
+        again_at = self._now() + int(ceiling_ns * self._jitter.random())
+        if again_at >= call.started + self._timeout_ns:
+            return False
+        if extras.first_lag is None:
+            extras.first_lag = (call.sent or call.started + call.waited) - call.waited - call.due
+        self._backing_off[call] = backoff = self._clock.alarm(partial(self._retry, call, extras))
+        backoff.set(again_at)
+        return True
+
+    def _retry(self, call: Call, last: Extras) -> None:
+        del self._backing_off[call]
+        call.extras = None
+        extras = call.extend()
+        extras.retries, extras.first_lag, extras.body = last.retries + 1, last.first_lag, last.body
+        call.sent = call.first_byte = call.waited = call.received = 0
+        self._send(call)

@@ -1,0 +1,73 @@
+"""What flows between a worker and the coordinator. Instants are on the coordinator's clock."""
+
+from dataclasses import dataclass
+
+from asyncbench.core.errors import Note
+from asyncbench.results.histogram import Histogram
+from asyncbench.results.sample_log import RawSamples
+from asyncbench.results.tally import Tally
+
+
+@dataclass(frozen=True)
+class StartAt:
+    """Starts the run, or goes on with it once every worker has done its part of a count."""
+
+    instant_ns: int
+
+
+@dataclass(frozen=True)
+class Stop:
+    """No new requests. Those in flight get this long before they are cancelled."""
+
+    grace_ns: int
+
+
+Command = StartAt | Stop
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a worker recorded since its last report, sent as each second of the run ends."""
+
+    second: int
+    tally: Tally
+    waiting: Histogram | None = None  # the ages of the requests in flight, for `stop_if`
+    samples: RawSamples | None = None
+    draining: bool = False
+
+
+@dataclass(frozen=True)
+class CountDone:
+    """This worker has had the last response of its part of a count, and waits for the others."""
+
+
+@dataclass(frozen=True)
+class Halted:
+    """The run cannot go on, through no fault of the target. The worker is stopping."""
+
+    reason: Note
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Every response so far refuses the credentials, or names a missing endpoint."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Crashed:
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A worker's last event, unless it is lost."""
+
+
+@dataclass(frozen=True)
+class Lost:
+    cause: str
+
+
+Event = Report | CountDone | Halted | Refused | Crashed | Finished | Lost

@@ -1,0 +1,115 @@
+"""Starts requests when the schedule says, whatever became of the earlier ones."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+
+import numpy as np
+
+from asyncbench.core.call import Call, Failure
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.request import Outcome
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.engine.clock import Clock
+from asyncbench.engine.dispatcher import STARTS_PER_TURN, Dispatcher
+from asyncbench.engine.recorder import Recorder
+from asyncbench.engine.timetable import Timetable
+from asyncbench.schedule.arrivals import Arrivals, arrivals_for
+from asyncbench.schedule.draws import BATCH, Draws
+from asyncbench.schedule.rates import rate_curves
+
+_FURTHEST_BEHIND_NS = 2 * SECOND
+# Dropping a little more than it must spares an overloaded loop from doing so at every turn.
+_EXTRA_DROP_NS = 50 * MILLISECOND
+_BEHIND = Failure(Outcome.DROPPED, None, "behind", "The generator was over 2 s behind")
+_FULL = Failure(Outcome.DROPPED, None, "max_in_flight", "load.max_in_flight was reached")
+
+
+class OpenLoop:
+    _arrivals: Arrivals
+
+    def __init__(
+        self,
+        plan: Plan,
+        share: Share,
+        clock: Clock,
+        timetable: Timetable,
+        draws: Draws,
+        dispatcher: Dispatcher,
+        recorder: Recorder,
+        on_phase_over: Callable[[], None],
+    ) -> None:
+        self._plan, self._share, self._timetable, self._draws = plan, share, timetable, draws
+        self._dispatcher, self._recorder, self._on_phase_over = dispatcher, recorder, on_phase_over
+        self._now = clock.now
+        self._alarm = clock.alarm(self._start_due, exact=True)
+        self._curves = rate_curves(plan.outline.phases)
+        self._most_in_flight = max(1, share.of(plan.max_in_flight))
+        self._phase = self._next = 0
+        self._dues: list[int] = []
+        self._picks: list[int] = []
+
+    def begin(self, phase: int) -> None:
+        self._phase = phase
+        self._arrivals = arrivals_for(self._plan, phase, self._curves.get(phase), self._share)
+        self._refill()
+        self._wait()
+
+    def stop(self) -> None:
+        self._alarm.cancel()
+
+    def _refill(self) -> None:
+        offsets, models = self._arrivals.take(BATCH)
+        self._dues = (offsets + self._timetable.starts[self._phase]).tolist()
+        self._picks = self._draws.take(len(offsets), models).tolist()
+        self._next = 0
+
+    def _wait(self) -> None:
+        self._alarm.set(self._dues[self._next] if self._dues else self._timetable.ends[self._phase])
+
+    def _start_due(self) -> None:
+        if not self._dues:
+            self._on_phase_over()
+            return
+        now = self._now()
+        if now - self._dues[self._next] > _FURTHEST_BEHIND_NS:
+            self._drop_until(now - _FURTHEST_BEHIND_NS + _EXTRA_DROP_NS)
+        dispatcher, dues, picks, phase = self._dispatcher, self._dues, self._picks, self._phase
+        at = self._next
+        stop = min(at + STARTS_PER_TURN, len(dues))
+        while at < stop and dues[at] <= now:
+            if len(dispatcher.in_flight) < self._most_in_flight:
+                dispatcher.start(Call(), dues[at], phase, picks[at])
+            else:
+                dispatcher.drop(dues[at], phase, picks[at], _FULL)
+            at += 1
+        self._next = at
+        if at == len(dues):
+            self._refill()
+        self._wait()
+
+    def _drop_until(self, cutoff: int) -> None:
+        while self._dues:
+            first, self._next = self._next, bisect_left(self._dues, cutoff, self._next)
+            if self._next > first:
+                dues, picks = (
+                    np.array(each[first : self._next]) for each in (self._dues, self._picks)
+                )
+                self._recorder.record_unsent(self._phase, dues, picks, np.ones_like(dues), _BEHIND)
+            if self._next < len(self._dues):
+                return
+            self._skip(self._dues[-1], cutoff)
+            self._refill()
+
+    def _skip(self, since: int, cutoff: int) -> None:
+        """Counts a backlog too large to go through, sharing it among a sample of picks."""
+        origin, start = self._timetable.origin, self._timetable.starts[self._phase]
+        while since < cutoff:
+            until = min(cutoff, since + SECOND - (since - origin) % SECOND)
+            if skipped := self._arrivals.skip(until - start):
+                size = min(skipped, BATCH)
+                counts = skipped // size + (np.arange(size) < skipped % size)
+                picks = self._draws.take(size)
+                self._recorder.record_unsent(
+                    self._phase, np.full(size, since), picks, counts, _BEHIND
+                )
+            since = until

@@ -1,0 +1,157 @@
+"""Keeps what a worker measures, at the least cost to each request."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from asyncbench.core import limits
+from asyncbench.core.call import Call, Extras, Failure
+from asyncbench.core.plan import Plan
+from asyncbench.core.request import Outcome
+from asyncbench.engine.error_log import ErrorLog
+from asyncbench.engine.folding import Folder
+from asyncbench.engine.refusals import Refusals
+from asyncbench.engine.timetable import Timetable
+from asyncbench.results.builder import Grouping, TallyBuilder
+from asyncbench.results.histogram import Ints
+from asyncbench.results.keys import OUTCOME_CELLS, Counter, Table
+from asyncbench.results.samples import Samples, microseconds, pack_plain, pack_whole
+from asyncbench.results.tally import Tally
+
+# A fold of this many takes about a millisecond, during which nothing is sent or read.
+_FOLD_SIZE = 4096
+
+
+class _VariantIds(dict[str, int]):
+    """Workers agree on a variant's id without talking, since it is a hash of the name."""
+
+    def __missing__(self, name: str) -> int:
+        if len(self) > limits.VARIANTS and name != "other":
+            return self["other"]
+        self[name] = zlib.crc32(name.encode(errors="replace")) + 1
+        return self[name]
+
+
+class Recorder:
+    def __init__(
+        self,
+        plan: Plan,
+        timetable: Timetable,
+        presentable: Callable[[str], str],
+        on_refused: Callable[[], None],
+    ) -> None:
+        self.builder = TallyBuilder()
+        self.refusals = Refusals()
+        self._timetable, self._on_refused = timetable, on_refused
+        self._phases, self._stride = plan.outline.phases, plan.pick_stride
+        self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
+        self._folder = Folder(plan, timetable, self.builder)
+        self._errors = ErrorLog(presentable)
+        self._variant_ids = _VariantIds({"": 0})
+        self._records: list[bytes] = []
+        self._folded = self._first_uncounted = 0
+        self._keeps_samples = plan.samples
+        self._kept: list[bytes] = []
+        self._own_times: dict[str, list[tuple[int, int]]] = {"connect": [], "loop_delay": []}
+
+    @property
+    def ended(self) -> int:
+        return self._folded + len(self._records)
+
+    def record(self, call: Call) -> None:
+        records = self._records
+        if call.extras is None:
+            records.append(
+                pack_plain(
+                    call.index,
+                    call.phase,
+                    call.pick,
+                    self._variant_ids[call.variant],
+                    call.received,
+                    call.due,
+                    call.waited,
+                    call.sent,
+                    call.first_byte,
+                    call.end,
+                )
+            )
+        else:
+            self._record_whole(call, call.extras)
+        if len(records) >= _FOLD_SIZE:
+            self._fold()
+
+    def _record_whole(self, call: Call, extras: Extras) -> None:
+        failure = extras.failure
+        outcome, status = (OUTCOME_CELLS[failure.outcome], failure.status) if failure else (0, 0)
+        self._records.append(
+            pack_whole(
+                *(
+                    call.index,
+                    call.phase,
+                    call.pick,
+                    self._variant_ids[call.variant],
+                    call.received,
+                ),
+                *(call.due, call.waited, call.sent, call.first_byte, call.end),
+                *(outcome, status or 0, extras.retries, extras.resized, extras.tokens),
+                *(extras.first_chunk, extras.first_token, extras.last_token),
+            )
+        )
+        if failure is None:
+            return
+        self.refusals.add(failure)
+        if failure.outcome is not Outcome.CANCELLED:
+            request = self._request_of_body[call.pick // self._stride]
+            self._log(failure, call.phase, request, call.end, 1)
+        if failure.refusal and self.refusals.are_decisive(self.ended):
+            self._on_refused()
+
+    def record_unsent(
+        self, phase: int, dues: Ints, picks: Ints, counts: Ints, failure: Failure
+    ) -> None:
+        """Requests that were dropped in bulk: each pick stands for its count of them."""
+        requests = self._folder.fold_unsent(phase, dues, picks, counts)
+        for request in np.unique(requests).tolist():
+            self._log(failure, phase, request, int(dues[0]), int(counts[requests == request].sum()))
+
+    def _log(self, failure: Failure, phase: int, request: int, at: int, count: int) -> None:
+        at_us = (at - self._timetable.origin) // 1000
+        self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
+        if failure.outcome is Outcome.DROPPED and failure.code != "max_in_flight":
+            self.builder.add(Table.PHASE, phase, Counter.OWN_DROPS, count)
+
+    def record_own(self, distribution: str, phase: int, nanoseconds: int) -> None:
+        """A time that belongs to no one request."""
+        self._own_times[distribution].append((phase, nanoseconds))
+
+    def take(self, in_flight: list[Call], started: int) -> Tally:
+        """Everything since the last take, unmerged. `started` counts the requests so far."""
+        self._fold()
+        # A request that hangs must still show in the second in which it was due.
+        fresh = [call.due for call in in_flight if call.index >= self._first_uncounted]
+        self._folder.count_offered(np.array(fresh, np.int64))
+        self._first_uncounted = started
+        for distribution, times in self._own_times.items():
+            if times:
+                phases, nanoseconds = np.array(times).T
+                grouping = Grouping.by(Table.PHASE, phases)
+                self.builder.distribution(grouping, distribution, microseconds(nanoseconds))
+                times.clear()
+        variants = {number: name for name, number in self._variant_ids.items() if number}
+        return replace(self.builder.take(), errors=self._errors.take(), variants=variants)
+
+    def take_samples(self) -> list[bytes]:
+        kept, self._kept = self._kept, []
+        return kept
+
+    def _fold(self) -> None:
+        if not self._records:
+            return
+        batch = b"".join(self._records)
+        self._folded += len(self._records)
+        self._records.clear()
+        self._folder.fold(Samples(batch), self._first_uncounted)
+        if self._keeps_samples:
+            self._kept.append(batch)

@@ -1,0 +1,103 @@
+"""What each request carries, drawn in batches, as picks (see Plan.pick_stride)."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asyncbench.core.plan import Plan, Share
+from asyncbench.schedule.seeds import Stream, generator
+
+Ints = NDArray[np.int64]
+BATCH = 1024
+
+
+class Draws:
+    def __init__(self, plan: Plan, share: Share) -> None:
+        self._plan = plan
+        self._random = {stream: generator(plan.seed, stream, share.worker) for stream in Stream}
+        self._body_counts = np.array([len(kind.bodies) for kind in plan.requests])
+        self._first_bodies = self._body_counts.cumsum() - self._body_counts
+        self._request_edges = _edges([kind.weight for kind in plan.requests])
+        self._model_edges = _edges(plan.mix.weights) if plan.mix.weights else None
+        fixed = np.array([-1 if body.model is None else body.model for _, body in plan.bodies])
+        self._fixed_models = fixed if (fixed >= 0).any() else None
+        # Open-loop workers interleave into one round; users keep no common pace, so each worker
+        # goes round all the models by itself.
+        if plan.outline.phases[-1].is_open:
+            self._turn, self._turn_step = share.index, share.count
+        else:
+            self._turn, self._turn_step = share.index * plan.mix.count // share.count, 1
+
+    def take(self, size: int, named_models: Ints | None = None) -> Ints:
+        bodies = self._bodies(size)
+        models = self._models(size)
+        for named in (
+            None if self._fixed_models is None else self._fixed_models[bodies],
+            named_models,
+        ):
+            if named is not None:
+                models = np.where(named >= 0, named, models)
+        return bodies * self._plan.pick_stride + models
+
+    def picks(self) -> Callable[[], int]:
+        return chain.from_iterable(self.take(BATCH).tolist() for _ in count()).__next__
+
+    def each_model(self, requests: int) -> Callable[[], int]:
+        """Rounds of every model, the coldest first, so that the hottest are the ones left cached."""
+        heat = np.zeros(self._plan.pick_stride - 1)
+        heat[: self._plan.mix.count] = self._plan.mix.weights or 1
+        for trace in self._plan.traces.values():
+            if trace.models is not None:
+                heat += np.bincount(trace.models[trace.models >= 0], minlength=len(heat))
+        order = heat.argsort(kind="stable")
+
+        def batches() -> Iterator[list[int]]:
+            for first in range(0, requests, BATCH):
+                models = order[np.arange(first, first + BATCH) % len(order)]
+                yield self._for_models(models).tolist()
+
+        return chain.from_iterable(batches()).__next__
+
+    def think_times(self) -> Callable[[], int]:
+        low, high = self._plan.think_ns
+        random = self._random[Stream.THINKING]
+        batches = (random.integers(low, high, BATCH, endpoint=True).tolist() for _ in count())
+        return chain.from_iterable(batches).__next__
+
+    def _for_models(self, models: Ints) -> Ints:
+        bodies = self._bodies(len(models))
+        if self._fixed_models is not None:  # a body that was written for the model suits it best
+            own_body = np.full(self._plan.pick_stride, -1)
+            own_body[self._fixed_models] = np.arange(len(self._fixed_models))
+            bodies = np.where(own_body[models] >= 0, own_body[models], bodies)
+        return bodies * self._plan.pick_stride + models
+
+    def _bodies(self, size: int) -> Ints:
+        if len(self._plan.bodies) == 1:
+            return np.zeros(size, np.int64)
+        kinds = self._request_edges.searchsorted(
+            self._random[Stream.REQUESTS].random(size), "right"
+        )
+        within = self._random[Stream.BODIES].random(size) * self._body_counts[kinds]
+        bodies: Ints = self._first_bodies[kinds] + within.astype(np.int64)
+        return bodies
+
+    def _models(self, size: int) -> Ints:
+        mix, random = self._plan.mix, self._random[Stream.MODELS]
+        if not mix.count:
+            return np.full(size, self._plan.pick_stride - 1)
+        if mix.round_robin:
+            turns = self._turn + self._turn_step * np.arange(size)
+            self._turn = (self._turn + self._turn_step * size) % mix.count
+            return turns % mix.count
+        if self._model_edges is None:
+            return random.integers(0, mix.count, size)
+        return self._model_edges.searchsorted(random.random(size), "right")
+
+
+def _edges(weights: list[float] | tuple[float, ...]) -> NDArray[np.float64]:
+    running = np.cumsum(weights, dtype=np.float64)
+    edges: NDArray[np.float64] = running / running[-1]
+    return edges

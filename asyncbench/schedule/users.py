@@ -1,0 +1,70 @@
+"""How many users a closed loop has at each moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asyncbench.core.plan import Phase, Share
+from asyncbench.core.units import NEVER, SECOND
+
+
+@dataclass(frozen=True)
+class UserSteps:
+    """From each offset in a phase, that many users. The first offset is 0."""
+
+    offsets_ns: NDArray[np.int64]
+    users: NDArray[np.int64]
+
+    def at(self, offset_ns: int) -> int:
+        return int(self.users[self.offsets_ns.searchsorted(offset_ns, side="right") - 1])
+
+    def user_seconds(self, start_ns: int, end_ns: int) -> float:
+        first, last = self.offsets_ns.searchsorted((start_ns, end_ns), side="right").tolist()
+        edges = np.concatenate(([start_ns], self.offsets_ns[first:last], [end_ns]))
+        return float((np.diff(edges) / SECOND * self.users[first - 1 : last]).sum())
+
+
+def user_steps(phase: Phase, previous: int, share: Share) -> UserSteps:
+    """One worker's users through a phase. `previous` is the total that the last phase left."""
+    if phase.kind == "each_model":
+        # One worker makes all these calls, which keeps them in order.
+        return UserSteps(np.zeros(1, np.int64), np.array([0 if share.index else int(phase.load)]))
+    offsets, totals = _total_steps(phase, previous)
+    return UserSteps(offsets, (totals - share.index + share.count - 1) // share.count)
+
+
+def users_before(phases: Sequence[Phase]) -> list[int]:
+    """The total that each phase inherits."""
+    totals = [0]
+    for phase in phases:
+        totals.append(int(_total_steps(phase, totals[-1])[1][-1]) if phase.kind == "users" else 0)
+    return totals[:-1]
+
+
+def _total_steps(phase: Phase, previous: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    start, end = int(phase.load), int(phase.end_load)
+    duration_ns = phase.duration_ns or NEVER
+    if start != end:
+        # Each user comes or goes as the line passes the half, so the mean is the line's own.
+        totals = _from_to(start, end)
+        offsets = np.maximum(np.arange(len(totals)) - 0.5, 0) * duration_ns / abs(end - start)
+    elif phase.spawn_rate and previous != end:
+        totals = _from_to(previous, end)[1:]
+        offsets = np.arange(len(totals)) * SECOND / phase.spawn_rate
+    else:
+        totals, offsets = np.array([end]), np.zeros(1)
+    in_time = offsets < duration_ns
+    return np.rint(offsets[in_time]).astype(np.int64), totals[in_time]
+
+
+def _from_to(start: int, end: int) -> NDArray[np.int64]:
+    step = 1 if end > start else -1
+    return np.arange(start, end + step, step)
+
+
+def share_of_count(requests: int, users: int, share: Share) -> int:
+    """A closed-loop count is shared by users held, so a worker with no user gets none of it."""
+    each, extra = divmod(requests, users)
+    return each * share.of(users) + share.of(extra)

@@ -1,0 +1,204 @@
+"""Keeps connections, and opens more at a pace that cannot bring the loop down.
+
+Opening one whenever none is idle turns a hiccup into handshakes, which delay the loop, which opens
+more. So a waiting request takes whichever connection is free first, only a few are opened in each
+turn of the loop, and hardly any for a backlog that a stall of our own has left.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from itertools import takewhile
+from time import perf_counter_ns
+
+from asyncbench.core.call import Call, Failure, Listener
+from asyncbench.core.request import Outcome
+from asyncbench.core.tasks import cancel_all
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.transports.connection import Connection, Owner
+from asyncbench.transports.dialer import Dialer, DialError, Link
+from asyncbench.transports.network_failures import start_error
+
+_TURN_S = 0.001
+_DIALS_PER_TURN = {True: 2, False: 16}  # by whether they need TLS
+_STALL_NS = 20 * MILLISECOND
+_CATCH_UP_NS = SECOND
+_CATCH_UP_TURN_S = 0.01
+_CATCH_UP_GROWTH = 0.02
+_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
+_OPENED_AT_ONCE = 32
+_LONGEST_OPENING_NS = 10 * SECOND
+_LONGEST_IDLE_NS = 10 * SECOND  # servers and load balancers drop idle connections, some silently
+_SESSION_LIFE_NS = 60 * SECOND
+
+
+class Pool:
+    def __init__(
+        self,
+        dialer: Dialer,
+        connect: Callable[[Link, int, Owner], Connection],
+        *,
+        is_tls: bool,
+    ) -> None:
+        self._dialer, self._connect = dialer, connect
+        self._loop = asyncio.get_running_loop()
+        self._all: set[Connection] = set()
+        self._idle: dict[Connection, None] = {}  # the most recently used is last
+        self._dials: set[asyncio.Task[None]] = set()
+        # A request waits on the network once a dial is under way for it, and on us until then.
+        self._on_network: deque[Call] = deque()
+        self._on_us: deque[Call] = deque()
+        self._per_turn = self._allowance = _DIALS_PER_TURN[is_tls]
+        self._pacer: asyncio.TimerHandle | None = None
+        self._backoff_s = 0.0
+        self._catching_up_until = self._handed_on_at = self._session_until = 0
+        self._sweeper = self._loop.call_later(1, self._retire_idle)
+
+    async def open(self, listener: Listener, connections: int) -> None:
+        """The first must open, or it raises StartError. The others are opened if they can be."""
+        self._listener = listener
+        try:
+            await self._dial()
+        except DialError as error:
+            raise start_error(error.failure) from None
+        give_up_at = perf_counter_ns() + _LONGEST_OPENING_NS
+        for opened in range(1, connections, _OPENED_AT_ONCE):
+            for _ in range(min(_OPENED_AT_ONCE, connections - opened)):
+                self._start_dial()
+            _, pending = await asyncio.wait(set(self._dials), timeout=2)
+            if pending or self._backoff_s or perf_counter_ns() > give_up_at:
+                break
+
+    def send(self, call: Call) -> None:
+        if self._idle:
+            self._idle.popitem()[0].send(call)
+            return
+        call.holder = None
+        if call.user < 0 and call.started - call.due > _STALL_NS:
+            self._catching_up_until = call.started + _CATCH_UP_NS
+        self._on_us.append(call)
+        self._grow()
+
+    def abort(self, call: Call) -> None:
+        if isinstance(call.holder, Connection):
+            call.holder.close()
+        elif call in self._on_network:
+            self._on_network.remove(call)
+            call.waited = 0
+        else:
+            self._on_us.remove(call)
+
+    def release(self, connection: Connection) -> None:
+        if self._on_network or self._on_us:
+            self._handed_on_at = perf_counter_ns()
+            connection.send(self._next_waiting())
+            self._grow()
+        else:
+            self._idle[connection] = None
+
+    def forget(self, connection: Connection) -> None:
+        self._all.discard(connection)
+        self._idle.pop(connection, None)
+
+    async def close(self) -> None:
+        self._on_network.clear()
+        self._on_us.clear()
+        self._sweeper.cancel()
+        if self._pacer:
+            self._pacer.cancel()
+        for connection in list(self._all):
+            connection.close()
+        await cancel_all(self._dials)
+        await asyncio.sleep(_TURN_S)  # the loop closes the sockets in its next turns
+
+    def _next_waiting(self) -> Call:
+        if not self._on_network:
+            return self._on_us.popleft()
+        call = self._on_network.popleft()
+        call.waited += perf_counter_ns()
+        return call
+
+    def _grow(self) -> None:
+        while self._allowance and len(self._dials) < len(self._on_network) + len(self._on_us):
+            self._allowance -= 1
+            self._start_dial()
+            if self._pacer is None and not self._backoff_s:
+                turn_s = _CATCH_UP_TURN_S if self._is_catching_up() else _TURN_S
+                self._pacer = self._loop.call_later(turn_s, self._renew_allowance)
+        while self._on_us and (self._backoff_s or len(self._on_network) < len(self._dials)):
+            call = self._on_us.popleft()
+            call.waited = -perf_counter_ns()
+            self._on_network.append(call)
+
+    def _is_catching_up(self) -> bool:
+        """The backlog is of our own making, and the connections that we have are draining it."""
+        now = perf_counter_ns()
+        return now < self._catching_up_until and now - self._handed_on_at < _STALL_NS
+
+    def _renew_allowance(self) -> None:
+        self._pacer = None
+        if self._backoff_s:
+            self._allowance = 1
+        elif self._is_catching_up():
+            self._allowance = max(1, int(len(self._all) * _CATCH_UP_GROWTH))
+        else:
+            self._allowance = self._per_turn
+        self._grow()
+
+    def _start_dial(self) -> None:
+        self._dials.add(self._loop.create_task(self._dial_in_background()))
+
+    async def _dial_in_background(self) -> None:
+        try:
+            await self._dial()
+        except DialError as error:
+            self._back_off(error.failure)
+        except Exception as error:
+            self._listener.crash(error)
+
+    async def _dial(self) -> None:
+        began = perf_counter_ns()
+        self._keep_session(began)
+        try:
+            link = await self._dialer.dial()
+        finally:
+            self._dials -= {asyncio.current_task()}
+        took_ns = perf_counter_ns() - began
+        self._listener.connected(took_ns)
+        if self._backoff_s:
+            self._backoff_s, self._allowance = 0, self._per_turn
+        connection = self._connect(link, took_ns, self)
+        self._all.add(connection)
+        if link.unread or link.tls:
+            connection.data_received(link.unread)
+        if connection in self._all:
+            self.release(connection)
+        self._grow()
+
+    def _keep_session(self, now: int) -> None:
+        """Reading a session is slow, and its ticket comes some time after the handshake."""
+        if now > self._session_until and (tls := next((each.tls for each in self._all), None)):
+            session = tls.session
+            has_ticket = session is not None and session.has_ticket
+            self._dialer.session = session if has_ticket else None
+            self._session_until = now + (_SESSION_LIFE_NS if has_ticket else 100 * MILLISECOND)
+
+    def _back_off(self, failure: Failure) -> None:
+        self._backoff_s = min(2 * self._backoff_s or _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S)
+        self._allowance = 0
+        if self._pacer:
+            self._pacer.cancel()
+        self._pacer = self._loop.call_later(self._backoff_s, self._renew_allowance)
+        # With other dials under way it speaks for one request, and otherwise for all that wait.
+        waiting = len(self._on_network) + len(self._on_us)
+        speaks_for = waiting if failure.outcome is Outcome.DROPPED or not self._dials else 1
+        failed = [self._next_waiting() for _ in range(min(waiting, speaks_for))]
+        for call in failed:
+            call.fail(failure, perf_counter_ns())
+            self._listener.done(call)
+
+    def _retire_idle(self) -> None:
+        long_ago = perf_counter_ns() - _LONGEST_IDLE_NS
+        for connection in list(takewhile(lambda each: each.idle_since < long_ago, self._idle)):
+            connection.close()
+        self._sweeper = self._loop.call_later(1, self._retire_idle)

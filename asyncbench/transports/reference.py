@@ -1,0 +1,178 @@
+"""The aiobotocore transport: slow, but AWS's own code, so the native one must agree with it."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack
+from time import perf_counter_ns
+from typing import Any
+
+import aiohttp
+from aiobotocore.config import AioConfig
+from aiobotocore.credentials import AioCredentials
+from aiobotocore.session import AioSession
+from botocore.credentials import ReadOnlyCredentials
+
+from asyncbench.core.call import Call, Failure, Listener
+from asyncbench.core.plan import Plan, RequestKind
+from asyncbench.core.request import Outcome
+from asyncbench.core.tasks import cancel_all
+from asyncbench.transports.dialer import Dialer, DialError
+from asyncbench.transports.network_failures import (
+    CLOSED,
+    RESET,
+    connection_failure,
+    dial_failure,
+    start_error,
+)
+from asyncbench.transports.reference_session import Answered, Attempt, TimedSession, current_attempt
+from asyncbench.transports.route import Route
+from asyncbench.transports.tasked import TaskedTransport
+from asyncbench.wire.bodies import body_reader
+from asyncbench.wire.content import body_of, headers_of
+from asyncbench.wire.eventstream import BrokenStream
+
+_PAUSE_AFTER_FAILED_CONNECT_S = 0.1
+# The route has resolved everything already, so this session must read no profile of its own.
+_NO_PROFILE = {
+    "profile": (None, None, None, None),
+    "config_file": (None, None, os.devnull, None),
+    "credentials_file": (None, None, os.devnull, None),
+}
+
+
+class ReferenceTransport(TaskedTransport):
+    def __init__(self, plan: Plan, route: Route) -> None:
+        super().__init__()
+        self._plan, self._route = plan, route
+        self._endpoint = plan.target and plan.target.endpoint
+        self._stack = AsyncExitStack()
+        self.secrets, self.keys_expired = route.secrets, route.keys_expired
+
+    async def open(self, listener: Listener, connections: int) -> None:
+        self.listener, route = listener, self._route
+        try:
+            (await Dialer(route).dial()).transport.abort()
+        except DialError as error:
+            raise start_error(error.failure) from None
+        session = AioSession(session_vars=_NO_PROFILE)
+        session.register_component("credential_provider", _RouteKeys(route))
+        client = session.create_client(
+            "sagemaker-runtime",
+            region_name=route.region,
+            endpoint_url=route.address.origin + route.address.path,
+            config=_config(route),
+        )
+        self._client = await self._stack.enter_async_context(client)
+        self._client.meta.events.register("before-sign", _add_extra_headers)
+        self._parameters = {
+            stream: _parameters_by_header(self._client, stream) for stream in (False, True)
+        }
+        follower = asyncio.create_task(route.follow_keys(lambda keys: None, listener.halt))
+        self._stack.push_async_callback(cancel_all, [follower])
+
+    async def close(self) -> None:
+        await super().close()
+        await self._stack.aclose()
+
+    async def attempt(self, call: Call) -> Failure | None:
+        kind, body, model = self._plan.resolve(call.pick)
+        arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
+        attempt = Attempt(call, self.listener, self._route, {})
+        for name, value in headers_of(self._plan, kind, body, model).items():
+            if parameter := self._parameters[kind.stream].get(name.lower()):
+                arguments[parameter] = value
+            else:
+                attempt.extra_headers[name] = value
+        current_attempt.set(attempt)
+        client = self._client
+        invoke = (
+            client.invoke_endpoint_with_response_stream if kind.stream else client.invoke_endpoint
+        )
+        try:
+            await invoke(**arguments)
+        except Answered as answered:
+            [answer] = answered.args
+        if isinstance(answer, aiohttp.ClientResponse):
+            async with answer:
+                return await _read(answer, kind, call)
+        failure = self._describe(answer, call)
+        if not call.sent:  # or a closed loop would spin on a dead target
+            await asyncio.sleep(_PAUSE_AFTER_FAILED_CONNECT_S)
+        return failure
+
+    def _describe(self, error: Exception, call: Call) -> Failure:
+        route = self._route
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return connection_failure("proxy", f"The proxy answered CONNECT with {error.status}")
+        if isinstance(error, aiohttp.ClientConnectorError):
+            cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+            proxied = isinstance(error, aiohttp.ClientProxyConnectionError)
+            return dial_failure(cause, route.address.origin, has_worked=True, proxied=proxied)
+        if isinstance(error, aiohttp.ClientResponseError):
+            return Failure(
+                Outcome.BAD_RESPONSE, None, "not_http", f"Not valid HTTP: {error.message}"
+            )
+        return CLOSED if isinstance(error, aiohttp.ServerDisconnectedError) else RESET
+
+
+async def _read(response: aiohttp.ClientResponse, kind: RequestKind, call: Call) -> Failure | None:
+    call.first_byte = perf_counter_ns()
+    call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
+    error_type = response.headers.get("x-amzn-errortype", "")
+    reader, cut = body_reader(kind, response.status, error_type, signed=True), None
+    try:
+        async for data in response.content.iter_any():
+            call.received += len(data)
+            if reader:
+                reader.feed(data, perf_counter_ns())
+    except BrokenStream as error:
+        return Failure(Outcome.BAD_RESPONSE, response.status, *error.args)
+    except (aiohttp.ClientError, OSError):
+        cut = CLOSED
+    call.end = perf_counter_ns()
+    return (reader and reader.finish(call, whole=cut is None)) or cut
+
+
+def _config(route: Route) -> AioConfig:
+    """The defaults (ten connections, five attempts, its own timeouts) would falsify a run."""
+    return AioConfig(
+        max_pool_connections=0,
+        retries={"total_max_attempts": 1},
+        parameter_validation=False,
+        defaults_mode="legacy",
+        use_fips_endpoint=False,
+        use_dualstack_endpoint=False,
+        proxies={},
+        http_session_cls=TimedSession,
+    )
+
+
+def _parameters_by_header(client: Any, stream: bool) -> dict[str, str]:
+    operation = "InvokeEndpointWithResponseStream" if stream else "InvokeEndpoint"
+    members = client.meta.service_model.operation_model(operation).input_shape.members
+    return {
+        shape.serialization["name"].lower(): parameter
+        for parameter, shape in members.items()
+        if shape.serialization.get("location") == "header"
+    }
+
+
+def _add_extra_headers(request: Any, **_: Any) -> None:
+    for name, value in current_attempt.get().extra_headers.items():
+        del request.headers[name]
+        request.headers[name] = value
+
+
+class _RouteKeys(AioCredentials):  # type: ignore[misc]
+    """Both the credential provider and its credentials: always the route's newest keys."""
+
+    def __init__(self, route: Route) -> None:
+        super().__init__("", "")
+        self._route = route
+
+    async def load_credentials(self) -> "_RouteKeys":
+        return self
+
+    async def get_frozen_credentials(self) -> Any:
+        keys = self._route.keys
+        return keys and ReadOnlyCredentials(keys.access_key, keys.secret_key, keys.token)

@@ -1,0 +1,144 @@
+"""Works out how to reach the target: address, proxy, trust and keys."""
+
+import asyncio
+import os
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from asyncbench.core.errors import Note, StartError
+from asyncbench.core.plan import Target
+from asyncbench.transports.credentials import AwsAccess
+from asyncbench.wire.address import Address
+from asyncbench.wire.sigv4 import Keys
+
+_KEY_CHECK_S = 0.05
+_EXPIRY_MARGIN_S = 0.25  # stopping this early spares the figures a burst of refusals
+_KEYS_REMEMBERED = 8
+
+
+@dataclass
+class Route:
+    address: Address
+    proxy: Address | None
+    tls: ssl.SSLContext | None
+    region: str = ""
+    keys: Keys | None = None
+    access: AwsAccess | None = None
+    _old_keys: deque[Keys] = field(default_factory=lambda: deque(maxlen=_KEYS_REMEMBERED))
+
+    def secrets(self) -> list[str]:
+        known = [*self._old_keys, *([self.keys] if self.keys else [])]
+        found = [part for keys in known for part in (keys.access_key, keys.secret_key, keys.token)]
+        if self.proxy and self.proxy.login:
+            found += [self.proxy.login.partition(":")[2], self.proxy.basic_login]
+        return [secret for secret in found if secret]
+
+    def keys_expired(self) -> None:
+        if self.access:
+            self.access.refused()
+
+    async def follow_keys(self, use: Callable[[Keys], None], halt: Callable[[Note], None]) -> None:
+        """Hands on renewed keys, until it is cancelled or they run out."""
+        while self.access and self.keys:
+            if self.access.keys != self.keys:
+                self._old_keys.append(self.keys)
+                self.keys = self.access.keys
+                use(self.keys)
+            if time.time() > self.access.expires_at - _EXPIRY_MARGIN_S:
+                cause = f" ({self.access.trouble})" if self.access.trouble else ""
+                message = (
+                    f"The AWS credentials ran out and could not be renewed{cause}. Log in again; "
+                    "for a long run, use a profile that can renew them."
+                )
+                halt(Note("credentials_expired", message))
+                return
+            await asyncio.sleep(_KEY_CHECK_S)
+
+
+class Routes:
+    """Keeps what is slow to set up from one of a worker's runs to the next."""
+
+    def __init__(self) -> None:
+        self._access: dict[tuple[str | None, ...], AwsAccess] = {}
+        self._contexts: dict[tuple[str | None, bool, bool], ssl.SSLContext] = {}
+
+    async def to(self, target: Target) -> Route:
+        """Raises StartError."""
+        if target.simulator_keys:
+            address = Address.parse(target.origin or target.endpoint_url or "")
+            keys = Keys(*target.simulator_keys) if target.endpoint else None
+            return Route(address, None, None, target.region or "us-east-1", keys)
+        access = await self._aws_access(target) if target.endpoint else None
+        address = _parse(access.endpoint_url if access else target.origin or "", "The target's URL")
+        route = Route(address, _proxy_for(target, address), None)
+        if access:
+            route.region, route.keys, route.access = access.region, access.keys, access
+        if address.is_tls or (route.proxy and route.proxy.is_tls):
+            bundle = (
+                target.ca_bundle
+                or (access.ca_bundle if access else os.environ.get("AWS_CA_BUNDLE"))
+                or os.environ.get("REQUESTS_CA_BUNDLE")
+            )
+            trust = (bundle, target.verify, access is None)
+            if trust not in self._contexts:
+                self._contexts[trust] = await asyncio.to_thread(_tls_context, *trust)
+            route.tls = self._contexts[trust]
+        return route
+
+    async def close(self) -> None:
+        while self._access:
+            await self._access.popitem()[1].close()
+
+    async def _aws_access(self, target: Target) -> AwsAccess:
+        identity = (target.profile, target.region, target.endpoint_url)
+        known = self._access.get(identity)
+        if known and not known.is_usable:
+            await self._access.pop(identity).close()
+        if identity not in self._access:
+            self._access[identity] = AwsAccess(target)
+        await self._access[identity].ready()
+        return self._access[identity]
+
+
+def _parse(url: str, what: str) -> Address:
+    try:
+        return Address.parse(url)
+    except ValueError as error:
+        raise StartError(f"{what} cannot be used: {error}.") from None
+
+
+def _proxy_for(target: Target, address: Address) -> Address | None:
+    if target.proxy is not None:
+        return _parse(target.proxy, "target.proxy") if target.proxy else None
+    from urllib.request import getproxies, proxy_bypass
+
+    url = getproxies().get(address.scheme)
+    if not url or proxy_bypass(address.host_and_port) or proxy_bypass(address.host):
+        return None
+    return _parse(url, f"{address.scheme.upper()}_PROXY")
+
+
+def _tls_context(bundle: str | None, verify: bool, trust_system: bool) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["http/1.1"])
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+    if bundle is None:
+        from botocore.httpsession import get_cert_path
+
+        bundle = get_cert_path(True)
+        if trust_system:
+            context.load_default_certs()
+    try:
+        context.load_verify_locations(**{"capath" if Path(bundle).is_dir() else "cafile": bundle})
+    except OSError as error:
+        raise StartError(
+            f"Cannot load the CA bundle {bundle}: {error.strerror}. "
+            "Point target.ca_bundle or AWS_CA_BUNDLE at a PEM file."
+        ) from None
+    return context

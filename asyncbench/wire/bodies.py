@@ -1,0 +1,118 @@
+"""Reads the reply bodies that have something to say. The rest are counted and thrown away."""
+
+from typing import Protocol
+
+import orjson
+
+from asyncbench.core import limits
+from asyncbench.core.call import Call, Failure
+from asyncbench.core.plan import RequestKind
+from asyncbench.core.request import Outcome
+from asyncbench.wire import failures
+from asyncbench.wire.eventstream import FrameDecoder
+from asyncbench.wire.tokens import TokenCounter
+
+
+class BodyReader(Protocol):
+    def feed(self, data: bytes, now: int) -> None:
+        """Raises BrokenStream when there is no point in reading on."""
+
+    def finish(self, call: Call, *, whole: bool) -> Failure | None:
+        """A failure found in a body that was cut short wins over the cut itself."""
+
+
+def body_reader(
+    kind: RequestKind, status: int, error_type: str, *, signed: bool
+) -> BodyReader | None:
+    if not (status in kind.expect_status if kind.expect_status else 200 <= status < 300):
+        return _ErrorReader(status, error_type, signed)
+    if kind.stream and status < 300:
+        return _StreamReader(status, kind.expect_contains, framed=signed)
+    return _Search(status, kind.expect_contains) if kind.expect_contains else None
+
+
+class _ErrorReader:
+    def __init__(self, status: int, error_type: str, signed: bool) -> None:
+        self._status, self._error_type, self._signed = status, error_type, signed
+        self._body = b""
+
+    def feed(self, data: bytes, now: int) -> None:
+        self._body += data[: limits.ERROR_BODY_BYTES - len(self._body)]
+
+    def finish(self, call: Call, *, whole: bool) -> Failure:
+        if 200 <= self._status < 300:
+            message = f"The status was {self._status}, which expect.status does not allow"
+            return Failure(Outcome.BAD_RESPONSE, self._status, "expect", message)
+        return failures.from_reply(self._status, self._error_type, self._body, signed=self._signed)
+
+
+class _Search:
+    def __init__(self, status: int, wanted: bytes) -> None:
+        self.is_found = False
+        self._status, self._wanted = status, wanted
+        self._tail = b""
+
+    def feed(self, data: bytes, now: int = 0) -> None:
+        if not self.is_found:
+            seen = self._tail + data
+            self.is_found = self._wanted in seen
+            self._tail = seen[-len(self._wanted) :]
+
+    def finish(self, call: Call, *, whole: bool) -> Failure | None:
+        if self.is_found or not whole:
+            return None
+        message = f"The reply does not contain {self._wanted.decode(errors='replace')!r}"
+        return Failure(Outcome.BAD_RESPONSE, self._status, "expect", message)
+
+
+class _StreamReader:
+    def __init__(self, status: int, wanted: bytes | None, *, framed: bool) -> None:
+        self._status = status
+        self._frames = FrameDecoder() if framed else None
+        # What is expected may be in the stream's own bytes, or in the text that its tokens make.
+        self._in_bytes = _Search(status, wanted) if wanted else None
+        self._in_text = _Search(status, wanted) if wanted else None
+        self._tokens = TokenCounter(self._in_text.feed if self._in_text else None)
+        self._first_chunk = 0
+        self._failure: Failure | None = None
+
+    def feed(self, data: bytes, now: int) -> None:
+        if self._frames is None:
+            self._read_payload(data, now)
+            return
+        for headers, payload in self._frames.feed(data):
+            if headers.get(":message-type") in ("exception", "error"):
+                self._failure = self._failure or self._frame_failure(headers, payload)
+            elif payload and headers.get(":event-type") == "PayloadPart":
+                self._read_payload(payload, now)
+
+    def _read_payload(self, payload: bytes, now: int) -> None:
+        self._first_chunk = self._first_chunk or now
+        self._tokens.feed(payload, now)
+        if self._in_bytes:
+            self._in_bytes.feed(payload)
+
+    def _frame_failure(self, headers: dict[str, str], payload: bytes) -> Failure:
+        code = headers.get(":exception-type") or headers.get(":error-code") or "StreamError"
+        try:
+            fields = orjson.loads(payload)
+            message = ": ".join(filter(None, (fields.get("ErrorCode"), fields.get("Message"))))
+        except (orjson.JSONDecodeError, AttributeError, TypeError):
+            message = payload[: limits.ERROR_BODY_BYTES].decode(errors="replace")
+        message = headers.get(":error-message") or message
+        return Failure(Outcome.MODEL_ERROR, self._status, code[: failures.LONGEST_CODE], message)
+
+    def finish(self, call: Call, *, whole: bool) -> Failure | None:
+        extras, tokens = call.extend(), self._tokens
+        extras.first_chunk, extras.tokens = self._first_chunk, tokens.tokens
+        extras.first_token, extras.last_token = tokens.first_at, tokens.last_at
+        if self._failure:
+            return self._failure
+        if tokens.error is not None:
+            return Failure(Outcome.MODEL_ERROR, self._status, "stream_error", tokens.error)
+        if self._frames and self._frames.is_inside_frame:
+            message = "The stream ended inside a frame"
+            return Failure(Outcome.BAD_RESPONSE, self._status, "cut_frame", message)
+        if self._in_bytes and self._in_text and not self._in_text.is_found:
+            return self._in_bytes.finish(call, whole=whole)
+        return None

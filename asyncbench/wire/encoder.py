@@ -1,0 +1,102 @@
+"""Requests as HTTP/1.1 bytes. A signature has no nonce, so they are kept for its second."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+from asyncbench.core.call import Call
+from asyncbench.core.plan import Body, Plan, RequestKind
+from asyncbench.core.units import KIB, MIB, NEVER, SECOND
+from asyncbench.core.version import VERSION
+from asyncbench.wire.address import Address
+from asyncbench.wire.content import body_of, headers_of
+from asyncbench.wire.sigv4 import Canonical, Keys, Signer, canonicalize, hash_body
+
+_LARGEST_JOINED_BODY = 32 * KIB
+_MOST_READY_BYTES = 32 * MIB
+_MOST_DRAFTS = 30_000
+
+# What to write at once; the body, if it is too large to have been joined to that; and the kind.
+Message = tuple[bytes, bytes, RequestKind]
+
+
+class _Draft(NamedTuple):
+    head: bytes
+    canonical: Canonical | None
+    kind: RequestKind
+    body: Body
+
+
+class Encoder:
+    """`ready` holds finished messages by pick. They may be sent until `fresh_until`."""
+
+    def __init__(
+        self, plan: Plan, address: Address, proxy: Address | None, region: str, keys: Keys | None
+    ) -> None:
+        self.ready: dict[int, Message] = {}
+        self.fresh_until = 0
+        self._plan, self._address, self._region, self._keys = plan, address, region, keys
+        self._stride = plan.pick_stride
+        self._forwarder = None if address.is_tls else proxy  # TLS goes through a tunnel instead
+        self._hashes = [hash_body(body.data) for _, body in plan.bodies] if keys else []
+        self._drafts: dict[int, _Draft] = {}
+        self._signer: Signer | None = None
+        self._ready_bytes = 0
+
+    def use(self, keys: Keys) -> None:
+        self._keys, self.fresh_until = keys, 0
+        self._drafts.clear()
+
+    def encode(self, call: Call, now: int, unix_ns: int) -> Message:
+        if now >= self.fresh_until:
+            self._begin_second(now, unix_ns)
+        head, canonical, kind, planned = self._drafts.get(call.pick) or self._draft(call.pick)
+        body = body_of(call, kind, planned)
+        is_planned = body is planned.data
+        if self._signer and canonical:
+            body_hash = self._hashes[call.pick // self._stride] if is_planned else hash_body(body)
+            head += self._signer.header_lines(canonical, body_hash)
+        if body or kind.method in ("POST", "PUT", "PATCH"):
+            head += b"Content-Length: %d\r\n" % len(body)
+        if len(body) > _LARGEST_JOINED_BODY:
+            message = (head + b"\r\n", body, kind)
+        else:
+            message = (head + b"\r\n" + body, b"", kind)
+        if is_planned and self._ready_bytes < _MOST_READY_BYTES:
+            self._ready_bytes += len(message[0])
+            self.ready[call.pick] = message
+        return message
+
+    def _begin_second(self, now: int, unix_ns: int) -> None:
+        self.ready.clear()
+        self._ready_bytes, self.fresh_until = 0, NEVER
+        if self._keys:
+            second, into_it = divmod(unix_ns, SECOND)
+            self._signer = Signer(self._keys, self._region, second)
+            self.fresh_until = now + SECOND - into_it
+
+    def _draft(self, pick: int) -> _Draft:
+        kind, body, model = self._plan.resolve(pick)
+        path = self._path(kind, model)
+        given = headers_of(self._plan, kind, body, model)
+        named = {name.lower() for name in given}
+        headers = {} if "host" in named else {"Host": self._address.host_header}
+        if "user-agent" not in named:
+            headers["User-Agent"] = f"asyncbench/{VERSION}"
+        headers |= given
+        if self._keys and self._keys.token:
+            headers["X-Amz-Security-Token"] = self._keys.token
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        canonical = canonicalize(kind.method, path, headers) if self._keys else None
+        if self._forwarder:
+            path, lines = self._address.origin + path, lines + self._forwarder.proxy_login_line
+        if len(self._drafts) >= _MOST_DRAFTS:
+            self._drafts.popitem()
+        head = f"{kind.method} {path} HTTP/1.1\r\n{lines}".encode()
+        draft = self._drafts[pick] = _Draft(head, canonical, kind, body)
+        return draft
+
+    def _path(self, kind: RequestKind, model: str | None) -> str:
+        if endpoint := self._plan.target and self._plan.target.endpoint:
+            operation = "invocations-response-stream" if kind.stream else "invocations"
+            return f"{self._address.path}/endpoints/{endpoint}/{operation}"
+        return kind.path.replace("{model}", quote(model or "")) or "/"

@@ -1,0 +1,146 @@
+"""Parses the replies on one connection, and writes what it learns into the call."""
+
+from httptools import (
+    HttpParserCallbackError,
+    HttpParserError,
+    HttpParserUpgrade,
+    HttpResponseParser,
+)
+
+from asyncbench.core import limits
+from asyncbench.core.call import Call, Failure
+from asyncbench.core.plan import RequestKind
+from asyncbench.core.request import Outcome
+from asyncbench.wire.bodies import BodyReader, body_reader
+from asyncbench.wire.eventstream import BrokenStream
+
+_VARIANT = b"\r\nx-amzn-invoked-production-variant:"
+_ERROR_TYPE = b"\r\nx-amzn-errortype:"
+_NO_LINE = b"\r\n\r\n\r\n"  # which no head can hold
+_HEAD_TOO_LONG = Failure(
+    Outcome.BAD_RESPONSE, None, "head_size", "The reply's headers went on for over 64 KiB"
+)
+
+
+class ReplyParser:
+    """httptools checks and frames the reply. The few headers that matter are looked up in the raw
+    head, since a callback for each would cost more than all the rest of a request.
+    """
+
+    __slots__ = (
+        *("_call", "_head", "_in_head", "_is_done", "_kind", "_now", "_parser", "_reader"),
+        *("_signed", "_status", "_variant", "_variant_line", "is_reusable"),
+    )
+
+    def __init__(self, *, signed: bool) -> None:
+        self.is_reusable = False
+        self._signed = signed
+        self._parser = self._new_parser()
+        self._variant_line, self._variant = _NO_LINE, ""
+        self._status = self._now = 0
+
+    @property
+    def has_replied(self) -> bool:
+        return self._status != 0
+
+    def expect(self, call: Call, kind: RequestKind) -> None:
+        self._call = call
+        self._kind = kind
+        self._head = b""
+        self._in_head = True
+        self._is_done = False
+        self._reader: BodyReader | None = None
+
+    def feed(self, data: bytes, now: int) -> bool:
+        """Whether the call has ended. It raises only for a bug of ours."""
+        self._now = now
+        if self._in_head:
+            self._head += data
+            self._call.first_byte = self._call.first_byte or now
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade) as error:
+            self._give_up(error)
+        if self._is_done:
+            self._call.end = now
+            if self._reader is not None:
+                self._conclude(None)
+            return True
+        if self._in_head and len(self._head) > limits.RESPONSE_HEAD_BYTES:
+            self._fail(_HEAD_TOO_LONG)
+            self._call.end = now
+        return self._is_done
+
+    def closed(self, cut: Failure, now: int, *, cleanly: bool) -> None:
+        """The connection is gone. That is `cut`, unless closing is how this body ends."""
+        self._call.end = now
+        head = self._head.lower()
+        is_framed = b"\r\ncontent-length:" in head or b"\r\ntransfer-encoding:" in head
+        self._conclude(None if cleanly and not self._in_head and not is_framed else cut)
+
+    def on_headers_complete(self) -> None:
+        if self._is_done:  # a reply that nobody asked for
+            self.is_reusable = False
+            return
+        status = self._status = self._parser.get_status_code()
+        end = self._head.find(b"\r\n\r\n") + 2
+        if status < 200 and status != 101:
+            self._head = self._head[end + 2 :]
+            return
+        head = self._head = self._head[:end]
+        self._in_head = False
+        if self._variant_line not in head:
+            self._variant_line, self._variant = _header(head, _VARIANT)
+        self._call.variant = self._variant
+        if end > limits.RESPONSE_HEAD_BYTES:
+            self._fail(_HEAD_TOO_LONG)
+        elif status != 200 or not self._kind.is_plain:
+            error_type = _header(head, _ERROR_TYPE)[1]
+            self._reader = body_reader(self._kind, status, error_type, signed=self._signed)
+            if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
+                self.on_message_complete()
+                self._parser = self._new_parser()
+
+    def on_body(self, data: bytes) -> None:
+        if self._is_done:
+            self.is_reusable = False
+            return
+        self._call.received += len(data)
+        if self._reader is not None:
+            try:
+                self._reader.feed(data, self._now)
+            except BrokenStream as error:
+                self._fail(Failure(Outcome.BAD_RESPONSE, self._status, *error.args))
+
+    def on_message_complete(self) -> None:
+        if not (self._in_head or self._is_done):
+            self._is_done = True
+            self.is_reusable = self._parser.should_keep_alive()
+
+    def _new_parser(self) -> HttpResponseParser:
+        return HttpResponseParser(self)  # type: ignore[arg-type]
+
+    def _give_up(self, error: Exception) -> None:
+        if isinstance(error, HttpParserCallbackError):
+            raise error.__context__ or error
+        self.is_reusable = False
+        if not self._is_done:
+            self._fail(Failure(Outcome.BAD_RESPONSE, None, "not_http", f"Not valid HTTP: {error}"))
+
+    def _fail(self, failure: Failure) -> None:
+        self._call.extend().failure = failure
+        self._is_done, self.is_reusable, self._reader = True, False, None
+
+    def _conclude(self, cut: Failure | None) -> None:
+        found = self._reader and self._reader.finish(self._call, whole=cut is None)
+        if failure := found or cut:
+            self._call.extend().failure = failure
+
+
+def _header(head: bytes, opening: bytes) -> tuple[bytes, str]:
+    """A header's whole line and its value."""
+    start = head.lower().find(opening)
+    if start < 0:
+        return _NO_LINE, ""
+    end = head.find(b"\r\n", start + 2)
+    return head[start : end + 2], head[start + len(opening) : end].strip().decode(errors="replace")

@@ -1,0 +1,50 @@
+"""TLS without I/O. Driving it from a plain protocol is far cheaper than the event loop's layer."""
+
+import ssl
+
+_LARGEST_RECORD = 16_384
+
+
+class Tls:
+    __slots__ = ("_incoming", "_outgoing", "_tls", "is_closed")
+
+    def __init__(self, context: ssl.SSLContext, host: str, session: ssl.SSLSession | None) -> None:
+        self.is_closed = False
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(
+            self._incoming, self._outgoing, server_hostname=host, session=session
+        )
+
+    @property
+    def session(self) -> ssl.SSLSession | None:
+        return self._tls.session
+
+    def handshake(self, received: bytes) -> tuple[bytes, bool]:
+        """What to send next, and whether the handshake is over. Raises ssl.SSLError."""
+        self._incoming.write(received)
+        try:
+            self._tls.do_handshake()
+        except ssl.SSLWantReadError:
+            return self._outgoing.read(), False
+        return self._outgoing.read(), True
+
+    def encrypt(self, data: bytes | memoryview) -> bytes:
+        self._tls.write(data)
+        return self._outgoing.read()
+
+    def decrypt(self, received: bytes) -> bytes:
+        """Raises ssl.SSLError."""
+        incoming, records = self._incoming, []
+        incoming.write(received)
+        try:
+            # Asking what is pending spares the exception that would end nearly every read.
+            while incoming.pending:
+                if not (record := self._tls.read(_LARGEST_RECORD)):
+                    self.is_closed = True
+                    break
+                records.append(record)
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLZeroReturnError:
+            self.is_closed = True
+        return b"".join(records)
