@@ -46,7 +46,7 @@ _BY_OUTCOME = {
         "instances that hold more models."
     ),
     "model_error": "The model's container failed. Its log says why.",
-    "http_error": "That status was not expected. Look at the reply with `asyncbench check --probe`.",
+    "http_error": "That status was unexpected. Look at the reply with `asyncbench check --probe`.",
     "timeout": (
         "The target is overloaded or stuck. Lower the load, or raise load.timeout if replies take "
         "this long."

@@ -20,16 +20,11 @@ _ERRORS_SHOWN = 3
 def notebook_html(result: ResultData) -> str:
     verdict = result.verdict
     status = Marked(verdict.status, STATUS_TONES[verdict.status])
-    notes = [
-        *([overview.SIMULATED] if result.simulated else []),
-        *(note.message for note in verdict.reasons),
-        *overview.findings(result),
-        *(f"Warning: {note.message}" for note in verdict.warnings),
-    ]
+    notes = overview.remarks(result)
     sections = [
         *tables.stage_table(result),
         *tables.token_table(result),
-        *tables.error_table(result.error_details[:_ERRORS_SHOWN]),
+        *tables.error_table(result.error_details, _ERRORS_SHOWN),
     ]
     # The classes keep MathJax from reading dollar signs as formulas.
     return (

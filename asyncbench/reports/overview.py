@@ -45,6 +45,16 @@ def findings(result: ResultData) -> list[str]:
     return found
 
 
+def remarks(result: ResultData) -> list[str]:
+    """Everything that a reader should know besides the status, as one list."""
+    return [
+        *(note.message for note in result.verdict.reasons),
+        *findings(result),
+        *(f"Warning: {note.message}" for note in result.verdict.warnings),
+        *([SIMULATED] if result.simulated else []),
+    ]
+
+
 def key_figures(result: ResultData) -> list[tuple[str, str, str]]:
     """Each is a label, a figure and its unit."""
     total = result.total

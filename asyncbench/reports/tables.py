@@ -154,13 +154,14 @@ def node_table(result: ResultData) -> list[Section]:
     return [Section("Nodes", " ".join(slow.values()), headings, rows, sortable=True)]
 
 
-def error_table(errors: Sequence[ErrorDetail]) -> list[Section]:
+def error_table(errors: Sequence[ErrorDetail], limit: int | None = None) -> list[Section]:
     rows = [
         [error_name(error), f"{error.count:,}", error.message, advice_for(error)]
-        for error in errors
+        for error in errors[:limit]
     ]
     headings = ("Error", "Count", "First message", "Likely cause and fix")
-    return [Section("Errors", "", headings, rows)] if rows else []
+    note = f"The {limit} commonest of {len(errors)} kinds." if len(rows) < len(errors) else ""
+    return [Section("Errors", note, headings, rows)] if rows else []
 
 
 def rule_text(check: RuleCheck) -> str:
