@@ -1,9 +1,11 @@
 """report.html: the verdict first, then the evidence."""
 
+from dataclasses import replace
+
 from asyncbench.reports import load_charts, overview, tables
 from asyncbench.reports.extras import extra_sections
 from asyncbench.reports.nodes import nodes_of, slow_nodes
-from asyncbench.reports.page import Banner, Block, Code, Page, Part, render_page
+from asyncbench.reports.page import PAGE_ROWS, Banner, Block, Code, Page, Part, render_page
 from asyncbench.reports.section import STATUS_TONES
 from asyncbench.reports.spec_text import as_toml
 from asyncbench.reports.time_charts import History, error_charts, traffic_charts
@@ -51,14 +53,17 @@ def _banner(result: ResultData) -> Banner:
 
 
 def _rules(result: ResultData) -> list[Block]:
-    brief, whole = tables.rule_table(result), tables.rule_table(result, limit=None)
-    is_cut = bool(brief) and brief[0].rows != whole[0].rows
-    return [*brief, *whole] if is_cut else [*brief]
+    whole = tables.rule_table(result, whole=True)
+    if len(result.verdict.rules) <= PAGE_ROWS:
+        return [*whole]
+    return [*tables.rule_table(result), replace(whole[0], title="Every check")]
 
 
 def _reproduction(result: ResultData) -> list[Block]:
     seed = (result.spec.get("load") or {}).get("seed")
-    command = "asyncbench run spec.toml" + (" --simulate" if result.simulated else "")
-    how = f"Save the spec as spec.toml beside the files that it names, and run: {command}"
     made = f"Run by asyncbench {result.version}" + ("" if seed is None else f" with seed {seed}")
-    return [f"{made}. {how}", Code("The spec as it ran", as_toml(result.spec))]
+    command = "asyncbench run spec.toml" + (" --simulate" if result.simulated else "")
+    return [
+        f"{made}. To repeat it, save this spec beside the files that it names.",
+        Code("spec.toml, as it ran", f"# {command}\n{as_toml(result.spec)}"),
+    ]

@@ -12,6 +12,7 @@ from asyncbench.results.model import Distribution, ResultData, StageStats
 
 _STEPS_PER_NINE = 20
 _NINES = 4
+_MEDIAN_NINES = math.log10(2)
 _FEWEST_RAMP_ROWS = 4
 _RATE = "requests/s"
 
@@ -41,8 +42,13 @@ def _stage_chart(title: str, unit: Axis, stages: list[StageStats], series: list[
 
 def load_charts(result: ResultData) -> list[Chart]:
     stages = _loaded_stages(result)
-    if not stages:
-        return _ramp_charts(result)
+    charts = _stage_charts(result, stages) if stages else _ramp_charts(result)
+    if saturation := find_saturation(result):
+        return [replace(chart, marks=[Mark("saturation", saturation.load)]) for chart in charts]
+    return charts
+
+
+def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
     rates = [Series("Throughput (ok)", [stage.throughput for stage in stages])]
     if stages[0].mean_users is None:
         rates.append(Series("Offered", [stage.offered for stage in stages], "gray", dashed=True))
@@ -50,9 +56,6 @@ def load_charts(result: ResultData) -> list[Chart]:
     if result.total.ok:
         times = _percentiles([stage.latency_ms for stage in stages])
         charts.append(_stage_chart("Latency by stage", fitting_axis("ms", times), stages, times))
-    if saturation := find_saturation(result):
-        marks = [Mark("saturation", load_of(saturation.stage))]
-        return [replace(chart, marks=marks) for chart in charts]
     return charts
 
 
@@ -117,10 +120,8 @@ def _spectrum(title: str, curves: list[tuple[str, Distribution, Color]]) -> list
     """x counts nines, so that p90, p99 and p99.9 are evenly spaced."""
     if curves[0][1].count < 2:
         return []
-    xs = sorted(
-        {math.log10(2), *(step / _STEPS_PER_NINE for step in range(_NINES * _STEPS_PER_NINE + 1))}
-        - {0.3}
-    )
+    xs = [step / _STEPS_PER_NINE for step in range(_NINES * _STEPS_PER_NINE + 1)]
+    xs[round(_MEDIAN_NINES * _STEPS_PER_NINE)] = _MEDIAN_NINES
     percentiles = [100 - 100 / 10**x for x in xs]
     series: list[Series] = []
     for name, distribution, color in curves:

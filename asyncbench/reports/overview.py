@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from asyncbench.reports.figures import counted, duration, moment, number, percent
+from asyncbench.reports.figures import duration, moment, number, percent
 from asyncbench.reports.saturation import find_saturation
 from asyncbench.results.model import ResultData
 
@@ -63,7 +63,7 @@ def key_figures(result: ResultData) -> list[tuple[str, str, str]]:
         ("Mean throughput", number(total.throughput), "ok/s"),
         ("Latency p50", number(total.latency_ms.p50), "ms"),
         ("Latency p99", number(total.latency_ms.p99), "ms"),
-        (counted(total.errors, "error"), percent(total.error_rate), ""),
+        ("Errors", f"{total.errors:,}", percent(total.error_rate) if total.errors else ""),
     ]
     if total.first_token_ms.count:
         figures.append(("First token p50", number(total.first_token_ms.p50), "ms"))

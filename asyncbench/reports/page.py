@@ -17,7 +17,7 @@ from asyncbench.reports.charts import Chart
 from asyncbench.reports.escaping import printable
 from asyncbench.reports.section import Section, Tone
 
-_PAGE_ROWS = 20
+PAGE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def _environment() -> jinja2.Environment:
         finalize=_shown,
     )
     environment.filters.update(json=_embedded_json, lines=_printable_lines, cells=_cells)
-    environment.globals.update(kind_of=lambda block: type(block).__name__, page_rows=_PAGE_ROWS)
+    environment.globals.update(kind_of=lambda block: type(block).__name__, page_rows=PAGE_ROWS)
     return environment
 
 

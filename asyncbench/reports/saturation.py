@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import fmean
+from typing import NamedTuple
 
 from asyncbench.reports.figures import number
 from asyncbench.results.model import ResultData, StageStats, TimelineRow
@@ -10,13 +12,25 @@ from asyncbench.results.model import ResultData, StageStats, TimelineRow
 _SHORTFALL = 0.05
 _MORE_USERS = 1.25
 _FEWEST_REQUESTS = 20
+_LATE_SHARE = 1 / 3
+_RAMP_SLICES = 10
+_SLICE_REQUESTS = 200
 _GENERATOR_CODES = {"generator_behind", "generator_dropped", "generator_busy"}
 
 
 @dataclass(frozen=True)
 class Saturation:
-    stage: StageStats
+    load: float  # users, or requests a second
     sentence: str
+
+
+class _Level(NamedTuple):
+    """A closed loop at one number of users."""
+
+    users: float
+    throughput: float
+    p50_ms: float
+    stage: StageStats
 
 
 def load_of(stage: StageStats) -> float:
@@ -36,21 +50,41 @@ def find_saturation(result: ResultData) -> Saturation | None:
     if not stages or not result.total.ok or any(note.code in _GENERATOR_CODES for note in notes):
         return None
     stages.sort(key=load_of)
-    return _open_loop(result, stages) if stages[0].mean_users is None else _closed_loop(stages)
+    return (_open_loop if stages[0].mean_users is None else _closed_loop)(result, stages)
 
 
-def _closed_loop(stages: list[StageStats]) -> Saturation | None:
-    peak = max(stage.throughput for stage in stages)
-    knee = next(stage for stage in stages if stage.throughput >= (1 - _SHORTFALL) * peak)
-    top = stages[-1]
-    waits_longer = (top.latency_ms.mean or 0) > (1 + _SHORTFALL) * (knee.latency_ms.mean or 0)
-    if load_of(top) < _MORE_USERS * load_of(knee) or not (waits_longer or _is_refused(top)):
+def _levels(result: ResultData, stage: StageStats) -> list[_Level]:
+    """A ramp is cut into slices, if it has enough requests to keep each of them steady."""
+    rows = whole_rows(result, stage.start_s, stage.start_s + stage.duration_s)
+    slices = min(_RAMP_SLICES, len(rows), stage.ok // _SLICE_REQUESTS)
+    if not isinstance(stage.users, list) or slices < 2:
+        return [_Level(load_of(stage), stage.throughput, stage.latency_ms.p50 or 0, stage)]
+    cuts = [len(rows) * at // slices for at in range(slices + 1)]
+    return [
+        _Level(
+            fmean(row.users or 0 for row in rows[start:end]),
+            fmean(row.throughput for row in rows[start:end]),
+            fmean(row.p50_ms or 0 for row in rows[start:end]),
+            stage,
+        )
+        for start, end in pairwise(cuts)
+    ]
+
+
+def _closed_loop(result: ResultData, stages: list[StageStats]) -> Saturation | None:
+    levels = [level for stage in stages for level in _levels(result, stage)]
+    levels.sort(key=lambda level: level.users)
+    peak = max(level.throughput for level in levels)
+    knee = next(level for level in levels if level.throughput >= (1 - _SHORTFALL) * peak)
+    top = levels[-1]
+    waits_longer = top.p50_ms > (1 + _SHORTFALL) * knee.p50_ms
+    if top.users < _MORE_USERS * knee.users or not (waits_longer or _is_refused(top.stage)):
         return None
     price = "latency" if waits_longer else "errors"
     return Saturation(
-        knee,
-        f"Throughput levels off near {number(peak)} ok/s from {knee.name!r}, at about "
-        f"{load_of(knee):,.0f} users. More users only add {price}.",
+        knee.users,
+        f"Throughput stops rising near {number(peak)} ok/s, at about {knee.users:,.0f} users "
+        f"({knee.stage.name}). More users only add {price}.",
     )
 
 
@@ -59,18 +93,17 @@ def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | Non
     found = None
     # From the top down, since trouble that a higher load did not repeat was not for lack of room.
     for stage in reversed(stages):
-        half_s = stage.duration_s / 2
-        late = whole_rows(result, stage.start_s + half_s, stage.start_s + stage.duration_s)
+        end_s = stage.start_s + stage.duration_s
+        late = whole_rows(result, math.floor(end_s - stage.duration_s * _LATE_SHARE), end_s)
         if not (_is_refused(stage) or _backlog_grows(stage, late, calm_s)):
             break
         offered = fmean(row.offered for row in late) if late else stage.offered
         served = fmean(row.throughput for row in late) if late else stage.throughput
         if served < (1 - _SHORTFALL) * offered:
             found = Saturation(
-                stage,
-                f"The target stopped keeping up in {stage.name!r}: "
-                f"{'in its second half ' if late else ''}{number(offered)} requests/s were offered "
-                f"and {number(served)} served.",
+                served if isinstance(stage.rate, list) else stage.offered,
+                f"The target stopped keeping up in {stage.name!r}: {'late in it, ' if late else ''}"
+                f"it served {number(served)} of {number(offered)} requests/s.",
             )
     return found
 
@@ -83,11 +116,11 @@ def _is_refused(stage: StageStats) -> bool:
 def _backlog_grows(stage: StageStats, late: list[TimelineRow], calm_s: float) -> bool:
     """Slow replies alone also leave a gap, but only until the first of them are back."""
     fastest, p90 = stage.latency_ms.min or 0, stage.latency_ms.p90 or 0
-    if not late or p90 < 2 * fastest or fastest / 1000 > stage.duration_s / 4:
+    if not late or p90 < 2 * fastest or fastest / 1000 > stage.duration_s / 3:
         return False
     width = late[1].t_s - late[0].t_s if len(late) > 1 else 1
     offered = sum(row.offered for row in late) * width
     ended = sum(row.throughput * width + row.errors for row in late)
-    ramp = max(0, stage.rate[1] - stage.rate[0]) / 2 if isinstance(stage.rate, list) else 0
+    ramp = max(0, late[-1].offered - late[0].offered) if isinstance(stage.rate, list) else 0
     chance = 3 * math.sqrt(2 * stage.offered * calm_s)
     return offered - ended > _SHORTFALL * offered + ramp * calm_s + chance

@@ -13,7 +13,7 @@ STATUS_TONES: dict[str, Tone] = {
     "interrupted": "doubtful",
     "not_judged": "quiet",
 }
-_FIGURE = re.compile(r"-?$|[-+<>$]{0,2}\d.{0,24}$")
+_FIGURE = re.compile(r"-?$|[-+<>$]{0,2}\d(?:[^a-zA-Z]| to )*[a-zA-Z/]{0,8}\)?$")
 
 
 class Marked(str):

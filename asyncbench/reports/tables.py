@@ -1,11 +1,12 @@
 """A run's tables as sections. Each function gives none when it has nothing to say."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from asyncbench.reports.advice import advice_for, error_name
 from asyncbench.reports.extras import extra_sections
-from asyncbench.reports.figures import NONE, counted, number, percent
+from asyncbench.reports.figures import counted, duration, number, percent
 from asyncbench.reports.nodes import nodes_of, percentile_ms, slow_nodes
 from asyncbench.reports.section import Marked, Section, marked_status
 from asyncbench.results.model import (
@@ -110,8 +111,13 @@ def model_table(result: ResultData, limit: int | None = None) -> list[Section]:
         for name, model in ((name, models[name]) for name in ranked[:limit])
     ]
     with_slow = sum(model.slow > 0 for model in models.values())
-    note = f"{with_slow:,} of {counted(len(models), 'model')} had slow calls"
-    note += ", a sign of cold loads or of a queue." if with_slow else "."
+    slow_after = (result.spec.get("report") or {}).get("slow_after", 1)
+    limit_text = slow_after if isinstance(slow_after, str) else duration(slow_after)
+    note = (
+        f"{with_slow:,} of {counted(len(models), 'model')} had slow calls "
+        f"(over {limit_text}, timed out or not ready)"
+        f"{': cold loads, or a queue' if with_slow else ''}."
+    )
     headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *_TIMES)
     title = "Models" if len(rows) == len(models) else "Slowest models"
     return [Section(title, note, headings, rows, sortable=True)]
@@ -168,19 +174,23 @@ def rule_text(check: RuleCheck) -> str:
     return f"{check.rule} (default)" if check.default else check.rule
 
 
-def rule_table(result: ResultData, limit: int | None = _BRIEF_ROWS) -> list[Section]:
-    """A rule with more than `limit` scopes gets a count of each answer, and its worst misses."""
+def rule_table(result: ResultData, *, whole: bool = False) -> list[Section]:
+    """Unless `whole`, a rule with many scopes gets a count of each answer, and its worst misses."""
     by_rule: dict[str, list[RuleCheck]] = defaultdict(list)
     for check in result.verdict.rules:
         by_rule[rule_text(check)].append(check)
     rows = []
     for rule, checks in by_rule.items():
-        if limit and len(checks) > limit:
-            counts = Counter[str](check.status for check in checks)
+        counts = Counter[str](check.status for check in checks)
+        most = _BRIEF_SCOPES if counts["passed"] == len(checks) else _BRIEF_ROWS
+        if not whole and len(checks) > most:
             met = [status for status in _WORST_FIRST if counts[status]]
             tally = ", ".join(f"{counts[status]:,} {marked_status(status)}" for status in met)
-            rows.append([rule, f"all {len(checks):,}", NONE, marked_status(met[0]), tally])
-            checks = _worst(checks)
+            ranked = sorted(checks, key=_badness, reverse=True)
+            worst = (f"worst of {len(checks):,}", ranked[0].shown, marked_status(met[0]))
+            rows.append([rule, *worst, tally if len(met) > 1 else ""])
+            missed = [check for check in ranked if check.status in ("failed", "inconclusive")]
+            checks = missed[:_BRIEF_SCOPES]
         rows += [
             [rule, check.scope, check.shown, marked_status(check.status), check.note]
             for check in checks
@@ -188,16 +198,12 @@ def rule_table(result: ResultData, limit: int | None = _BRIEF_ROWS) -> list[Sect
     headings = ["Rule", "Scope", "Measured", "Result", "Note"]
     if not any(row[-1] for row in rows):
         headings, rows = headings[:-1], [row[:-1] for row in rows]
-    return [Section("Rules", "", headings, rows, sortable=limit is None)] if rows else []
+    return [Section("Rules", "", headings, rows, sortable=whole)] if rows else []
 
 
-def _worst(checks: list[RuleCheck]) -> list[RuleCheck]:
-    def badness(check: RuleCheck) -> tuple[bool, float]:
-        value = float("inf") if check.value is None else check.value
-        return check.status == "failed", -value if ">" in check.rule else value
-
-    missed = (check for check in checks if check.status in ("failed", "inconclusive"))
-    return sorted(missed, key=badness, reverse=True)[:_BRIEF_SCOPES]
+def _badness(check: RuleCheck) -> tuple[int, float]:
+    value = math.inf if check.value is None else check.value
+    return -_WORST_FIRST.index(check.status), -value if ">" in check.rule else value
 
 
 def generator_tables(result: ResultData) -> list[Section]:

@@ -60,27 +60,28 @@ class History:
 
 
 def traffic_charts(history: History) -> list[Chart]:
+    # Rates end with the sending: in the drain they fall only because nothing more is asked.
+    sending, replying = history.sending_ends_s, history.replies_end_s
     rates = [
-        Series("Throughput (ok)", history.until(history.replies_end_s, "throughput")),
-        Series("Offered", history.until(history.sending_ends_s, "offered"), "gray", dashed=True),
+        Series("Throughput (ok)", history.until(sending, "throughput")),
+        Series("Offered", history.until(sending, "offered"), "gray", dashed=True),
     ]
     # The stragglers of a brief drain are the slowest requests, and would draw a false spike.
-    has_drain = history.replies_end_s - history.sending_ends_s >= 1
-    latency_ends_s = math.inf if has_drain else history.sending_ends_s
+    timed = math.inf if replying - sending >= 1 else sending
     times = [
-        Series(name, history.until(latency_ends_s, f"{name}_ms"), color)
+        Series(name, history.until(timed, f"{name}_ms"), color)
         for name, color in PERCENTILE_COLORS.items()
     ]
-    crowd = [Series("In flight", history.until(history.replies_end_s, "in_flight"), "pink")]
+    crowd = [Series("In flight", history.until(replying, "in_flight"), "pink")]
+    crowd_title = "Requests in flight"
     if any(row.users is not None for row in history.rows):
-        crowd.append(Series("Users", history.until(history.sending_ends_s, "users"), "gray", True))
+        crowd.append(Series("Users", history.until(sending, "users"), "gray", dashed=True))
+        crowd_title = "Users, and requests in flight"
     gap = "A gap between the lines is load that failed or is still waiting."
     return [
         *history.chart("Throughput and offered load", Axis("requests/s"), rates, gap),
-        *history.chart(
-            "Latency", fitting_axis("ms", times), times, "Of ok requests, as they ended."
-        ),
-        *history.chart("Concurrency", Axis("at once"), crowd),
+        *history.chart("Latency", fitting_axis("ms", times), times, "Of ok requests, by end time."),
+        *history.chart(crowd_title, Axis("at once"), crowd),
     ]
 
 

@@ -23,7 +23,7 @@ def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:
 
 
 def flatten(record: Record) -> dict[str, Any]:
-    """Nested figures get dotted names, as in "latency_ms.p99". A ramp gets "rate" and "end_rate"."""
+    """Nested figures get dotted names, like "latency_ms.p99". A ramp has "rate" and "end_rate"."""
     fields = record.to_dict()
     fields.pop("by_request", None)
     flat = {"name": fields.pop("name")} if "name" in fields else {}

@@ -27,7 +27,7 @@ function timeText(seconds) {
 
 function roundStep(rough) {
   const power = 10 ** Math.floor(Math.log10(rough));
-  return power * [1, 2, 5, 10].find((factor) => power * factor >= rough * 0.999);
+  return power * [1, 2, 2.5, 5, 10].filter((factor) => factor !== 2.5 || power >= 10).find((factor) => power * factor >= rough * 0.999);
 }
 
 function multiples(step, low, high) {
@@ -143,7 +143,7 @@ class ChartView {
     let xs = [...chart.xs, ...marked("x")];
     if (chart.bands.length) xs = chart.bands.flatMap(({ start, end }) => [start, end]);
     else if (chart.kind === "stack") xs.push(xs[0] - this.half, chart.xs.at(-1) + this.half);
-    const xAxis = layOut(chart.x, xs, Math.max(2, (box.right - box.left) / 85));
+    const xAxis = layOut(chart.x, xs, Math.max(2, (box.right - box.left) / (chart.x.scale === "time" ? 90 : 60)));
     const inset = chart.x.ticks.length && chart.kind === "points" ? 30 : 0;
     this.x = scaleOf(chart.x, xAxis, box.left + inset, box.right - inset);
     this.y = scaleOf(chart.y, yAxis, box.bottom, box.top);
