@@ -1,0 +1,159 @@
+"""An experiment, exactly as experiment.json holds it: a row for each run, and what they show."""
+
+import hashlib
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import orjson
+from pydantic import ConfigDict, ValidationError
+
+from asyncbench.core.errors import Note, ResultError
+from asyncbench.core.version import VERSION
+from asyncbench.results import files
+from asyncbench.results.model import FullStats, Record, ResultData, Status
+
+FORMAT = 1
+Kind = Literal["sweep", "search", "serverless"]
+Limit = Literal["slo", "range", "generator"]
+
+
+class ExperimentRun(Record):
+    """`dir` is the run's folder inside the experiment's, or None if no files were asked for."""
+
+    model_config = ConfigDict(extra="allow")
+
+    dir: str | None
+    values: dict[str, Any]
+    repeat: int  # from 1
+    status: Status
+    total: FullStats
+    name: str = ""  # of the spec
+    started_at: str = ""
+    reasons: list[Note] = []
+    users: int | None = None  # the most in any stage; None in an open loop
+    load_digest: str = ""  # equal for two runs that made the same load
+    bodies_digest: str = ""
+
+    @classmethod
+    def of(
+        cls, result: ResultData, values: dict[str, Any], repeat: int, folder: str | None
+    ) -> Self:
+        ends = [stage.users for stage in result.stages if stage.users is not None]
+        return cls(
+            dir=folder,
+            name=result.name,
+            values=values,
+            repeat=repeat,
+            status=result.verdict.status,
+            reasons=result.verdict.reasons,
+            started_at=result.started_at,
+            users=max((max(end) if isinstance(end, list) else end for end in ends), default=None),
+            load_digest=_load_digest(result.spec),
+            bodies_digest=result.bodies_digest,
+            total=result.total,
+        )
+
+
+class Autoscaling(Record):
+    """`capacity` is the whole target's ok responses a second, and `instances` how many it had."""
+
+    capacity: float
+    instances: int
+    safety_factor: float
+    target_invocations_per_instance: float  # a minute
+
+
+class Fleet(Record):
+    """What carries `peak` requests a second. Costs are None where no price is known."""
+
+    peak: float
+    instances: int
+    price_per_hour: float | None  # of one instance
+    cost_per_hour: float | None
+    cost_per_million: float | None
+
+
+class Experiment(Record):
+    """Fields that a kind adds for itself, such as serverless's `sizes`, are kept as they are."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format: int
+    kind: Kind
+    version: str = ""
+    name: str = ""
+    started_at: str = ""
+    simulated: bool = False
+    complete: bool = False
+    plan: dict[str, Any] = {}  # what was asked for; a resumed experiment must ask for the same
+    warnings: list[Note] = []
+
+    # A search's findings.
+    best: int | float | None = None
+    first_failing: int | float | None = None
+    limited_by: Limit | None = None
+    autoscaling: Autoscaling | None = None
+    fleet: Fleet | None = None
+
+    runs: list[ExperimentRun]
+
+    @classmethod
+    def begin(cls, kind: Kind, name: str, plan: dict[str, Any], *, simulated: bool) -> Self:
+        """`plan` holds JSON values, and no secret."""
+        return cls(
+            format=FORMAT,
+            kind=kind,
+            version=VERSION,
+            name=name,
+            started_at=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            simulated=simulated,
+            complete=False,
+            plan=orjson.loads(orjson.dumps(plan)),
+            warnings=[],
+            runs=[],
+        )
+
+    def rows(self, table: str = "runs") -> list[dict[str, Any]]:
+        """Flat dicts: "runs", as in summary.csv, or "points", where repeats are taken together."""
+        from asyncbench.results.experiment_points import flat_rows
+
+        return flat_rows(self.runs, table)
+
+    def __repr__(self) -> str:
+        found = f", best {self.best}, limited by {self.limited_by}" if self.limited_by else ""
+        state = "" if self.complete else ", not finished"
+        return f"<Experiment {self.name!r}: {self.kind}, {len(self.runs):,} runs{state}{found}>"
+
+    __str__ = __repr__
+
+
+def holds_experiment(path: str | os.PathLike[str]) -> bool:
+    path = Path(path)
+    return (path / files.EXPERIMENT).is_file() or path.name == files.EXPERIMENT
+
+
+def load_experiment(path: str | os.PathLike[str]) -> Experiment:
+    """Opens an experiment's folder, or its experiment.json."""
+    path = Path(path)
+    if path.is_dir():
+        path /= files.EXPERIMENT
+    try:
+        return Experiment.model_validate(files.read_saved(path, FORMAT))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ResultError(
+            f"{path} is not a whole experiment ({'.'.join(map(str, first['loc']))}: "
+            f"{first['msg']}). Name an {files.EXPERIMENT} as asyncbench wrote it."
+        ) from error
+
+
+def _load_digest(spec: dict[str, Any]) -> str:
+    load = {name: spec.get(name) for name in ("stage", "warmup", "models")}
+    load["load"] = {
+        name: value
+        for name, value in (spec.get("load") or {}).items()
+        if name not in ("seed", "processes")
+    }
+    return hashlib.sha256(orjson.dumps(load, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
