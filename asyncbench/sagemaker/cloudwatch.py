@@ -1,0 +1,139 @@
+"""Puts the server's figures beside each stage of a result."""
+
+import math
+import time
+from datetime import datetime
+from typing import Any
+
+from asyncbench.core.errors import Note
+from asyncbench.results.result import Result
+from asyncbench.sagemaker import patience
+from asyncbench.sagemaker.aws import Aws, AwsError
+from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.metrics import FIGURES, PERIOD_S, Minutes, Source, model_latency_p99_ms
+
+_LATER = "asyncbench report DIR --cloudwatch"
+
+
+def minutes_touched(start: float, end: float) -> range:
+    first = math.floor(start / PERIOD_S)
+    return range(first * PERIOD_S, max(math.ceil(end / PERIOD_S), first + 1) * PERIOD_S, PERIOD_S)
+
+
+def minutes_within(start: float, end: float) -> range:
+    first, last = math.ceil(start / PERIOD_S), math.floor(end / PERIOD_S)
+    return range(first * PERIOD_S, last * PERIOD_S, PERIOD_S)
+
+
+async def server_figures(
+    aws: Aws, source: Source, result: Result, dialogue: Dialogue
+) -> tuple[dict[str, Any] | None, list[Note]]:
+    """What goes in extras["cloudwatch"], and the warnings that go with it. Raises AwsError."""
+    return await _Comparison(aws, source, result, dialogue).make()
+
+
+class _Comparison:
+    def __init__(self, aws: Aws, source: Source, result: Result, dialogue: Dialogue) -> None:
+        self._aws, self._source, self._result, self._say = aws, source, result, dialogue.say
+        self._began = datetime.fromisoformat(result.started_at).timestamp()
+        self._stages = [
+            (self._began + stage.start_s, self._began + stage.start_s + stage.duration_s)
+            for stage in result.stages
+        ]
+        self._ended = self._stages[-1][1] + result.drain_s
+        self._whole = minutes_touched(self._began, self._ended)
+        self._p99: dict[range, float | None] = {}
+        self._notes: list[Note] = []
+
+    async def make(self) -> tuple[dict[str, Any] | None, list[Note]]:
+        complete = await self._wait_for_data()
+        minutes = await Minutes.read(self._aws, self._source, self._whole)
+        if all(minutes.figure(name, self._whole) is None for name in FIGURES):
+            message = (
+                f"CloudWatch has no figures for {self._source.endpoint} at the time of the run. "
+                f"They can be late, and last 15 days. Try again with: {_LATER}"
+            )
+            return None, [Note("cloudwatch_empty", message)]
+        if not complete:
+            message = f"CloudWatch has not counted every request yet. For the rest, run: {_LATER}"
+            self._notes.append(Note("cloudwatch_incomplete", message))
+        stages = []
+        for stage, (start, end) in zip(self._result.stages, self._stages, strict=True):
+            own = minutes_within(start, end)
+            figures = await self._figures(minutes, own or minutes_touched(start, end))
+            stages.append({"name": stage.name, "shared": not own, **figures})
+        self._note_short([stage["name"] for stage in stages if stage["shared"]])
+        total = await self._figures(minutes, minutes_touched(self._stages[0][0], self._ended))
+        source = self._source
+        return {
+            "endpoint": source.endpoint,
+            "variants": list(source.variants),
+            "period_s": PERIOD_S,
+            "complete": complete,
+            "total": total,
+            "stages": stages,
+        }, self._notes
+
+    async def _wait_for_data(self) -> bool:
+        """Until CloudWatch has counted the requests that reached the model, or it is too late."""
+        parts = filter(None, (self._result.total, self._result.warmup))
+        sent = sum(part.ok + part.outcomes.get("model_error", 0) for part in parts)
+        # Other callers can make up the count, so our last busy minute must have arrived too.
+        busy = [row.t_s for row in self._result.timeline if row.throughput]
+        last = minutes_touched(self._began + max(busy, default=0), self._ended)
+        limit_s = min(self._ended - time.time(), 0) + patience.LATE_METRICS_S
+        told = False
+        async for _ in patience.polls(limit_s):
+            minutes = await Minutes.read(self._aws, self._source, self._whole, ["invocations"])
+            counted = minutes.figure("invocations", self._whole) or 0
+            if counted >= sent and (not busy or minutes.figure("invocations", last)):
+                return True
+            if not told and limit_s > 0:
+                told = True
+                self._say(f"Waiting up to {limit_s:,.0f} s for CloudWatch to count the requests")
+        return False
+
+    async def _figures(self, minutes: Minutes, span: range) -> dict[str, Any]:
+        figures = {name: minutes.figure(name, span) for name in FIGURES}
+        client, model = self._client_ms(span), figures["model_latency_ms"]
+        overhead, rest = figures["overhead_latency_ms"], None
+        if client is not None and model is not None and overhead is not None:
+            rest = round(client - model - overhead, 3)
+        p99 = None if model is None else await self._percentile(span)
+        split = {"client_ms": client, "rest_ms": rest, "model_latency_p99_ms": p99}
+        return {"minutes": len(span), **figures, **split}
+
+    def _client_ms(self, span: range) -> float | None:
+        """Our mean, from sent to end, over the same minutes as CloudWatch's."""
+        times = [
+            named
+            for each in self._result.intervals
+            if span.start <= self._middle(each.t_s, each.duration_s) < span.stop
+            for named in each.by_request.values()
+        ]
+        sent = sum(count for named in times for _, count in named.rounded_ms)
+        return round(sum(named.total_ms for named in times) / sent, 3) if sent else None
+
+    def _middle(self, t_s: int, duration_s: int) -> float:
+        first, last = self._stages[0][0], self._ended - 0.001
+        return min(max(self._began + t_s + duration_s / 2, first), last)
+
+    async def _percentile(self, span: range) -> float | None:
+        failed = any(note.code == "cloudwatch_percentiles" for note in self._notes)
+        if span not in self._p99 and not failed:
+            try:
+                self._p99[span] = await model_latency_p99_ms(self._aws, self._source, span)
+            except AwsError as error:
+                message = f"The model's p99 is missing. {error}"
+                self._notes.append(Note("cloudwatch_percentiles", message))
+        return self._p99.get(span)
+
+    def _note_short(self, names: list[str]) -> None:
+        if names:
+            which = names[0] if len(names) == 1 else f"each of {len(names):,} stages"
+            message = (
+                f"CloudWatch reports by the clock minute, and {which} is too short to hold a whole "
+                "one, so its figures include what came before and after. Stages of two minutes or "
+                "more get figures of their own."
+            )
+            self._notes.append(Note("cloudwatch_short_stage", message))

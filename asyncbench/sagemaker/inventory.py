@@ -1,0 +1,176 @@
+"""Finds deployments again: by their records on this machine, and by their tags in AWS."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from asyncbench.core.errors import StartError
+from asyncbench.sagemaker import endpoints, gpu, patience
+from asyncbench.sagemaker.aws import Access, Aws
+from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.names import (
+    METRICS_TAG,
+    NAME_TAG,
+    OWNER_TAG,
+    PREFIX,
+    S3Path,
+    from_tag_value,
+    is_valid_name,
+    owner,
+    tag_values,
+)
+from asyncbench.sagemaker.record import Kind, Record, Resource
+from asyncbench.sagemaker.teardown import (
+    LeftBehind,
+    Leftover,
+    Teardown,
+    describe,
+    parameter,
+    tags_of,
+)
+
+_KINDS: tuple[Kind, ...] = ("endpoint", "endpoint-config", "model")
+_USUAL_METRICS_MODEL = "metrics.tar.gz"
+
+
+@dataclass
+class Sighting:
+    name: str
+    region: str
+    owner: str
+    status: str = "no endpoint"
+    created: datetime | None = None
+    in_use: bool = False
+    recorded: bool = False
+
+    @property
+    def is_mine(self) -> bool:
+        return self.recorded or self.owner == owner()
+
+
+async def list_deployments() -> list[Sighting]:
+    """Those in the current region, and those that this machine has made anywhere."""
+    records = Record.read_all()
+    sightings: dict[str, Sighting] = {}
+    for record in records:
+        sightings[record.name] = Sighting(
+            record.name, record.region, owner(), in_use=record.is_in_use(), recorded=True
+        )
+    places = {Access(record.region, record.profile) for record in records}
+    try:
+        here = Aws()
+        places.add(Access(here.region, here.profile))
+    except StartError:
+        if not records:
+            raise
+    for access in places:
+        async with Aws(access) as aws:
+            for kind in _KINDS:
+                await _sight(aws, kind, sightings)
+    return sorted(sightings.values(), key=lambda sighting: sighting.name)
+
+
+async def _sight(aws: Aws, kind: Kind, sightings: dict[str, Sighting]) -> None:
+    operation, key = f"list_{kind.replace('-', '_')}s", parameter(kind, "s")
+    async for found in aws.items("sagemaker", operation, key, NameContains=PREFIX):
+        name = found[parameter(kind, "Name")]
+        if not name.startswith(PREFIX):
+            continue
+        tags = await tags_of(aws, found[parameter(kind, "Arn")])
+        if tags.get(NAME_TAG) == name:
+            new = Sighting(name, aws.region, tags.get(OWNER_TAG, ""))
+            sighting = sightings.setdefault(name, new)
+            sighting.status = found.get("EndpointStatus", sighting.status)
+            sighting.created = sighting.created or found["CreationTime"]
+
+
+def _access(record: Record | None) -> Access:
+    return Access(record.region, record.profile) if record else Access()
+
+
+def _record_of(name: str) -> Record | None:
+    if not is_valid_name(name):
+        raise StartError(f"{name!r} is not an endpoint's name. See: asyncbench endpoint list")
+    return Record.read(name)
+
+
+async def take_down(names: list[str], dialogue: Dialogue) -> None:
+    """Raises LeftBehind if anything remains."""
+    records = []
+    for name in names:
+        record = _record_of(name)
+        async with Aws(_access(record)) as aws:
+            records.append(record or await _discover(aws, name))
+    await dialogue.agree("\n".join(["This deletes:", *map(_contents, records)]))
+    left: list[Leftover] = []
+    for record in records:
+        async with Aws(_access(record)) as aws:
+            # In another account it would seem to be gone, and its record would be thrown away.
+            if record.account and (await aws.account() or record.account) != record.account:
+                reason = f"it is in the account {record.account}, and these credentials are not."
+                left += [Leftover(record, resource, reason) for resource in record.resources]
+            else:
+                left += await Teardown(aws, record, dialogue).run()
+    if left:
+        raise LeftBehind(left)
+
+
+def _contents(record: Record) -> str:
+    kinds = [kind for kind in _KINDS if Resource(kind, record.name) in record.resources]
+    objects = len({each for each in record.resources if each.kind == "object"})
+    parts = [*kinds, f"{objects:,} copies in S3"] if objects else kinds
+    busy = " (a run is using it)" if record.is_in_use() else ""
+    return f"  {record.name} in {record.region}: {', '.join(parts)}{busy}"
+
+
+async def _discover(aws: Aws, name: str) -> Record:
+    """The record of a deployment that was made on another machine."""
+    record = Record(name, aws.region, aws.profile)
+    for kind in _KINDS:
+        if found := await describe(aws, Resource(kind, name)):
+            if (await tags_of(aws, found[parameter(kind, "Arn")])).get(NAME_TAG) != name:
+                raise StartError(
+                    f"The {kind} {name} was not made by asyncbench: it lacks the tag {NAME_TAG}. "
+                    "Nothing was deleted."
+                )
+            record.resources.append(Resource(kind, name))
+    if not record.resources:
+        raise StartError(f"There is no {name} in {aws.region}. See: asyncbench endpoint list")
+    record.resources += [Resource("object", str(path)) for path in await _tagged_objects(aws, name)]
+    return record
+
+
+async def _tagged_objects(aws: Aws, name: str) -> list[S3Path]:
+    """The deployment's copies."""
+    config = await describe(aws, Resource("endpoint-config", name))
+    model_name = config["ProductionVariants"][0].get("ModelName", name) if config else name
+    model = await describe(aws, Resource("model", model_name))
+    if not model or not (prefix := endpoints.models_prefix(model)):
+        return []
+    # Copies are made just before the config, so far older objects need no look at their tags.
+    since = (config or model)["CreationTime"] - timedelta(days=1)
+    listing = aws.items(
+        "s3", "list_objects_v2", "Contents", Bucket=prefix.bucket, Prefix=prefix.key
+    )
+    recent = [each["Key"] async for each in listing if each["LastModified"] >= since]
+    ours = set()
+
+    async def look(key: str) -> None:
+        found = await aws.find("s3", "get_object_tagging", Bucket=prefix.bucket, Key=key)
+        if found and tag_values(found["TagSet"]).get(NAME_TAG) == name:
+            ours.add(key)
+
+    await patience.each(recent, look)
+    return [S3Path(prefix.bucket, key) for key in sorted(ours)]
+
+
+async def usage_of(name: str) -> gpu.Reading:
+    """Reads the metrics model that the endpoint's tag names, or else one of the usual name."""
+    async with Aws(_access(_record_of(name))) as aws:
+        found = await describe(aws, Resource("endpoint", name))
+        if not found:
+            raise StartError(f"There is no {name} in {aws.region}. See: asyncbench endpoint list")
+        tags = await tags_of(aws, found["EndpointArn"])
+        if NAME_TAG in tags and METRICS_TAG not in tags:
+            raise StartError(f"{name} has no metrics model. Deploy it with deploy.metrics_model.")
+        model = from_tag_value(tags.get(METRICS_TAG, _USUAL_METRICS_MODEL))
+        return await gpu.read_usage(aws, name, model)

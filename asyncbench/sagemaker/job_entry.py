@@ -1,0 +1,115 @@
+"""The Processing job's entry point. It is uploaded by itself, so it imports only what Python has.
+
+Beside it lie job.json, requirements.txt, package.zip and files.zip. The results go to ../output.
+"""
+
+import importlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import zipfile
+from pathlib import Path
+
+EXIT_CODE_FILE = "exit-code.txt"
+OUTPUT_MARK = "{output}"
+
+_COULD_NOT_START = 4
+_OLDEST_PYTHON = (3, 11)
+
+
+def main() -> int:
+    given = Path(__file__).resolve().parent
+    output = given.parent / "output"
+    output.mkdir(exist_ok=True)
+    job = json.loads((given / "job.json").read_text(encoding="utf-8"))
+    code, message = _COULD_NOT_START, _install(given)
+    if not message:
+        with tempfile.TemporaryDirectory() as scratch:
+            code = _run(job["command"], job["folder"], job["seconds"], given, Path(scratch))
+        message = f"asyncbench ended with exit code {code}."
+    print(message, flush=True)
+    (output / EXIT_CODE_FILE).write_text(f"{code}\n", encoding="utf-8")
+    exit_message = given.parents[1] / "output" / "message"
+    exit_message.parent.mkdir(exist_ok=True)
+    exit_message.write_text(message, encoding="utf-8")
+    if code:
+        _upload(output, job["bucket"], job["output_key"])
+    return code
+
+
+def _install(given: Path) -> str:
+    """Says what went wrong, if anything did."""
+    if sys.version_info < _OLDEST_PYTHON:
+        return "This image's Python is older than 3.11. Choose another with --image."
+    # The container is thrown away afterwards, so its own Python may as well take the packages.
+    settings = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-input"]
+    if subprocess.call(
+        [*pip, "-r", str(given / "requirements.txt")], env={**os.environ, **settings}
+    ):
+        return "pip could not install asyncbench's dependencies. The job's log says why."
+    importlib.invalidate_caches()
+    return ""
+
+
+def _run(command: "list[str]", folder: str, seconds: float, given: Path, scratch: Path) -> int:
+    output, package, files = given.parent / "output", scratch / "package", scratch / "files"
+    for destination in (package, files):
+        with zipfile.ZipFile(given / f"{destination.name}.zip") as archive:
+            archive.extractall(destination)
+    here = files / folder
+    here.mkdir(parents=True, exist_ok=True)
+    shipped = set(here.rglob("*"))
+    arguments = [str(output) if word == OUTPUT_MARK else word for word in command]
+    child = subprocess.Popen(
+        [sys.executable, "-P", "-m", "asyncbench", *arguments],
+        cwd=here,
+        env={**os.environ, "PYTHONPATH": str(package), "PYTHONUTF8": "1"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+    )
+    # Told to stop, the command saves its results and deletes what it deployed.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: child.terminate())
+    deadline = threading.Timer(seconds, child.terminate)
+    deadline.daemon = True
+    deadline.start()
+    assert child.stdout
+    printed = []
+    for line in child.stdout:
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
+        printed.append(line)
+    code = child.wait()
+    (output / "stdout.txt").write_bytes(b"".join(printed))
+    for path in set(here.rglob("*")) - shipped:
+        if path.is_file():
+            kept = output / path.relative_to(here)
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, kept)
+    return code if code >= 0 else 128 - code
+
+
+def _upload(output: Path, bucket: str, prefix: str) -> None:
+    """A missed SLO fails the job, and SageMaker does not promise to keep a failed job's output."""
+    try:
+        import botocore.session
+
+        region = os.environ.get("AWS_REGION")
+        s3 = botocore.session.get_session().create_client("s3", region_name=region)
+        for path in output.rglob("*"):
+            if path.is_file():
+                with path.open("rb") as file:
+                    key = f"{prefix}/{path.relative_to(output).as_posix()}"
+                    s3.put_object(Bucket=bucket, Key=key, Body=file)
+    except Exception as error:  # The command's own exit code matters more.
+        print(f"The results could not be uploaded: {error}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,31 @@
+"""A runner that sends nothing, for tests of what happens around a run."""
+
+import asyncio
+import time
+
+from asyncbench.results.ending import Ending
+from asyncbench.results.ledger import Ledger
+from asyncbench.results.result import Result
+from asyncbench.results.summary import summarize
+from asyncbench.spec.planning import plan
+
+
+class IdleRunner:
+    simulated = False
+
+    def __init__(self, during=lambda spec: None):
+        self.stopping = asyncio.Event()
+        self.specs = []
+        self._during = during
+
+    def check(self, spec):
+        plan(spec)
+
+    async def run(self, spec, *, folder=None, watchers=()):
+        self.specs.append(spec)
+        self._during(spec)
+        return Result(**summarize(Ledger(plan(spec).outline), Ending(time.time())))
+
+
+def codes(result):
+    return {note.code for note in result.verdict.warnings}

@@ -1,0 +1,184 @@
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from asyncbench.reports.html import render_html
+from asyncbench.reports.text import render_text
+from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
+from asyncbench.sagemaker import cost, patience
+from asyncbench.sagemaker.appraisal import add_cloudwatch_later
+from asyncbench.sagemaker.aws import Aws
+from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.prices import FROM_AWS, FROM_TABLE, FROM_USER, Prices
+from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.spec.model import Spec
+from tests.sagemaker.account import LOOKALIKE
+from tests.sagemaker.idle_runner import IdleRunner, codes
+
+BLUE = {"EndpointName": LOOKALIKE, "VariantName": "blue"}
+STAGES = {"gentle": (0, 150), "hard": (150, 120), "brief": (270, 30)}
+
+
+class PastRunner(IdleRunner):
+    """Gives a five-minute run that has just ended: 10 requests a second, each 50 ms."""
+
+    def __init__(self):
+        super().__init__()
+        self.began = time.time() // 60 * 60 - 300
+
+    async def run(self, spec, **_):
+        result = await super().run(spec)
+        result.started_at = datetime.fromtimestamp(self.began, UTC).isoformat()
+        result.total.ok, result.total.throughput = 15, 10.0
+        result.stages = [
+            StageStats(
+                **result.total.model_dump() | {"duration_s": length},
+                name=name,
+                start_s=start,
+                started_at="",
+            )
+            for name, (start, length) in STAGES.items()
+        ]
+        times = ResponseTimes.model_construct(total_ms=500.0, rounded_ms=[(50, 10)])
+        result.intervals = [
+            IntervalDetail(t_s=t_s, duration_s=1, outcomes={}, hdr=None, by_request={"r": times})
+            for t_s in range(300)
+        ]
+        return result
+
+
+def spec_for(report=None, **target):
+    return Spec.from_dict(
+        {
+            "target": {"endpoint": LOOKALIKE, **target},
+            "request": {"body": "{}"},
+            "stage": {"rate": 1, "duration": 1},
+            "report": {"cloudwatch": True} if report is None else report,
+        }
+    )
+
+
+def publish(fake, began, place=BLUE):
+    """Minute m has m + 1 calls, each taking the model 10 (m + 1) ms."""
+    for minute in range(5):
+        when = began + 60 * minute + 1
+        for call in range(minute + 1):
+            fake.metrics.put(
+                None,
+                when,
+                place,
+                Invocations=1,
+                ModelLatency=10_000 * (minute + 1),
+                OverheadLatency=2_000,
+                ModelCacheHit=int(call > 0),
+                ModelLoadingWaitTime=500_000,
+            )
+        fake.metrics.put(None, when, BLUE, GPUUtilization=20 * minute, LoadedModelCount=7)
+    fake.metrics.put(None, began + 1, {"EndpointName": LOOKALIKE}, ModelLatency=10**9)
+
+
+async def run(inner, spec):
+    async with SageMakerRunner(inner) as runner:
+        return await runner.run(spec)
+
+
+async def test_each_stage_gets_the_minutes_that_are_its_own(fake):
+    inner = PastRunner()
+    publish(fake, inner.began)
+    fake.metrics.late_calls = 3
+    fake.prices = {"Host:ml.m5.large": 0.18}
+    result = await run(inner, spec_for())
+
+    figures = result.extras["cloudwatch"]
+    gentle, hard, brief = figures["stages"]
+    assert figures["complete"] and figures["total"]["invocations"] == 15
+    assert (gentle["minutes"], gentle["invocations"], gentle["shared"]) == (2, 3, False)
+    assert (gentle["model_latency_ms"], gentle["model_latency_p99_ms"]) == (16.667, 20)
+    assert (gentle["cache_hit_percent"], gentle["gpu_percent"]) == (33.333, 10)
+    assert (gentle["load_wait_ms"], gentle["loaded_models"]) == (500, 7)
+    split = ("client_ms", "model_latency_ms", "overhead_latency_ms", "rest_ms")
+    assert [hard[name] for name in split] == [50, 40, 2, 8]
+    assert hard["cpu_percent"] is None
+    assert brief["shared"] and codes(result) == {"cloudwatch_short_stage"}
+    # Two instances at $0.18 serve 36,000 requests an hour.
+    assert (result.extras["cost"]["per_million"], result.extras["cost"]["source"]) == (10, FROM_AWS)
+    for report in (render_text(result), render_html(result)):
+        assert "brief *" in report and "16.7" in report and "$10.00 a million" in report
+
+
+async def test_a_components_calls_are_under_its_own_name(fake):
+    inner = PastRunner()
+    publish(fake, inner.began, {"InferenceComponentName": "part"})
+    result = await run(inner, spec_for(inference_component="part"))
+    hard = result.extras["cloudwatch"]["stages"][1]
+    assert (hard["model_latency_ms"], hard["gpu_percent"]) == (40, 60)
+
+
+async def test_a_missing_permission_is_a_warning_and_can_be_made_good_later(fake):
+    inner = PastRunner()
+    publish(fake, inner.began)
+    fake.denied = {"GetMetricData"}
+    result = await run(inner, spec_for())
+    assert result.verdict.status == "passed" and "cloudwatch" not in result.extras
+    assert "cloudwatch:GetMetricData" in result.verdict.warnings[0].message
+
+    fake.denied = set()
+    await add_cloudwatch_later(result, Dialogue())
+    assert result.extras["cloudwatch"]["total"]["invocations"] == 15
+    assert "cloudwatch_failed" not in codes(result)
+
+
+async def test_the_wait_for_late_data_has_an_end(fake, monkeypatch):
+    inner = PastRunner()
+    monkeypatch.setattr(patience, "LATE_METRICS_S", time.time() - inner.began - 300 + 0.3)
+    fake.metrics.put(None, inner.began, BLUE, Invocations=1)
+    result = await run(inner, spec_for())
+    assert not result.extras["cloudwatch"]["complete"]
+    assert "cloudwatch_incomplete" in codes(result)
+
+
+async def test_a_stop_ends_the_wait_and_keeps_the_result(fake):
+    inner = PastRunner()
+    fake.after = lambda operation: operation == "GetMetricData" and inner.stopping.set()
+    result = await run(inner, spec_for())
+    assert result.verdict.status == "passed" and codes(result) == {"cloudwatch_skipped"}
+
+
+async def test_the_users_price_wins_and_needs_no_call_to_aws(fake):
+    result = await run(PastRunner(), spec_for({"price_per_hour": 0.36}))
+    assert (result.extras["cost"]["per_million"], result.extras["cost"]["source"]) == (
+        10,
+        FROM_USER,
+    )
+    assert (await run(PastRunner(), spec_for({}))).extras == {}
+    assert not fake.calls
+
+
+async def test_a_silent_price_list_gets_one_try_and_then_the_table(fake, monkeypatch):
+    fake.hanging = {"GetProducts"}
+    async with Aws() as aws:
+        await aws._client("pricing")
+        monkeypatch.setattr(patience, "LOOK_UP_S", 0.3)
+        prices = Prices(aws)
+        price = await prices.per_hour("ml.g4dn.xlarge")
+        assert (price.usd, price.source) == (0.736, FROM_TABLE)
+        assert await prices.per_hour("ml.p5.48xlarge") is None
+    assert [note.code for note in prices.notes(price)] == ["price_from_table"]
+    assert len(fake.calls) <= 1
+
+
+async def test_the_worked_example():
+    prices = Prices(None)
+    per_million = cost.serverless_per_million((await prices.per_second(2048)).usd, 100, 1024)
+    assert per_million == pytest.approx(4.015, abs=0.0005)
+    per_hour = (await prices.per_hour("ml.t2.medium")).usd
+    assert per_hour * cost.HOURS_A_MONTH == pytest.approx(40.32)
+    assert round(cost.break_even_per_month(per_hour, per_million), -4) == 10_040_000
+
+
+async def test_a_users_own_extras_are_shown_too():
+    result = await PastRunner().run(spec_for())
+    result.extras = {"build": {"commit": "abc123"}, "cost": "free", "nodes": [{"zone": "1a"}]}
+    text = render_text(result)
+    assert "abc123" in text and "free" in text and "1a" in text
