@@ -1,1 +1,60 @@
-"""A fast, truthful load engine for Amazon SageMaker endpoints."""
+"""A fast, truthful load engine for Amazon SageMaker endpoints.
+
+Only the names in `__all__` are public. Each is imported when first used, so that the command line
+and its workers start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from asyncbench.core.version import VERSION
+
+if TYPE_CHECKING:
+    from asyncbench.core.errors import AsyncbenchError, SpecError, StartError
+    from asyncbench.core.request import Reply, Request
+    from asyncbench.library.runs import run, run_async, start
+    from asyncbench.reports.formats import render
+    from asyncbench.reports.plot import plot
+    from asyncbench.results.result import Result, load_result
+    from asyncbench.spec.loading import load_spec
+    from asyncbench.spec.model import Spec
+
+__version__ = VERSION
+__all__ = [
+    "AsyncbenchError",
+    "Reply",
+    "Request",
+    "Result",
+    "Spec",
+    "SpecError",
+    "StartError",
+    "load_result",
+    "load_spec",
+    "plot",
+    "render",
+    "run",
+    "run_async",
+    "start",
+]
+
+_HOMES = {
+    "core.errors": ("AsyncbenchError", "SpecError", "StartError"),
+    "core.request": ("Reply", "Request"),
+    "library.runs": ("run", "run_async", "start"),
+    "reports.formats": ("render",),
+    "reports.plot": ("plot",),
+    "results.result": ("Result", "load_result"),
+    "spec.loading": ("load_spec",),
+    "spec.model": ("Spec",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

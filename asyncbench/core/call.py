@@ -31,6 +31,7 @@ class Extras:
         "first_lag",
         "first_token",
         "last_token",
+        "reply",
         "resized",
         "retries",
         "tokens",
@@ -39,6 +40,7 @@ class Extras:
     def __init__(self) -> None:
         self.failure: Failure | None = None
         self.body: bytes | None = None  # made by an embedder, in place of the planned one
+        self.reply: tuple[int, bytes] | None = None  # status and body, if the plan keeps them
         self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
         self.first_lag: int | None = None

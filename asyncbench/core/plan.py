@@ -74,13 +74,13 @@ class RequestKind:
     unique: bytes | None = None
     expect_status: tuple[int, ...] = ()  # empty means any 2xx
     expect_contains: bytes | None = None
+    keep_reply: bool = False  # for a probe
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether any whole reply with status 200 is a success, unread."""
-        return not (
-            self.stream or self.expect_status or self.expect_contains or self.method == "HEAD"
-        )
+        is_read = self.stream or self.expect_status or self.expect_contains or self.keep_reply
+        return not is_read and self.method != "HEAD"
 
 
 @dataclass(frozen=True)

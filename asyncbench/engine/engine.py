@@ -1,6 +1,5 @@
 """One worker's run: leads the two loops through the phases, and reports each second."""
 
-import traceback
 from collections.abc import Callable
 
 from asyncbench.core.call import Transport
@@ -75,7 +74,7 @@ class Engine:
             self._stop(GRACE_NS)
 
     def crash(self, error: BaseException) -> None:
-        self._emit(events.Crashed("".join(traceback.format_exception(error))))
+        self._emit(events.Crashed.of(error))
         self.abandon()
         self._emit(events.Finished())
 

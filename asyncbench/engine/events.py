@@ -1,6 +1,8 @@
 """What flows between a worker and the coordinator. Instants are on the coordinator's clock."""
 
 from dataclasses import dataclass
+from traceback import format_exception
+from typing import Self
 
 from asyncbench.core.errors import Note
 from asyncbench.results.histogram import Histogram
@@ -58,6 +60,10 @@ class Refused:
 @dataclass(frozen=True)
 class Crashed:
     traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        return cls("".join(format_exception(error)))
 
 
 @dataclass(frozen=True)

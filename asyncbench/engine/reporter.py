@@ -67,6 +67,7 @@ class Reporter:
         if batches := self._recorder.take_samples():
             samples = RawSamples(self._share.worker, timetable.origin, batches)
         self.second += 1
+        draining = draining and timetable.ends[-1] < until
         return Report(self.second - 1, tally, waiting, samples, draining)
 
     def _describe_phases(self, until: int) -> None:

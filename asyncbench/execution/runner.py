@@ -12,6 +12,14 @@ from asyncbench.spec.model import Spec
 Watcher = Callable[[Progress], None]
 
 
+class RunCrashed(Exception):
+    """A bug in asyncbench ended the run. `result` holds its figures until then."""
+
+    def __init__(self, traceback: str, result: Result) -> None:
+        super().__init__(f"A bug in asyncbench stopped the run:\n{traceback}")
+        self.result = result
+
+
 class Runner(Protocol):
     """Makes one run at a time, and keeps its workers and its simulator from one to the next."""
 

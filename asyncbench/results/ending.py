@@ -5,6 +5,8 @@ from typing import Literal
 
 from asyncbench.core.errors import Note
 
+Cause = Literal["planned", "interrupted", "stop_if", "generator"]
+
 
 @dataclass(frozen=True)
 class WorkerInfo:
@@ -20,6 +22,6 @@ class Ending:
 
     started_at: float  # Unix time
     workers: list[WorkerInfo] = field(default_factory=list)
-    cause: Literal["planned", "interrupted", "stop_if", "generator"] = "planned"
+    cause: Cause = "planned"
     reasons: list[Note] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)

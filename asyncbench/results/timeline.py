@@ -30,11 +30,13 @@ class Timeline:
     def __init__(self, outline: Outline) -> None:
         self._requests = outline.requests
         self._has_users = not all(phase.is_open for phase in outline.phases)
+        self.seconds = 0
         self._step = 1
         self._rows: dict[int, bytes] = {}
 
     def add(self, tally: Tally) -> None:
         for second, row in tally.rows(Table.SECOND):
+            self.seconds = max(self.seconds, second + 1)
             while second >= self._step * (_FINE_ROWS if self._step == 1 else _COARSE_ROWS):
                 self._widen()
             self._store(second, _cut_out(tally, second), _gauges_as_peaks(row))
@@ -54,7 +56,7 @@ class Timeline:
             self._store(start, unpack(packed))
 
     def rows(self) -> Iterator[tuple[TimelineRow, IntervalDetail]]:
-        for start in range(0, max(self._rows, default=-1) + 1, self._step):
+        for start in range(0, self.seconds, self._step):
             tally = unpack(self._rows[start]) if start in self._rows else Tally()
             yield self._describe(start, self._step, tally)
 

@@ -6,12 +6,11 @@ import dataclasses
 import json
 import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, Self
 
 from asyncbench.core.errors import StartError
+from asyncbench.core.processes import spawn_module
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import ACCESS_KEY_ID, REGION, SECRET_ACCESS_KEY, Settings
 
@@ -96,33 +95,13 @@ class SimulatorProcess:
 
 def _spawn() -> subprocess.Popen[str]:
     try:
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(str, _import_path())),
+        return spawn_module(
+            "asyncbench.simulator",
             # Importing aiohttp loads every trusted certificate, and the simulator needs none.
-            "SSL_CERT_FILE": os.devnull,
-        }
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "asyncbench.simulator"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            {"SSL_CERT_FILE": os.devnull},
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            env=environment,
-            # Ctrl-C must not reach it: requests in flight still need their answers.
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     except OSError as error:
         raise StartError(f"The simulator could not be started: {error}.") from error
-
-
-def _import_path() -> list[Path]:
-    """This process's import path, less the user's folders, where a `random.py` may lie."""
-    home = Path(__file__).resolve().parents[2]
-    script = Path(sys.argv[0] if sys.argv else "").resolve()
-    users_folders = {Path.cwd().resolve(), script.parent} - {home}
-    folders = [Path(entry).resolve() for entry in sys.path]
-    if home not in folders:
-        folders.insert(0, home)
-    return [folder for folder in folders if folder not in users_folders]

@@ -1,5 +1,6 @@
 """Reads the reply bodies that have something to say. The rest are counted and thrown away."""
 
+from dataclasses import replace
 from typing import Protocol
 
 import orjson
@@ -24,11 +25,29 @@ class BodyReader(Protocol):
 def body_reader(
     kind: RequestKind, status: int, error_type: str, *, signed: bool
 ) -> BodyReader | None:
+    if kind.keep_reply:
+        unkept = replace(kind, keep_reply=False)
+        return _Keeper(status, body_reader(unkept, status, error_type, signed=signed))
     if not (status in kind.expect_status if kind.expect_status else 200 <= status < 300):
         return _ErrorReader(status, error_type, signed)
     if kind.stream and status < 300:
         return _StreamReader(status, kind.expect_contains, framed=signed)
     return _Search(status, kind.expect_contains) if kind.expect_contains else None
+
+
+class _Keeper:
+    def __init__(self, status: int, inner: BodyReader | None) -> None:
+        self._status, self._inner = status, inner
+        self._body = b""
+
+    def feed(self, data: bytes, now: int) -> None:
+        self._body += data[: limits.ERROR_BODY_BYTES - len(self._body)]
+        if self._inner:
+            self._inner.feed(data, now)
+
+    def finish(self, call: Call, *, whole: bool) -> Failure | None:
+        call.extend().reply = (self._status, self._body)
+        return self._inner.finish(call, whole=whole) if self._inner else None
 
 
 class _ErrorReader:

@@ -89,13 +89,18 @@ def refusal_advice(failure: Failure) -> str | None:
     return None
 
 
-def presentable(message: str, secrets: Iterable[str]) -> str:
-    """Masked, then cut: AWS echoes the session token when it refuses a signature."""
+def masked(message: str, secrets: Iterable[str]) -> str:
+    """Servers echo secrets: AWS sends the session token back when it refuses a signature."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             escaped = orjson.dumps(secret).decode()[1:-1]
             for form in (secret, quote(secret, safe=""), escaped, escaped.replace("/", "\\/")):
                 message = message.replace(form, "***")
-    message = " ".join(message.encode(errors="replace").decode().split())
+    return message
+
+
+def presentable(message: str, secrets: Iterable[str]) -> str:
+    """Masked before it is cut, or half a secret could be left."""
+    message = " ".join(masked(message, secrets).encode(errors="replace").decode().split())
     longest = limits.ERROR_MESSAGE_CHARACTERS
     return message if len(message) <= longest else message[: longest - 3] + "..."

@@ -1,0 +1,132 @@
+"""Books each second of a run: the ledger, the files that grow, `stop_if` and the progress.
+
+It blocks, so the coordinator calls it on a thread.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Plan
+from asyncbench.engine.events import Report
+from asyncbench.results import files, journal, keys
+from asyncbench.results.ending import Ending
+from asyncbench.results.histogram import Histogram
+from asyncbench.results.keys import Peak, Table
+from asyncbench.results.ledger import Ledger
+from asyncbench.results.progress import Progress
+from asyncbench.results.result import Result
+from asyncbench.results.sample_log import SampleFormatter, SampleLog
+from asyncbench.results.summary import error_details, summarize
+from asyncbench.results.tally import Tally, merge
+from asyncbench.results.tripwire import Tripwire
+
+
+class Bookkeeper:
+    def __init__(self, plan: Plan, folder: Path | None, ending: Ending) -> None:
+        self._outline, self._folder, self._ending = plan.outline, folder, ending
+        self._ledger, self._tripwire = Ledger(plan.outline), Tripwire(plan.outline)
+        self._formatter = SampleFormatter(plan) if plan.samples else None
+        self._journal: IO[bytes] | None = None
+        self._samples: SampleLog | None = None
+        self._unwritable: set[str] = set()
+        self._ahead = self._errors = Tally()
+        self._phase_starts_s: list[float] = []
+        self._requests: Counter[int] = Counter()
+        self._error_count = 0
+        # This imports the encoder now, while there is no load to disturb and descriptors are free.
+        Histogram.of(np.zeros(1, np.int64)).encode()
+
+    def open(self) -> None:
+        self._write(files.INTERVALS, self._open_journal)
+        if self._formatter:
+            self._write(files.SAMPLES, self._open_samples)
+
+    def add(self, second: int, reports: Sequence[Report]) -> tuple[Progress | None, Note | None]:
+        """Returns the progress, if the second holds anything, and why to stop, if there is cause."""
+        tally = merge(*(report.tally for report in reports))
+        self._ledger.add(tally)
+        progress = self._progress(second, tally, all(report.draining for report in reports))
+        line = journal.interval_line(progress.row, tally)
+        self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
+        if self._formatter:
+            self._write(files.SAMPLES, lambda: self._log_samples(reports))
+        waiting = [report.waiting for report in reports if report.waiting]
+        tripped = None if progress.draining else self._tripwire.check(second, tally, waiting)
+        return progress if second < self._ledger.timeline.seconds else None, tripped
+
+    def result(self) -> Result:
+        result = Result(**summarize(self._ledger, self._ending))
+        result._samples = self._samples
+        return result
+
+    def close(self, *, discard: bool) -> None:
+        with suppress(OSError):
+            if self._journal:
+                self._journal.close()
+            if self._samples:
+                self._samples.finish()
+            if discard and self._folder and self._journal:
+                for name in (files.INTERVALS, files.SAMPLES):
+                    (self._folder / name).unlink(missing_ok=True)
+
+    def _open_journal(self) -> None:
+        if self._folder:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            # Were this run killed, an earlier one's files would pass for its own.
+            for name in (files.RESULT, files.REPORT, files.SAMPLES):
+                (self._folder / name).unlink(missing_ok=True)
+            self._journal = (self._folder / files.INTERVALS).open("wb", buffering=0)
+            self._journal.write(journal.head_line(self._outline, self._ending))
+
+    def _open_samples(self) -> None:
+        self._samples = SampleLog(self._folder / files.SAMPLES if self._folder else None)
+
+    def _log_samples(self, reports: Sequence[Report]) -> None:
+        for raw in (report.samples for report in reports):
+            if raw and self._samples and self._formatter:
+                for batch in raw.batches:
+                    self._samples.append(self._formatter.lines(batch, raw.worker, raw.origin_ns))
+
+    def _write(self, name: str, write: Callable[[], object]) -> None:
+        """A full disk costs the file, never the run."""
+        if name in self._unwritable:
+            return
+        try:
+            write()
+        except OSError as error:
+            self._unwritable.add(name)
+            message = f"{name} is incomplete, since writing it failed: {error.strerror}. Make room."
+            self._ending.warnings.append(Note("write_failed", message))
+
+    def _progress(self, second: int, tally: Tally, draining: bool) -> Progress:
+        # A report leaves just after its second ends, so it holds the first moments of the next.
+        recent = merge(self._ahead, tally.tables(Table.SECOND, Table.RESPONSE_TIMES))
+        later = second + 1
+        self._ahead = merge(
+            recent.span(Table.SECOND, later, 3600),
+            recent.span(Table.RESPONSE_TIMES, later << keys.PAIR_SHIFT, 3600 << keys.PAIR_SHIFT),
+        )
+        self._errors = merge(self._errors, Tally(errors=tally.errors))
+        for phase, row in tally.rows(Table.PHASE):
+            self._requests[phase] += row.requests
+            self._error_count += row.errors
+            start_us = row.peak(Peak.START_US)
+            if start_us is not None and phase == len(self._phase_starts_s):
+                self._phase_starts_s.append(start_us / 1e6)
+        return Progress(
+            self._outline,
+            self._ending.started_at,
+            *self._ledger.timeline.second(recent, second),
+            phase_starts_s=tuple(self._phase_starts_s) or (0.0,),
+            phase_requests=self._requests[len(self._phase_starts_s) - 1],
+            draining=draining,
+            requests=self._requests.total(),
+            errors=self._error_count,
+            error_details=error_details(self._outline, self._errors),
+        )

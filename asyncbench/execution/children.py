@@ -1,0 +1,83 @@
+"""Workers in child processes of this machine."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+from asyncbench.core.errors import StartError
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.processes import spawn_module
+from asyncbench.core.units import MILLISECOND
+from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost
+from asyncbench.execution.channel import Channel
+from asyncbench.execution.worker import Ready, Worker, process_count
+
+
+class ChildWorker:
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._inbox: asyncio.Queue[Any] = asyncio.Queue()
+        # One thread for numpy: its idle helpers would spin beside the sending loop.
+        variables = {"OPENBLAS_NUM_THREADS": "1"}
+        try:
+            self._process = process = spawn_module("asyncbench.execution.child_main", variables)
+        except OSError as error:
+            raise StartError(f"Cannot start a worker: {error}. Lower load.processes.") from error
+        assert process.stdin and process.stdout
+
+        def closed() -> None:
+            lost = Lost(f"its process ended with code {process.wait()}")
+            loop.call_soon_threadsafe(self._inbox.put_nowait, lost)
+
+        self._channel = Channel(process.stdout, process.stdin, self._inbox.put_nowait, closed)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def prepare(self, plan: Plan, share: Share) -> Ready:
+        self._channel.send((plan, share))
+        match await self._inbox.get():
+            case Ready() as ready:
+                return ready
+            case StartError() as error:
+                raise error
+            case Crashed(traceback):
+                raise RuntimeError(f"A worker failed while getting ready:\n{traceback}")
+            case lost:
+                raise StartError(f"A worker did not start: {lost.cause}. Is there memory to spare?")
+
+    def tell(self, command: Command) -> None:
+        self._channel.send(command)
+
+    async def events(self) -> AsyncIterator[Event]:
+        while not isinstance(event := await self._inbox.get(), Finished | Lost):
+            yield event
+        yield event
+
+    async def close(self) -> None:
+        # Nothing here awaits, so a cancellation cannot leave a process behind.
+        self._process.kill()
+        self._process.wait()
+        self._channel.close()
+
+
+class Children:
+    """Keeps its workers from run to run: starting one takes longer than a short run."""
+
+    lead_ns = 10 * MILLISECOND
+
+    def __init__(self) -> None:
+        self._workers: list[ChildWorker] = []
+
+    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+        if not all(worker.is_alive for worker in self._workers):
+            await self.close()
+        count = process_count(plan)
+        while len(self._workers) < count:
+            self._workers.append(ChildWorker())
+        return [(self._workers[index], Share(index, index, count)) for index in range(count)]
+
+    async def close(self) -> None:
+        while self._workers:
+            await self._workers.pop().close()

@@ -1,0 +1,220 @@
+"""Leads one run on any fleet: one start, counts that end together, and one way to stop."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from asyncbench.core.errors import Note, StartError
+from asyncbench.core.plan import Plan
+from asyncbench.core.tasks import cancel_all
+from asyncbench.core.units import SECOND
+from asyncbench.engine import events
+from asyncbench.engine.engine import GRACE_NS
+from asyncbench.execution.bookkeeper import Bookkeeper
+from asyncbench.execution.runner import RunCrashed, Watcher
+from asyncbench.execution.worker import Fleet, Ready, Worker
+from asyncbench.results.ending import Cause, Ending
+from asyncbench.results.result import Result
+
+_PATROL_S = 0.1
+_LONGEST_SILENCE_S = 40.0
+_WIND_DOWN_S = 0.5  # for a worker to report, once its grace is over
+_INTERRUPTED = Note("interrupted", "The run was stopped early; these are its figures until then.")
+
+
+class Coordinator:
+    def __init__(
+        self,
+        plan: Plan,
+        fleet: Fleet,
+        folder: Path | None = None,
+        watchers: Sequence[Watcher] = (),
+        on_start: Callable[[Sequence[Note]], None] = lambda warnings: None,
+    ) -> None:
+        self._plan, self._fleet, self._watchers, self._on_start = plan, fleet, watchers, on_start
+        self._ending = Ending(time.time())
+        self._books = Bookkeeper(plan, folder, self._ending)
+        self._preparing: asyncio.Task[list[Worker]] | None = None
+        self._running: dict[int, Worker] = {}
+        self._patience_s: dict[int, float] = {}  # how much longer each worker may stay silent
+        self._reported: dict[int, int] = {}  # each worker's last second
+        self._reports: dict[int, list[events.Report]] = defaultdict(list)
+        self._whole_seconds: asyncio.Queue[int | None] = asyncio.Queue()
+        self._next_second = 0
+        self._count_done: set[int] = set()
+        self._all_ended = asyncio.Event()
+        self._is_stopping = self._is_cancelling = self._is_fleet_spoilt = False
+        self._refusal = self._bug = ""
+
+    def interrupt(self, *, at_once: bool) -> None:
+        self._stop("interrupted", _INTERRUPTED, 0 if at_once else GRACE_NS)
+        if self._preparing:
+            self._preparing.cancel()
+
+    async def run(self) -> Result:
+        """Raises StartError, or RunCrashed."""
+        try:
+            if workers := await self._get_ready():
+                await self._lead(workers)
+        except BaseException:
+            self._is_fleet_spoilt = True
+            raise
+        finally:
+            self._books.close(discard=bool(self._refusal))
+            if self._is_fleet_spoilt:
+                await self._fleet.close()
+        if self._refusal:
+            raise StartError(self._refusal)
+        result = await asyncio.to_thread(self._books.result)
+        if self._bug:
+            raise RunCrashed(self._bug, result)
+        return result
+
+    async def _get_ready(self) -> list[Worker]:
+        if self._is_stopping:
+            return []
+        self._preparing = preparing = asyncio.create_task(self._prepare())
+        try:
+            await asyncio.wait([preparing])
+        finally:
+            await cancel_all([preparing])
+        if self._is_stopping:
+            self._is_fleet_spoilt = True
+            return []
+        return preparing.result()
+
+    async def _prepare(self) -> list[Worker]:
+        enlisted = await self._fleet.enlist(self._plan)
+        tasks = [asyncio.create_task(each.prepare(self._plan, share)) for each, share in enlisted]
+        answers = await asyncio.gather(*tasks, return_exceptions=True)
+        if errors := [answer for answer in answers if isinstance(answer, BaseException)]:
+            if all(isinstance(error, StartError) for error in errors):
+                raise StartError("\n".join(dict.fromkeys(map(str, errors))))
+            raise next(error for error in errors if not isinstance(error, StartError))
+        readies = [answer for answer in answers if isinstance(answer, Ready)]
+        self._ending.workers += [ready.info for ready in readies]
+        self._ending.warnings += dict.fromkeys(note for each in readies for note in each.warnings)
+        return [worker for worker, _ in enlisted]
+
+    async def _lead(self, workers: list[Worker]) -> None:
+        self._on_start([*self._plan.outline.warnings, *self._ending.warnings])
+        self._running = dict(enumerate(workers))
+        self._patience_s = dict.fromkeys(self._running, _LONGEST_SILENCE_S)
+        self._reported = dict.fromkeys(self._running, -1)
+        lead_ns = self._fleet.lead_ns + SECOND // 100  # the first draws, and opening the books
+        start = events.StartAt(time.perf_counter_ns() + lead_ns)
+        self._ending.started_at = time.time() + lead_ns / SECOND
+        self._tell(start)
+        self._books.open()
+        listeners = [asyncio.create_task(self._listen(*each)) for each in self._running.items()]
+        keeper = asyncio.create_task(self._keep_books())
+        try:
+            await self._patrol()
+            self._whole_seconds.put_nowait(None)
+            await keeper
+        finally:
+            await cancel_all([*listeners, keeper])
+
+    async def _patrol(self) -> None:
+        """Counts its own rounds, not the time, so that a pause of ours is nobody's silence."""
+        while not self._all_ended.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._all_ended.wait(), _PATROL_S)
+            for index in list(self._running):
+                self._patience_s[index] -= _PATROL_S
+                if self._patience_s[index] < 0:
+                    self._handle(index, events.Lost("it stopped answering"))
+
+    async def _listen(self, index: int, worker: Worker) -> None:
+        try:
+            async for event in worker.events():
+                if index in self._running:
+                    self._handle(index, event)
+        except Exception as error:
+            self._handle(index, events.Crashed.of(error))
+
+    def _handle(self, index: int, event: events.Event) -> None:
+        match event:
+            case events.Report():
+                self._reports[event.second].append(event)
+                self._reported[index] = event.second
+                if not self._is_cancelling:
+                    self._patience_s[index] = _LONGEST_SILENCE_S
+            case events.CountDone():
+                self._count_done.add(index)
+                if self._count_done >= self._running.keys():
+                    self._count_done.clear()
+                    self._tell(events.StartAt(time.perf_counter_ns() + self._fleet.lead_ns))
+            case events.Halted(reason):
+                self._stop("generator", reason, GRACE_NS)
+            case events.Refused(message):
+                self._refusal = self._refusal or message
+                self._stop("generator", Note("refused", message), 0)
+            case events.Crashed(traceback):
+                self._leave(index)
+                self._crash(traceback)
+            case events.Lost(cause):
+                self._leave(index)
+                self._lose(index, cause)
+            case events.Finished():
+                self._leave(index)
+        self._close_whole_seconds()
+
+    def _leave(self, index: int) -> None:
+        self._running.pop(index, None)
+        if not self._running:
+            self._all_ended.set()
+
+    def _lose(self, index: int, cause: str) -> None:
+        self._is_fleet_spoilt = True
+        info = self._ending.workers[index] = replace(self._ending.workers[index], lost=True)
+        place = f"node {info.node} ({info.host})" if info.node else info.host
+        message = (
+            f"Worker {index} on {place} was lost: {cause}. Its figures until then are kept. "
+            "See whether that machine ran out of memory, and run again."
+        )
+        self._stop("generator", Note("worker_lost", message), GRACE_NS)
+
+    def _crash(self, traceback: str) -> None:
+        self._bug, self._is_fleet_spoilt = self._bug or traceback, True
+        self._stop("generator", Note("bug", "A bug in asyncbench stopped the run. Report it."), 0)
+
+    def _stop(self, cause: Cause, reason: Note, grace_ns: int) -> None:
+        if not self._is_stopping or cause == "interrupted":
+            self._ending.cause = cause
+        if reason.code not in (known.code for known in self._ending.reasons):
+            self._ending.reasons.append(reason)
+        self._is_stopping = True
+        self._tell(events.Stop(grace_ns))
+        if not grace_ns and cause == "interrupted":
+            self._is_cancelling = True
+            self._patience_s = dict.fromkeys(self._running, _WIND_DOWN_S + self._fleet.lead_ns / SECOND)
+
+    def _tell(self, command: events.Command) -> None:
+        for worker in self._running.values():
+            worker.tell(command)
+
+    def _close_whole_seconds(self) -> None:
+        if self._next_second in self._reports:
+            awaited = [self._reported[index] for index in self._running]
+            last = min(awaited) if awaited else max(self._reports)
+            while self._next_second <= last:
+                self._whole_seconds.put_nowait(self._next_second)
+                self._next_second += 1
+
+    async def _keep_books(self) -> None:
+        while (second := await self._whole_seconds.get()) is not None:
+            try:
+                reports = self._reports.pop(second)
+                progress, tripped = await asyncio.to_thread(self._books.add, second, reports)
+                if tripped and not self._is_stopping:
+                    self._stop("stop_if", tripped, GRACE_NS)
+                if progress:
+                    for watcher in self._watchers:
+                        watcher(progress)
+            except Exception as error:
+                self._crash(events.Crashed.of(error).traceback)

@@ -1,0 +1,122 @@
+"""The worker that runs on the current loop. Child processes and Ray actors each hold one."""
+
+import asyncio
+import math
+import socket
+from collections.abc import AsyncIterator
+
+import numpy as np
+
+from asyncbench.core.call import Transport
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.engine.clock import LoopClock
+from asyncbench.engine.engine import Engine
+from asyncbench.engine.events import Command, Event, Finished, Report
+from asyncbench.engine.sealer import Sealer
+from asyncbench.execution.worker import Ready, Worker
+from asyncbench.results.ending import WorkerInfo
+from asyncbench.schedule.users import user_steps
+from asyncbench.transports.body_maker import BodyMaker, MakeBody
+from asyncbench.transports.descriptors import room_for_connections
+from asyncbench.transports.function import FunctionTransport, Send
+from asyncbench.transports.native import NativeTransport
+from asyncbench.transports.route import Routes
+
+_OPEN_LOOP_CONNECTIONS = (2, 16)  # to open before the start, by the rate
+_LIKELY_STALL_S = 10
+
+
+class LocalWorker:
+    """It is also a fleet, of one. `spin` is for a loop that is ours alone."""
+
+    lead_ns = 2 * MILLISECOND
+
+    def __init__(self, *, spin: bool, send: Send | None = None, body: MakeBody | None = None) -> None:
+        self._spin, self._send, self._body = spin, send, body
+        self._routes = Routes()
+        self._engine: Engine | None = None
+        self._transport: Transport | None = None
+
+    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+        return [(self, Share())]
+
+    async def prepare(self, plan: Plan, share: Share) -> Ready:
+        await self._end_run()
+        warnings = _make_room(plan, share) if plan.target else ()
+        np.unique(np.zeros(1))  # its first call imports a module, which would stall the load
+        self._events: asyncio.Queue[Event] = asyncio.Queue()
+        self._sealer = Sealer(plan, share)
+        self._transport = transport = await self.transport_for(plan)
+        clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
+        self._engine = engine = Engine(plan, share, clock, transport, self._events.put_nowait)
+        await transport.open(engine, _first_connections(plan, share))
+        return Ready(WorkerInfo(socket.gethostname()), warnings)
+
+    def tell(self, command: Command) -> None:
+        if self._engine:
+            self._engine.tell(command)
+
+    async def events(self) -> AsyncIterator[Event]:
+        while not isinstance(event := await self._events.get(), Finished):
+            if isinstance(event, Report):
+                event = await asyncio.to_thread(self._sealer.seal, event)
+            yield event
+        await self._end_run()
+        yield event
+
+    async def close(self) -> None:
+        try:
+            await self._end_run()
+        finally:
+            await self._routes.close()
+
+    async def transport_for(self, plan: Plan) -> Transport:
+        transport: Transport
+        if self._send:
+            transport = FunctionTransport(plan, self._send)
+        elif plan.target is None:
+            raise ValueError("The plan has no target, and there is no function to send with")
+        elif plan.target.endpoint and plan.target.transport == "aiobotocore":
+            from asyncbench.transports.reference import ReferenceTransport
+
+            transport = ReferenceTransport(plan, await self._routes.to(plan.target))
+        else:
+            transport = NativeTransport(plan, await self._routes.to(plan.target))
+        return BodyMaker(plan, self._body, transport) if self._body else transport
+
+    async def _end_run(self) -> None:
+        engine, transport, self._engine, self._transport = self._engine, self._transport, None, None
+        if engine:
+            engine.abandon()
+        if transport:
+            await transport.close()
+
+
+def _first_connections(plan: Plan, share: Share) -> int:
+    phase = next(phase for phase in plan.outline.phases if phase.kind != "each_model")
+    if not phase.is_open:
+        return user_steps(phase, 0, share).at(0)
+    fewest, most = _OPEN_LOOP_CONNECTIONS
+    return min(max(fewest, int(phase.load / share.count / 100)), most, plan.max_in_flight)
+
+
+def _make_room(plan: Plan, share: Share) -> tuple[Note, ...]:
+    def connections(latency_s: float) -> int:
+        most = 0.0
+        for phase in plan.outline.phases:
+            peak = max(phase.load, phase.end_load)
+            most = max(most, min(peak * latency_s, plan.max_in_flight) if phase.is_open else peak)
+        return math.ceil(most / share.count)
+
+    timeout_s = plan.timeout_ns / SECOND
+    room = room_for_connections(connections(timeout_s))
+    if room >= (needed := connections(min(timeout_s, _LIKELY_STALL_S))):
+        return ()
+    message = (
+        f"The limit on open files leaves a worker room for about {room:,} connections, and this "
+        f"load may need {needed:,}; requests beyond that are dropped. Raise the limit (ulimit -n), "
+        "or load.processes."
+    )
+    return (Note("descriptor_limit", message),)

@@ -1,0 +1,75 @@
+"""Sends one request, and keeps the reply to be looked at."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from time import perf_counter_ns
+
+from asyncbench.core.call import Call, Failure
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.request import Outcome
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.execution.local import LocalWorker
+from asyncbench.schedule.draws import Draws
+from asyncbench.wire.eventstream import BrokenStream, FrameDecoder
+from asyncbench.wire.failures import masked
+
+
+@dataclass(frozen=True)
+class Probe:
+    request: str
+    model: str | None
+    status: int | None
+    took_ms: float
+    received: int
+    text: str  # the start of the reply, with secrets masked
+    tokens: int
+    failure: Failure | None
+
+
+class _Waiter:
+    def __init__(self) -> None:
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def done(self, call: Call) -> None:
+        self.ended.set_result(None)
+
+    def connected(self, took_ns: int) -> None:
+        """Not part of a probe."""
+
+    def halt(self, reason: Note) -> None:
+        """The reply will say so too."""
+
+    def crash(self, error: BaseException) -> None:
+        self.ended.set_exception(error)
+
+
+async def probe(plan: Plan) -> Probe:
+    """Raises StartError."""
+    plan = replace(plan, requests=tuple(replace(kind, keep_reply=True) for kind in plan.requests))
+    call, waiter, worker = Call(), _Waiter(), LocalWorker(spin=False)
+    named = next((each.models[:1] for each in plan.traces.values() if each.models is not None), None)
+    call.pick = int(Draws(plan, Share()).take(1, named)[0])
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(worker.close)
+        transport = await worker.transport_for(plan)
+        stack.push_async_callback(transport.close)
+        await transport.open(waiter, 1)
+        began = perf_counter_ns()
+        transport.send(call)
+        try:
+            await asyncio.wait_for(waiter.ended, plan.timeout_ns / SECOND)
+        except TimeoutError:
+            transport.abort(call)
+            call.fail(Failure(Outcome.TIMEOUT, message="No whole reply in time"), perf_counter_ns())
+        secrets = (*plan.secrets, *transport.secrets())
+    kind, _, model = plan.resolve(call.pick)
+    extras = call.extend()
+    status, body = extras.reply or (None, b"")
+    if kind.stream and status == 200 and plan.target and plan.target.endpoint:
+        with suppress(BrokenStream):
+            body = b"".join(payload for _, payload in FrameDecoder().feed(body))
+    failure = extras.failure and extras.failure._replace(message=masked(extras.failure.message, secrets))
+    took_ms, text = (call.end - began) / MILLISECOND, masked(body.decode(errors="replace"), secrets)
+    return Probe(kind.name, model, status, took_ms, call.received, text, extras.tokens, failure)

@@ -1,0 +1,57 @@
+"""Runs work to its end from plain code, even where a loop is already running."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from asyncbench.core.loops import new_loop
+from asyncbench.execution.runner import Runner
+from asyncbench.library.runner import Setup, open_runner
+
+T = TypeVar("T")
+_WAKE_S = 0.1  # Windows delivers KeyboardInterrupt only between waits
+
+
+def run_blocking(work: Callable[[Runner], Awaitable[T]], setup: Setup) -> T:
+    """On a thread and a loop of its own, so no signal handler is needed: KeyboardInterrupt comes
+    to the caller's thread, which pulls the brake and goes on waiting for the result.
+    """
+    loop = new_loop()
+    outcome: Future[T] = Future()
+
+    async def with_runner() -> T:
+        async with open_runner(replace(setup, own_loop=True)) as runner:
+            return await work(runner)
+
+    def live() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                value = runner.run(with_runner())
+            outcome.set_result(value)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    def pull_brake() -> None:
+        with suppress(RuntimeError):  # the loop has just closed
+            loop.call_soon_threadsafe(setup.brake.pull)
+
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=(live,), name="asyncbench", daemon=True)
+    thread.start()
+    while not outcome.done():
+        try:
+            wait([outcome], _WAKE_S)
+        except KeyboardInterrupt:
+            pull_brake()
+        except BaseException:  # such as SystemExit from the caller's own signal handler
+            pull_brake()
+            pull_brake()
+            thread.join()
+            raise
+    thread.join()
+    return outcome.result()

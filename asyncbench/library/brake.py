@@ -1,0 +1,38 @@
+"""The user's wish to stop, from a signal, a button or a call."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+
+class Interrupt(Protocol):
+    def __call__(self, *, at_once: bool) -> None: ...
+
+
+class Brake:
+    """Pulled once, it stops new requests. Pulled again, it cancels those in flight."""
+
+    def __init__(self) -> None:
+        self.pulled = asyncio.Event()
+        self._pulls = 0
+        self._interrupt: Interrupt | None = None
+
+    def pull(self) -> None:
+        """On the run's loop only."""
+        self._pulls += 1
+        self.pulled.set()
+        self._pass_on()
+
+    @contextmanager
+    def acting_on(self, interrupt: Interrupt) -> Iterator[None]:
+        self._interrupt = interrupt
+        try:
+            self._pass_on()
+            yield
+        finally:
+            self._interrupt = None
+
+    def _pass_on(self) -> None:
+        if self._interrupt and self._pulls:
+            self._interrupt(at_once=self._pulls > 1)

@@ -1,0 +1,119 @@
+"""Puts the parts together: plans a spec, starts the simulator if asked, and picks the workers."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from asyncbench.core.errors import Note, Problem, SpecError
+from asyncbench.core.plan import Plan, Target
+from asyncbench.execution.children import Children
+from asyncbench.execution.coordinator import Coordinator
+from asyncbench.execution.runner import Runner, Watcher
+from asyncbench.execution.worker import Fleet, process_count
+from asyncbench.library.brake import Brake
+from asyncbench.results.result import Result
+from asyncbench.simulator.process import SimulatorProcess
+from asyncbench.simulator.settings import Settings
+from asyncbench.spec.model import Spec
+from asyncbench.spec.planning import plan as make_plan
+from asyncbench.transports.body_maker import MakeBody
+from asyncbench.transports.function import Send
+
+
+@dataclass(frozen=True)
+class Setup:
+    simulate: bool = False
+    send: Send | None = None
+    body: MakeBody | None = None
+    own_loop: bool = False  # nothing else runs on this loop, so a worker on it may spin
+    only_children: bool = False  # even one worker gets a process, and drawing never holds it up
+    brake: Brake = field(default_factory=Brake)
+    watchers: Sequence[Watcher] = ()  # of every run
+    on_plan: Callable[[Plan], None] = lambda plan: None  # it may raise, and nothing is sent
+    on_start: Callable[[Sequence[Note]], None] = lambda warnings: None
+
+
+@asynccontextmanager
+async def open_runner(setup: Setup) -> AsyncIterator[Runner]:
+    async with AsyncExitStack() as stack:
+        yield EngineRunner(setup, stack)
+
+
+class EngineRunner:
+    def __init__(self, setup: Setup, stack: AsyncExitStack) -> None:
+        self._setup, self._stack = setup, stack
+        self._fleets: dict[object, Fleet] = {}
+        self._simulator: SimulatorProcess | None = None
+
+    @property
+    def simulated(self) -> bool:
+        return self._setup.simulate
+
+    @property
+    def stopping(self) -> asyncio.Event:
+        return self._setup.brake.pulled
+
+    def check(self, spec: Spec) -> None:
+        self._plan(spec)
+
+    async def run(
+        self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
+    ) -> Result:
+        setup = self._setup
+        plan = await asyncio.to_thread(self._plan, spec)
+        setup.on_plan(plan)
+        fleet = self._fleet_for(plan)
+        if setup.simulate and not self.stopping.is_set():
+            if isinstance(fleet, Children):
+                await fleet.enlist(plan)  # so that they start up beside the simulator
+            plan = await self.aim_at_simulator(plan, spec)
+        coordinator = Coordinator(plan, fleet, folder, (*setup.watchers, *watchers), setup.on_start)
+        with setup.brake.acting_on(coordinator.interrupt):
+            return await coordinator.run()
+
+    async def aim_at_simulator(self, plan: Plan, spec: Spec) -> Plan:
+        """Of the spec's target only the name and the transport are kept, so AWS is out of reach."""
+        if plan.target is None:
+            return plan
+        settings = Settings.from_spec(spec.simulator.model_dump() | {"seed": plan.seed})
+        if self._simulator:
+            await self._simulator.reset(settings)
+        else:
+            self._simulator = await self._stack.enter_async_context(SimulatorProcess(settings))
+        url, endpoint = self._simulator.url, plan.target.endpoint
+        target = Target(
+            endpoint=endpoint,
+            endpoint_url=url if endpoint else None,
+            origin=None if endpoint else url,
+            region=self._simulator.region,
+            transport=plan.target.transport,
+            simulator_keys=self._simulator.keys,
+        )
+        return replace(plan, target=target)
+
+    def _plan(self, spec: Spec) -> Plan:
+        if not isinstance(spec, Spec):
+            fix = "make one with load_spec(path) or Spec.from_dict(data)"
+            raise SpecError(Problem("spec", f"is a {type(spec).__name__}, not a Spec", fix))
+        setup = self._setup
+        has_send, has_body = setup.send is not None, setup.body is not None
+        simulated = setup.simulate and not has_send
+        return make_plan(spec, simulated=simulated, has_send=has_send, has_body=has_body)
+
+    def _fleet_for(self, plan: Plan) -> Fleet:
+        in_children = self._setup.only_children or process_count(plan) > 1
+        place = plan.cluster.address if plan.cluster else in_children
+        if place not in self._fleets:
+            self._fleets[place] = fleet = self._new_fleet(plan, in_children)
+            self._stack.push_async_callback(fleet.close)
+        return self._fleets[place]
+
+    def _new_fleet(self, plan: Plan, in_children: bool) -> Fleet:
+        if in_children:
+            return Children()
+        from asyncbench.execution.local import LocalWorker
+
+        setup = self._setup
+        return LocalWorker(spin=setup.own_loop, send=setup.send, body=setup.body)
