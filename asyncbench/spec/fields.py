@@ -229,7 +229,7 @@ SteadyRate = Annotated[float, BeforeValidator(_rate)]
 SteadyUsers = Annotated[int, BeforeValidator(_users)]
 Count = Annotated[int, BeforeValidator(count(1, limits.REQUESTS, 100))]
 CountFromZero = Annotated[int, BeforeValidator(count(0, limits.REQUESTS, 100))]
-Weight = Annotated[float, BeforeValidator(number(0, 10**18, "write a number, such as 3"))]
+Weight = Annotated[float, BeforeValidator(number(0, limits.WEIGHT, "write a number, such as 3"))]
 Factor = Annotated[
     float, BeforeValidator(number(0, 10**9, "write a number, such as 2", above=True))
 ]

@@ -21,13 +21,13 @@ _ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"' \t-]++\.){1000}""", re.MULTILIN
 _FIXES = (
     (
         "",
-        "[\u201c\u201d\u201e\u2018\u2019\u00ab\u00bb]",
+        "[\u2018-\u201f\u00ab\u00bb]",
         'replace the smart quotes with plain " ones',
     ),
     (
         "",
         "[\u00a0\u200b\u202f\u3000]",
-        "replace the non-breaking or invisible space with a plain one",
+        "retype the line: it holds an invisible or wide space",
     ),
     ("Unescaped|hex value", r"\\", "write a Windows path with / or in 'single quotes'"),
     ("twice|overwrite", r"^\s*\[(stage|request)\]", "write each as [[stage]] or [[request]]"),

@@ -20,9 +20,9 @@ class Spec(sections.Section):
 
     name: Line = "run"
     target: sections.TargetSection | None = None
-    request: Annotated[list[sections.RequestSection], BeforeValidator(listed)] = []
+    request: Annotated[list[sections.RequestSection], BeforeValidator(listed)] = Field(default=[])
     models: sections.ModelsSection | None = None
-    stage: Annotated[list[sections.StageSection], BeforeValidator(listed)] = []
+    stage: Annotated[list[sections.StageSection], BeforeValidator(listed)] = Field(default=[])
     warmup: sections.WarmupSection | None = None
     load: sections.LoadSection = Field(default_factory=sections.LoadSection)
     slo: sections.SloSection = Field(default_factory=sections.SloSection)

@@ -1,22 +1,25 @@
 """Makes a spec ready to run: variables expanded, seed drawn, files read, defaults filled in."""
 
-import hashlib
 from dataclasses import replace
 from random import SystemRandom
 
+from asyncbench.core.errors import Note
 from asyncbench.core.plan import Cluster, ModelMix, Outline, Plan, RequestKind, Trace
 from asyncbench.core.rules import Slo
-from asyncbench.spec.bodies import Budget, load_bodies
+from asyncbench.spec.bodies import BINARY, BodyLoader
 from asyncbench.spec.checks import request_key
 from asyncbench.spec.environment import Environment
+from asyncbench.spec.files import require_file
 from asyncbench.spec.model import Spec
 from asyncbench.spec.phases import distinct, plan_phases
+from asyncbench.spec.plan_checks import check_plan, plan_warnings
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import BODY_SOURCES, RequestSection, SloSection, TargetSection
 from asyncbench.spec.targets import merge_headers, plan_target, request_path, spec_headers
 from asyncbench.spec.tenants import ModelNames, plan_mix
+from asyncbench.spec.traces import load_trace
 from asyncbench.spec.values import nanoseconds
 
 _TIMEOUT_S = 70
@@ -40,21 +43,37 @@ class _Planner:
         self.secrets = Secrets()
         # An embedder's function never sees the target or the headers.
         self.environment = Environment(simulated=simulated or has_send, secrets=self.secrets)
-        self.budget = Budget()
         components = spec.models is not None and spec.models.send_as == "inference_component"
         self.models = ModelNames(components=components)
+        self.bodies = BodyLoader(self.seed, self.models, self.secrets)
+        self.warnings: list[Note] = []
 
     def plan(self) -> Plan:
-        spec, load = self.spec, self.spec.load
+        spec = self.spec
+        self._check_embedding()
         target = self._target()
         mix = ModelMix()
         if spec.models:
             with self.problems.gathering():
-                mix = plan_mix(spec.models, self.models)
+                mix = plan_mix(spec.models, self.models, self.warnings)
         requests = self._requests(target)
-        traces: dict[int, Trace] = {}
+        traces = self._traces()
         self.problems.raise_any()
 
+        draft = self._assemble(target, mix, requests, traces)
+        check_plan(spec, draft, self.problems, has_body=self.has_body)
+        self.problems.raise_any()
+        warnings = (*self.warnings, *plan_warnings(spec, draft, has_body=self.has_body))
+        return replace(draft, outline=replace(draft.outline, warnings=warnings))
+
+    def _assemble(
+        self,
+        target: TargetSection,
+        mix: ModelMix,
+        requests: tuple[RequestKind, ...],
+        traces: dict[int, Trace],
+    ) -> Plan:
+        spec, load = self.spec, self.spec.load
         phases = plan_phases(spec, traces, mix.count)
         warmups = len(phases) - len(spec.stage)
         streams = any(request.stream for request in requests)
@@ -70,7 +89,7 @@ class _Planner:
             slo=_slo(spec.slo),
             streams=streams,
             simulated=self.simulated,
-            bodies_digest=_digest(requests),
+            bodies_digest=self.bodies.digest(),
         )
         stand_in = "simulated" if self.simulated else "to-be-deployed"
         cluster = spec.cluster
@@ -95,6 +114,26 @@ class _Planner:
             secrets=self.secrets.values(),
         )
 
+    def _check_embedding(self) -> None:
+        if not (self.has_send or self.has_body):
+            return
+        cause = (
+            f"but the {'send' if self.has_send else 'body'} function exists only in this process"
+        )
+        if (processes := self.spec.load.processes) != 1:
+            self.problems.add("load.processes", f"is {processes}, {cause}", "set it to 1")
+        if self.spec.cluster:
+            self.problems.add("cluster", f"is set, {cause}", "remove [cluster]")
+
+    def _traces(self) -> dict[int, Trace]:
+        traces = {}
+        for index, stage in enumerate(self.spec.stage):
+            if stage.replay:
+                with self.problems.gathering():
+                    key = f"stage.{index}.replay"
+                    traces[index] = load_trace(key, stage.replay, stage.speed or 1, self.models)
+        return traces
+
     def _target(self) -> TargetSection:
         spec = self.spec
         target = spec.target or TargetSection()
@@ -103,6 +142,8 @@ class _Planner:
             self.problems.add("target", "has no endpoint or url", fix)
         with self.problems.gathering():
             target = self.environment.section("target", target, spec.base_dir)
+            if target.ca_bundle:
+                require_file("target.ca_bundle", target.ca_bundle)
         if spec.deploy:
             with self.problems.gathering():
                 self.environment.section("deploy", spec.deploy, spec.base_dir)
@@ -125,16 +166,18 @@ class _Planner:
     ) -> RequestKind:
         key = request_key(self.spec, index)
         headers = spec_headers(key, request, target, self.environment, self.secrets)
-        source = load_bodies(key, request, self.budget, [self.seed, index])
+        bodies, described = self.bodies.load(key, request, sagemaker=not target.url)
+        if self.has_body and not described:
+            described = (("Content-Type", BINARY),)
         posts = not target.url or self.has_body or request.given(*BODY_SOURCES)
         expect = request.expect
         return RequestKind(
             name=name,
-            bodies=source.bodies,
+            bodies=tuple(bodies),
             weight=request.weight,
             method=request.method or ("POST" if posts else "GET"),
             path=request_path(target.url, request.path) if target.url else "",
-            headers=merge_headers(source.headers, headers),
+            headers=merge_headers(described, headers),
             stream=request.stream,
             unique=request.unique.encode() if request.unique else None,
             expect_status=tuple(expect.status) if expect else (),
@@ -147,12 +190,3 @@ def _slo(slo: SloSection) -> Slo:
     if not any(rule.metric in ("errors", "error_rate") for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
     return Slo(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
-
-
-def _digest(requests: tuple[RequestKind, ...]) -> str:
-    digest = hashlib.sha256()
-    for request in requests:
-        for body in request.bodies:
-            digest.update(len(body.data).to_bytes(8))
-            digest.update(body.data)
-    return digest.hexdigest()[:16]

@@ -15,7 +15,9 @@ _SECRET_NAME = re.compile(
 # MAX_TOKEN_LENGTH and TRUST_REMOTE_CODE are settings; masking their values would hide the set-up.
 _SETTING_NAME = re.compile(r"(?:^|[-_])(?:max|min|num|trust)[-_]", re.IGNORECASE)
 _SCHEME = re.compile(r"^\s*(?:bearer|basic|token|key|api-?key)\s+", re.IGNORECASE)
-_USER_INFO = re.compile(r"^(\s*[A-Za-z][\w+.-]*://)?([^/?#]*|[^/?#:]*:(?![0-9]+/).*)@", re.DOTALL)
+_USER_INFO = re.compile(
+    r"^(\s*[A-Za-z][\w+.-]*://)?([^/?#]*|[^/?#:]*:(?![0-9]+[/?#]).*)@", re.DOTALL
+)
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?]*)=([^&#]*)")
 _ADDRESSES = ("url", "endpoint_url", "proxy", "path", "ray")
 _NAMED_VALUES = ("headers", "environment")

@@ -11,6 +11,18 @@ from asyncbench.spec.sections import RequestSection, TargetSection
 
 SAGEMAKER = "X-Amzn-SageMaker-"
 MODEL_MARK = "{model}"
+ARGUMENT_HEADERS = {
+    "ContentType": "Content-Type",
+    "Accept": "Accept",
+    "CustomAttributes": f"{SAGEMAKER}Custom-Attributes",
+    "TargetVariant": f"{SAGEMAKER}Target-Variant",
+    "TargetContainerHostname": f"{SAGEMAKER}Target-Container-Hostname",
+    "InferenceComponentName": f"{SAGEMAKER}Inference-Component",
+    "InferenceId": f"{SAGEMAKER}Inference-Id",
+    "SessionId": f"{SAGEMAKER}Session-Id",
+    "PrefixAwareId": f"{SAGEMAKER}Prefix-Aware-Id",
+    "EnableExplanations": f"{SAGEMAKER}Enable-Explanations",
+}
 
 
 def plan_target(target: TargetSection, stand_in: str) -> Target:
@@ -46,8 +58,10 @@ def request_path(url: str, path: str | None) -> str:
     return MODEL_MARK.join(pieces)
 
 
-def accept_header(*, sagemaker_stream: bool) -> str:
-    return f"{SAGEMAKER}Accept" if sagemaker_stream else "Accept"
+def header_for(argument: str, *, sagemaker_stream: bool) -> str:
+    """The streaming call has a header of its own for Accept."""
+    moved = sagemaker_stream and argument == "Accept"
+    return f"{SAGEMAKER}Accept" if moved else ARGUMENT_HEADERS[argument]
 
 
 def spec_headers(
@@ -58,22 +72,28 @@ def spec_headers(
     secrets: Secrets,
 ) -> Headers:
     """The headers that the spec itself sets. Those under `headers` win."""
-    named = {
-        "Content-Type": request.content_type,
-        accept_header(sagemaker_stream=request.stream and not target.url): request.accept,
-        f"{SAGEMAKER}Custom-Attributes": request.custom_attributes,
-        f"{SAGEMAKER}Target-Variant": target.variant,
-        f"{SAGEMAKER}Target-Container-Hostname": target.container,
-        f"{SAGEMAKER}Inference-Component": target.inference_component,
-        "Authorization": _basic_authorization(target.url, secrets) if target.url else None,
+    arguments = {
+        "ContentType": request.content_type,
+        "Accept": request.accept,
+        "CustomAttributes": request.custom_attributes,
+        "TargetVariant": target.variant,
+        "TargetContainerHostname": target.container,
+        "InferenceComponentName": target.inference_component,
     }
+    named = [
+        (header_for(argument, sagemaker_stream=request.stream and not target.url), value)
+        for argument, value in arguments.items()
+        if value is not None
+    ]
+    if target.url and (authorization := _basic_authorization(target.url, secrets)):
+        named.append(("Authorization", authorization))
     problems = Problems()
     written = []
     for name, value in request.headers.items():
         with problems.gathering():
             written.append((name, environment.header(f"{key}.headers.{name}", value)))
     problems.raise_any()
-    return merge_headers(tuple((n, v) for n, v in named.items() if v is not None), tuple(written))
+    return merge_headers(tuple(named), tuple(written))
 
 
 def merge_headers(*layers: Headers) -> Headers:

@@ -1,24 +1,38 @@
 """The models of a plan, and how each request draws one."""
 
+from dataclasses import replace
+from typing import Any
+
 from asyncbench.core import limits
+from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix
-from asyncbench.spec.fields import model_name, resource_name
-from asyncbench.spec.problems import BadValue, refusal, show
+from asyncbench.spec.fields import model_name, resource_name, text
+from asyncbench.spec.numerals import is_number, numbers
+from asyncbench.spec.problems import BadValue, printable, refusal, show
 from asyncbench.spec.sections import ModelsSection
+from asyncbench.spec.tables import Table, read_table
+
+MODEL_HEADINGS = ("model", "target model", "model name", "model id", "inference component")
+_HEADINGS = {
+    "name": (*MODEL_HEADINGS, "name", "models", "names", "tenant"),
+    "weight": ("weight", "weights", "share"),
+}
+_TITLE_ROWS = 5
 
 
 class ModelNames:
     """Numbers every model: first those of [models], then those that traces and bodies name."""
 
     def __init__(self, *, components: bool = False) -> None:
-        self._check = resource_name if components else model_name
+        self.are_components = components
         self._numbers: dict[str, int] = {}
 
     def number(self, name: str) -> int:
         """Raises BadValue for a name that cannot be sent."""
         if (known := self._numbers.get(name)) is not None:
             return known
-        number = self._numbers.setdefault(self._check(name), len(self._numbers))
+        checked = resource_name(name) if self.are_components else model_name(name)
+        number = self._numbers.setdefault(checked, len(self._numbers))
         if number >= limits.MODELS:
             raise BadValue(name, f"is past the limit of {limits.MODELS:,} models", "use fewer")
         return number
@@ -27,30 +41,117 @@ class ModelNames:
         return tuple(self._numbers)
 
 
-def plan_mix(models: ModelsSection, names: ModelNames) -> ModelMix:
-    key, listed, weights = _listed(models)
-    for place, name in enumerate(listed):
-        try:
-            number = names.number(name)
-        except BadValue as error:
-            raise refusal(
-                key, f"gives the name {show(name)}, which {error.cause}", error.fix
-            ) from None
-        if number != place:
-            fix = "name each model once; to call one more often, give weights"
-            raise refusal(key, f"gives the name {show(name)} twice", fix)
+def name_in(cell: Any) -> str:
+    """The name in a table's cell, or "" for none. Raises BadValue."""
+    return "" if cell is None else text(str(cell) if type(cell) is int else cell).strip()
+
+
+def plan_mix(models: ModelsSection, names: ModelNames, warnings: list[Note]) -> ModelMix:
+    weights = _from_file(models, names, warnings) if models.file else _from_spec(models, names)
+    count = len(names.names())
     if models.pick == "zipf":
-        weights = [rank**-models.skew for rank in range(1, len(listed) + 1)]
+        weights = [rank**-models.skew for rank in range(1, count + 1)]
     return ModelMix(
-        count=len(listed),
+        count=count,
         weights=None if weights is None else tuple(weights),
         round_robin=models.pick == "round-robin",
         send_as=models.send_as,
     )
 
 
-def _listed(models: ModelsSection) -> tuple[str, list[str], list[float] | None]:
+def _add(name: str, place: int, names: ModelNames) -> None:
+    if names.number(name) != place:
+        fix = "name each model once; to call one more often, give weights"
+        raise BadValue(name, "is there twice", fix)
+
+
+def _from_spec(models: ModelsSection, names: ModelNames) -> list[float] | None:
+    key, listed = "models.names", models.names or []
     if models.pattern:
-        numbers = range(models.start, models.start + (models.count or 0))
-        return "models.pattern", [models.pattern.format(i=i) for i in numbers], models.weights
-    return "models.names", models.names or [], models.weights
+        figures = range(models.start, models.start + (models.count or 0))
+        key, listed = "models.pattern", [models.pattern.format(i=i) for i in figures]
+    for place, name in enumerate(listed):
+        try:
+            _add(name, place, names)
+        except BadValue as error:
+            message = f"gives the name {show(name)}, which {error.cause}"
+            raise refusal(key, message, error.fix) from None
+    return models.weights
+
+
+def _from_file(
+    models: ModelsSection, names: ModelNames, warnings: list[Note]
+) -> list[float] | None:
+    table = read_table("models.file", str(models.file), _HEADINGS, limits.MODELS + _TITLE_ROWS)
+    if not table.has_header:
+        table = _by_position(table, warnings)
+    if "name" not in table.columns:
+        raise table.refusal("has no name column", "start it with the header row name,weight")
+    for row, cell in enumerate(table.columns["name"]):
+        try:
+            _add(name_in(cell), row, names)
+        except BadValue as error:
+            raise table.bad_cell("name", row, error) from None
+    if any(cell not in (None, "") for cell in table.columns.get("weight", ())):
+        if rivals := models.given("pick", "weights"):
+            fix = f"remove models.{rivals[0]}, or the file's weights"
+            raise table.refusal(f"has weights, but models.{rivals[0]} is set too", fix)
+        return _weights(table)
+    if table.other_headings and not models.given("pick", "weights"):
+        message = (
+            f"{printable(table.path)} has no weight column, so every model is drawn equally often. "
+            f"If {show(table.other_headings[0])} holds the weights, rename it to weight."
+        )
+        warnings.append(Note("no_weight_column", message))
+    if models.weights is not None and len(models.weights) != len(table.lines):
+        message = f"has {len(models.weights):,} weights for {len(table.lines):,} models"
+        raise refusal("models.weights", message, "give one weight to each model")
+    return models.weights
+
+
+def _weights(table: Table) -> list[float]:
+    weights: list[float] = table.convert("weight", numbers).tolist()
+    for row, weight in enumerate(weights):
+        if not 0 <= weight <= limits.WEIGHT:
+            error = BadValue(weight, f"must be from 0 to {limits.WEIGHT:,}", "correct it")
+            raise table.bad_cell("weight", row, error)
+    if not any(weights):
+        raise table.refusal("has no weight above 0", "give at least one model a share")
+    return weights
+
+
+def _by_position(table: Table, warnings: list[Note]) -> Table:
+    """Names, then any weights, less the rows at the top that are plainly not models."""
+    names = [cell.strip() for cell in table.columns["0"]]
+    weights = [cell.strip() for cell in table.columns.get("1", [""] * len(names))]
+    titles = _title_rows(names, weights)
+    if any(cell.strip() for cell in table.columns.get("2", [])[titles:]):
+        fix = "put one model on each line, or add a header row with name and weight"
+        raise table.refusal("has more than two columns and no header row", fix)
+    if titles:
+        message = (
+            f"{printable(table.path)} starts with {show(names[0])}, which was taken as a title. "
+            'If it is a model, put the header row "name" above it.'
+        )
+        warnings.append(Note("title_skipped", message))
+    columns = {"name": names[titles:], "weight": weights[titles:]}
+    return replace(table, columns=columns, lines=table.lines[titles:])
+
+
+def _title_rows(names: list[str], weights: list[str]) -> int:
+    """How many rows at the top lack a trait of a model that all the others have."""
+    traits = (
+        [name.endswith(".tar.gz") for name in names],
+        [is_number(weight) for weight in weights],
+        [" " not in name for name in names],
+    )
+    archives, _, unspaced = traits
+    for trait in traits:
+        first = trait.index(True) if any(trait) else 0
+        # An archive or a plain word above the weights is a model whose weight was forgotten.
+        forgotten = trait is not archives and any(
+            archives[row] or (unspaced[row] and not weights[row]) for row in range(first)
+        )
+        if 0 < first <= _TITLE_ROWS and all(trait[first:]) and not forgotten:
+            return first
+    return 0

@@ -1,0 +1,128 @@
+"""Reads a trace's column of times: seconds, ISO 8601, or a date as a spreadsheet rewrote it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from asyncbench.spec.numerals import is_number, numbers
+from asyncbench.spec.problems import BadValue
+from asyncbench.spec.tables import BadCell
+
+_FIX = "write every time as seconds, or in ISO 8601, like 2025-03-04T09:30:00.250Z"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WRITTEN = re.compile(
+    r"(?:(?P<day>.{5,40}?)(?:[t:]|,? +))??"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
+    r" ?(?P<zone>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
+)
+_HALF_DAY_S = 12 * 3600
+_UNIX_TIMES_S = (1e9, 4e9)  # 2001 to 2096
+
+
+def seconds_from_first(cells: list[Any]) -> NDArray[np.float64]:
+    """Each time less the earliest, in the order given. Raises BadCell."""
+    seconds = _from_numbers(cells) if is_number(cells[0]) else _from_dates(cells)
+    return seconds - float(seconds.min())
+
+
+def _from_numbers(cells: list[Any]) -> NDArray[np.float64]:
+    values = numbers(cells)
+    if values.min() < 1e11:
+        return values
+    # As seconds these would be thousands of years from now.
+    for per_second in (1e3, 1e6, 1e9):
+        if _UNIX_TIMES_S[0] <= values.min() / per_second <= _UNIX_TIMES_S[1]:
+            return (values - float(values.min())) / per_second
+    raise BadCell(0, BadValue(cells[0], "is too large to be seconds or a Unix time", _FIX))
+
+
+def _from_dates(cells: list[Any]) -> NDArray[np.float64]:
+    try:
+        moments = list(map(datetime.fromisoformat, cells))
+    except (ValueError, TypeError):
+        moments = _as_written(cells)
+    first = moments[0]
+    try:
+        return np.array([(moment - first).total_seconds() for moment in moments])
+    except TypeError:
+        zoned = [moment.tzinfo is not None for moment in moments]
+        row = zoned.index(not zoned[0])
+        cause = "is ambiguous: some times have a time zone and some have none"
+        raise BadCell(row, BadValue(cells[row], cause, "give all a zone, or none")) from None
+
+
+def _as_written(cells: list[Any]) -> list[datetime]:
+    """One date that reads only one way, such as 25/03/2025, settles the whole column."""
+    readings, failures = [], []
+    for day_first in (True, False):
+        try:
+            readings.append(_read_all(cells, day_first=day_first))
+        except BadCell as bad:
+            failures.append(bad)
+    if not readings:
+        raise max(failures, key=lambda bad: bad.row)
+    moments = readings[0]
+    for row, (one, other) in enumerate(zip(moments, readings[-1], strict=True)):
+        if one != other:
+            cause = f"is ambiguous: it may be {one.day} {one:%B} or {other.day} {other:%B}"
+            raise BadCell(row, BadValue(cells[row], cause, _FIX))
+    undated = [moment.replace(tzinfo=None) for moment in moments if moment.date() == date.min]
+    if undated and (
+        len(undated) < len(moments) or (max(undated) - min(undated)).total_seconds() > _HALF_DAY_S
+    ):
+        row = next(row for row, moment in enumerate(moments) if moment.date() == date.min)
+        cause = "is ambiguous: it has no date, and the trace may cross midnight"
+        raise BadCell(row, BadValue(cells[row], cause, _FIX))
+    return moments
+
+
+def _read_all(cells: list[Any], *, day_first: bool) -> list[datetime]:
+    read_day = cache(lambda text: _day(text, day_first=day_first))
+    moments = []
+    for row, cell in enumerate(cells):
+        try:
+            moments.append(_moment(" ".join(str(cell).split()), read_day))
+        except ValueError:
+            raise BadCell(row, BadValue(cell, "is not a time that can be read", _FIX)) from None
+    return moments
+
+
+def _moment(text: str, read_day: Callable[[str], date]) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    match = _WRITTEN.fullmatch(text.lower())
+    if not match:
+        return datetime.fromisoformat(read_day(text.lower()).isoformat())
+    if not match["day"] and not match["second"]:
+        raise ValueError("hours and minutes, or minutes and seconds")
+    day = read_day(match["day"]) if match["day"] else date.min
+    hour = int(match["hour"])
+    if match["half"]:
+        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+    zone = match["offset"] or ("Z" if match["zone"] else "")
+    minute = datetime.fromisoformat(f"{day}T{hour:02}:{match['minute']}{zone}")
+    return minute + timedelta(seconds=float((match["second"] or "0").replace(",", ".")))
+
+
+def _day(text: str, *, day_first: bool) -> date:
+    if ":" in text or len(text) > 40:
+        raise ValueError("not a date")
+    figures = re.findall(r"\d+", text)
+    words = [word[:3] for word in re.findall(r"[a-z]+", text) if word[:3] in _MONTHS]
+    if any(len(figure) > 4 for figure in figures):
+        raise ValueError("not a date")
+    if words:
+        day, year = figures[::-1] if figures and len(figures[0]) == 4 else figures
+        month = str(_MONTHS.index(words[0]) + 1)
+    elif figures and len(figures[0]) == 4:
+        year, month, day = figures
+    else:
+        day, month, year = figures
+        day, month = (day, month) if day_first else (month, day)
+    return date(int(year) + (2000 if len(year) == 2 else 0), int(month), int(day))

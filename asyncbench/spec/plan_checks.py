@@ -1,0 +1,103 @@
+"""What can be told only once the files are read: mistakes, and things worth a warning."""
+
+from collections.abc import Iterator
+
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Plan, RequestKind
+from asyncbench.core.units import MIB
+from asyncbench.spec.bodies import TRITON_BINARY
+from asyncbench.spec.checks import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
+from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import Problems, show
+from asyncbench.spec.targets import MODEL_MARK, SAGEMAKER
+
+_REAL_TIME_BODY_BYTES = 6 * MIB
+_SERVERLESS_BODY_BYTES = 4 * MIB
+
+
+def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) -> None:
+    for index, request in enumerate(plan.requests):
+        key = request_key(spec, index)
+        if request.unique and not has_body:
+            lacking = sum(request.unique not in body.data for body in request.bodies)
+            if lacking:
+                where = f"{lacking:,} of the {len(request.bodies):,} bodies"
+                where = where if len(request.bodies) > 1 else "the body"
+                message = f"is {show(request.unique.decode())}, but that is missing from {where}"
+                problems.add(f"{key}.unique", message, "put the marker in every body")
+        if plan.target is None:
+            continue
+        if MODEL_MARK in request.path and not _always_has_model(plan, request):
+            fix = "add [models], or name a model in every row of the trace or the arguments"
+            problems.add(key, "has {model} in its url or path, but no model to put there", fix)
+        as_target_model = plan.target.endpoint and plan.mix.send_as == "target_model"
+        if request.stream and as_target_model and _may_have_model(plan, request):
+            problems.add(f"{key}.stream", *STREAM_WITH_TARGET_MODEL)
+
+
+def _always_has_model(plan: Plan, request: RequestKind) -> bool:
+    if plan.mix.count or all(body.model is not None for body in request.bodies):
+        return True
+    traces = (
+        plan.traces.get(index)
+        for index, phase in enumerate(plan.outline.phases)
+        if not phase.is_pause
+    )
+    return all(trace and trace.models is not None and trace.models.min() >= 0 for trace in traces)
+
+
+def _may_have_model(plan: Plan, request: RequestKind) -> bool:
+    return bool(
+        plan.mix.count
+        or any(trace.models is not None for trace in plan.traces.values())
+        or any(body.model is not None for body in request.bodies)
+    )
+
+
+def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
+    if all(phase.is_pause for phase in plan.outline.phases if not phase.warmup):
+        yield Note("no_load", "Every stage is a pause. Give one a rate or users above 0.")
+    if plan.target is None:
+        return
+    if not plan.target.verify and not plan.outline.simulated:
+        yield Note(
+            "unverified_tls",
+            "target.verify is false, so anyone on the way can read the requests and pose as the "
+            "target. To trust a private certificate, set target.ca_bundle instead.",
+        )
+    unsent = not any(MODEL_MARK in request.path for request in plan.requests)
+    if plan.target.origin and plan.outline.models and unsent and not has_body:
+        yield Note(
+            "model_not_sent",
+            "Models are drawn, but the target is never told which, so the figures by model mean "
+            "nothing. Put {model} in target.url or request.path.",
+        )
+    if is_sagemaker(spec):
+        for index, request in enumerate(plan.requests):
+            yield from _sagemaker_warnings(spec, index, request)
+
+
+def _sagemaker_warnings(spec: Spec, index: int, request: RequestKind) -> Iterator[Note]:
+    key = request_key(spec, index)
+    serverless = spec.deploy is not None and spec.deploy.memory_mb is not None
+    limit = _SERVERLESS_BODY_BYTES if serverless else _REAL_TIME_BODY_BYTES
+    if (largest := max(len(body.data) for body in request.bodies)) > limit:
+        yield Note(
+            "large_body",
+            f"{key} has a body of {largest:,} bytes, and SageMaker may refuse one over {limit:,}. "
+            "Try one request first, with check --probe.",
+        )
+    passed_on = ("content-type", "accept", "user-agent", SAGEMAKER.lower())
+    if dropped := [name for name, _ in request.headers if not name.lower().startswith(passed_on)]:
+        yield Note(
+            "header_dropped",
+            f"SageMaker does not pass {', '.join(dropped)} on to the model. "
+            f"To reach the container, use {key}.custom_attributes.",
+        )
+    binary = spec.request and spec.request[index].binary
+    if binary and not any(value.startswith(TRITON_BINARY) for _, value in request.headers):
+        yield Note(
+            "binary_content_type",
+            "Behind SageMaker, Triton finds binary tensors through the content type, which "
+            f"{key} replaces. Leave content_type out.",
+        )

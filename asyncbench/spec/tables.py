@@ -1,0 +1,237 @@
+"""Reads a CSV or JSON Lines file as columns, however a spreadsheet or a person saved it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from asyncbench.core.errors import SpecError
+from asyncbench.spec.files import file_refusal, read_text
+from asyncbench.spec.problems import BadValue, show
+
+# Each column that is wanted, with the headings that mean it, the best first.
+Headings = Mapping[str, Sequence[str]]
+
+_DELIMITERS = ";\t,|"
+_LINES_BEFORE_DATA = 50
+_JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
+_FOOTER = re.compile(r"\s*(grand total|totals?|sum)\s*:?\s*", re.IGNORECASE)
+
+
+class BadCell(Exception):
+    """A value that cannot be used, by its place in its column."""
+
+    def __init__(self, row: int, error: BadValue) -> None:
+        self.row, self.error = row, error
+
+
+@dataclass(frozen=True)
+class Table:
+    """A missing cell is None or "". With no header row, the columns are "0", "1" and "2"."""
+
+    key: str
+    path: str
+    columns: dict[str, list[Any]]
+    lines: Sequence[int]
+    other_headings: Sequence[str] = ()
+    has_header: bool = True
+
+    def refusal(self, cause: str, fix: str) -> SpecError:
+        return file_refusal(self.key, self.path, cause, fix)
+
+    def bad_cell(
+        self, column: str, row: int, error: BadValue, *, secret: bool = False
+    ) -> SpecError:
+        place = f"at line {self.lines[row]:,}"
+        if error.value in (None, ""):
+            return self.refusal(f"has no {column} {place}", "fill it in, or remove the row")
+        value = "" if secret else f" {show(error.value)}"
+        return self.refusal(f"has the {column}{value} {place}, but it {error.cause}", error.fix)
+
+    def convert(self, column: str, whole: Callable[[list[Any]], Any]) -> Any:
+        """What `whole` makes of the column. It raises BadCell."""
+        try:
+            return whole(self.columns[column])
+        except BadCell as bad:
+            raise self.bad_cell(column, bad.row, bad.error) from None
+
+
+def read_table(key: str, path: str, headings: Headings, most_rows: int) -> Table:
+    return parse_table(key, path, read_text(key, path), headings, most_rows)
+
+
+def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: int) -> Table:
+    blank = Table(key, path, {}, ())
+    head = [line[:10_000] for line in islice(_lines(text), _LINES_BEFORE_DATA)]
+    header = _find_header(head, headings)
+    first_json = next((number for number, line in enumerate(head) if _JSON.match(line)), None)
+    # Under a header row of several columns, JSON is just the first cell of a row.
+    if first_json is not None and not (
+        header and header[0] < first_json and header[1] in head[header[0]]
+    ):
+        table = _json_table(blank, text, first_json, headings, most_rows)
+    else:
+        table = _csv_table(
+            blank, text, header or (None, _guess_delimiter(head)), headings, most_rows
+        )
+    if not table.lines:
+        raise table.refusal("has no rows", "add at least one, or name another file")
+    return table
+
+
+def _lines(text: str) -> Iterator[str]:
+    # Not splitlines, which also breaks at characters that JSON text may hold.
+    return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).casefold()
+
+
+def _match(found: Sequence[str], headings: Headings) -> dict[str, list[int]]:
+    """Where each wanted column is, under the best of its headings that is there."""
+    plain = [_plain(heading) for heading in found]
+    places = {}
+    for column, spellings in headings.items():
+        if best := next((each for each in map(_plain, spellings) if each in plain), None):
+            places[column] = [place for place, heading in enumerate(plain) if heading == best]
+    return places
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _find_header(head: list[str], headings: Headings) -> tuple[int, str] | None:
+    """The line and delimiter that give the most wanted columns, so that a title is passed over."""
+    best, most = None, (0, 0)
+    for number, line in enumerate(head):
+        for delimiter in _DELIMITERS:
+            cells = _cells(line, delimiter)
+            if delimiter in line or not any(other in line for other in _DELIMITERS):
+                score = (len(_match(cells, headings)), sum(map(bool, cells)))
+                if score[0] and score > most:
+                    best, most = (number, delimiter), score
+    return best
+
+
+def _guess_delimiter(head: list[str]) -> str:
+    return max(_DELIMITERS, key=lambda each: sum(len(_cells(line, each)) > 1 for line in head))
+
+
+def _check_length(table: Table, rows: int, most_rows: int) -> None:
+    if rows > most_rows:
+        raise table.refusal(f"has more rows than the limit of {most_rows:,}", "use a part of it")
+
+
+def _csv_rows(
+    table: Table, text: str, delimiter: str, skip: int
+) -> Iterator[tuple[int, list[str]]]:
+    source = islice(io.StringIO(text), skip, None)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = skip + 1
+    try:
+        for row in reader:
+            filled = "".join(row).strip()
+            if filled and filled[0] != "#":
+                yield line, row
+            line = skip + reader.line_num + 1
+    except csv.Error as error:
+        fix = "close the quote that opens there, or save the file as JSON Lines"
+        raise table.refusal(f"is not valid CSV at line {line:,} ({error})", fix) from None
+
+
+def _csv_table(
+    blank: Table, text: str, header: tuple[int | None, str], headings: Headings, most_rows: int
+) -> Table:
+    at, delimiter = header
+    found = [] if at is None else _cells(next(islice(_lines(text), at, None)), delimiter)
+    places = {"0": [0], "1": [1], "2": [2]} if at is None else _match(found, headings)
+    for column, where in places.items():
+        if len(where) > 1:
+            raise blank.refusal(f"has more than one {column} column", "rename or remove the others")
+    width = len(found) or len(places)
+    columns: dict[str, list[Any]] = {column: [] for column in places}
+    fills = [(columns[column].append, where[0]) for column, where in places.items()]
+    lines: list[int] = []
+    row: list[str] = []
+    for line, row in _csv_rows(blank, text, delimiter, 0 if at is None else at + 1):
+        if len(row) != width:
+            if found and "".join(row[width:]).strip():
+                cause = f"has {len(row)} cells at line {line:,}, but {width} in its header row"
+                raise blank.refusal(cause, f"put quotes round a value that holds {show(delimiter)}")
+            row += [""] * (width - len(row))
+        if row == found:  # joined files repeat their header row
+            continue
+        for append, place in fills:
+            append(row[place])
+        lines.append(line)
+        if len(lines) > most_rows:
+            _check_length(blank, len(lines), most_rows)
+    if len(lines) > 1 and _FOOTER.fullmatch(next(filter(None, row), "")):
+        for cells in (lines, *columns.values()):
+            cells.pop()
+    others = _others(found, places)
+    return Table(blank.key, blank.path, columns, lines, others, has_header=at is not None)
+
+
+def _others(found: Sequence[str], places: Mapping[str, list[int]]) -> list[str]:
+    used = {place for where in places.values() for place in where}
+    return [heading for place, heading in enumerate(found) if place not in used and heading.strip()]
+
+
+def _json_table(blank: Table, text: str, skip: int, headings: Headings, most_rows: int) -> Table:
+    lines, records = _json_records(blank, text, skip, most_rows)
+    if all(isinstance(record, str) for record in records):
+        return Table(blank.key, blank.path, {"0": records}, lines, has_header=False)
+    keys: dict[str, Any] = {}
+    for line, record in zip(lines, records, strict=True):
+        if not isinstance(record, dict):
+            fix = 'write one object, like {"name": "value"}, on each line'
+            raise blank.refusal(f"has something other than an object at line {line:,}", fix)
+        keys.update(record)
+    found = list(keys)
+    places = _match(found, headings)
+    columns = {}
+    for column, where in places.items():
+        cells = [record.get(found[where[0]]) for record in records]
+        for spelling in (found[place] for place in where[1:]):
+            cells = [each.get(spelling, cell) for each, cell in zip(records, cells, strict=True)]
+        columns[column] = cells
+    return Table(blank.key, blank.path, columns, lines, _others(found, places))
+
+
+def _json_records(blank: Table, text: str, skip: int, most: int) -> tuple[list[int], list[Any]]:
+    lines, records = [], []
+    for number, line in enumerate(io.StringIO(text), 1):
+        # A line above the first object is a title, unless it is what remains of a record.
+        is_title = number <= skip and "}" not in line
+        if is_title or not (content := line.strip(" \t\n,;")) or content.startswith(("#", "//")):
+            continue
+        try:
+            record = orjson.loads(content)
+        except orjson.JSONDecodeError as error:
+            if records or (record := _whole_json(text, skip)) is None:
+                fix = 'write one JSON object on each line, with plain " quotes'
+                raise blank.refusal(f"is not JSON at line {number:,} ({error.msg})", fix) from None
+            records = record if isinstance(record, list) else [record]
+            _check_length(blank, len(records), most)
+            return [number] * len(records), records
+        found = record if isinstance(record, list) else (record,)
+        records += found
+        lines += [number] * len(found)
+        _check_length(blank, len(records), most)
+    return lines, records
+
+
+def _whole_json(text: str, skip: int) -> Any:
+    """A file that is one JSON document, laid out over many lines."""
+    try:
+        return orjson.loads(text.split("\n", skip)[-1])
+    except orjson.JSONDecodeError:
+        return None
