@@ -34,7 +34,7 @@ class Clock(Protocol):
 
 
 class LoopClock:
-    """With `spin`, which is only for a loop of our own, exact alarms poll through their last moments."""
+    """With `spin`, which is for a loop of our own, exact alarms poll in their last moments."""
 
     def __init__(self, *, spin: bool, on_error: Callable[[BaseException], None]) -> None:
         self.now = perf_counter_ns
@@ -57,7 +57,7 @@ class LoopClock:
 
 
 def _suspended_ns() -> int:
-    """A clock that runs during sleep, less one that does not. Setting the time fools the fallback."""
+    """A clock that runs in sleep, less one that does not. Setting the time fools the fallback."""
     boot_clock = getattr(time, "CLOCK_BOOTTIME", None)
     running = time.time_ns() if boot_clock is None else time.clock_gettime_ns(boot_clock)
     return running - perf_counter_ns()

@@ -48,7 +48,7 @@ class Bookkeeper:
             self._write(files.SAMPLES, self._open_samples)
 
     def add(self, second: int, reports: Sequence[Report]) -> tuple[Progress | None, Note | None]:
-        """Returns the progress, if the second holds anything, and why to stop, if there is cause."""
+        """Returns the progress, unless the second is empty, and any cause to stop."""
         tally = merge(*(report.tally for report in reports))
         self._ledger.add(tally)
         progress = self._progress(second, tally, all(report.draining for report in reports))

@@ -22,7 +22,9 @@ class Channel:
         self._loop = asyncio.get_running_loop()
         self._unsent: SimpleQueue[object] = SimpleQueue()
         self._threads = [
-            threading.Thread(target=self._read, args=(incoming, on_message, on_closed), daemon=True),
+            threading.Thread(
+                target=self._read, args=(incoming, on_message, on_closed), daemon=True
+            ),
             threading.Thread(target=self._write, args=(outgoing,), daemon=True),
         ]
         for thread in self._threads:

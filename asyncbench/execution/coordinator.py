@@ -192,7 +192,9 @@ class Coordinator:
         self._tell(events.Stop(grace_ns))
         if not grace_ns and cause == "interrupted":
             self._is_cancelling = True
-            self._patience_s = dict.fromkeys(self._running, _WIND_DOWN_S + self._fleet.lead_ns / SECOND)
+            self._patience_s = dict.fromkeys(
+                self._running, _WIND_DOWN_S + self._fleet.lead_ns / SECOND
+            )
 
     def _tell(self, command: events.Command) -> None:
         for worker in self._running.values():

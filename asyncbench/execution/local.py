@@ -33,7 +33,9 @@ class LocalWorker:
 
     lead_ns = 2 * MILLISECOND
 
-    def __init__(self, *, spin: bool, send: Send | None = None, body: MakeBody | None = None) -> None:
+    def __init__(
+        self, *, spin: bool, send: Send | None = None, body: MakeBody | None = None
+    ) -> None:
         self._spin, self._send, self._body = spin, send, body
         self._routes = Routes()
         self._engine: Engine | None = None

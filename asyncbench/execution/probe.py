@@ -49,7 +49,9 @@ async def probe(plan: Plan) -> Probe:
     """Raises StartError."""
     plan = replace(plan, requests=tuple(replace(kind, keep_reply=True) for kind in plan.requests))
     call, waiter, worker = Call(), _Waiter(), LocalWorker(spin=False)
-    named = next((each.models[:1] for each in plan.traces.values() if each.models is not None), None)
+    named = next(
+        (each.models[:1] for each in plan.traces.values() if each.models is not None), None
+    )
     call.pick = int(Draws(plan, Share()).take(1, named)[0])
     async with AsyncExitStack() as stack:
         stack.push_async_callback(worker.close)
@@ -70,6 +72,8 @@ async def probe(plan: Plan) -> Probe:
     if kind.stream and status == 200 and plan.target and plan.target.endpoint:
         with suppress(BrokenStream):
             body = b"".join(payload for _, payload in FrameDecoder().feed(body))
-    failure = extras.failure and extras.failure._replace(message=masked(extras.failure.message, secrets))
+    failure = extras.failure and extras.failure._replace(
+        message=masked(extras.failure.message, secrets)
+    )
     took_ms, text = (call.end - began) / MILLISECOND, masked(body.decode(errors="replace"), secrets)
     return Probe(kind.name, model, status, took_ms, call.received, text, extras.tokens, failure)

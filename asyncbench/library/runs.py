@@ -61,7 +61,9 @@ class Running:
     @property
     def result(self) -> Result:
         if self._task is None or not self._task.done():
-            raise AsyncbenchError("The run has not ended. Read `result` after the `async with` block.")
+            raise AsyncbenchError(
+                "The run has not ended. Read `result` after the `async with` block."
+            )
         return self._task.result()
 
     def stop(self) -> None:

@@ -24,7 +24,8 @@ def _spare_bits(values: Ints, kept: int) -> Ints:
 def bucket_of(values: Ints) -> Ints:
     """Each value's index in the counts of a standard three-digit HdrHistogram."""
     shift = _spare_bits(values, _THREE_DIGIT_BITS)
-    return (shift << _HALF) + (values >> shift)
+    buckets: Ints = (shift << _HALF) + (values >> shift)
+    return buckets
 
 
 def highest_in(buckets: Ints) -> Ints:

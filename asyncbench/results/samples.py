@@ -45,4 +45,5 @@ class PickTable:
 
 
 def microseconds(nanoseconds: Ints) -> Ints:
-    return (np.maximum(nanoseconds, 0) + 500) // 1000
+    rounded: Ints = (np.maximum(nanoseconds, 0) + 500) // 1000
+    return rounded

@@ -23,7 +23,7 @@ class Sparse(NamedTuple):
 EMPTY = Sparse(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-def run_starts(ordered: Ints) -> Ints:
+def run_starts(ordered: np.ndarray) -> Ints:
     """Where each run of equal values begins."""
     is_first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])

@@ -92,7 +92,7 @@ class _Tables:
         return {
             self._outline.models[index]: model.ModelStats(
                 # Each row is let go once read, or thousands would keep their caches at once.
-                **self._stats(rows.pop(index, None) or Row(), hdr=False),
+                **self._stats(rows.pop(index, Row()), hdr=False),
                 first_latency_ms=first_us[index] / 1000 if index in first_us else None,
             )
             for index in sorted(rows.keys() | first_us.keys())

@@ -130,7 +130,8 @@ class Tally:
 
     def rekeyed(self, change: Callable[[Ints], Ints]) -> "Tally":
         """The keys may then repeat or be out of order, until `merge` has been over them."""
-        return Tally(*(Sparse(change(part.keys), part.values) for part in (self.sums, self.peaks)))
+        sums, peaks = (Sparse(change(part.keys), part.values) for part in (self.sums, self.peaks))
+        return Tally(sums, peaks)
 
     def rows(self, table: Table) -> Iterator[tuple[int, Row]]:
         part = self.tables(table)

@@ -45,7 +45,7 @@ class Draws:
         return chain.from_iterable(self.take(BATCH).tolist() for _ in count()).__next__
 
     def each_model(self, requests: int) -> Callable[[], int]:
-        """Rounds of every model, the coldest first, so that the hottest are the ones left cached."""
+        """Rounds of every model, the coldest first, so that the hottest are left cached."""
         heat = np.zeros(self._plan.pick_stride - 1)
         heat[: self._plan.mix.count] = self._plan.mix.weights or 1
         for trace in self._plan.traces.values():

@@ -31,7 +31,7 @@ class RateCurve:
         seconds = offset_ns / SECOND
         return (self.rate + self._slope * seconds / 2) * seconds
 
-    def offsets_at(self, areas: NDArray[np.float64]) -> NDArray[np.int64]:
+    def offsets_at(self, areas: NDArray[np.floating]) -> NDArray[np.int64]:
         # This form of the quadratic's root holds for a slope of zero, and loses no digits near it.
         root = np.sqrt(np.maximum(self.rate**2 + 2 * self._slope * areas, 0))
         offsets = np.rint(2 * SECOND * areas / np.maximum(self.rate + root, 1e-300))

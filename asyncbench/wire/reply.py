@@ -35,7 +35,7 @@ class ReplyParser:
     def __init__(self, *, signed: bool) -> None:
         self.is_reusable = False
         self._signed = signed
-        self._parser = self._new_parser()
+        self._parser = HttpResponseParser(self)
         self._variant_line, self._variant = _NO_LINE, ""
         self._status = self._now = 0
 
@@ -99,7 +99,7 @@ class ReplyParser:
             self._reader = body_reader(self._kind, status, error_type, signed=self._signed)
             if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
                 self.on_message_complete()
-                self._parser = self._new_parser()
+                self._parser = HttpResponseParser(self)
 
     def on_body(self, data: bytes) -> None:
         if self._is_done:
@@ -116,9 +116,6 @@ class ReplyParser:
         if not (self._in_head or self._is_done):
             self._is_done = True
             self.is_reusable = self._parser.should_keep_alive()
-
-    def _new_parser(self) -> HttpResponseParser:
-        return HttpResponseParser(self)  # type: ignore[arg-type]
 
     def _give_up(self, error: Exception) -> None:
         if isinstance(error, HttpParserCallbackError):

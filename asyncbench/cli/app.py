@@ -1,0 +1,74 @@
+"""The commands, and how their errors become exit codes.
+
+Command modules import what is heavy inside their functions, so that --help is quick.
+"""
+
+import os
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from asyncbench.cli import check, demo, init, report, run, simulate
+from asyncbench.cli.exits import Exit
+from asyncbench.cli.signals import SIGNALS, interrupt
+from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
+from asyncbench.core.version import VERSION
+
+# These turn a signal during start-up into a saved, interrupted result.
+_HOLD_SIGNALS = ("demo", "run")
+_EXITS = {SpecError: Exit.BAD_INPUT, ResultError: Exit.BAD_INPUT, StartError: Exit.COULD_NOT_START}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (demo.demo, init.init, check.check, run.run, report.report, simulate.simulate):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"asyncbench {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Load-test a SageMaker endpoint or any HTTP server. Start with `asyncbench demo`."""
+    if context.invoked_subcommand not in _HOLD_SIGNALS:
+        context.with_resource(SIGNALS.calling(interrupt))
+
+
+def run_app() -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="asyncbench")
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+    except AsyncbenchError as error:
+        from asyncbench.reports.escaping import printable
+
+        for line in (*str(error).splitlines(), *getattr(error, "__notes__", ())):
+            print(printable(line), file=sys.stderr)
+        return next((code for kind, code in _EXITS.items() if isinstance(error, kind)), Exit.FAILED)
+    except BrokenPipeError:  # as in `asyncbench report DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception:
+        traceback.print_exc()
+        print(
+            "This is a bug in asyncbench. Please report it, with the text above.", file=sys.stderr
+        )
+        return Exit.BUG
+    return Exit.PASSED

@@ -1,0 +1,194 @@
+"""Lays the flags of `run` over a spec, or makes one out of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from asyncbench.core.errors import Problem, SpecError
+from asyncbench.spec.loading import read_spec_data, spec_from_data
+from asyncbench.spec.model import Spec
+from asyncbench.spec.overrides import apply_overrides, parse_value
+from asyncbench.spec.sections import BODY_SOURCES
+from asyncbench.spec.values import parse_duration
+
+Data = dict[str, Any]
+_DEFAULT_MODEL_COUNT = 5
+_USE_CASE_TENSORS = {
+    "nlp": [
+        {"name": name, "shape": [1, 128], "datatype": "INT32"}
+        for name in ("input_ids", "token_type_ids", "attention_mask")
+    ],
+    "cv": [{"name": "INPUT__0", "shape": [1, 3, 224, 224], "datatype": "FP32"}],
+}
+_CLOSED_LOOP_ONLY = ("load.think", "warmup.users")
+_OPEN_LOOP_ONLY = ("load.arrivals", "load.max_in_flight", "warmup.rate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    endpoint_name: str | None = None
+    url: str | None = None
+    payload: Path | None = None
+    content_type: str | None = None
+    model_name: str | None = None
+    model_count: int | None = None
+    rate: float | None = None
+    users: int | None = None
+    spawn_rate: float | None = None
+    run_time: str | None = None
+    requests: int | None = None
+    warmup: str | None = None
+    processes: str | None = None
+    slo: list[str] | None = None
+    use_case: str | None = None
+
+
+def spec_from_flags(path: Path | None, flags: Flags, overrides: Data) -> Spec:
+    _check_rivals(flags)
+    data = (
+        read_spec_data(path) if path else {"name": flags.model_name or flags.endpoint_name or "run"}
+    )
+    base_dir = path.parent if path else Path()
+    if flags.use_case:
+        data = apply_overrides(data, _use_case(data, flags.use_case))
+    data = apply_overrides(data, _settings(data, flags, base_dir))
+    data = apply_overrides(data, _load(data, flags))
+    data = apply_overrides(data, overrides)
+    if not path and not data.get("stage"):
+        fix = (
+            "name a spec (`asyncbench init` writes one), or give --rate or --users, with --run-time"
+        )
+        raise SpecError(Problem("", "There is no load to run", fix))
+    return spec_from_data(data, base_dir=base_dir, file=str(path or ""))
+
+
+def _check_rivals(flags: Flags) -> None:
+    rivals = [
+        ("endpoint_name", "url"),
+        ("rate", "users"),
+        ("rate", "spawn_rate"),
+        ("run_time", "requests"),
+    ]
+    problems = [
+        Problem(_flag(one), f"cannot go with {_flag(other)}", "keep one of the two")
+        for one, other in rivals
+        if getattr(flags, one) is not None and getattr(flags, other) is not None
+    ]
+    if flags.use_case and flags.use_case not in _USE_CASE_TENSORS:
+        problems.append(Problem("--use-case", f"is {flags.use_case!r}", "use nlp or cv"))
+    if problems:
+        raise SpecError(problems)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _given(settings: Data) -> Data:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _tables(value: Any) -> list[Data]:
+    """The data is not validated yet, so it may hold anything."""
+    return [
+        each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
+    ]
+
+
+def _use_case(data: Data, name: str) -> Data:
+    stages = [
+        {"users": users, "spawn_rate": {10: 5, 20: 1}.get(users, 2), "duration": 30}
+        for users in (10, *range(20, 201, 20))
+    ]
+    stages[-1]["duration"] = 40
+    settings: Data = dict.fromkeys(_OPEN_LOOP_ONLY)
+    if not any(key in request for request in _tables(data.get("request")) for key in BODY_SOURCES):
+        settings["request.tensors"] = _USE_CASE_TENSORS[name]
+    return settings | {
+        "request.content_type": "application/octet-stream",
+        "load.think": ["50ms", "500ms"],
+        "stage": stages,
+    }
+
+
+def _settings(data: Data, flags: Flags, base_dir: Path) -> Data:
+    # A path on the command line is from the working folder, and one in a spec from the spec's.
+    payload = flags.payload and (flags.payload if base_dir == Path() else flags.payload.absolute())
+    count = flags.model_count
+    if flags.model_name and count is None:
+        counts = (models.get("count") for models in _tables(data.get("models")))
+        count = next(counts, None) or _DEFAULT_MODEL_COUNT
+    return _given(
+        {
+            "target.endpoint": flags.endpoint_name,
+            "target.url": flags.url,
+            "request.file": payload and str(payload),
+            "request.content_type": flags.content_type,
+            "request.name": flags.model_name if len(_tables(data.get("request"))) < 2 else None,
+            "models.pattern": flags.model_name and f"{flags.model_name}-v{{i}}.tar.gz",
+            "models.count": count,
+            "warmup.duration": flags.warmup and parse_value(flags.warmup),
+            "load.processes": flags.processes and parse_value(flags.processes),
+            "slo.require": flags.slo or None,
+        }
+    )
+
+
+def _load(data: Data, flags: Flags) -> Data:
+    stages = _tables(data.get("stage"))
+    run_time = flags.run_time and parse_value(flags.run_time)
+    rest = _given(
+        {"spawn_rate": flags.spawn_rate, "duration": run_time, "requests": flags.requests}
+    )
+    if load := _given({"rate": flags.rate, "users": flags.users}):
+        ending = {} if run_time or flags.requests is not None else _same_ending(stages, load)
+        dropped = _CLOSED_LOOP_ONLY if "rate" in load else _OPEN_LOOP_ONLY
+        settings: Data = dict.fromkeys(dropped) | {"stage": [load | ending | rest]}
+        warmups = _tables(data.get("warmup"))
+        if "rate" in load and warmups and "requests_per_user" in warmups[0]:
+            settings["warmup.requests"] = warmups[0]["requests_per_user"]
+        return settings
+    if len(stages) > 1 and flags.requests is not None:
+        fix = "add --rate or --users, or use --set stage.requests=N for each stage"
+        raise SpecError(Problem("--requests", "is a total, and the spec has several stages", fix))
+    settings = {}
+    if len(stages) > 1 and run_time:
+        settings["stage"] = _cut(stages, _seconds("--run-time", rest.pop("duration")))
+    return settings | {f"stage.{key}": value for key, value in rest.items()}
+
+
+def _same_ending(stages: list[Data], load: Data) -> Data:
+    """A new load with no end of its own lasts as long as the spec's did."""
+    if stages and all("duration" in stage for stage in stages):
+        return {"duration": sum(_seconds("stage.duration", stage["duration"]) for stage in stages)}
+    counts = ("requests", "requests_per_user") if "users" in load else ("requests",)
+    return {key: stages[0][key] for key in counts if len(stages) == 1 and key in stages[0]}
+
+
+def _cut(stages: list[Data], left_s: float) -> list[Data]:
+    """The same stages, ending at that time; the last is held for longer if it must be."""
+    kept = []
+    for stage in stages:
+        if "duration" not in stage:
+            fix = "add --rate or --users, or give every stage a duration"
+            raise SpecError(Problem("--run-time", "cannot cut stages that end by a count", fix))
+        planned_s = _seconds("stage.duration", stage["duration"])
+        if planned_s < left_s and stage is not stages[-1]:
+            kept.append(stage)
+            left_s -= planned_s
+            continue
+        last = stage | {"duration": left_s}
+        for key, as_number in (("rate", float), ("users", round)):
+            match stage.get(key):
+                case [int() | float() as start, int() | float() as end] if left_s < planned_s:
+                    last[key] = [start, as_number(start + (end - start) * left_s / planned_s)]
+        return [*kept, last]
+    return kept
+
+
+def _seconds(key: str, value: object) -> float:
+    try:
+        return parse_duration(value)
+    except ValueError:
+        fix = 'write seconds as a number, or text such as "30s" or "1h30m"'
+        raise SpecError(Problem(key, f"is {value!r}, which is not a duration", fix)) from None

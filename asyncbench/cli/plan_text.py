@@ -1,0 +1,107 @@
+"""A plan in words."""
+
+from collections.abc import Iterator
+
+from asyncbench.core.plan import Phase, Plan, RequestKind
+from asyncbench.core.units import SECOND
+from asyncbench.reports.figures import duration
+from asyncbench.reports.section import Marked, Section
+from asyncbench.reports.terminal import Line, Printout
+from asyncbench.schedule.rates import durations_ns, rate_curves
+
+
+def load_text(phase: Phase) -> str:
+    if phase.is_pause:
+        return "pause"
+    if phase.kind == "each_model":
+        return f"each model, {phase.load:g} at once"
+    ends = " to ".join(f"{load:,.10g}" for load in dict.fromkeys((phase.load, phase.end_load)))
+    if phase.kind == "replay":
+        return f"replay, about {phase.load:,.3g}/s"
+    return f"{ends}/s" if phase.is_open else f"{ends} user{'' if ends == '1' else 's'}"
+
+
+def counted_requests(phase: Phase) -> int | None:
+    return phase.requests or (phase.requests_per_user and phase.requests_per_user * int(phase.load))
+
+
+def describe_plan(plan: Plan) -> Printout:
+    outline = plan.outline
+    facts = [Line(Marked(f"{name:<9}", "quiet"), text) for name, text in _facts(plan)]
+    headings = ("Stage", "Load", "Lasts", "Requests", "")
+    warnings = [Line(Marked("Warning: ", "doubtful"), note.message) for note in outline.warnings]
+    return Printout(
+        [
+            Line(Marked(outline.name, "strong"), " is a valid spec."),
+            *facts,
+            Section(title="Stages", headings=headings, rows=list(_stage_rows(plan))),
+            *warnings,
+        ]
+    )
+
+
+def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
+    outline, target = plan.outline, plan.target
+    if outline.simulated:
+        yield "Target", "the built-in simulator"
+    elif outline.spec.get("deploy"):
+        yield "Target", "an endpoint that the run deploys, and then deletes"
+    elif target:
+        # As written, since what ${NAME} stands for may be a secret.
+        written = outline.spec["target"]
+        signed = f"endpoint {written.get('endpoint')}, signed, {target.transport} transport"
+        yield "Target", signed if target.endpoint else str(written["url"])
+    for kind in plan.requests:
+        yield "Request", _request_text(kind, plan)
+    if models := outline.models:
+        names = ", ".join(models if len(models) <= 3 else (models[0], "...", models[-1]))
+        yield "Models", f"{len(models):,}: {names}"
+    loop = "open loop" if outline.phases[-1].is_open else "closed loop"
+    extras = [loop, f"timeout {duration(plan.timeout_ns / SECOND)}", f"processes {plan.processes}"]
+    if plan.poisson:
+        extras.append("Poisson arrivals")
+    if plan.think_ns[1]:
+        extras.append(
+            "think " + " to ".join(duration(ns / SECOND) for ns in dict.fromkeys(plan.think_ns))
+        )
+    if plan.retries:
+        extras.append(f"retries {plan.retries}")
+    yield "Load", ", ".join(extras)
+    yield (
+        "Require",
+        f"{'; '.join(rule.text for rule in outline.slo.require)} (per {outline.slo.per})",
+    )
+    if outline.slo.stop_if:
+        yield "Stop if", "; ".join(rule.text for rule in outline.slo.stop_if)
+
+
+def _request_text(kind: RequestKind, plan: Plan) -> str:
+    sizes = [len(body.data) for body in kind.bodies]
+    size = " to ".join(f"{each:,}" for each in dict.fromkeys((min(sizes), max(sizes))))
+    parts = [
+        f"{kind.name}: {len(sizes):,} {'body' if len(sizes) == 1 else 'bodies'} of {size} bytes"
+    ]
+    if len(plan.requests) > 1:
+        parts.append(f"{kind.weight / sum(each.weight for each in plan.requests):.0%} of the load")
+    if kind.stream:
+        parts.append("streamed")
+    return ", ".join(parts)
+
+
+def _stage_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
+    phases = plan.outline.phases
+    curves = rate_curves(phases)
+    for index, (phase, duration_ns) in enumerate(zip(phases, durations_ns(phases), strict=True)):
+        requests = counted_requests(phase)
+        if index in curves:
+            requests = curves[index].count
+        elif index in plan.traces:
+            requests = len(plan.traces[index].offsets_ns)
+        spawning = f", {phase.spawn_rate:g} a second" if phase.spawn_rate else ""
+        yield (
+            phase.name,
+            load_text(phase) + spawning,
+            "-" if duration_ns is None else duration(duration_ns / SECOND),
+            "-" if requests is None else f"{requests:,}",
+            "" if phase.judge or phase.warmup else "not judged",
+        )

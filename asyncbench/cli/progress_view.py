@@ -1,0 +1,120 @@
+"""The run as it goes: a few lines redrawn in a terminal, and plain lines anywhere else."""
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from asyncbench.cli.plan_text import counted_requests, load_text
+from asyncbench.core.units import SECOND
+from asyncbench.reports.escaping import printable
+from asyncbench.reports.figures import duration, number
+from asyncbench.results.progress import Progress
+from asyncbench.schedule.rates import durations_ns
+
+_RECENT_ROWS = 8
+_HEADINGS = ("Time", "Users", "Offered/s", "OK/s", "p50 ms", "p99 ms", "In flight", "Errors")
+# Plain lines thin out as a run grows long: from this second on, one in so many.
+_LINE_EVERY = ((3600, 60), (120, 10), (0, 1))
+
+
+class ProgressView:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._live: Live | None = None
+        self._started_at = 0.0
+        self._durations_ns: list[int | None] = []
+        self._recent: list[Progress] = []
+        self._errors_shown = 0
+
+    def update(self, progress: Progress) -> None:
+        if progress.started_at != self._started_at:
+            self._started_at, self._recent, self._errors_shown = progress.started_at, [], 0
+            self._durations_ns = durations_ns(progress.outline.phases)
+        if not self._console.is_interactive:
+            self._print_line(progress)
+            return
+        self._recent = [*self._recent[1 - _RECENT_ROWS :], progress]
+        if self._live is None:
+            self._live = Live(
+                console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+            )
+            self._live.start()
+        self._live.update(self._panel(progress), refresh=True)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def _print_line(self, progress: Progress) -> None:
+        row = progress.row
+        if (row.t_s + 1) % next(every for since, every in _LINE_EVERY if row.t_s >= since):
+            return
+        errors, self._errors_shown = progress.errors - self._errors_shown, progress.errors
+        load = f"{row.users:,} users" if row.users else f"{number(row.offered)} offered/s"
+        line = (
+            f"{row.t_s + 1:>5} s  {_where(progress)}: {load}, {number(row.throughput)} ok/s, "
+            f"p50 {number(row.p50_ms)} ms, p99 {number(row.p99_ms)} ms, {errors:,} errors"
+        )
+        self._console.print(Text(line), soft_wrap=True)
+
+    def _panel(self, progress: Progress) -> RenderableType:
+        phase = progress.outline.phases[len(progress.phase_starts_s) - 1]
+        title = Text.assemble((printable(progress.outline.name), "bold"), f"  {_where(progress)}")
+        title.append(f"  {load_text(phase)}", "cyan")
+        done, left = self._how_far(progress)
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(ProgressBar(total=1, completed=done, width=50), Text(left, "dim"))
+        totals = Text(f"{progress.requests:,} requests, ")
+        totals.append(f"{progress.errors:,} errors", "red" if progress.errors else "")
+        if progress.error_details:
+            commonest = progress.error_details[0]
+            totals.append(f", mostly {printable(commonest.code or commonest.outcome)}")
+        totals.append("   Ctrl-C stops, and keeps the figures", "dim")
+        return Group(title, bar, self._table(), totals)
+
+    def _how_far(self, progress: Progress) -> tuple[float, str]:
+        current = len(progress.phase_starts_s) - 1
+        if progress.draining:
+            return 1, f"waiting for {progress.row.in_flight:,} in flight"
+        if requests := self._durations_ns[current] is None and counted_requests(
+            progress.outline.phases[current]
+        ):
+            return (
+                progress.phase_requests / requests,
+                f"{progress.phase_requests:,} of {requests:,}",
+            )
+        ahead, elapsed_s = self._durations_ns[current:], progress.row.t_s + 1
+        end_s = progress.phase_starts_s[-1] + sum(each or 0 for each in ahead) / SECOND
+        left = f"{duration(max(0, round(end_s - elapsed_s)))} left"
+        return elapsed_s / end_s, f"over {left}" if None in ahead else left
+
+    def _table(self) -> Table:
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        has_users = self._recent[-1].row.users is not None
+        for heading in _HEADINGS:
+            if has_users or heading != "Users":
+                table.add_column(heading, justify="right", min_width=7)
+        for row in (progress.row for progress in self._recent):
+            figures = map(number, (row.offered, row.throughput, row.p50_ms, row.p99_ms))
+            table.add_row(
+                f"{row.t_s + 1} s",
+                *([f"{row.users:,}"] if has_users else []),
+                *figures,
+                f"{row.in_flight:,}",
+                Text(f"{row.errors:,}", "red" if row.errors else ""),
+            )
+        return table
+
+
+def _where(progress: Progress) -> str:
+    phases, current = progress.outline.phases, len(progress.phase_starts_s) - 1
+    if progress.draining:
+        return "draining"
+    if phases[current].warmup:
+        return "warm-up"
+    warmups = sum(phase.warmup for phase in phases)
+    place, name = f"stage {current - warmups + 1}", printable(phases[current].name)
+    return f"{place} of {len(phases) - warmups}" + ("" if name == place else f" ({name})")

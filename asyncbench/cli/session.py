@@ -1,0 +1,133 @@
+"""What every command that makes load has around it: signals, views, and questions."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import orjson
+from rich.console import RenderableType
+
+from asyncbench.cli.options import LoadOptions
+from asyncbench.cli.printing import open_console, print_for_people, write_stdout
+from asyncbench.cli.progress_view import ProgressView
+from asyncbench.cli.quota import quota_question
+from asyncbench.cli.signals import SIGNALS, interrupt
+from asyncbench.core.errors import Note, StartError
+from asyncbench.core.plan import Plan
+from asyncbench.execution.runner import Runner
+from asyncbench.library.brake import Brake
+from asyncbench.library.runner import Setup, open_runner
+from asyncbench.reports.escaping import printable
+from asyncbench.results.progress import Progress
+
+if TYPE_CHECKING:
+    from asyncbench.reports.live import LivePage
+
+T = TypeVar("T")
+
+
+class Session:
+    runner: Runner
+
+    def __init__(self, options: LoadOptions) -> None:
+        self.options = options
+        self.brake = Brake()
+        self.plan_hooks: list[Callable[[Plan], None]] = []
+        self._stderr = open_console(stderr=True)
+        self._view = ProgressView(self._stderr)
+        self._page: LivePage | None = None
+        self._has_asked = False
+        self._warned: set[Note] = set()
+
+    def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """`self.runner` is ready while `work` runs."""
+        return asyncio.run(self._run(work))
+
+    def say(self, text: str) -> None:
+        """Progress, which --quiet silences."""
+        if not self.options.quiet:
+            self._to_stderr(text)
+
+    def warn(self, text: str) -> None:
+        self._to_stderr(f"Warning: {text}")
+
+    def confirm(self, question: str) -> bool:
+        """Without a terminal, or with --yes, the answer is yes."""
+        if self.options.yes or not (sys.stdin and sys.stdin.isatty()):
+            return True
+        self._view.close()
+        self._to_stderr(question)
+        print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+        try:
+            with SIGNALS.calling(interrupt):
+                return sys.stdin.readline().strip().lower() in ("y", "yes")
+        except KeyboardInterrupt:
+            self.brake.pull()
+            return False
+
+    def show(self, summary: RenderableType, document: Callable[[], dict[str, Any]]) -> None:
+        """The command's result, on stdout: for people, or with --json for programs."""
+        self._view.close()
+        with suppress(OSError):  # a reader that has left must not change the exit code
+            if self.options.json:
+                write_stdout(orjson.dumps(document(), option=orjson.OPT_APPEND_NEWLINE))
+            else:
+                print_for_people(summary)
+
+    async def finish_page(self, html: Callable[[], str]) -> None:
+        if self._page:
+            await self._page.finish(html())
+
+    async def _run(self, work: Callable[[], Awaitable[T]]) -> T:
+        loop = asyncio.get_running_loop()
+        setup = Setup(
+            simulate=self.options.simulate,
+            only_children=True,
+            brake=self.brake,
+            watchers=[self._watch],
+            on_plan=self._planned,
+            on_start=self._starting,
+        )
+        async with AsyncExitStack() as stack:
+            stack.enter_context(SIGNALS.calling(lambda: loop.call_soon_threadsafe(self._stop)))
+            stack.callback(self._view.close)
+            if self.options.web is not None:
+                from asyncbench.reports.live import LivePage
+
+                self._page = await stack.enter_async_context(LivePage(self.options.web, self._stop))
+                self._to_stderr(f"Live page: {self._page.url}")
+            self.runner = await stack.enter_async_context(open_runner(setup))
+            return await work()
+
+    def _stop(self) -> None:
+        if not self.brake.pulled.is_set():
+            self.say("Stopping. Requests in flight get 5 s; Ctrl-C again cancels them.")
+        self.brake.pull()
+
+    def _planned(self, plan: Plan) -> None:
+        if not self._has_asked and (question := quota_question(plan)):
+            self._has_asked = True
+            if not self.confirm(question) and not self.brake.pulled.is_set():
+                raise StartError("Nothing was sent, since the answer was no.")
+        for hook in self.plan_hooks:
+            hook(plan)
+
+    def _starting(self, warnings: Sequence[Note]) -> None:
+        for note in warnings:
+            if note not in self._warned:
+                self._warned.add(note)
+                self.warn(note.message)
+
+    def _watch(self, progress: Progress) -> None:
+        if not self.options.quiet:
+            with suppress(OSError):  # nor must a terminal that has gone end the run
+                self._view.update(progress)
+        if self._page:
+            self._page.update(progress)
+
+    def _to_stderr(self, text: str) -> None:
+        with suppress(OSError):
+            for line in text.splitlines():
+                self._stderr.print(printable(line), markup=False, emoji=False, soft_wrap=True)
