@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.version import VERSION
@@ -31,7 +31,7 @@ class ExperimentRun(Record):
     total: FullStats
     name: str = ""  # of the spec
     started_at: str = ""
-    reasons: list[Note] = []
+    reasons: list[Note] = Field(default_factory=list)
     users: int | None = None  # the most in any stage; None in an open loop
     load_digest: str = ""  # equal for two runs that made the same load
     bodies_digest: str = ""
@@ -57,10 +57,11 @@ class ExperimentRun(Record):
 
 
 class Autoscaling(Record):
-    """`capacity` is the whole target's ok responses a second, and `instances` how many it had."""
+    """`capacity` is the whole target's ok responses a second, over all its `instances`."""
 
     capacity: float
     instances: int
+    instances_known: bool  # if not, one is assumed
     safety_factor: float
     target_invocations_per_instance: float  # a minute
 
@@ -87,8 +88,8 @@ class Experiment(Record):
     started_at: str = ""
     simulated: bool = False
     complete: bool = False
-    plan: dict[str, Any] = {}  # what was asked for; a resumed experiment must ask for the same
-    warnings: list[Note] = []
+    plan: dict[str, Any] = Field(default_factory=dict)  # what a resumed one must ask for again
+    warnings: list[Note] = Field(default_factory=list)
 
     # A search's findings.
     best: int | float | None = None

@@ -1,0 +1,103 @@
+"""An experiment's tables, for every format."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from asyncbench.reports.figures import NONE, number, percent
+from asyncbench.reports.section import STATUS_TONES, Marked, Section, marked_status
+from asyncbench.reports.spreadsheet import csv_table
+from asyncbench.results.experiment import Experiment, ExperimentRun
+from asyncbench.results.experiment_points import Point, points_of, show_value
+from asyncbench.results.experiment_statistics import CONFIDENCE, Estimate
+
+INTERVALS = (
+    f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
+    "where there are several."
+)
+_WORST_FIRST = ("failed", "inconclusive", "interrupted", "passed")
+_COLUMNS = {"ok/s": "throughput", "p50 ms": "latency_ms.p50", "p99 ms": "latency_ms.p99"}
+_TOKEN_COLUMNS = {"tokens/s": "tokens_per_s", "first token ms": "first_token_ms.p50"}
+
+
+def summary_csv(experiment: Experiment) -> str:
+    return csv_table(experiment.rows())
+
+
+def varied_keys(runs: Sequence[ExperimentRun]) -> list[str]:
+    return list(dict.fromkeys(key for run in runs for key in run.values))
+
+
+class _Labels:
+    """The columns that tell runs apart."""
+
+    def __init__(self, runs: Sequence[ExperimentRun]) -> None:
+        self._keys = varied_keys(runs)
+        self._named = len({run.name for run in runs}) > 1 or not self._keys
+        self.headings = [*["spec"] * self._named, *self._keys]
+
+    def of(self, row: Point | ExperimentRun) -> list[str]:
+        values = (show_value(row.values.get(key, NONE)) for key in self._keys)
+        return [*[row.name] * self._named, *values]
+
+
+def point_table(experiment: Experiment) -> Section:
+    labels, points = _Labels(experiment.runs), points_of(experiment.runs)
+    columns = _COLUMNS | {
+        heading: figure
+        for heading, figure in _TOKEN_COLUMNS.items()
+        if any(point.estimate(figure) for point in points)
+    }
+    rows = [
+        [
+            *labels.of(point),
+            str(len(point.counted)),
+            *(_with_margin(point.estimate(figure)) for figure in columns.values()),
+            percent(errors.value) if (errors := point.estimate("error_rate")) else NONE,
+            _standing(point),
+        ]
+        for point in points
+    ]
+    note = INTERVALS if any(point.counted[1:] for point in points) else ""
+    headings = [*labels.headings, "runs", *columns, "errors", "verdict"]
+    return Section("Results", note, headings, rows, sortable=True)
+
+
+def run_table(
+    experiment: Experiment, title: str, link: Callable[[str, ExperimentRun], str] | None = None
+) -> Section:
+    labels = _Labels(experiment.runs)
+    rows = [
+        [
+            link(f"run {place}", run) if link else str(place),
+            *labels.of(run),
+            str(run.repeat),
+            f"{run.total.requests:,}",
+            *map(number, (run.total.throughput, run.total.latency_ms.p50)),
+            number(run.total.latency_ms.p99),
+            percent(run.total.error_rate),
+            marked_status(run.status),
+        ]
+        for place, run in enumerate(experiment.runs, 1)
+    ]
+    headings = ["run", *labels.headings, "repeat", "requests", *_COLUMNS, "errors", "verdict"]
+    return Section(title, "", headings, rows, sortable=True)
+
+
+def _with_margin(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return NONE
+    margin = estimate.high - estimate.value
+    if math.isinf(margin):
+        return number(estimate.value)
+    # The margin is shown no finer than the figure that it qualifies.
+    decimals = len(number(estimate.value).partition(".")[2])
+    return f"{number(estimate.value)} +/-{margin:,.{decimals}f}"
+
+
+def _standing(point: Point) -> str:
+    counts = Counter[str](run.status for run in point.counted)
+    worst = next(status for status in _WORST_FIRST if counts[status])
+    if len(counts) == 1:
+        return marked_status(worst)
+    return Marked(f"{counts[worst]} of {counts.total()} {worst}", STATUS_TONES[worst])
