@@ -43,7 +43,7 @@ def _distribution(text: str, name: str) -> tuple[str, str]:
     if metric in STATISTICS and not statistic:
         raise BadValue(text, "must name a distribution", f"did you mean latency.{metric}?")
     if metric not in DISTRIBUTIONS:
-        known = DISTRIBUTIONS if statistic else dict.fromkeys(("p99", *NUMBERS, *_OUTCOMES))
+        known: tuple[str, ...] = DISTRIBUTIONS if statistic else ("p99", *NUMBERS, *_OUTCOMES[1:])
         if metric.endswith("_ms") and metric[:-3] in DISTRIBUTIONS:
             known = (metric[:-3],)
         raise BadValue(text, f"names the unknown metric {metric[:40]}", suggest(metric, known))

@@ -226,7 +226,7 @@ def _dotted(table: Any) -> Any:
     """TOML reads an unquoted `stage.rate = [...]` as nested tables."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{rest}": values for rest, values in _dotted(value).items()}

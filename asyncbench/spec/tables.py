@@ -207,7 +207,8 @@ def _json_table(blank: Table, text: str, skip: int, headings: Headings, most_row
 
 
 def _json_records(blank: Table, text: str, skip: int, most: int) -> tuple[list[int], list[Any]]:
-    lines, records = [], []
+    lines: list[int] = []
+    records: list[Any] = []
     for number, line in enumerate(io.StringIO(text), 1):
         # A line above the first object is a title, unless it is what remains of a record.
         is_title = number <= skip and "}" not in line
