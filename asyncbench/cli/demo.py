@@ -11,7 +11,7 @@ _SPEC = {
     "name": "demo",
     "request": {"json": {"inputs": "How fast is this endpoint?"}},
     "models": {"pattern": "bert-v{i}.tar.gz", "count": 12, "pick": "zipf"},
-    "simulator": {"latency": ["15ms", "25ms"], "workers": 8, "queue": 400, "load_time": "1.1s"},
+    "simulator": {"latency": ["15ms", "25ms"], "workers": 8, "queue": 240, "load_time": "1.1s"},
     "warmup": {"each_model": 1, "each_model_concurrency": 4},
     "load": {"arrivals": "poisson"},
     "stage": [
