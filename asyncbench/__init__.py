@@ -12,9 +12,8 @@ from asyncbench.core.version import VERSION
 if TYPE_CHECKING:
     from asyncbench.core.errors import AsyncbenchError, SpecError, StartError
     from asyncbench.core.request import Reply, Request
+    from asyncbench.library.experiments import compare, plot, render, search, sweep
     from asyncbench.library.runs import run, run_async, start
-    from asyncbench.reports.formats import render
-    from asyncbench.reports.plot import plot
     from asyncbench.results.result import Result, load_result
     from asyncbench.spec.loading import load_spec
     from asyncbench.spec.model import Spec
@@ -28,21 +27,23 @@ __all__ = [
     "Spec",
     "SpecError",
     "StartError",
+    "compare",
     "load_result",
     "load_spec",
     "plot",
     "render",
     "run",
     "run_async",
+    "search",
     "start",
+    "sweep",
 ]
 
 _HOMES = {
     "core.errors": ("AsyncbenchError", "SpecError", "StartError"),
     "core.request": ("Reply", "Request"),
+    "library.experiments": ("compare", "plot", "render", "search", "sweep"),
     "library.runs": ("run", "run_async", "start"),
-    "reports.formats": ("render",),
-    "reports.plot": ("plot",),
     "results.result": ("Result", "load_result"),
     "spec.loading": ("load_spec",),
     "spec.model": ("Spec",),

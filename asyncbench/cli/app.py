@@ -10,14 +10,14 @@ from typing import Annotated
 
 import typer
 
-from asyncbench.cli import check, demo, init, report, run, simulate
+from asyncbench.cli import check, compare, demo, init, report, run, search, simulate, sweep
 from asyncbench.cli.exits import Exit
 from asyncbench.cli.signals import SIGNALS, interrupt
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
 from asyncbench.core.version import VERSION
 
 # These turn a signal during start-up into a saved, interrupted result.
-_HOLD_SIGNALS = ("demo", "run")
+_HOLD_SIGNALS = ("demo", "run", "sweep", "search")
 _EXITS = {SpecError: Exit.BAD_INPUT, ResultError: Exit.BAD_INPUT, StartError: Exit.COULD_NOT_START}
 
 app = typer.Typer(
@@ -29,6 +29,8 @@ app = typer.Typer(
 )
 for command in (demo.demo, init.init, check.check, run.run, report.report, simulate.simulate):
     app.command()(command)
+for experiment in (sweep.sweep, search.search, compare.compare):
+    app.command()(experiment)
 
 
 def _show_version(wanted: bool) -> None:

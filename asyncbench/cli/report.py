@@ -9,7 +9,7 @@ from asyncbench.reports.formats import FORMATS, render, write_report
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A saved result.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A saved result or experiment.")],
     format_: Annotated[
         str, Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
     ] = "text",
@@ -17,11 +17,15 @@ def report(
         Path | None, Option(metavar="PATH", help="Write here, not to stdout. For locust, a prefix.")
     ] = None,
 ) -> None:
-    """Render a saved result."""
+    """Render a saved result or experiment."""
     from asyncbench.cli.printing import print_for_people, write_stdout
     from asyncbench.reports.text import summary
+    from asyncbench.results.experiment import holds_experiment
     from asyncbench.results.result import load_result
 
+    if holds_experiment(folder):
+        _report_experiment(folder, format_, output)
+        return
     result = load_result(folder)
     if output:
         write_report(result, format_, output)
@@ -29,3 +33,18 @@ def report(
         print_for_people(summary(result))
     else:
         write_stdout(render(result, format_).encode())
+
+
+def _report_experiment(folder: Path, format_: str, output: Path | None) -> None:
+    from asyncbench.cli.printing import print_for_people, write_stdout
+    from asyncbench.reports.experiment_formats import render_experiment, summary_of
+    from asyncbench.reports.output import write_output
+    from asyncbench.results.experiment import load_experiment
+
+    experiment = load_experiment(folder)
+    if output:
+        write_output(output, render_experiment(experiment, format_))
+    elif format_ == "text":
+        print_for_people(summary_of(experiment))
+    else:
+        write_stdout(render_experiment(experiment, format_).encode())

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from asyncbench.core.errors import ResultError
-from asyncbench.execution.runner import Runner, Watcher
+from asyncbench.execution.runner import RunCrashed, Runner, Watcher
 from asyncbench.experiments import folder as folders
 from asyncbench.reports.experiment_html import experiment_html
 from asyncbench.results import files
@@ -80,9 +80,11 @@ class Logbook:
         place = self._new_place(values, repeat, label)
         try:
             result = await runner.run(spec, folder=place, watchers=watchers)
-        except BaseException:
-            if place:
-                with suppress(OSError):
+        except BaseException as error:
+            with suppress(OSError):
+                if place and isinstance(error, RunCrashed):
+                    error.result.save(place)
+                elif place:
                     place.rmdir()
             raise
         if amend:

@@ -1,0 +1,134 @@
+"""Sweep, search and compare, and the reports of whatever they return."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from asyncbench.core.errors import Problem, SpecError
+from asyncbench.execution.runner import Runner
+from asyncbench.experiments.compare import compare
+from asyncbench.experiments.search import run_search
+from asyncbench.experiments.search_plan import plan_search
+from asyncbench.experiments.sweep import run_sweep
+from asyncbench.experiments.sweep_plan import plan_sweep
+from asyncbench.library.blocking import run_blocking
+from asyncbench.library.runner import Setup
+from asyncbench.reports import formats
+from asyncbench.reports import plot as plots
+from asyncbench.reports.comparison import render_comparison
+from asyncbench.reports.experiment_formats import plot_experiment, render_experiment
+from asyncbench.results.comparison import Comparison
+from asyncbench.results.experiment import Experiment
+from asyncbench.results.model import ResultData
+from asyncbench.spec.model import Spec
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+__all__ = ["compare", "plot", "render", "search", "sweep"]
+
+
+def sweep(
+    specs: Spec | Iterable[Spec],
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    *,
+    repeat: int | None = None,
+    cooldown: float | str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    force: bool = False,
+    simulate: bool = False,
+) -> Experiment:
+    """Runs every combination of `vary`, as in {"stage.users": [4, 8]}, for every spec.
+
+    It blocks, and writes files only to `out`. KeyboardInterrupt returns the runs so far.
+    """
+    is_one = isinstance(specs, Spec | str | Mapping) or not isinstance(specs, Iterable)
+    checked = [_checked(spec) for spec in ([specs] if is_one else specs)]
+    listed = {key: _listed(values) for key, values in (vary or {}).items()}
+
+    async def work(runner: Runner) -> Experiment:
+        plan = plan_sweep(runner, checked, listed, repeat, cooldown)
+        return await run_sweep(runner, plan, _folder(out), force=force, resume=resume)
+
+    return run_blocking(work, _setup(simulate))
+
+
+def search(
+    spec: Spec,
+    *,
+    max: tuple[str, Any, Any] | None = None,  # noqa: A002
+    min: tuple[str, Any, Any] | None = None,  # noqa: A002
+    precision: float | str = 0.05,
+    cooldown: float | str | None = None,
+    safety_factor: float = 0.5,
+    peak: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    force: bool = False,
+    simulate: bool = False,
+) -> Experiment:
+    """Finds the highest value that meets the SLO, as in max=("stage.rate", 10, 400), or the lowest.
+
+    It blocks, and writes files only to `out`. KeyboardInterrupt returns the trials so far.
+    """
+    match max, min:
+        case ((str(key), low, high), None) | (None, (str(key), low, high)):
+            pass
+        case _:
+            fix = 'write it like max=("stage.rate", 10, 400)'
+            raise SpecError(Problem("search", "needs one of max and min, as (KEY, LOW, HIGH)", fix))
+
+    async def work(runner: Runner) -> Experiment:
+        plan = plan_search(
+            runner,
+            _checked(spec),
+            key,
+            (low, high),
+            rising=min is None,
+            precision=precision,
+            cooldown=cooldown,
+            safety_factor=safety_factor,
+            peak=peak,
+        )
+        return await run_search(runner, plan, _folder(out), force=force, resume=resume)
+
+    return run_blocking(work, _setup(simulate))
+
+
+def render(result: ResultData | Experiment | Comparison, format: str = "text") -> str:  # noqa: A002
+    """A result, an experiment or a comparison as text, markdown or html, or another format."""
+    if isinstance(result, Experiment):
+        return render_experiment(result, format)
+    if isinstance(result, Comparison):
+        return render_comparison(result, format)
+    return formats.render(result, format)
+
+
+def plot(result: ResultData | Experiment) -> "Figure":
+    """The charts of a result's or an experiment's report, as a plotly figure."""
+    return plot_experiment(result) if isinstance(result, Experiment) else plots.plot(result)
+
+
+def _setup(simulate: bool) -> Setup:
+    # The last run's files are written during the next, and must not hold up its sending.
+    return Setup(simulate=simulate, only_children=True)
+
+
+def _folder(out: str | os.PathLike[str] | None) -> Path | None:
+    return None if out is None else Path(out)
+
+
+def _checked(spec: object) -> Spec:
+    if not isinstance(spec, Spec):
+        fix = "make one with load_spec(path) or Spec.from_dict(data)"
+        raise SpecError(Problem("spec", f"is a {type(spec).__name__}, not a Spec", fix))
+    return spec
+
+
+def _listed(values: object) -> object:
+    """Takes a range or an array too. Anything else is left for the spec to refuse."""
+    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        return values
+    return list(values)
