@@ -3,6 +3,7 @@
 import codecs
 import glob
 import os
+import re
 from pathlib import Path
 
 from asyncbench.core import limits
@@ -120,6 +121,14 @@ def decode(key: str, path: str | Path, data: bytes) -> str:
     # Joined files keep the marks of their parts, and old DOS tools end a file with Ctrl-Z.
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+
+
+def unfenced(text: str) -> str:
+    """Less the Markdown fence round a whole file that was pasted from a page. Lines keep count."""
+    opening = re.match(r"\s*```\w*", text)
+    if not opening:
+        return text
+    return "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
 
 
 def read_text(key: str, path: str | Path, most: int = limits.DATA_FILE_BYTES) -> str:

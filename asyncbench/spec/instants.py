@@ -22,6 +22,7 @@ _WRITTEN = re.compile(
     r" ?(?P<zone>z|utc|gmt)?(?P<offset>[-+]\d\d(?::?\d\d)?)?"
 )
 _HALF_DAY_S = 12 * 3600
+_SPREADSHEET_DAYS = (40_179, 54_789)  # 2010 to 2050, counted from 1900
 _UNIX_TIMES_S = (1e9, 4e9)  # 2001 to 2096
 
 
@@ -33,6 +34,11 @@ def seconds_from_first(cells: list[Any]) -> NDArray[np.float64]:
 
 def _from_numbers(cells: list[Any]) -> NDArray[np.float64]:
     values = numbers(cells)
+    like_days = _SPREADSHEET_DAYS[0] <= values.min() and values.max() <= _SPREADSHEET_DAYS[1]
+    if like_days and np.ptp(values) < 32 and (values.round(3) != values).any():
+        cause = "is ambiguous: it may be seconds, or a spreadsheet's count of days"
+        fix = "format the column as ISO 8601 dates, or count the seconds from 0"
+        raise BadCell(0, BadValue(cells[0], cause, fix))
     if values.min() < 1e11:
         return values
     # As seconds these would be thousands of years from now.

@@ -9,7 +9,7 @@ from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.errors import SpecError
-from asyncbench.spec.files import file_refusal, read_text
+from asyncbench.spec.files import file_refusal, read_text, unfenced
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.problems import Problems, printable
@@ -48,7 +48,7 @@ def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = N
 def read_spec_data(path: str | PathLike[str]) -> dict[str, Any]:
     """The file's TOML, unchecked, with the file's stem as the default name."""
     file = Path(path)
-    text = read_text("", file, limits.SPEC_BYTES)
+    text = unfenced(read_text("", file, limits.SPEC_BYTES))
     try:
         if _ENDLESS_KEY.search(text):
             raise RecursionError

@@ -74,7 +74,7 @@ class _Planner:
         traces: dict[int, Trace],
     ) -> Plan:
         spec, load = self.spec, self.spec.load
-        phases = plan_phases(spec, traces, mix.count)
+        phases = plan_phases(spec, traces, len(self.models.names()))
         warmups = len(phases) - len(spec.stage)
         streams = any(request.stream for request in requests)
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)

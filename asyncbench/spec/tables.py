@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from asyncbench.core.errors import SpecError
-from asyncbench.spec.files import file_refusal, read_text
+from asyncbench.spec.files import file_refusal, read_text, unfenced
 from asyncbench.spec.problems import BadValue, show
 
 # Each column that is wanted, with the headings that mean it, the best first.
@@ -20,6 +20,7 @@ Headings = Mapping[str, Sequence[str]]
 _DELIMITERS = ";\t,|"
 _LINES_BEFORE_DATA = 50
 _JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
+SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?]|#{3,})")
 _FOOTER = re.compile(r"\s*(grand total|totals?|sum)\s*:?\s*", re.IGNORECASE)
 
 
@@ -66,7 +67,7 @@ def read_table(key: str, path: str, headings: Headings, most_rows: int) -> Table
 
 
 def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: int) -> Table:
-    blank = Table(key, path, {}, ())
+    blank, text = Table(key, path, {}, ()), unfenced(text)
     head = [line[:10_000] for line in islice(_lines(text), _LINES_BEFORE_DATA)]
     header = _find_header(head, headings)
     first_json = next((number for number, line in enumerate(head) if _JSON.match(line)), None)
@@ -138,12 +139,19 @@ def _csv_rows(
     try:
         for row in reader:
             filled = "".join(row).strip()
-            if filled and filled[0] != "#":
+            if filled and (filled[0] != "#" or _is_failed_formula(row)):
                 yield line, row
             line = skip + reader.line_num + 1
     except csv.Error as error:
         fix = "close the quote that opens there, or save the file as JSON Lines"
         raise table.refusal(f"is not valid CSV at line {line:,} ({error})", fix) from None
+
+
+def _is_failed_formula(row: list[str]) -> bool:
+    """Such a row starts like a comment, but dropping it would lose a request or a model."""
+    return any(SPREADSHEET_ERROR.fullmatch(cell.strip()) for cell in row) and bool(
+        "".join(row).strip("# ")
+    )
 
 
 def _csv_table(

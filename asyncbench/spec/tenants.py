@@ -10,7 +10,7 @@ from asyncbench.spec.fields import model_name, resource_name, text
 from asyncbench.spec.numerals import is_number, numbers
 from asyncbench.spec.problems import BadValue, printable, refusal, show
 from asyncbench.spec.sections import ModelsSection
-from asyncbench.spec.tables import Table, read_table
+from asyncbench.spec.tables import SPREADSHEET_ERROR, Table, read_table
 
 MODEL_HEADINGS = ("model", "target model", "model name", "model id", "inference component")
 _HEADINGS = {
@@ -43,7 +43,10 @@ class ModelNames:
 
 def name_in(cell: Any) -> str:
     """The name in a table's cell, or "" for none. Raises BadValue."""
-    return "" if cell is None else text(str(cell) if type(cell) is int else cell).strip()
+    name = "" if cell is None else text(str(cell) if type(cell) is int else cell).strip()
+    if SPREADSHEET_ERROR.fullmatch(name):
+        raise BadValue(name, "is a spreadsheet's error", "repair the formula, and save it again")
+    return name
 
 
 def plan_mix(models: ModelsSection, names: ModelNames, warnings: list[Note]) -> ModelMix:

@@ -95,6 +95,8 @@ def test_a_trace_reads_the_same_however_it_was_saved(planned, data):
         ("time\n2025-01-01T00:00:00Z\n2025-01-01T00:00:01\n", "time zone"),
         ('time\n"1,234"\n', "thousands or decimals"),
         ("time\n1\nnan\n", "line 3"),
+        ("time,model\n1,a\n#DIV/0!,b\n", "line 3"),
+        ("time\n45730.395833\n45730.395856\n", "count of days"),
         ("when,model\n1,a\n", "no time column"),
     ],
 )
@@ -106,6 +108,7 @@ def test_an_ambiguous_trace_is_refused(refused, data, words):
     ("data", "weights"),
     [
         ("a\nb\n", None),
+        ("```csv\n#####\n# ours\na\nb\n```\n", None),
         ("Our tenants\n\na\nb\n", None),
         ("a,3\nb,0.5\n", (3, 0.5)),
         ("\ufeffTenants;\r\nWeight;Name\r\n3;a\r\n0,5;b\r\n", (3, 0.5)),
