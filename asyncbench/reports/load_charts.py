@@ -127,7 +127,8 @@ def _spectrum(title: str, curves: list[tuple[str, Distribution, Color]]) -> list
     for name, distribution, color in curves:
         if (histogram := merged([distribution])).count:
             found = zip(xs, histogram.percentiles(*percentiles), strict=True)
-            values = [us / 1000 if 10**x <= histogram.count else None for x, us in found]
+            last_x = math.log10(histogram.count) + 1 / _STEPS_PER_NINE  # the step to the maximum
+            values = [us / 1000 if x < last_x else None for x, us in found]
             series.append(Series(name, values, color, dashed=bool(series)))
     labels = [f"p{round(at, int(x) + 1):g}" for x, at in zip(xs, percentiles, strict=True)]
     ticks = [

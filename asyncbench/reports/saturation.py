@@ -102,8 +102,8 @@ def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | Non
         if served < (1 - _SHORTFALL) * offered:
             found = Saturation(
                 served if isinstance(stage.rate, list) else stage.offered,
-                f"The target stopped keeping up in {stage.name!r}: {'late in it, ' if late else ''}"
-                f"it served {number(served)} of {number(offered)} requests/s.",
+                f"The target stopped keeping up in {stage.name!r}, serving {number(served)} of "
+                f"{number(offered)} requests/s{' near its end' if late else ''}.",
             )
     return found
 

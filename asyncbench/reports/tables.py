@@ -90,8 +90,8 @@ def token_table(result: ResultData) -> list[Section]:
         times = (waits.p50, waits.p90, waits.p99, stats.per_token_ms.p50, stats.per_token_ms.p99)
         return [f"{stats.output_tokens or 0:,}", *map(number, (stats.tokens_per_s, *times))]
 
-    waits = ("First p50", "First p90", "First p99", "Next p50", "Next p99")
-    note = f"In ms. First is the time to the first {first}; next is the time per token after it."
+    waits = ("First p50", "First p90", "First p99", "Per token p50", "Per token p99")
+    note = f"Times are in ms: to the first {first}, and per token after it."
     headings = ("Stage", "Tokens", "Tokens/s", *waits)
     return [Section("Tokens", note, headings, _by_stage(result, cells))]
 
@@ -182,7 +182,7 @@ def rule_table(result: ResultData, *, whole: bool = False) -> list[Section]:
     rows = []
     for rule, checks in by_rule.items():
         counts = Counter[str](check.status for check in checks)
-        most = _BRIEF_SCOPES if counts["passed"] == len(checks) else _BRIEF_ROWS
+        most = _BRIEF_SCOPES if counts["passed"] == len(checks) and not whole else _BRIEF_ROWS
         if not whole and len(checks) > most:
             met = [status for status in _WORST_FIRST if counts[status]]
             tally = ", ".join(f"{counts[status]:,} {marked_status(status)}" for status in met)
@@ -191,6 +191,8 @@ def rule_table(result: ResultData, *, whole: bool = False) -> list[Section]:
             rows.append([rule, *worst, tally if len(met) > 1 else ""])
             missed = [check for check in ranked if check.status in ("failed", "inconclusive")]
             checks = missed[:_BRIEF_SCOPES]
+        elif len(checks) > most:
+            checks = sorted(checks, key=_badness, reverse=True)
         rows += [
             [rule, check.scope, check.shown, marked_status(check.status), check.note]
             for check in checks

@@ -11,7 +11,7 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const CHARACTER_WIDTH = 6.8;
+const CHARACTER_WIDTH = 7.2;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
 
 function figureText(value) {
@@ -143,7 +143,7 @@ class ChartView {
     let xs = [...chart.xs, ...marked("x")];
     if (chart.bands.length) xs = chart.bands.flatMap(({ start, end }) => [start, end]);
     else if (chart.kind === "stack") xs.push(xs[0] - this.half, chart.xs.at(-1) + this.half);
-    const xAxis = layOut(chart.x, xs, Math.max(2, (box.right - box.left) / (chart.x.scale === "time" ? 90 : 60)));
+    const xAxis = layOut(chart.x, xs, Math.max(2, (box.right - box.left) / (chart.x.scale === "time" ? (xs.at(-1) < 60 ? 55 : 95) : 60)));
     const inset = chart.x.ticks.length && chart.kind === "points" ? 30 : 0;
     this.x = scaleOf(chart.x, xAxis, box.left + inset, box.right - inset);
     this.y = scaleOf(chart.y, yAxis, box.bottom, box.top);
@@ -199,7 +199,7 @@ class ChartView {
     const nodes = [];
     if (shaded) nodes.push(svg("rect", { class: "band", x, width, y: top, height: bottom - top }));
     if (width > 4) nodes.push(svg("line", { class: "edge", x1: x, x2: x, y1: top - 16, y2: bottom }));
-    const room = Math.floor((width - 5) / 6.2);
+    const room = Math.floor((width - 5) / 6.5);
     // "stage 12" is still known by its number; other names are cut at the end.
     const ending = name.match(/\d+$/)?.[0];
     const cut = ending?.length <= room ? ending : room > 3 ? `${name.slice(0, room - 1)}\u2026` : "";

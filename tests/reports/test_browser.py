@@ -1,0 +1,129 @@
+import asyncio
+
+import pytest
+import pytest_asyncio
+
+import asyncbench
+from asyncbench.library.brake import Brake
+from asyncbench.library.runner import Setup, open_runner
+from asyncbench.reports.html import render_html
+from asyncbench.reports.live import LivePage
+from tests.reports import runs
+from tests.support.browser import chromium, visiting
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+ALWAYS = ["Over time", "Stages", "Rules", "Latency spectrum", "Generator", "Reproduce"]
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def report(browser, tmp_path):
+    def open_report(run, **options):
+        path = tmp_path / "report.html"
+        path.write_text(render_html(run.result), encoding="utf-8")
+        return visiting(browser, path.as_uri(), **options)
+
+    return open_report
+
+
+async def assert_charts_are_drawn(page, count):
+    figures = await page.locator("figure").all()
+    assert len(figures) == count
+    for figure in figures:
+        assert (await figure.locator(".series").first.bounding_box())["width"] > 50
+        assert "NaN" not in await figure.locator("svg").inner_html()
+
+
+@pytest.mark.parametrize(
+    ("run", "charts", "more_parts"),
+    [
+        (runs.saturated, 6, set()),
+        (runs.failing, 7, {"Errors"}),
+        (runs.streaming, 8, {"Tokens"}),
+        (runs.cluster, 4, {"Nodes"}),
+    ],
+)
+async def test_a_report_draws_what_it_has_to_say_in_a_narrow_window(
+    report, run, charts, more_parts
+):
+    async with report(run(), viewport={"width": 360, "height": 700}) as page:
+        await assert_charts_are_drawn(page, charts)
+        assert set(await page.locator("h2").all_inner_texts()) == {*ALWAYS, *more_parts}
+        assert await page.evaluate("document.documentElement.scrollWidth") == 360
+        banner = await page.locator(".banner").inner_text()
+        assert banner.lower().startswith(run().result.verdict.status)
+        assert ("node2 is much slower" in banner) == (run is runs.cluster)
+
+
+async def test_a_chart_reads_out_under_the_pointer_and_follows_the_dark_theme(report):
+    async with report(runs.saturated(), color_scheme="dark") as page:
+        chart = page.locator("figure", has_text="Throughput by stage")
+        await chart.locator("circle").nth(1).hover(force=True)
+        readout = (await chart.locator(".readout").inner_text()).split()
+        assert " ".join(readout) == "stage 2 Throughput (ok) 100 requests/s Offered 100 requests/s"
+        await chart.get_by_role("button", name="Offered").click()
+        assert await chart.locator(".series").count() == 1
+        shade = await page.evaluate("getComputedStyle(document.body).backgroundColor")
+        assert shade == "rgb(16, 20, 27)"
+
+
+async def test_thousands_of_models_can_be_sorted_paged_and_searched(report):
+    async with report(runs.many_models()) as page:
+        table = page.locator(".table", has_text="First call ms")
+        names = table.locator("td:first-child")
+        assert (await names.count(), await names.first.inner_text()) == (20, "bert-v7.tar.gz")
+        await table.get_by_role("button", name="First call ms").click()
+        assert await names.first.inner_text() == "bert-v1999.tar.gz"
+        await table.get_by_role("button", name="Model").click()
+        await table.get_by_role("button", name="Next").click()
+        assert await names.first.inner_text() == "bert-v20.tar.gz"
+        await table.get_by_role("searchbox").fill("V1234.")
+        assert await names.all_inner_texts() == ["bert-v1234.tar.gz"]
+
+
+async def test_names_and_messages_stay_text(report):
+    async with report(runs.hostile()) as page:
+        await page.get_by_role("button", name="Model").click()
+        await page.locator("svg").first.hover(position={"x": 150, "y": 80})
+        assert await page.locator("h1").inner_text() == runs.HOSTILE_NAME
+        assert runs.HOSTILE_NAME in await page.locator(".readout").first.inner_text()
+        assert "<script>alert(1)</script> \\x1b[2J" in await page.locator("main").inner_text()
+        assert await page.locator("img").count() == 0
+
+
+async def test_the_live_page_follows_a_run_stops_it_and_shows_the_report(browser):
+    run, stopped = runs.hostile(), asyncio.Event()
+    async with LivePage(0, stopped.set) as live, visiting(browser, live.url) as page:
+        for progress in run.progress[:3]:
+            live.update(progress)
+        await page.get_by_text("stage 2 (2 of 2)").wait_for()
+        await assert_charts_are_drawn(page, 4)
+        assert await page.locator("h1").inner_text() == runs.HOSTILE_NAME
+        assert "<script>alert(1)</script>" in await page.locator("#errors").inner_text()
+        await page.get_by_role("button", name="Stop").click()
+        await stopped.wait()
+        await page.get_by_text("Stopping").wait_for()
+        await live.finish(render_html(run.result))
+        await page.get_by_role("heading", name="Reproduce").wait_for()
+
+
+async def test_stop_ends_a_real_run(browser):
+    spec = asyncbench.Spec.from_dict({"stage": {"rate": 20, "duration": "10m"}})
+    brake = Brake()
+    async with (
+        LivePage(0, brake.pull) as live,
+        visiting(browser, live.url) as page,
+        open_runner(Setup(simulate=True, brake=brake, watchers=[live.update])) as runner,
+    ):
+        running = asyncio.create_task(runner.run(spec))
+        await page.locator(".series").first.wait_for(state="attached")
+        await page.get_by_role("button", name="Stop").click()
+        result = await running
+        await live.finish(render_html(result))
+        await page.locator(".banner", has_text="Interrupted").wait_for()
+        assert await page.locator("dd").first.inner_text() == str(result.total.requests)

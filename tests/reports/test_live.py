@@ -1,0 +1,101 @@
+import asyncio
+import json
+import socket
+from dataclasses import replace
+
+import aiohttp
+import psutil
+import pytest
+
+from asyncbench.core.errors import StartError
+from asyncbench.reports.live import LivePage
+from tests.reports import runs
+
+
+@pytest.fixture
+def stops():
+    return []
+
+
+@pytest.fixture
+async def live(stops):
+    async with LivePage(0, lambda: stops.append(True)) as page:
+        yield page
+
+
+@pytest.fixture
+async def client(live):
+    async with aiohttp.ClientSession(live.url) as session:
+        yield session
+
+
+async def next_event(response):
+    return (await response.content.readuntil(b"\n\n")).decode()
+
+
+async def state_of(client):
+    async with client.get("/events") as response:
+        return json.loads((await next_event(response)).removeprefix("data:"))
+
+
+async def test_it_listens_on_loopback_only(live):
+    sockets = [each for each in psutil.Process().net_connections() if each.status == "LISTEN"]
+    ours = [each.laddr.ip for each in sockets if f":{each.laddr.port}/" in live.url]
+    assert ours == ["127.0.0.1"]
+
+
+async def test_a_port_that_cannot_be_had_names_the_fix():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for port in (taken.getsockname()[1], 70_000):
+            with pytest.raises(StartError, match=f"port {port}.*--web"):
+                await LivePage(port, print).__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "headers"),
+    [
+        ("GET", "/", {"Host": "other.invalid"}),
+        ("GET", "/events", {"Host": "localhost.other.invalid"}),
+        ("GET", "/events", {"Origin": "http://other.invalid"}),
+        ("POST", "/stop", {}),
+        ("POST", "/stop", {"Origin": "null"}),
+        ("POST", "/stop", {"Origin": "http://127.0.0.1:1"}),
+        ("POST", "/stop", {"Host": "other.invalid", "Origin": "http://other.invalid"}),
+    ],
+)
+async def test_another_site_can_neither_read_nor_stop_it(client, stops, method, path, headers):
+    async with client.request(method, path, headers=headers) as response:
+        assert (response.status, stops) == (403, [])
+
+
+async def test_stop_works_through_a_tunnel_and_only_once(client, stops):
+    headers = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
+    for _ in range(2):
+        async with client.post("/stop", headers=headers) as response:
+            assert (response.status, stops) == (204, [True])
+
+
+async def test_a_new_run_of_a_sweep_starts_the_charts_afresh(live, client):
+    progress = runs.steady().progress
+    for second in progress[:5]:
+        live.update(second)
+    assert (await state_of(client))["charts"][0]["series"][1]["values"] == [100] * 5
+    live.update(replace(progress[0], started_at=runs.STARTED_AT + 60))
+    assert (await state_of(client))["charts"][0]["xs"] == [0.5]
+
+
+async def test_finish_does_not_wait_when_no_page_is_open(live):
+    finishing = asyncio.create_task(live.finish("<p>done"))
+    await asyncio.sleep(0)
+    assert finishing.done()
+
+
+async def test_finish_waits_for_an_open_page_to_fetch_the_report(live, client):
+    async with client.get("/events") as events:
+        await next_event(events)
+        finishing = asyncio.create_task(live.finish("<p>done"))
+        assert (await next_event(events)).startswith("event: finished")
+    assert not finishing.done()
+    async with client.get("/") as response:
+        assert await response.text() == "<p>done"
+    await finishing

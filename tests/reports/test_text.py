@@ -1,0 +1,126 @@
+import io
+
+import pytest
+from rich.cells import cell_len
+from rich.console import Console
+
+from asyncbench.reports.advice import advice_for
+from asyncbench.reports.figures import duration, number, percent
+from asyncbench.reports.text import render_text, summary
+from asyncbench.results.model import ErrorDetail
+from tests.reports import runs
+
+EVERY_RUN = [
+    *(runs.steady, runs.saturated, runs.crowded, runs.failing),
+    *(runs.streaming, runs.many_models, runs.cluster, runs.hostile),
+]
+
+
+def words_after(text, start):
+    """The rest of the first line that begins so."""
+    line = next(line for line in map(str.strip, text.splitlines()) if line.startswith(start))
+    return line.removeprefix(start).split()
+
+
+def unwrapped(run):
+    return " ".join(render_text(run.result).split())
+
+
+@pytest.mark.parametrize("run", EVERY_RUN)
+def test_it_fits_100_columns_and_says_that_it_is_simulated(run):
+    text = render_text(run().result)
+    assert max(map(cell_len, text.splitlines())) <= 100
+    assert "Simulated" in text
+
+
+def test_a_real_run_is_not_called_simulated():
+    assert "imulat" not in render_text(runs.steady().result.model_copy(update={"simulated": False}))
+
+
+def test_stages_have_their_own_rows_and_the_warm_up_is_apart():
+    text = render_text(runs.steady().result)
+    figures = ["1,000", "100", "98.0", "20", "15.0", "19.0", "19.0", "19.0"]
+    assert words_after(text, "warm-up")[0] == "150"
+    assert words_after(text, "stage 1") == ["100", *figures]
+    assert words_after(text, "total") == figures
+
+
+def test_the_verdict_and_its_reasons_and_warnings_come_last():
+    result = runs.steady().result
+    assert unwrapped(runs.steady()).endswith(
+        f"FAILED The target broke a rule. - {result.verdict.reasons[0].message} "
+        f"Warning: {result.verdict.warnings[0].message}"
+    )
+
+
+def test_errors_are_grouped_with_their_advice():
+    text = unwrapped(runs.steady())
+    assert "Errors: 20, or 2% 20 throttled (400 ThrottlingException) The target is at its" in text
+
+
+def test_thousands_of_models_and_their_rules_stay_short():
+    text = render_text(runs.many_models().result)
+    assert len(text.splitlines()) < 35
+    assert words_after(text, "bert-v")[:4] == ["7.tar.gz", "3", "0", "3"]
+    assert text.index("bert-v1999") < text.index("bert-v1998")
+    assert "1 failed, 1,999 passed" in text
+
+
+def test_streams_get_token_figures():
+    result = runs.streaming().result
+    tokens = render_text(result).partition("\nTokens\n")[2]
+    assert words_after(tokens, "total")[0] == f"{41 * result.total.ok:,}"
+    assert "Tokens" not in render_text(runs.steady().result)
+
+
+def test_a_cluster_has_a_row_a_node_and_names_the_slow_one():
+    text = render_text(runs.cluster().result)
+    assert words_after(text, "load-1 node1")[:5] == ["1", "120", "30.0", "0", "2.00"]
+    assert text.count("much slower") == 1
+    assert "load-1 node2 is much slower" in text
+    assert "Nodes" not in render_text(runs.steady().result)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-8"])
+def test_names_and_messages_stay_text_on_any_console(encoding):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    console = Console(file=stream, width=200, force_terminal=True, color_system=None)
+    console.print(summary(runs.hostile().result))
+    stream.seek(0)
+    text = stream.read()
+    assert "[red]x[/red]" in text
+    assert "\\x1b[2J" in text
+    assert not {"\x1b", "\x00", "\u202e"} & set(text)
+    assert ("\u6a21" if encoding == "utf-8" else "\\u6a21") in text
+
+
+def test_a_narrow_terminal_loses_no_figure():
+    stream = io.StringIO()
+    Console(file=stream, width=80).print(summary(runs.saturated().result))
+    wide = render_text(runs.saturated().result)
+    assert words_after(stream.getvalue(), "stage 5") == words_after(wide, "stage 5")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "status", "code", "message", "advised"),
+    [
+        ("http_error", 400, "ValidationError", "x is not a multi-model endpoint", "[models]"),
+        ("http_error", 403, "ExpiredTokenException", "", "Log in again"),
+        ("http_error", 302, None, "", "redirects"),
+        ("model_error", 424, "ModelError", "Your invocation timed out while", "SageMaker's limit"),
+        ("not_ready", 429, "ModelNotReadyException", "", "warmup.each_model"),
+        ("dropped", None, "max_in_flight", "", "load.max_in_flight"),
+        ("dropped", None, "behind", "", "load.processes"),
+    ],
+)
+def test_advice_follows_the_cause(outcome, status, code, message, advised):
+    fields = {"outcome": outcome, "status": status, "code": code, "message": message}
+    assert advised in advice_for(ErrorDetail(**fields, count=1, by_request={}))
+
+
+def test_figures_neither_hide_a_few_nor_use_exponents():
+    values = (None, 0, 0.0123, 9.999, 99.96, 1234567.8)
+    assert list(map(number, values)) == ["-", "0", "0.012", "10.0", "100", "1,234,568"]
+    shares = (0, 1e-7, 0.00123, 0.99999, 1)
+    assert list(map(percent, shares)) == ["0%", "<0.01%", "0.12%", ">99.9%", "100%"]
+    assert list(map(duration, (0.25, 340, 3600))) == ["0.25 s", "5 min 40 s", "1 h"]
