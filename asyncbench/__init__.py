@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from asyncbench.core.request import Reply, Request
     from asyncbench.library.experiments import compare, plot, render, search, sweep
     from asyncbench.library.runs import run, run_async, start
+    from asyncbench.library.sagemaker import deploy, serverless
     from asyncbench.results.result import Result, load_result
     from asyncbench.spec.loading import load_spec
     from asyncbench.spec.model import Spec
@@ -28,6 +29,7 @@ __all__ = [
     "SpecError",
     "StartError",
     "compare",
+    "deploy",
     "load_result",
     "load_spec",
     "plot",
@@ -35,6 +37,7 @@ __all__ = [
     "run",
     "run_async",
     "search",
+    "serverless",
     "start",
     "sweep",
 ]
@@ -44,6 +47,7 @@ _HOMES = {
     "core.request": ("Reply", "Request"),
     "library.experiments": ("compare", "plot", "render", "search", "sweep"),
     "library.runs": ("run", "run_async", "start"),
+    "library.sagemaker": ("deploy", "serverless"),
     "results.result": ("Result", "load_result"),
     "spec.loading": ("load_spec",),
     "spec.model": ("Spec",),

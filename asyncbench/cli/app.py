@@ -10,7 +10,20 @@ from typing import Annotated
 
 import typer
 
-from asyncbench.cli import check, compare, demo, init, report, run, search, simulate, sweep
+from asyncbench.cli import (
+    check,
+    compare,
+    demo,
+    endpoint,
+    init,
+    job,
+    report,
+    run,
+    search,
+    serverless,
+    simulate,
+    sweep,
+)
 from asyncbench.cli.exits import Exit
 from asyncbench.cli.signals import SIGNALS, interrupt
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
@@ -29,6 +42,9 @@ app = typer.Typer(
 )
 for command in (demo.demo, init.init, check.check, run.run, report.report, simulate.simulate):
     app.command()(command)
+app.command()(serverless.serverless)
+app.add_typer(endpoint.app, name="endpoint")
+app.add_typer(job.app, name="job")
 for experiment in (sweep.sweep, search.search, compare.compare):
     app.command()(experiment)
 

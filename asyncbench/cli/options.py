@@ -25,6 +25,7 @@ Web = Annotated[
     Option("--web", metavar="PORT", min=0, max=65535, help="Serve a live page on loopback."),
 ]
 Yes = Annotated[bool, Option("--yes", "-y", help="Answer yes to every question.")]
+Keep = Annotated[bool, Option("--keep", help="Do not delete what [deploy] creates.")]
 Ray = Annotated[
     str | None, Option("--ray", metavar="ADDRESS", help='Load from a Ray cluster, or "auto".')
 ]
@@ -39,6 +40,7 @@ class LoadOptions:
     quiet: bool = False
     web: int | None = None
     yes: bool = False
+    keep: bool = False
 
 
 def overrides_from(assignments: list[str] | None, ray: str | None = None) -> dict[str, Any]:

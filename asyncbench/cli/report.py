@@ -16,6 +16,9 @@ def report(
     output: Annotated[
         Path | None, Option(metavar="PATH", help="Write here, not to stdout. For locust, a prefix.")
     ] = None,
+    cloudwatch: Annotated[
+        bool, Option("--cloudwatch", help="First add CloudWatch's figures to the saved result.")
+    ] = False,
 ) -> None:
     """Render a saved result or experiment."""
     from asyncbench.cli.printing import print_for_people, write_stdout
@@ -23,6 +26,10 @@ def report(
     from asyncbench.results.experiment import holds_experiment
     from asyncbench.results.result import load_result
 
+    if cloudwatch:
+        from asyncbench.cli.cloudwatch import add_to_saved
+
+        add_to_saved(folder)
     if holds_experiment(folder):
         _report_experiment(folder, format_, output)
         return

@@ -56,6 +56,7 @@ def run(
     quiet: options.Quiet = False,
     web: options.Web = None,
     yes: options.Yes = False,
+    keep: options.Keep = False,
 ) -> None:
     """Run a spec. Flags win over it, and can stand in for it."""
     from asyncbench.cli.flags import Flags, spec_from_flags
@@ -79,7 +80,7 @@ def run(
         use_case=use_case,
     )
     chosen = options.LoadOptions(
-        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes
+        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes, keep=keep
     )
     whole = spec_from_flags(spec, flags, options.overrides_from(set_, ray))
     raise typer.Exit(run_once(whole, chosen, csv=csv, full_history=csv_full_history))

@@ -38,6 +38,7 @@ def search(
     quiet: options.Quiet = False,
     web: options.Web = None,
     yes: options.Yes = False,
+    keep: options.Keep = False,
 ) -> None:
     """Find the most load, or the least of a key, that meets the SLO."""
     from asyncbench.cli.experimenting import conduct
@@ -48,7 +49,7 @@ def search(
     key, ends = _parse_range(max_, min_)
     loaded = load_spec(spec, options.overrides_from(set_, ray))
     chosen = options.LoadOptions(
-        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes
+        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes, keep=keep
     )
     raise typer.Exit(
         conduct(

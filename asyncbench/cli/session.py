@@ -16,11 +16,15 @@ from asyncbench.cli.quota import quota_question
 from asyncbench.cli.signals import SIGNALS, interrupt
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
-from asyncbench.execution.runner import Runner
 from asyncbench.library.brake import Brake
 from asyncbench.library.runner import Setup, open_runner
 from asyncbench.reports.escaping import printable
 from asyncbench.results.progress import Progress
+from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.patience import Stopped
+from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.spec.model import Spec
+from asyncbench.spec.planning import plan as make_plan
 
 if TYPE_CHECKING:
     from asyncbench.reports.live import LivePage
@@ -29,16 +33,17 @@ T = TypeVar("T")
 
 
 class Session:
-    runner: Runner
+    runner: SageMakerRunner
 
     def __init__(self, options: LoadOptions) -> None:
         self.options = options
         self.brake = Brake()
+        self.dialogue = Dialogue(self.say, self._to_stderr, self._agrees, self._before_deploying)
         self.plan_hooks: list[Callable[[Plan], None]] = []
         self._stderr = open_console(stderr=True)
         self._view = ProgressView(self._stderr)
         self._page: LivePage | None = None
-        self._has_asked = False
+        self._has_asked = self._has_planned = False
         self._warned: set[Note] = set()
 
     def run(self, work: Callable[[], Awaitable[T]]) -> T:
@@ -55,7 +60,7 @@ class Session:
 
     def confirm(self, question: str) -> bool:
         """Without a terminal, or with --yes, the answer is yes."""
-        if self.options.yes or not (sys.stdin and sys.stdin.isatty()):
+        if not self._may_ask():
             return True
         self._view.close()
         self._to_stderr(question)
@@ -89,6 +94,8 @@ class Session:
             watchers=[self._watch],
             on_plan=self._planned,
             on_start=self._starting,
+            dialogue=self.dialogue,
+            keep=self.options.keep,
         )
         async with AsyncExitStack() as stack:
             stack.enter_context(SIGNALS.calling(lambda: loop.call_soon_threadsafe(self._stop)))
@@ -103,16 +110,38 @@ class Session:
 
     def _stop(self) -> None:
         if not self.brake.pulled.is_set():
-            self.say("Stopping. Requests in flight get 5 s; Ctrl-C again cancels them.")
+            in_flight = " Requests in flight get 5 s; Ctrl-C again cancels them."
+            self.say("Stopping." + in_flight * self._has_planned)
+        elif hasattr(self, "runner"):
+            self.runner.pool.remind()
         self.brake.pull()
 
+    def _may_ask(self) -> bool:
+        return bool(not self.options.yes and sys.stdin and sys.stdin.isatty())
+
+    def _agrees(self, intent: str) -> bool:
+        if not self._may_ask():
+            self.say(intent)
+        agreed = self.confirm(intent)
+        if self.brake.pulled.is_set():
+            raise Stopped
+        return agreed
+
+    def _before_deploying(self, spec: Spec) -> None:
+        if self._may_ask():
+            self._ask_about_quota(make_plan(spec))
+
     def _planned(self, plan: Plan) -> None:
+        self._has_planned = True
+        self._ask_about_quota(plan)
+        for hook in self.plan_hooks:
+            hook(plan)
+
+    def _ask_about_quota(self, plan: Plan) -> None:
         if not self._has_asked and (question := quota_question(plan)):
             self._has_asked = True
             if not self.confirm(question) and not self.brake.pulled.is_set():
                 raise StartError("Nothing was sent, since the answer was no.")
-        for hook in self.plan_hooks:
-            hook(plan)
 
     def _starting(self, warnings: Sequence[Note]) -> None:
         for note in warnings:

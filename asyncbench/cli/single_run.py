@@ -32,7 +32,7 @@ def run_once(
 
     async def work() -> Exit:
         try:
-            result = await session.runner.run(
+            result = await session.runner.run_alone(
                 spec, folder=folder, watchers=[locust] if locust else []
             )
         except RunCrashed as crash:

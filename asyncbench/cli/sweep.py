@@ -38,6 +38,7 @@ def sweep(
     quiet: options.Quiet = False,
     web: options.Web = None,
     yes: options.Yes = False,
+    keep: options.Keep = False,
 ) -> None:
     """Run every combination of some values, and draw the curves."""
     from asyncbench.cli.experimenting import conduct
@@ -58,7 +59,7 @@ def sweep(
             loaded.append(spec.with_overrides(fixed))
     problems.raise_any()
     chosen = options.LoadOptions(
-        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes
+        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes, keep=keep
     )
     raise typer.Exit(
         conduct(

@@ -10,28 +10,24 @@ from dataclasses import replace
 from typing import TypeVar
 
 from asyncbench.core.loops import new_loop
-from asyncbench.execution.runner import Runner
-from asyncbench.library.runner import Setup, open_runner
+from asyncbench.library.runner import Setup, with_runner
+from asyncbench.sagemaker.runner import SageMakerRunner
 
 T = TypeVar("T")
 _WAKE_S = 0.1  # Windows delivers KeyboardInterrupt only between waits
 
 
-def run_blocking(work: Callable[[Runner], Awaitable[T]], setup: Setup) -> T:
+def run_blocking(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) -> T:
     """On a thread and a loop of its own, so no signal handler is needed: KeyboardInterrupt comes
     to the caller's thread, which pulls the brake and goes on waiting for the result.
     """
     loop = new_loop()
     outcome: Future[T] = Future()
 
-    async def with_runner() -> T:
-        async with open_runner(replace(setup, own_loop=True)) as runner:
-            return await work(runner)
-
     def live() -> None:
         try:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                value = runner.run(with_runner())
+                value = runner.run(with_runner(work, replace(setup, own_loop=True)))
             outcome.set_result(value)
         except BaseException as error:
             outcome.set_exception(error)

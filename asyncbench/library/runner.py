@@ -1,25 +1,31 @@
 """Puts the parts together: plans a spec, starts the simulator if asked, and picks the workers."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from asyncbench.core.errors import Note, Problem, SpecError
 from asyncbench.core.plan import Plan, Target
 from asyncbench.execution.children import Children
 from asyncbench.execution.coordinator import Coordinator
-from asyncbench.execution.runner import Runner, Watcher
+from asyncbench.execution.runner import Watcher
 from asyncbench.execution.worker import Fleet, process_count
 from asyncbench.library.brake import Brake
 from asyncbench.results.result import Result
+from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan as make_plan
 from asyncbench.transports.body_maker import MakeBody
 from asyncbench.transports.function import Send
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,30 @@ class Setup:
     watchers: Sequence[Watcher] = ()  # of every run
     on_plan: Callable[[Plan], None] = lambda plan: None  # it may raise, and nothing is sent
     on_start: Callable[[Sequence[Note]], None] = lambda warnings: None
+    dialogue: Dialogue = field(default_factory=Dialogue)
+    keep: bool = False  # what [deploy] makes is not deleted
 
 
 @asynccontextmanager
-async def open_runner(setup: Setup) -> AsyncIterator[Runner]:
+async def open_runner(setup: Setup) -> AsyncIterator[SageMakerRunner]:
     async with AsyncExitStack() as stack:
-        yield EngineRunner(setup, stack)
+        engine, has_send = EngineRunner(setup, stack), setup.send is not None
+        async with SageMakerRunner(
+            engine, setup.dialogue, keep=setup.keep, has_send=has_send
+        ) as runner:
+            yield runner
+
+
+async def with_runner(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) -> T:
+    """A teardown that fails does not cost the caller the outcome: it comes with the error."""
+    outcome = None
+    try:
+        async with open_runner(setup) as runner:
+            outcome = await work(runner)
+    except LeftBehind as error:
+        error.result = outcome
+        raise
+    return outcome
 
 
 class EngineRunner:

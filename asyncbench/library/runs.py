@@ -9,7 +9,7 @@ from typing import Self
 from asyncbench.core.errors import AsyncbenchError
 from asyncbench.core.tasks import cancel_all
 from asyncbench.library.blocking import run_blocking
-from asyncbench.library.runner import Setup, open_runner
+from asyncbench.library.runner import Setup, with_runner
 from asyncbench.results.model import TimelineRow
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -21,7 +21,7 @@ def run(
     spec: Spec, *, simulate: bool = False, send: Send | None = None, body: MakeBody | None = None
 ) -> Result:
     """Runs the spec and blocks until it ends. KeyboardInterrupt returns the result so far."""
-    return run_blocking(lambda runner: runner.run(spec), Setup(simulate, send, body))
+    return run_blocking(lambda runner: runner.run_alone(spec), Setup(simulate, send, body))
 
 
 async def run_async(
@@ -39,8 +39,7 @@ def start(
 
 
 async def _run(spec: Spec, setup: Setup) -> Result:
-    async with open_runner(setup) as runner:
-        return await runner.run(spec)
+    return await with_runner(lambda runner: runner.run_alone(spec), setup)
 
 
 class Running:

@@ -63,7 +63,7 @@ def extra_sections(result: ResultData) -> list[Section]:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return NONE
-    return f"${amount:,.3f}" if amount < 10 else f"${amount:,.2f}"
+    return f"${amount:.3f}".removesuffix("0") if amount < 10 else f"${amount:,.2f}"
 
 
 def _cell(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Finds deployments again: by their records on this machine, and by their tags in AWS."""
 
+import asyncio
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -47,7 +48,7 @@ class Sighting:
         return self.recorded or self.owner == owner()
 
 
-async def list_deployments() -> list[Sighting]:
+async def list_deployments(dialogue: Dialogue) -> list[Sighting]:
     """Those in the current region, and those that this machine has made anywhere."""
     records = Record.read_all()
     sightings: dict[str, Sighting] = {}
@@ -63,10 +64,30 @@ async def list_deployments() -> list[Sighting]:
         if not records:
             raise
     for access in places:
-        async with Aws(access) as aws:
-            for kind in _KINDS:
-                await _sight(aws, kind, sightings)
+        try:
+            async with Aws(access) as aws:
+                for kind in _KINDS:
+                    await _sight(aws, kind, sightings)
+        except StartError as error:
+            if not records:
+                raise
+            dialogue.alert(f"Only this machine's records are shown for {access.region}. {error}")
+            for sighting in sightings.values():
+                if sighting.region == access.region and not sighting.created:
+                    sighting.status = "unknown"
     return sorted(sightings.values(), key=lambda sighting: sighting.name)
+
+
+async def abandoned(dialogue: Dialogue) -> list[str]:
+    """The names of the user's own deployments, less those that a run is using."""
+    names = []
+    for each in await list_deployments(dialogue):
+        if each.is_mine and not each.in_use:
+            names.append(each.name)
+        else:
+            why = "a run is using it" if each.in_use else f"it was made by {each.owner}"
+            dialogue.say(f"Leaving {each.name}, since {why}. Name it to delete it.")
+    return names
 
 
 async def _sight(aws: Aws, kind: Kind, sightings: dict[str, Sighting]) -> None:
@@ -100,7 +121,7 @@ async def take_down(names: list[str], dialogue: Dialogue) -> None:
         record = _record_of(name)
         async with Aws(_access(record)) as aws:
             records.append(record or await _discover(aws, name))
-    await dialogue.agree("\n".join(["This deletes:", *map(_contents, records)]))
+    dialogue.agree("\n".join(["This deletes:", *map(_contents, records)]))
     left: list[Leftover] = []
     for record in records:
         async with Aws(_access(record)) as aws:
@@ -108,8 +129,14 @@ async def take_down(names: list[str], dialogue: Dialogue) -> None:
             if record.account and (await aws.account() or record.account) != record.account:
                 reason = f"it is in the account {record.account}, and these credentials are not."
                 left += [Leftover(record, resource, reason) for resource in record.resources]
-            else:
-                left += await Teardown(aws, record, dialogue).run()
+                continue
+            teardown = Teardown(aws, record, dialogue)
+            try:
+                left += await teardown.run()
+            except asyncio.CancelledError:
+                if left := left + teardown.leftovers:
+                    dialogue.alert(str(LeftBehind(left)))
+                raise
     if left:
         raise LeftBehind(left)
 

@@ -15,7 +15,6 @@ from asyncbench.sagemaker.names import NAME_TAG, S3Path, is_valid_name, tags_for
 from asyncbench.sagemaker.teardown import tags_of
 from asyncbench.spec.problems import refusal
 
-DEFAULT_INSTANCE_TYPE = "ml.c5.2xlarge"
 LONGEST_RUN_S = 24 * 3600
 
 _TIME_TO_CLEAN_UP_S = 3600
@@ -78,7 +77,7 @@ async def submit(
     *,
     role: str,
     s3: str,
-    instance_type: str = DEFAULT_INSTANCE_TYPE,
+    instance_type: str,
     image: str | None = None,
     dialogue: Dialogue,
 ) -> str:
@@ -93,7 +92,7 @@ async def submit(
     request = _request(name, home, role, instance_type, image or default_image(aws.region))
     request["Environment"] = {"AWS_REGION": aws.region, "AWS_DEFAULT_REGION": aws.region}
     inputs = _inputs(shipment, home)
-    await dialogue.agree(
+    dialogue.agree(
         f"This uploads asyncbench and {len(shipment.files):,} of your files to {home}/input, and "
         f"runs a Processing job on an {instance_type} in {aws.region}, which is billed until the "
         f"command ends, or for {LONGEST_RUN_S // 3600} hours at most."
@@ -215,7 +214,7 @@ async def exit_code(aws: Aws, job: Job) -> int:
 async def stop_job(aws: Aws, job: Job, dialogue: Dialogue) -> None:
     if (await tags_of(aws, job.arn)).get(NAME_TAG) != job.name:
         raise StartError(f"{job.name} was not made by asyncbench: it lacks the tag {NAME_TAG}.")
-    await dialogue.agree(f"This stops the job {job.name}.")
+    dialogue.agree(f"This stops the job {job.name}.")
     await aws.call("sagemaker", "stop_processing_job", ProcessingJobName=job.name)
 
 

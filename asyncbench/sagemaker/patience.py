@@ -44,14 +44,14 @@ async def unless_stopped(stopping: asyncio.Event, work: Coroutine[Any, Any, T]) 
     try:
         await asyncio.wait((task, stop), return_when=asyncio.FIRST_COMPLETED)
     finally:
-        await cancel_all((task, stop))
+        await end_all((task, stop))
     if task.cancelled():
         raise Stopped
     return task.result()
 
 
-async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Returns only when they have all ended."""
+async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Cancels them, and waits for their end even if the caller is cancelled meanwhile."""
     pending = [task for task in tasks if task.cancel()]
     if pending:
         await to_the_end(lambda: asyncio.gather(*pending, return_exceptions=True))
@@ -93,4 +93,4 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> No
     try:
         await asyncio.gather(*workers)
     finally:
-        await cancel_all(workers)
+        await end_all(workers)

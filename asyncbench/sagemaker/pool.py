@@ -1,16 +1,17 @@
 """The deployments of a series of runs: each made once, and deleted as soon as none needs it."""
 
+import asyncio
 import json
 from collections.abc import Sequence
 
-from asyncbench.core.errors import StartError
+from asyncbench.core.errors import AsyncbenchError, StartError
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Access, Aws
 from asyncbench.sagemaker.deployment import Deployment, deploy_section
 from asyncbench.sagemaker.dialogue import Dialogue
 from asyncbench.sagemaker.endpoints import Hosting
 from asyncbench.sagemaker.prices import Prices
-from asyncbench.sagemaker.teardown import ORDER, LeftBehind, Leftover, down_command
+from asyncbench.sagemaker.teardown import ORDER, LeftBehind, Leftover, down_command, reminder
 from asyncbench.spec.model import Spec
 
 _ALL_BUT_OBJECTS = tuple(kind for kind in ORDER if kind != "object")
@@ -29,11 +30,12 @@ class Pool:
     def __init__(self, dialogue: Dialogue, *, keep: bool = False) -> None:
         self._dialogue, self._keep = dialogue, keep
         self._accounts: dict[Access, tuple[Aws, Prices]] = {}
+        self._made: list[Deployment] = []
         self._live: dict[str, Deployment] = {}
         self._lending: list[Deployment] = []  # deleted, but for copies that a live one uses
         self._coming: list[tuple[str, Spec]] | None = None
         self._agreed: set[str] = set()
-        self._left: list[Leftover] = []
+        self.leftovers: list[Leftover] = []
 
     def account(self, spec: Spec) -> tuple[Aws, Prices]:
         access = Access.of(spec)
@@ -54,15 +56,14 @@ class Pool:
             await self._ask(setting, spec)
         await self._delete_unneeded(but=setting)
         if setting not in self._live:
-            if any(each.resource.kind == "endpoint" for each in self._left):
+            if any(each.resource.kind == "endpoint" for each in self.leftovers):
                 raise StartError("No more is deployed while an earlier endpoint is left running.")
             self._live[setting] = Deployment(self.account(spec)[0], spec, self._dialogue)
+            self._made.append(self._live[setting])
         deployment = self._live[setting]
         try:
             await deployment.prepare(spec)
-        except BaseException as error:
-            if isinstance(error, StartError):
-                self._dialogue.say(str(error))  # The teardown may take a while.
+        except BaseException:
             await self._delete(setting)
             raise
         return deployment
@@ -74,29 +75,39 @@ class Pool:
             del self._coming[settings.index(setting)]
             await self._delete_unneeded()
 
-    async def close(self) -> None:
-        """Raises LeftBehind."""
+    async def close(self, error: BaseException | None = None) -> None:
+        """Names what is left, in LeftBehind or else on the `error` that is already on its way."""
         try:
-            await patience.to_the_end(self._clear, insist=lambda: None)
+            await patience.to_the_end(self._clear, insist=self.remind)
+        except asyncio.CancelledError as cancellation:
+            error = cancellation
+            raise
         finally:
-            for aws, _ in self._accounts.values():
-                await aws.close()
-        if self._left:
-            raise LeftBehind(self._left)
+            if self.leftovers and error and not isinstance(error, AsyncbenchError):
+                error.add_note(str(LeftBehind(self.leftovers)))
+                self._dialogue.alert(str(LeftBehind(self.leftovers)))
+        if self.leftovers and (error is None or isinstance(error, AsyncbenchError)):
+            raise LeftBehind(self.leftovers, error) from error
 
-    @property
-    def leftovers(self) -> list[Leftover]:
-        return self._left
+    async def disconnect(self) -> None:
+        for aws, _ in self._accounts.values():
+            await aws.close()
+
+    def remind(self) -> None:
+        """For a user who is losing patience."""
+        for deployment in self._made:
+            if deployment.record.resources and not (self._keep and deployment.in_service):
+                self._dialogue.alert(reminder(deployment.name))
 
     async def _clear(self) -> None:
         if not self._keep:
             await patience.each(list(self._live), self._delete)
             await self._take_back_copies()
-        for deployment in self._live.values():
-            name = deployment.name
-            self._dialogue.say(f"{name} is kept, and billed, until you run: {down_command(name)}")
-        for deployment in (*self._live.values(), *self._lending):
+        for name in (deployment.name for deployment in self._live.values()):
+            self._dialogue.alert(f"{name} is kept, and billed, until you run: {down_command(name)}")
+        for deployment in self._made:
             deployment.record.close()
+        await self.disconnect()
 
     async def _delete_unneeded(self, but: str | None = None) -> None:
         if not self._keep:
@@ -117,7 +128,7 @@ class Pool:
             try:
                 await deployment.delete()
             finally:
-                self._left += deployment.leftovers
+                self.leftovers += deployment.leftovers
 
     def _is_lender(self, deployment: Deployment) -> bool:
         return any(deployment.name in other.lenders for other in self._live.values())
@@ -131,7 +142,9 @@ class Pool:
         lines.insert(0, f"This creates the following in AWS, and {ending}:")
         if (most := _most_at_once(order)) > 1 and not self._keep:
             lines.append(f"The runs take turns, so up to {most} endpoints are billed at once.")
-        await self._dialogue.agree("\n".join(lines))
+        self._dialogue.agree("\n".join(lines))
+        for each in (spec, *(coming for _, coming in self._coming or ())):
+            self._dialogue.before_deploying(each)
         self._agreed.update(new)
 
     async def _offer(self, spec: Spec) -> str:

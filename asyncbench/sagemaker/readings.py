@@ -44,7 +44,7 @@ class StageReadings:
         return rows, [Note("reading_failed", message)]
 
     async def close(self) -> None:
-        await patience.cancel_all(set(self._tasks.values()))
+        await patience.end_all(set(self._tasks.values()))
 
     def _read_up_to(self, stages: int) -> None:
         if stages > len(self._tasks):

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from asyncbench.core.errors import AsyncbenchError, Note
+from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner, Watcher
 from asyncbench.results.ending import Ending
 from asyncbench.results.ledger import Ledger
@@ -23,7 +23,7 @@ from asyncbench.sagemaker.patience import Stopped, unless_stopped
 from asyncbench.sagemaker.pool import Pool
 from asyncbench.sagemaker.prices import Prices
 from asyncbench.sagemaker.readings import StageReadings
-from asyncbench.sagemaker.teardown import LeftBehind
+from asyncbench.sagemaker.teardown import down_command
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
@@ -33,7 +33,15 @@ from asyncbench.spec.secrets import Secrets
 class SageMakerRunner:
     """Use it with `async with`. Leaving deletes what is still deployed, or raises LeftBehind."""
 
-    def __init__(self, inner: Runner, dialogue: Dialogue | None = None, *, keep: bool = False):
+    def __init__(
+        self,
+        inner: Runner,
+        dialogue: Dialogue | None = None,
+        *,
+        keep: bool = False,
+        has_send: bool = False,  # an embedder's function is the target, so AWS has no part
+    ) -> None:
+        self._has_send, self._offline = has_send, has_send or inner.simulated
         self.inner, self.dialogue = inner, dialogue or Dialogue()
         self.pool = Pool(self.dialogue, keep=keep)
 
@@ -43,7 +51,7 @@ class SageMakerRunner:
     async def __aexit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await close_pool(self.pool, error, self.dialogue)
+        await self.pool.close(error)
 
     @property
     def simulated(self) -> bool:
@@ -57,33 +65,45 @@ class SageMakerRunner:
         self.inner.check(spec)
 
     def expect(self, specs: Sequence[Spec]) -> None:
-        if not self.simulated:
+        """The runs to come, so that each deployment can go as soon as its last run ends."""
+        if not self._offline:
             self.pool.expect(specs)
+
+    async def run_alone(
+        self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
+    ) -> Result:
+        """A run that no other will follow."""
+        if isinstance(spec, Spec) and spec.deploy:
+            self.expect([spec])
+        return await self.run(spec, folder=folder, watchers=watchers)
 
     async def run(
         self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
     ) -> Result:
-        if not spec.deploy:
+        if not isinstance(spec, Spec):
+            self.check(spec)  # which says so
+        if not spec.deploy or self._has_send:
             result = await self.inner.run(spec, folder=folder, watchers=watchers)
         elif self.simulated:
             result = await self._simulate(spec, folder, watchers)
         else:
-            self.check(spec)
+            await asyncio.to_thread(self.check, spec)
             try:
                 result = await self._deploy_and_run(spec, folder, watchers)
             except Stopped:
                 return _never_started(spec)
             finally:
                 await self.pool.release(spec)
-            if self.pool.leftovers:
-                warn(result, [Note("left_behind", str(LeftBehind(self.pool.leftovers)))])
+            for name in dict.fromkeys(each.record.name for each in self.pool.leftovers):
+                message = f"Part of {name} could not be deleted. Run: {down_command(name)}"
+                warn(result, [Note("left_behind", message)])
         await self.appraise(result, spec, cloudwatch=spec.report.cloudwatch)
         return result
 
     async def appraise(self, result: Result, spec: Spec, *, cloudwatch: bool) -> None:
         """Adds the cost, and CloudWatch's figures if they are wanted."""
         hosting, prices = deployed_hosting(result), Prices(None)
-        if not self.simulated and (cloudwatch or hosting):
+        if not self._offline and (cloudwatch or hosting):
             aws, prices = self.pool.account(spec)
             if cloudwatch:
                 reading = add_cloudwatch(result, aws, target_section(spec), self.dialogue)
@@ -132,25 +152,6 @@ class SageMakerRunner:
             message = "The simulator has no GPU to fill, so every model in [models] was called."
             warn(result, [Note("fit_skipped", message)])
         return result
-
-
-async def close_pool(pool: Pool, error: BaseException | None, dialogue: Dialogue) -> None:
-    """Makes sure that what is left gets named, whatever else is on its way to the user."""
-    try:
-        await pool.close()
-    except LeftBehind as left:
-        if error is None:
-            raise
-        if isinstance(error, AsyncbenchError):
-            left.before = f"{error}\n"
-            raise left from error
-        error.add_note(str(left))
-        dialogue.say(str(left))
-    except asyncio.CancelledError as cancellation:
-        if pool.leftovers:
-            cancellation.add_note(str(LeftBehind(pool.leftovers)))
-            dialogue.say(str(LeftBehind(pool.leftovers)))
-        raise
 
 
 def _restore_deploy(result: Result, spec: Spec) -> None:

@@ -44,16 +44,16 @@ class LeftBehind(StartError):
     """Something could not be deleted. `result` is what the work came to, if it got that far."""
 
     result: Any = None
-    before = ""  # what had gone wrong already
 
-    def __init__(self, leftovers: list[Leftover]) -> None:
-        self.leftovers = leftovers
+    def __init__(self, leftovers: list[Leftover], earlier: BaseException | None = None) -> None:
+        self.leftovers, self._earlier = leftovers, earlier
         super().__init__(leftovers)
 
     def __str__(self) -> str:
         objects = [each for each in self.leftovers if each.resource.kind == "object"]
         others = [each for each in self.leftovers if each.resource.kind != "object"]
-        lines = [f"{self.before}These could not be deleted, and may still cost money:"]
+        lines = [str(self._earlier)] if self._earlier else []
+        lines.append("These could not be deleted, and may still cost money:")
         lines += map(str, others + objects[:_MOST_SHOWN])
         if objects[_MOST_SHOWN:]:
             lines.append(f"  and {len(objects) - _MOST_SHOWN:,} more objects")
@@ -63,6 +63,10 @@ class LeftBehind(StartError):
 
 def down_command(name: str) -> str:
     return f"asyncbench endpoint down {name}"
+
+
+def reminder(name: str) -> str:
+    return f"Still deleting {name}. If you kill this process, run: {down_command(name)}"
 
 
 def parameter(kind: Kind, ending: str) -> str:
@@ -90,6 +94,7 @@ class Teardown:
 
     def __init__(self, aws: Aws, record: Record, dialogue: Dialogue) -> None:
         self._aws, self._record, self._say = aws, record, dialogue.say
+        self._alert = dialogue.alert
         self._left: dict[Resource, str] = {}
         self._failing_since: float | None = None
 
@@ -108,8 +113,7 @@ class Teardown:
         return [Leftover(self._record, *each) for each in self._left.items()]
 
     def _insist(self) -> None:
-        name = self._record.name
-        self._say(f"Still deleting {name}. If you kill this process, run: {down_command(name)}")
+        self._alert(reminder(self._record.name))
 
     async def _delete_all(self, kinds: tuple[Kind, ...]) -> None:
         record = self._record
@@ -143,7 +147,7 @@ class Teardown:
         if self._failing_since is None:
             self._failing_since = time.monotonic()
             name = self._record.name
-            self._say(f"AWS is failing; trying again. If this ends first: {down_command(name)}")
+            self._alert(f"AWS is failing; trying again. If this ends first: {down_command(name)}")
         return time.monotonic() - self._failing_since < patience.OUTAGE_S
 
     async def _delete_object(self, resource: Resource) -> None:

@@ -1,0 +1,153 @@
+"""`asyncbench job submit|status|fetch|stop`."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+from typer import Argument, Option
+
+from asyncbench.cli import options
+from asyncbench.cli.endpoint import in_session
+from asyncbench.core.errors import Problem, SpecError
+
+if TYPE_CHECKING:
+    from asyncbench.cli.session import Session
+    from asyncbench.sagemaker.aws import Aws
+    from asyncbench.sagemaker.job import Job
+    from asyncbench.sagemaker.job_files import Shipment
+
+T = TypeVar("T")
+Name = Annotated[str, Argument(metavar="NAME", help="As `job submit` printed it.")]
+
+app = typer.Typer(help="Run a command inside AWS, as a Processing job.", no_args_is_help=True)
+
+
+@app.command()
+def submit(
+    context: typer.Context,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="As in: run spec.toml")],
+    role: Annotated[str, Option(metavar="ARN", help="The role that the job runs as.")],
+    s3: Annotated[str, Option("--s3", metavar="URI", help="Where its files and results go.")],
+    instance_type: Annotated[str, Option(metavar="TYPE", help="To run on.")] = "ml.c5.2xlarge",
+    image: Annotated[
+        str | None, Option(metavar="URI", help="With Python 3.11 or later. Default: AWS's PyTorch.")
+    ] = None,
+    wait: Annotated[bool, Option("--wait", help="Wait, and exit with the command's code.")] = False,
+    yes: options.Yes = False,
+) -> None:
+    """Upload asyncbench and a command's files, and start the job."""
+    from asyncbench.sagemaker import job
+
+    shipment = _shipment(context, command[1:] if command[0] == "asyncbench" else command)
+
+    async def work(session: "Session", aws: "Aws") -> int:
+        if shipment.variables:
+            names = ", ".join(f"${{{name}}}" for name in sorted(shipment.variables))
+            session.warn(f"The job will not have {names}. Replace what uses them with --set.")
+        name = await job.submit(
+            aws,
+            shipment,
+            role=role,
+            s3=s3,
+            instance_type=instance_type,
+            image=image,
+            dialogue=session.dialogue,
+        )
+        print(name, flush=True)
+        if not wait:
+            return 0
+        ended = await job.wait_for_job(aws, name, session.dialogue)
+        session.say(f"{_state(ended)}\nFor its results: asyncbench job fetch {name}")
+        return await job.exit_code(aws, ended)
+
+    raise typer.Exit(_with_aws(work, yes=yes))
+
+
+@app.command()
+def status(name: Name) -> None:
+    """Print a job's state."""
+    from asyncbench.sagemaker.job import describe_job, exit_code
+
+    async def work(session: "Session", aws: "Aws") -> None:
+        found = await describe_job(aws, name)
+        print(_state(found))
+        if found.has_ended:
+            print(f"Exit code: {await exit_code(aws, found)}\nResults: {found.output}")
+
+    _with_aws(work)
+
+
+@app.command()
+def fetch(
+    name: Name,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to save. Default: results/NAME.")
+    ] = None,
+    force: options.Force = False,
+) -> None:
+    """Download a job's results, and print their folder."""
+    from asyncbench.results.files import claim_folder
+    from asyncbench.sagemaker.job import describe_job, download, output_files
+
+    async def work(session: "Session", aws: "Aws") -> None:
+        found = await describe_job(aws, name)
+        files, folder = await output_files(aws, found), out or Path("results", name)
+        claim_folder(folder, force=force)
+        await download(aws, found, files, folder)
+        session.say(_state(found))
+        print(folder)
+
+    _with_aws(work)
+
+
+@app.command()
+def stop(name: Name, yes: options.Yes = False) -> None:
+    """Stop a job."""
+    from asyncbench.sagemaker.job import describe_job, stop_job
+
+    async def work(session: "Session", aws: "Aws") -> None:
+        await stop_job(aws, await describe_job(aws, name), session.dialogue)
+        print(_state(await describe_job(aws, name)))
+
+    _with_aws(work, yes=yes)
+
+
+def _with_aws(work: Callable[["Session", "Aws"], Awaitable[T]], *, yes: bool = False) -> T:
+    from asyncbench.sagemaker.aws import Aws
+
+    async def connected(session: "Session") -> T:
+        async with Aws() as aws:
+            return await work(session, aws)
+
+    return in_session(connected, yes=yes)
+
+
+def _state(job: "Job") -> str:
+    from asyncbench.reports.escaping import printable
+
+    return printable(f"{job.name} is {job.status}. {job.message}".strip())
+
+
+def _shipment(context: typer.Context, words: list[str]) -> "Shipment":
+    """Parses the command as the job will, so that a slip is found before it is paid for."""
+    from asyncbench.sagemaker.job_entry import OUTPUT_MARK
+    from asyncbench.sagemaker.job_files import Shipment
+
+    command: Any = context.find_root().command
+    depth = 0
+    while known := getattr(command, "commands", None):
+        if not words[depth:] or words[depth] not in known:
+            wrong = f"`{' '.join(['asyncbench', *words[: depth + 1]])}` is not a whole command"
+            raise SpecError(Problem("", wrong, f"use one of {', '.join(known)}"))
+        command, depth = known[words[depth]], depth + 1
+    given = command.make_context(" ".join(["asyncbench", *words[:depth]]), words[depth:]).params
+    paths: list[str] = []
+    for parameter in command.params:
+        value = given.get(parameter.name)
+        if value and parameter.param_type_name == "argument" and parameter.type.name == "path":
+            paths += map(str, value if isinstance(value, list | tuple) else [value])
+    shipment = Shipment.of(words, paths)
+    if any("--out" in parameter.opts for parameter in command.params):
+        shipment.command += ["--out", OUTPUT_MARK]
+    return shipment
