@@ -56,14 +56,20 @@ class LiveView:
         starts = progress.phase_starts_s
         spans = zip(progress.outline.phases, starts, (*starts[1:], drain_s), strict=False)
         bands = [
-            Band(phase.name, max(start, first_s), min(end, now_s), phase.warmup)
+            Band(
+                "warm-up" if phase.warmup else phase.name,
+                max(start, first_s),
+                min(end, now_s),
+                phase.warmup,
+            )
             for phase, start, end in spans
         ]
         bands.append(Band("drain", max(drain_s, first_s), now_s, shaded=True))
         # The run may have ended within the latest second of a drain, which makes it a part second.
         whole_until_s = now_s - progress.draining
         bands = [band for band in bands if band.end > band.start]
-        return History(rows, outcomes, bands, 1, drain_s, whole_until_s)
+        has_users = not progress.outline.phases[-1].is_open
+        return History(rows, outcomes, bands, has_users, 1, drain_s, whole_until_s)
 
     def _top(self, progress: Progress, stopping: bool) -> Page:
         outline, row = progress.outline, progress.row
@@ -80,7 +86,7 @@ class LiveView:
             banner = Banner("Running", "strong", f"{begun[-1].name} ({at} of {stages})")
         load = ("Offered", number(row.offered), "requests/s")
         tiles = [
-            load if row.users is None else ("Users", f"{row.users:,}", ""),
+            load if outline.phases[-1].is_open else ("Users", f"{row.users or 0:,}", ""),
             ("Throughput", number(row.throughput), "ok/s"),
             ("Latency p50", number(row.p50_ms), "ms"),
             ("Latency p99", number(row.p99_ms), "ms"),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from asyncbench.reports.charts import Axis, Chart, Color, Mark, Series, fitting_axis
 from asyncbench.reports.nodes import merged
@@ -68,8 +69,9 @@ def _ramp_charts(result: ResultData) -> list[Chart]:
     rows = whole_rows(result, ramp.start_s, ramp.start_s + ramp.duration_s)
     if len(rows) < _FEWEST_RAMP_ROWS:
         return []
-    rows.sort(key=lambda row: row.offered if row.users is None else row.users)
-    xs = [row.offered if row.users is None else row.users for row in rows]
+    load = attrgetter("offered" if ramp.users is None else "users")
+    rows.sort(key=load)
+    xs = list(map(load, rows))
     rates = [Series("Throughput (ok)", [row.throughput for row in rows])]
     if ramp.users is None:
         rates.append(Series("Offered", xs, "gray", dashed=True))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from asyncbench.reports.figures import duration, moment, number, percent
+from asyncbench.reports.figures import counted, duration, moment, number, percent
 from asyncbench.reports.saturation import find_saturation
 from asyncbench.results.model import ResultData
 
 SIMULATED = "Simulated: these figures describe the built-in simulator, not a real endpoint."
+_NAMED_STAGES = 3
 _MEANINGS = {
     "passed": "The run ended as planned and broke no rule.",
     "failed": "The target broke a rule.",
@@ -38,11 +39,22 @@ def findings(result: ResultData) -> list[str]:
     found = []
     if saturation := find_saturation(result):
         found.append(saturation.sentence)
+    if unjudged := _unjudged_stages(result):
+        which = ", ".join(map(repr, unjudged))
+        if len(unjudged) > _NAMED_STAGES:
+            which = counted(len(unjudged), "stage")
+        found.append(f"The rules leave out {which} (judge = false); the totals do not.")
     if cancelled := result.total.outcomes.get("cancelled"):
         found.append(f"Cancelled in flight, so neither ok nor errors: {cancelled:,}.")
     if retries := result.total.retries:
         found.append(f"Extra attempts: {retries:,}. Latency covers all the attempts of a request.")
     return found
+
+
+def _unjudged_stages(result: ResultData) -> list[str]:
+    planned = result.spec.get("stage") or []
+    pairs = zip(result.stages, planned, strict=False)
+    return [stage.name for stage, given in pairs if stage.requests and not given.get("judge", True)]
 
 
 def remarks(result: ResultData) -> list[str]:

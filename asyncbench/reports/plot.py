@@ -25,6 +25,7 @@ _COLORS: dict[Color, str] = {
     "green": "#3f9a35",
     "gray": "#6f7989",
 }
+_LOG_AXIS = {"type": "log", "dtick": "D2", "tickformat": ",~r"}
 _ROW_PIXELS = 320
 _MOST_NAMED_BANDS = 24
 
@@ -59,6 +60,8 @@ def figure_of(title: str, charts: Sequence[Chart]) -> "Figure":
             "y": figure.layout[f"yaxis{suffix}"].domain[1],
             "yanchor": "top",
         }
+        if chart.bands:
+            layout[f"xaxis{suffix}"]["range"] = [chart.bands[0].start, chart.bands[-1].end]
         layout["shapes"] += _guides(chart, suffix)
     return figure.update_layout(
         layout,
@@ -103,7 +106,7 @@ def _axis(axis: Axis) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "title": _text(axis.label) + (" (s)" if axis.scale == "time" else "")
     }
-    settings |= {"type": "log"} if axis.scale == "log" else {"rangemode": "tozero"}
+    settings |= _LOG_AXIS if axis.scale == "log" else {"rangemode": "tozero"}
     if axis.ticks:
         settings["tickvals"] = [value for value, _ in axis.ticks]
         settings["ticktext"] = [_text(text) for _, text in axis.ticks]

@@ -21,6 +21,7 @@ from asyncbench.results.model import (
 
 _TIMES = ("p50 ms", "p90 ms", "p99 ms", "Max ms")
 _STATS = ("Requests", "Offered/s", "OK/s", "Errors", *_TIMES)
+_NO_MESSAGE = Marked("(none)", "quiet")
 _BRIEF_MODELS = 5
 _BRIEF_ROWS = 12
 _BRIEF_SCOPES = 3
@@ -162,7 +163,7 @@ def node_table(result: ResultData) -> list[Section]:
 
 def error_table(errors: Sequence[ErrorDetail], limit: int | None = None) -> list[Section]:
     rows = [
-        [error_name(error), f"{error.count:,}", error.message, advice_for(error)]
+        [error_name(error), f"{error.count:,}", error.message or _NO_MESSAGE, advice_for(error)]
         for error in errors[:limit]
     ]
     headings = ("Error", "Count", "First message", "Likely cause and fix")

@@ -124,3 +124,11 @@ def test_figures_neither_hide_a_few_nor_use_exponents():
     shares = (0, 1e-7, 0.00123, 0.99999, 1)
     assert list(map(percent, shares)) == ["0%", "<0.01%", "0.12%", ">99.9%", "100%"]
     assert list(map(duration, (0.25, 340, 3600))) == ["0.25 s", "5 min 40 s", "1 h"]
+
+
+def test_a_pass_says_which_stages_the_rules_left_out():
+    stage = [
+        {"rate": 10, "duration": 1},
+        {"name": "over", "rate": 20, "duration": 1, "judge": False},
+    ]
+    assert "The rules leave out 'over' (judge = false)" in unwrapped(runs.run({"stage": stage}))

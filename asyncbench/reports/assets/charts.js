@@ -143,7 +143,8 @@ class ChartView {
     let xs = [...chart.xs, ...marked("x")];
     if (chart.bands.length) xs = chart.bands.flatMap(({ start, end }) => [start, end]);
     else if (chart.kind === "stack") xs.push(xs[0] - this.half, chart.xs.at(-1) + this.half);
-    const xAxis = layOut(chart.x, xs, Math.max(2, (box.right - box.left) / (chart.x.scale === "time" ? (xs.at(-1) < 60 ? 55 : 95) : 60)));
+    const tickRoom = chart.x.scale === "time" && xs.at(-1) >= 60 ? 95 : 58;
+    const xAxis = layOut(chart.x, xs, Math.max(2, Math.min(12, (box.right - box.left) / tickRoom)));
     const inset = chart.x.ticks.length && chart.kind === "points" ? 30 : 0;
     this.x = scaleOf(chart.x, xAxis, box.left + inset, box.right - inset);
     this.y = scaleOf(chart.y, yAxis, box.bottom, box.top);
