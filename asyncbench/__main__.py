@@ -1,14 +1,20 @@
 """The `asyncbench` command."""
 
+from asyncbench.cli.exits import Exit
 from asyncbench.cli.signals import SIGNALS
 
 
 def main() -> None:
     # First of all, so that Ctrl-C during the imports leaves no traceback.
     SIGNALS.install()
-    from asyncbench.cli.app import run_app
+    try:
+        from asyncbench.cli.app import run_app
 
-    raise SystemExit(run_app())
+        raise SystemExit(run_app())
+    except KeyboardInterrupt:
+        raise SystemExit(Exit.INTERRUPTED) from None
+    finally:
+        SIGNALS.ignore()
 
 
 if __name__ == "__main__":

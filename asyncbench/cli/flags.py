@@ -1,6 +1,7 @@
 """Lays the flags of `run` over a spec, or makes one out of them."""
 
-from dataclasses import dataclass
+import glob
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,20 @@ _USE_CASE_TENSORS = {
 }
 _CLOSED_LOOP_ONLY = ("load.think", "warmup.users")
 _OPEN_LOOP_ONLY = ("load.arrivals", "load.max_in_flight", "warmup.rate")
+_FLAG_OF_KEY = {
+    "target.endpoint": "endpoint_name",
+    "target.url": "url",
+    "request.content_type": "content_type",
+    "models.count": "model_count",
+    "stage.rate": "rate",
+    "stage.users": "users",
+    "stage.spawn_rate": "spawn_rate",
+    "stage.duration": "run_time",
+    "stage.requests": "requests",
+    "warmup.duration": "warmup",
+    "load.processes": "processes",
+    "slo.require": "slo",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +59,7 @@ class Flags:
 
 
 def spec_from_flags(path: Path | None, flags: Flags, overrides: Data) -> Spec:
-    _check_rivals(flags)
+    _check(flags)
     data = (
         read_spec_data(path) if path else {"name": flags.model_name or flags.endpoint_name or "run"}
     )
@@ -59,10 +74,28 @@ def spec_from_flags(path: Path | None, flags: Flags, overrides: Data) -> Spec:
             "name a spec (`asyncbench init` writes one), or give --rate or --users, with --run-time"
         )
         raise SpecError(Problem("", "There is no load to run", fix))
-    return spec_from_data(data, base_dir=base_dir, file=str(path or ""))
+    try:
+        return spec_from_data(data, base_dir=base_dir, file=str(path or ""))
+    except SpecError as error:
+        raise SpecError(_in_terms_of(flags, each) for each in error.problems) from None
 
 
-def _check_rivals(flags: Flags) -> None:
+def _in_terms_of(flags: Flags, problem: Problem) -> Problem:
+    """A mistake made in a flag names that flag, and sends nobody looking in the spec."""
+    key = ".".join(part for part in problem.key.split(".") if not part.isdecimal())
+    if (name := _FLAG_OF_KEY.get(key)) and getattr(flags, name) is not None:
+        return replace(problem, key=f"{_flag(name)} ({problem.key})", file="")
+    if problem.file:
+        return problem
+    fixes = {
+        ("stage", "has no end"): "add --run-time 30s, or --requests 1000",
+        ("stage", "has no load"): "add --rate or --users",
+        ("models", "names no models"): "add --model-name",
+    }
+    return replace(problem, fix=fixes.get((key, problem.message), problem.fix))
+
+
+def _check(flags: Flags) -> None:
     rivals = [
         ("endpoint_name", "url"),
         ("rate", "users"),
@@ -76,6 +109,9 @@ def _check_rivals(flags: Flags) -> None:
     ]
     if flags.use_case and flags.use_case not in _USE_CASE_TENSORS:
         problems.append(Problem("--use-case", f"is {flags.use_case!r}", "use nlp or cv"))
+    if flags.payload and not flags.payload.exists() and not glob.has_magic(str(flags.payload)):
+        message = f"names {flags.payload}, which does not exist"
+        problems.append(Problem("--payload", message, "check the path from this folder"))
     if problems:
         raise SpecError(problems)
 

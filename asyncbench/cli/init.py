@@ -12,7 +12,7 @@ def init(
     template: Annotated[
         str,
         Argument(
-            metavar="[TEMPLATE]", help="multi-model, slo-gate, llm-stream, http, replay or embed."
+            metavar="TEMPLATE", help="multi-model, slo-gate, llm-stream, http, replay or embed."
         ),
     ] = "multi-model",
     force: Annotated[bool, Option("--force", help="Overwrite files that are there.")] = False,
@@ -35,4 +35,5 @@ def init(
             fix = "run this in a folder that you can write to"
             raise SpecError(Problem(name, f"cannot be written: {error.strerror}", fix)) from error
     print(f"Wrote {', '.join(files)}: {TEMPLATES[template]}")
-    print("Try it without AWS: asyncbench run spec.toml --simulate")
+    command = "python run.py" if "run.py" in files else "asyncbench run spec.toml --simulate"
+    print(f"Try it without AWS: {command}")

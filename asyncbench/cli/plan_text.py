@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from asyncbench.core.plan import Phase, Plan, RequestKind
-from asyncbench.core.units import SECOND
-from asyncbench.reports.figures import duration
+from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.reports.figures import duration, number
 from asyncbench.reports.section import Marked, Section
 from asyncbench.reports.terminal import Line, Printout
 from asyncbench.schedule.rates import durations_ns, rate_curves
@@ -17,7 +17,7 @@ def load_text(phase: Phase) -> str:
         return f"each model, {phase.load:g} at once"
     ends = " to ".join(f"{load:,.10g}" for load in dict.fromkeys((phase.load, phase.end_load)))
     if phase.kind == "replay":
-        return f"replay, about {phase.load:,.3g}/s"
+        return f"replay, about {number(phase.load)}/s"
     return f"{ends}/s" if phase.is_open else f"{ends} user{'' if ends == '1' else 's'}"
 
 
@@ -27,8 +27,8 @@ def counted_requests(phase: Phase) -> int | None:
 
 def describe_plan(plan: Plan) -> Printout:
     outline = plan.outline
-    facts = [Line(Marked(f"{name:<9}", "quiet"), text) for name, text in _facts(plan)]
-    headings = ("Stage", "Load", "Lasts", "Requests", "")
+    facts = [Line(text, bullet=Marked(f"{name:<8}", "quiet")) for name, text in _facts(plan)]
+    headings = ("Stage", "Load", "Lasts", "Requests", "Judged")
     warnings = [Line(Marked("Warning: ", "doubtful"), note.message) for note in outline.warnings]
     return Printout(
         [
@@ -57,13 +57,11 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
         names = ", ".join(models if len(models) <= 3 else (models[0], "...", models[-1]))
         yield "Models", f"{len(models):,}: {names}"
     loop = "open loop" if outline.phases[-1].is_open else "closed loop"
-    extras = [loop, f"timeout {duration(plan.timeout_ns / SECOND)}", f"processes {plan.processes}"]
+    extras = [loop, f"timeout {_span(plan.timeout_ns)}", f"processes {plan.processes}"]
     if plan.poisson:
         extras.append("Poisson arrivals")
     if plan.think_ns[1]:
-        extras.append(
-            "think " + " to ".join(duration(ns / SECOND) for ns in dict.fromkeys(plan.think_ns))
-        )
+        extras.append("think " + " to ".join(map(_span, dict.fromkeys(plan.think_ns))))
     if plan.retries:
         extras.append(f"retries {plan.retries}")
     yield "Load", ", ".join(extras)
@@ -75,12 +73,18 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield "Stop if", "; ".join(rule.text for rule in outline.slo.stop_if)
 
 
+def _span(nanoseconds: int) -> str:
+    is_short = nanoseconds < SECOND
+    return f"{nanoseconds / MILLISECOND:g} ms" if is_short else duration(nanoseconds / SECOND)
+
+
 def _request_text(kind: RequestKind, plan: Plan) -> str:
     sizes = [len(body.data) for body in kind.bodies]
     size = " to ".join(f"{each:,}" for each in dict.fromkeys((min(sizes), max(sizes))))
-    parts = [
-        f"{kind.name}: {len(sizes):,} {'body' if len(sizes) == 1 else 'bodies'} of {size} bytes"
-    ]
+    bodies = f"{len(sizes):,} {'body' if len(sizes) == 1 else 'bodies'} of {size} bytes"
+    parts = [bodies if any(sizes) else "no body"]
+    if len(plan.requests) > 1 or kind.name != "request":
+        parts[0] = f"{kind.name}: {parts[0]}"
     if len(plan.requests) > 1:
         parts.append(f"{kind.weight / sum(each.weight for each in plan.requests):.0%} of the load")
     if kind.stream:
@@ -97,11 +101,11 @@ def _stage_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
             requests = curves[index].count
         elif index in plan.traces:
             requests = len(plan.traces[index].offsets_ns)
-        spawning = f", {phase.spawn_rate:g} a second" if phase.spawn_rate else ""
+        spawning = f", spawn rate {phase.spawn_rate:g}" if phase.spawn_rate else ""
         yield (
             phase.name,
             load_text(phase) + spawning,
-            "-" if duration_ns is None else duration(duration_ns / SECOND),
+            "-" if duration_ns is None else _span(duration_ns),
             "-" if requests is None else f"{requests:,}",
-            "" if phase.judge or phase.warmup else "not judged",
+            "yes" if phase.judge and not (phase.warmup or phase.is_pause) else "no",
         )

@@ -9,7 +9,7 @@ from rich.text import Text
 from asyncbench.cli.plan_text import counted_requests, load_text
 from asyncbench.core.units import SECOND
 from asyncbench.reports.escaping import printable
-from asyncbench.reports.figures import duration, number
+from asyncbench.reports.figures import counted, duration, number
 from asyncbench.results.progress import Progress
 from asyncbench.schedule.rates import durations_ns
 
@@ -53,10 +53,10 @@ class ProgressView:
         if (row.t_s + 1) % next(every for since, every in _LINE_EVERY if row.t_s >= since):
             return
         errors, self._errors_shown = progress.errors - self._errors_shown, progress.errors
-        load = f"{row.users:,} users" if row.users else f"{number(row.offered)} offered/s"
+        load = counted(row.users, "user") if row.users else f"{number(row.offered)} offered/s"
         line = (
             f"{row.t_s + 1:>5} s  {_where(progress)}: {load}, {number(row.throughput)} ok/s, "
-            f"p50 {number(row.p50_ms)} ms, p99 {number(row.p99_ms)} ms, {errors:,} errors"
+            f"p50 {number(row.p50_ms)} ms, p99 {number(row.p99_ms)} ms, {counted(errors, 'error')}"
         )
         self._console.print(Text(line), soft_wrap=True)
 
@@ -66,14 +66,14 @@ class ProgressView:
         title.append(f"  {load_text(phase)}", "cyan")
         done, left = self._how_far(progress)
         bar = Table.grid(padding=(0, 2))
-        bar.add_row(ProgressBar(total=1, completed=done, width=50), Text(left, "dim"))
-        totals = Text(f"{progress.requests:,} requests, ")
-        totals.append(f"{progress.errors:,} errors", "red" if progress.errors else "")
+        bar.add_row(ProgressBar(total=1, completed=done, width=40), Text(left, "dim"))
+        totals = Text(f"{counted(progress.requests, 'request')}, ")
+        totals.append(counted(progress.errors, "error"), "red" if progress.errors else "")
         if progress.error_details:
             commonest = progress.error_details[0]
             totals.append(f", mostly {printable(commonest.code or commonest.outcome)}")
-        totals.append("   Ctrl-C stops, and keeps the figures", "dim")
-        return Group(title, bar, self._table(), totals)
+        hint = Text("Ctrl-C stops, and keeps the figures.", "dim")
+        return Group(title, bar, self._table(), totals, hint)
 
     def _how_far(self, progress: Progress) -> tuple[float, str]:
         current = len(progress.phase_starts_s) - 1
@@ -93,7 +93,7 @@ class ProgressView:
 
     def _table(self) -> Table:
         table = Table(box=None, pad_edge=False, header_style="dim")
-        has_users = self._recent[-1].row.users is not None
+        has_users = not self._recent[-1].outline.phases[-1].is_open
         for heading in _HEADINGS:
             if has_users or heading != "Users":
                 table.add_column(heading, justify="right", min_width=7)

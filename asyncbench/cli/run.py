@@ -10,7 +10,7 @@ from asyncbench.cli import options
 
 
 def run(
-    spec: Annotated[Path | None, Argument(metavar="[SPEC]", help="A spec in TOML.")] = None,
+    spec: Annotated[Path | None, Argument(metavar="SPEC", help="A spec in TOML.")] = None,
     endpoint_name: Annotated[
         str | None, Option(metavar="NAME", help="A SageMaker endpoint.")
     ] = None,

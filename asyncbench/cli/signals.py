@@ -5,6 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Action = Callable[[], object]
+_STOP_SIGNALS = [
+    number
+    for number in signal.Signals
+    if number.name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP")
+]
 
 
 def interrupt() -> None:
@@ -19,13 +24,15 @@ class Signals:
         self._is_held = False
 
     def install(self) -> None:
-        for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
-            number = getattr(signal, name, None)
-            is_under_nohup = (
-                name == "SIGHUP" and number and signal.getsignal(number) == signal.SIG_IGN
-            )
-            if number and not is_under_nohup:
+        for number in _STOP_SIGNALS:
+            is_under_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+            if not is_under_nohup:
                 signal.signal(number, self._received)
+
+    def ignore(self) -> None:
+        """For the last moments: the interpreter restores the defaults, which spoil the exit code."""
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
 
     @contextmanager
     def calling(self, action: Action) -> Iterator[None]:

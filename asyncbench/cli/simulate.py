@@ -10,12 +10,12 @@ from asyncbench.cli import options
 
 def simulate(
     spec: Annotated[
-        Path | None, Argument(metavar="[SPEC]", help="A spec whose [simulator] shapes it.")
+        Path | None, Argument(metavar="SPEC", help="A spec whose [simulator] shapes it.")
     ] = None,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8080,
     set_: options.Set = None,
 ) -> None:
-    """Serve the simulated SageMaker runtime on loopback, until Ctrl-C."""
+    """Serve the simulated SageMaker runtime on loopback."""
     from asyncbench.simulator.server import serve
     from asyncbench.simulator.settings import Settings
     from asyncbench.spec.loading import read_spec_data, spec_from_data

@@ -1,7 +1,10 @@
 """Workers in child processes of this machine."""
 
 import asyncio
+import os
+import signal
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from asyncbench.core.errors import StartError
@@ -17,6 +20,7 @@ class ChildWorker:
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
+        self._is_preparing = False
         # One thread for numpy: its idle helpers would spin beside the sending loop.
         variables = {"OPENBLAS_NUM_THREADS": "1"}
         try:
@@ -37,7 +41,10 @@ class ChildWorker:
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         self._channel.send((plan, share))
-        match await self._inbox.get():
+        self._is_preparing = True
+        answer = await self._inbox.get()
+        self._is_preparing = False
+        match answer:
             case Ready() as ready:
                 return ready
             case StartError() as error:
@@ -57,6 +64,10 @@ class ChildWorker:
 
     async def close(self) -> None:
         # Nothing here awaits, so a cancellation cannot leave a process behind.
+        if self._is_preparing and self.is_alive and hasattr(os, "killpg"):
+            # It may be waiting for a credential_process, which Ctrl-C does not reach either.
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGTERM)
         self._process.kill()
         self._process.wait()
         self._channel.close()

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
 from asyncbench.execution.bookkeeper import Bookkeeper
 from asyncbench.execution.runner import RunCrashed, Watcher
+from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Fleet, Ready, Worker
 from asyncbench.results.ending import Cause, Ending
 from asyncbench.results.result import Result
@@ -38,6 +39,7 @@ class Coordinator:
         self._plan, self._fleet, self._watchers, self._on_start = plan, fleet, watchers, on_start
         self._ending = Ending(time.time())
         self._books = Bookkeeper(plan, folder, self._ending)
+        self._thread = SideThread("books")
         self._preparing: asyncio.Task[list[Worker]] | None = None
         self._running: dict[int, Worker] = {}
         self._patience_s: dict[int, float] = {}  # how much longer each worker may stay silent
@@ -64,12 +66,14 @@ class Coordinator:
             self._is_fleet_spoilt = True
             raise
         finally:
+            self._thread.close()
             self._books.close(discard=bool(self._refusal))
             if self._is_fleet_spoilt:
                 await self._fleet.close()
         if self._refusal:
             raise StartError(self._refusal)
-        result = await asyncio.to_thread(self._books.result)
+        with closing(self._thread):
+            result = await self._thread.call(self._books.result)
         if self._bug:
             raise RunCrashed(self._bug, result)
         return result
@@ -212,7 +216,7 @@ class Coordinator:
         while (second := await self._whole_seconds.get()) is not None:
             try:
                 reports = self._reports.pop(second)
-                progress, tripped = await asyncio.to_thread(self._books.add, second, reports)
+                progress, tripped = await self._thread.call(self._books.add, second, reports)
                 if tripped and not self._is_stopping:
                     self._stop("stop_if", tripped, GRACE_NS)
                 if progress:

@@ -15,6 +15,7 @@ from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, Event, Finished, Report
 from asyncbench.engine.sealer import Sealer
+from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Ready, Worker
 from asyncbench.results.ending import WorkerInfo
 from asyncbench.schedule.users import user_steps
@@ -38,6 +39,7 @@ class LocalWorker:
     ) -> None:
         self._spin, self._send, self._body = spin, send, body
         self._routes = Routes()
+        self._thread = SideThread("reports")
         self._engine: Engine | None = None
         self._transport: Transport | None = None
 
@@ -63,7 +65,7 @@ class LocalWorker:
     async def events(self) -> AsyncIterator[Event]:
         while not isinstance(event := await self._events.get(), Finished):
             if isinstance(event, Report):
-                event = await asyncio.to_thread(self._sealer.seal, event)
+                event = await self._thread.call(self._sealer.seal, event)
             yield event
         await self._end_run()
         yield event
@@ -72,6 +74,7 @@ class LocalWorker:
         try:
             await self._end_run()
         finally:
+            self._thread.close()
             await self._routes.close()
 
     async def transport_for(self, plan: Plan) -> Transport:

@@ -67,7 +67,8 @@ def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:
     except OSError as error:
         raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except orjson.JSONDecodeError as error:
-        raise ResultError(f"{path} is not whole JSON ({error}). Copy it again.") from error
+        fix = "Copy it again." if path.suffix == ".json" else "Name the folder of the result."
+        raise ResultError(f"{path} is not whole JSON ({error}). {fix}") from error
     check_format(saved, path, newest)
     return saved
 
