@@ -52,7 +52,7 @@ class Trace:
 @dataclass(frozen=True, slots=True)
 class Body:
     data: bytes
-    headers: Headers = ()  # these replace the request's headers of the same name
+    headers: Headers = field(default=(), repr=False)  # they replace the request's of the same name
     model: int | None = None  # into Outline.models, when this body is for one model only
 
 
@@ -68,7 +68,7 @@ class RequestKind:
     bodies: tuple[Body, ...] = (Body(b""),)
     weight: float = 1.0
     method: str = "POST"
-    path: str = ""  # `url` targets: the whole encoded path and query; may hold {model}
+    path: str = field(default="", repr=False)  # of a `url`: encoded, with its query and {model}
     headers: Headers = field(default=(), repr=False)
     stream: bool = False
     unique: bytes | None = None
@@ -101,7 +101,7 @@ class Target:
     origin: str | None = None
     region: str | None = None
     profile: str | None = None
-    endpoint_url: str | None = None
+    endpoint_url: str | None = field(default=None, repr=False)
     transport: Literal["native", "aiobotocore"] = "native"
     ca_bundle: str | None = None
     verify: bool = True

@@ -1,0 +1,1 @@
+"""Measurements beside peers. docs/performance.md has the method and the figures."""

@@ -1,0 +1,60 @@
+"""The size of result.json after 24 hours, from made-up samples put through the real statistics."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from asyncbench.core.units import SECOND
+from asyncbench.engine.folding import Folder
+from asyncbench.engine.timetable import Timetable
+from asyncbench.results import keys
+from asyncbench.results.builder import TallyBuilder
+from asyncbench.results.ending import Ending
+from asyncbench.results.ledger import Ledger
+from asyncbench.results.result import Result
+from asyncbench.results.samples import Samples, pack_plain
+from asyncbench.results.summary import summarize
+from asyncbench.results.tally import merge
+from asyncbench.spec.model import Spec
+from asyncbench.spec.planning import plan
+from benchmarks.rig import check
+
+_DAY_S, _BATCH_S, _RATE, _MODELS = 86_400, 60, 100, 50
+
+
+def main() -> None:
+    data = {
+        "models": {"pattern": "bert-v{i}.tar.gz", "count": _MODELS},
+        "stage": [{"rate": _RATE, "duration": _DAY_S}],
+    }
+    day = plan(Spec.from_dict(data), simulated=True)
+    timetable, builder, ledger = Timetable(day.outline.phases), TallyBuilder(), Ledger(day.outline)
+    timetable.go_on(SECOND)
+    folder, random, size = (
+        Folder(day, timetable, builder),
+        np.random.default_rng(1),
+        _BATCH_S * _RATE,
+    )
+    for start_s in range(0, _DAY_S, _BATCH_S):
+        samples = Samples(pack_plain(*[0] * 10) * size)
+        samples.pick = random.integers(0, _MODELS, size)
+        samples.due = samples.sent = (1 + start_s) * SECOND + np.arange(size) * (SECOND // _RATE)
+        # From a millisecond to seconds: far wider than a real endpoint's, so it packs worse.
+        samples.end = samples.due + random.lognormal(np.log(50e6), 1.3, size).astype(np.int64)
+        folder.fold(samples, 0)
+        builder.peak(keys.Table.PHASE, 0, keys.Peak.START_US, 0)
+        builder.peak(keys.Table.PHASE, 0, keys.Peak.END_US, (start_s + _BATCH_S) * 10**6)
+        ledger.add(merge(builder.take()))
+    result = Result(**summarize(ledger, Ending(0)))
+    check(result.total.requests == _DAY_S * _RATE, "every sample is in the total")
+    with tempfile.TemporaryDirectory() as saved:
+        result.save(saved)
+        megabytes = Path(saved, "result.json").stat().st_size / 1e6
+    print(
+        f"\n24 hours: result.json has {megabytes:.2f} MB and {len(result.timeline)} timeline rows"
+    )
+
+
+if __name__ == "__main__":
+    main()

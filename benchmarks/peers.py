@@ -1,0 +1,78 @@
+"""wrk, k6 and Locust, each on the client's core, and what each reports."""
+
+import csv
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.rig import CLIENT_CORE, ENVIRONMENT, ROOT, on_core
+
+_SCRIPTS = Path(__file__).with_name("peer_scripts")
+_PATH = "/endpoints/bench/invocations"
+K6 = shutil.which(os.environ.get("K6", "k6"))
+LOCUST = shutil.which(os.environ.get("LOCUST", str(ROOT / ".venv-locust/bin/locust")))
+
+
+@dataclass(frozen=True)
+class Load:
+    """`users` connections, flat out; or with `rate`, as near to that rate as the tool can get."""
+
+    url: str
+    body: Path
+    users: int
+    seconds: int
+    rate: int = 0
+    ca_bundle: Path | None = None
+
+
+@dataclass(frozen=True)
+class Figures:
+    requests: int
+    per_second: float
+    p99_ms: float
+
+
+def _run(command: Sequence[object], load: Load) -> str:
+    variables = {
+        "BENCH_URL": load.url + _PATH,
+        "BENCH_BODY": load.body,
+        "BENCH_USERS": load.users,
+        "BENCH_SECONDS": load.seconds,
+        "BENCH_RATE": load.rate,
+        "AWS_ENDPOINT_URL": load.url,
+        **({"AWS_CA_BUNDLE": load.ca_bundle} if load.ca_bundle else {}),
+    }
+    environment = ENVIRONMENT | {name: str(value) for name, value in variables.items()}
+    return subprocess.run(
+        on_core(CLIENT_CORE, command), env=environment, capture_output=True, text=True, check=True
+    ).stdout
+
+
+def wrk(load: Load) -> Figures:
+    options = ["-t1", f"-c{load.users}", f"-d{load.seconds}s", "--timeout", "30s"]
+    output = _run(["wrk", *options, "-s", _SCRIPTS / "wrk.lua", load.url + _PATH], load)
+    return Figures(**json.loads(output.splitlines()[-1]))
+
+
+def k6(load: Load) -> Figures:
+    output = _run(
+        [K6, "run", "--no-usage-report", "--quiet", "--address=", _SCRIPTS / "k6.js"], load
+    )
+    return Figures(**json.loads(output.splitlines()[-1]))
+
+
+def locust(load: Load) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["-u", load.users, "-r", load.users, "-t", load.seconds, "--csv", f"{folder}/run"]
+        _run(
+            [LOCUST, "-f", _SCRIPTS / "locustfile.py", "--headless", "--only-summary", *options],
+            load,
+        )
+        with Path(folder, "run_stats.csv").open(encoding="utf-8") as file:
+            *_, total = csv.DictReader(file)
+    return Figures(int(total["Request Count"]), float(total["Requests/s"]), float(total["99%"]))

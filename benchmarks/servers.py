@@ -1,0 +1,170 @@
+"""Small servers whose timing is known, each in a process of its own on the server's core.
+
+Each keeps its own log, and prints it as JSON when its stdin closes.
+"""
+
+import asyncio
+import json
+import random
+import struct
+import subprocess
+import sys
+import time
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+import httptools
+
+from asyncbench.core.loops import new_loop
+from benchmarks.rig import ENVIRONMENT, SERVER_CORE, free_port, on_core, wait_for_port
+
+FREEZE_S = (4, 6)
+LATE_BODY_S = 0.2
+FIRST_TOKEN_S, TOKEN_S, TOKENS = 0.1, 0.02, 100
+RESTART_EVERY_S, DOWN_S = 60, 1
+
+_HEAD, _BODY = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n", b"{}"
+_STREAM_HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+_THROTTLE = (
+    b"HTTP/1.1 400 Bad\r\nx-amzn-ErrorType: ThrottlingException\r\nContent-Length: %d\r\n\r\n%b"
+)
+
+
+def _token_chunk() -> bytes:
+    payload = b'data: {"choices": [{"index": 0, "delta": {"content": " word"}}]}\n\n'
+    fields = ((b":event-type", b"PayloadPart"), (b":message-type", b"event"))
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        for name, value in fields
+    )
+    frame = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
+    frame += struct.pack(">I", zlib.crc32(frame))
+    return b"%x\r\n%b\r\n" % (len(frame), frame)
+
+
+class Peer(asyncio.Protocol):
+    def __init__(self, server: "Server") -> None:
+        self.server, self.is_stalled = server, False
+        self._parser = httptools.HttpRequestParser(self)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self.server.peers.add(self)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.server.peers.discard(self)
+
+    def data_received(self, data: bytes) -> None:
+        self._parser.feed_data(data)
+
+    def on_message_complete(self) -> None:
+        self.server.counts["requests"] += 1
+        self.server.answer(self)
+
+    def write(self, data: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(data)
+
+
+class Server:
+    def __init__(self, behaviour: str) -> None:
+        self.answer: Callable[[Peer], None] = getattr(self, behaviour)
+        self.peers: set[Peer] = set()
+        self.counts: Counter[str] = Counter()
+        self.times: dict[str, list[float]] = {"arrivals": [], "first_token": [], "per_token": []}
+        self._later = asyncio.get_running_loop().call_later
+        self._random, self._chunk = random.Random(1), _token_chunk()
+
+    def prompt(self, peer: Peer) -> None:
+        self.times["arrivals"].append(time.perf_counter())
+        peer.write(_HEAD + _BODY)
+
+    def freezing(self, peer: Peer) -> None:
+        self.times["arrivals"].append(time.perf_counter())
+        age_s = self.times["arrivals"][-1] - self.times["arrivals"][0]
+        wait_s = FREEZE_S[1] - age_s if FREEZE_S[0] <= age_s < FREEZE_S[1] else 0
+        self._later(wait_s, peer.write, _HEAD + _BODY)
+
+    def late_body(self, peer: Peer) -> None:
+        peer.write(_HEAD)
+        self._later(LATE_BODY_S, peer.write, _BODY)
+
+    def streaming(self, peer: Peer) -> None:
+        arrived, first = time.perf_counter(), 0.0
+        peer.write(_STREAM_HEAD)
+
+        def token(number: int) -> None:
+            nonlocal first
+            now = time.perf_counter()
+            first = first or now
+            self.counts["tokens"] += 1
+            if number < TOKENS:
+                peer.write(self._chunk)
+                self._later(arrived + FIRST_TOKEN_S + number * TOKEN_S - now, token, number + 1)
+            else:
+                peer.write(self._chunk + b"0\r\n\r\n")
+                self.times["first_token"].append(first - arrived)
+                self.times["per_token"].append((now - first) / (TOKENS - 1))
+
+        self._later(FIRST_TOKEN_S, token, 1)
+
+    def faulty(self, peer: Peer) -> None:
+        luck = self._random.random()
+        if luck < 0.001:
+            self.counts["reset"] += 1
+            peer.transport.abort()
+        elif luck < 0.002:
+            self.counts["stalled"] += 1
+            peer.is_stalled = True
+        elif luck < 0.022:
+            self.counts["throttled"] += 1
+            body = b'{"message": "Rate exceeded, request %d"}' % self.counts["requests"]
+            peer.write(_THROTTLE % (len(body), body))
+        else:
+            self.counts["ok"] += 1
+            peer.write(_HEAD + _BODY)
+
+
+async def _serve(behaviour: str, port: int) -> None:
+    server, loop = Server(behaviour), asyncio.get_running_loop()
+    told_to_end = loop.run_in_executor(None, sys.stdin.read)
+    while not told_to_end.done():
+        listener = await loop.create_server(lambda: Peer(server), "127.0.0.1", port, backlog=4096)
+        await asyncio.wait(
+            [told_to_end], timeout=RESTART_EVERY_S if behaviour == "faulty" else None
+        )
+        listener.close()
+        if not told_to_end.done():
+            server.counts["restarts"] += 1
+            for peer in list(server.peers):
+                server.counts["stalls_cut"] += peer.is_stalled
+                peer.transport.close()
+            await asyncio.sleep(DOWN_S)
+    print(json.dumps({**server.counts, **server.times}))
+
+
+@dataclass
+class Served:
+    url: str
+    log: dict[str, Any] = field(default_factory=dict)  # filled when the block is left
+
+
+@contextmanager
+def serve(behaviour: str) -> Iterator[Served]:
+    port = free_port()
+    command = on_core(SERVER_CORE, [sys.executable, "-m", "benchmarks.servers", behaviour, port])
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=ENVIRONMENT, stdin=pipe, stdout=pipe) as process:
+        wait_for_port(port)
+        served = Served(f"http://127.0.0.1:{port}")
+        yield served
+        served.log = json.loads(process.communicate()[0])
+
+
+if __name__ == "__main__":
+    new_loop().run_until_complete(_serve(sys.argv[1], int(sys.argv[2])))
