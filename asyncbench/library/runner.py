@@ -135,6 +135,10 @@ class EngineRunner:
         return self._fleets[place]
 
     def _new_fleet(self, plan: Plan, in_children: bool) -> Fleet:
+        if plan.cluster:
+            from asyncbench.execution.ray_cluster.fleet import RayFleet
+
+            return RayFleet(plan.cluster.address)
         if in_children:
             return Children()
         from asyncbench.execution.local import LocalWorker

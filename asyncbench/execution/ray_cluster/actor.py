@@ -1,0 +1,82 @@
+"""The class that Ray runs on a node.
+
+It travels by value and imports only the standard library, so that it can say what a node lacks.
+"""
+
+import os
+import sys
+import time
+from importlib import abc, import_module, machinery, util
+from typing import Any
+
+# What a worker imports, and the package that brings each.
+NEEDS = {
+    "aiobotocore": "aiobotocore",
+    "httptools": "httptools",
+    "numpy": "numpy>=2",
+    "orjson": "orjson",
+    "pydantic": "pydantic>=2.9",
+    "uvloop": "uvloop",
+}
+
+
+class SentPackage(abc.MetaPathFinder, abc.SourceLoader):
+    """Imports from memory, so a killed worker leaves no file on its node."""
+
+    def __init__(self, sources: dict[str, bytes]) -> None:
+        self._sources = sources
+
+    def find_spec(
+        self, fullname: str, path: object = None, target: object = None
+    ) -> machinery.ModuleSpec | None:
+        return util.spec_from_loader(fullname, self) if self.get_filename(fullname) else None
+
+    def get_filename(self, fullname: str) -> str:
+        stem = fullname.replace(".", "/")
+        files = (f"{stem}/__init__.py", f"{stem}.py")
+        return next((file for file in files if file in self._sources), "")
+
+    def get_data(self, path: str) -> bytes:
+        return self._sources[path]
+
+
+class AsyncbenchWorker:
+    """Ray calls these methods on several threads, in any order."""
+
+    _resident: Any
+
+    def boot(self, sources: dict[str, bytes], users_folder: str) -> list[str]:
+        """Returns the packages that this node lacks."""
+        # Ray puts the driver's folder on the import path, and a `secrets.py` may lie there.
+        sys.path[:] = [entry for entry in sys.path if entry != users_folder]
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        if lacking := [package for name, package in NEEDS.items() if not _has(name)]:
+            return lacking
+        # A copy that is installed here may be of another version.
+        for name in [name for name in sys.modules if name.partition(".")[0] == "asyncbench"]:
+            del sys.modules[name]
+        sys.meta_path.insert(0, SentPackage(sources))
+        self._resident = import_module("asyncbench.execution.ray_cluster.resident").Resident()
+        return []
+
+    def prepare(self, parcel: bytes, share: bytes) -> None:
+        self._resident.prepare(parcel, share)
+
+    def tell(self, command: bytes) -> None:
+        self._resident.tell(command)
+
+    def collect(self) -> Any:
+        return self._resident.collect()
+
+    def clock(self) -> int:
+        return time.perf_counter_ns()
+
+
+def _has(name: str) -> bool:
+    if name == "uvloop" and sys.platform == "win32":
+        return True
+    try:
+        module = import_module(name)
+    except ImportError:
+        return False
+    return not (name in ("numpy", "pydantic") and module.__version__.startswith("1."))

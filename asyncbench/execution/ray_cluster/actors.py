@@ -1,0 +1,72 @@
+"""Keeps the right actors on each live node, from run to run."""
+
+import asyncio
+import pickle
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+
+from asyncbench.core.errors import StartError
+from asyncbench.core.plan import Plan, Share
+from asyncbench.execution.ray_cluster import actor
+from asyncbench.execution.ray_cluster.nodes import Node, eligible_nodes, named, seats
+from asyncbench.execution.ray_cluster.parcel import Parcel, package_sources
+from asyncbench.execution.ray_cluster.remote_worker import RemoteWorker
+
+
+class Actors:
+    def __init__(self) -> None:
+        ray.cloudpickle.register_pickle_by_value(actor)
+        # They reserve no CPU: a node that is full, or a head that offers none, must still take them.
+        options = {"num_cpus": 0, "max_concurrency": 3, "enable_task_events": False}
+        self._class = ray.remote(**options)(actor.AsyncbenchWorker)
+        self._sources = ray.put(package_sources())
+        self._workers: dict[tuple[Node, int], RemoteWorker] = {}
+
+    async def enlist(self, plan: Plan) -> list[tuple[RemoteWorker, Share]]:
+        """Raises StartError."""
+        while True:
+            nodes = eligible_nodes(ray.nodes(), plan)
+            seated = {(node, place): share for node, place, share in seats(nodes, plan)}
+            faults = await self._fill(list(seated))
+            if not faults:
+                return [(self._workers[seat], share) for seat, share in seated.items()]
+            # Ray lists a dead node as alive for a while. The run can do without such a one.
+            live = set(eligible_nodes(ray.nodes(), plan))
+            if lines := [
+                f"{named(live & faulty)}: {fault}"
+                for fault, faulty in faults.items()
+                if live & faulty
+            ]:
+                raise StartError("\n".join(lines))
+
+    async def ship(self, plan: Plan) -> Any:
+        """Each node then fetches the plan once, for all its workers."""
+        return await asyncio.to_thread(
+            lambda: ray.put(pickle.dumps(Parcel.of(plan), pickle.HIGHEST_PROTOCOL))
+        )
+
+    async def close(self) -> None:
+        while self._workers:
+            await self._workers.popitem()[1].close()
+
+    async def _fill(self, wanted: Sequence[tuple[Node, int]]) -> dict[str, set[Node]]:
+        """Returns what went wrong, and where."""
+        nodes = {node for node, _ in wanted}
+        for seat, worker in list(self._workers.items()):
+            if not worker.is_alive or worker.node not in nodes:
+                await self._workers.pop(seat).close()
+        new = []
+        for seat in wanted:
+            if seat not in self._workers:
+                self._workers[seat] = RemoteWorker(self._class, seat[0])
+                new.append(self._workers[seat])
+                await asyncio.sleep(0)  # the workers that we have must go on hearing from us
+        answers = await asyncio.gather(*(worker.boot(self._sources) for worker in new))
+        faults = defaultdict(set)
+        for worker, fault in zip(new, answers, strict=True):
+            if fault:
+                faults[fault].add(worker.node)
+        return faults

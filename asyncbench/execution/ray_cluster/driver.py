@@ -1,0 +1,122 @@
+"""The side that calls Ray. It serves one fleet over a pair of pipes, until they close.
+
+Orders and answers are pairs: a worker's number, or None for the whole fleet, and a message.
+
+    None, address  ->  None, Connected
+    None, Plan     ->  None, the list of shares
+    worker, Share  ->  worker, Prepared; then the worker's events
+    worker, Command
+
+StartError or Crashed may come in place of any answer.
+"""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Any
+
+from asyncbench.core.errors import StartError
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.tasks import cancel_all
+from asyncbench.engine.events import Crashed
+from asyncbench.execution.channel import Channel
+from asyncbench.execution.ray_cluster.connection import connect
+from asyncbench.execution.worker import Ready
+
+if TYPE_CHECKING:
+    from asyncbench.execution.ray_cluster.actors import Actors
+    from asyncbench.execution.ray_cluster.remote_worker import RemoteWorker
+
+WIND_DOWN_S = 3
+_CLOCKS_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class Connected:
+    """The cluster has been joined."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    ready: Ready
+    round_trip_ns: int
+
+
+def is_ray_initialised() -> bool:
+    is_initialised = getattr(sys.modules.get("ray"), "is_initialized", None)
+    return bool(is_initialised and is_initialised())
+
+
+class Driver:
+    def __init__(self, *, own_process: bool) -> None:
+        self._own_process = own_process
+        self._actors: Actors | None = None
+        self._workers: list[RemoteWorker] = []
+        self._parcel: Any = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._clock_turn = asyncio.Semaphore(_CLOCKS_AT_ONCE)
+
+    async def serve(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
+
+        def closed() -> None:
+            if self._own_process:  # the loop may be stuck in a call to Ray
+                threading.Timer(WIND_DOWN_S, os._exit, [0]).start()
+            loop.call_soon_threadsafe(dismissed.set)
+
+        self._channel = Channel(incoming, outgoing, self._obey, closed)
+        try:
+            await dismissed.wait()
+            await cancel_all(self._tasks)
+            if self._actors:
+                await self._actors.close()
+        finally:
+            self._channel.close()
+
+    def _obey(self, order: tuple[Any, Any]) -> None:
+        match order:
+            case None, str(address):
+                self._answer(None, self._connect(address))
+            case None, Plan() as plan:
+                self._answer(None, self._enlist(plan))
+            case worker, Share() as share:
+                self._answer(worker, self._run(share))
+            case worker, command:
+                self._workers[worker].tell(command)
+
+    def _answer(self, worker: int | None, work: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                failure = error if isinstance(error, StartError) else Crashed.of(error)
+                self._channel.send((worker, failure))
+
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(ended)
+
+    async def _connect(self, address: str) -> None:
+        if self._own_process:
+            connect(address)
+        self._channel.send((None, Connected()))
+
+    async def _enlist(self, plan: Plan) -> None:
+        if not is_ray_initialised():
+            raise StartError("Ray was shut down. Keep it up until the last run has ended.")
+        from asyncbench.execution.ray_cluster.actors import Actors
+
+        self._actors = self._actors or Actors()
+        enlisted = await self._actors.enlist(plan)
+        self._workers = [worker for worker, _ in enlisted]
+        self._parcel = await self._actors.ship(plan)
+        self._channel.send((None, [share for _, share in enlisted]))
+
+    async def _run(self, share: Share) -> None:
+        worker = self._workers[share.worker]
+        ready = await worker.prepare(self._parcel, share, self._clock_turn)
+        self._channel.send((share.worker, Prepared(ready, worker.round_trip_ns)))
+        async for event in worker.events():
+            self._channel.send((share.worker, event))

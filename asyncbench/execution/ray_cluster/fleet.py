@@ -1,0 +1,140 @@
+"""The cluster as the coordinator sees it. Nothing here imports Ray."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from typing import Any
+
+from asyncbench.core.errors import StartError
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.units import MILLISECOND
+from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost
+from asyncbench.execution.channel import Channel
+from asyncbench.execution.ray_cluster.driver import is_ray_initialised
+from asyncbench.execution.ray_cluster.hosts import DriverProcess, DriverThread
+from asyncbench.execution.worker import Ready, Worker
+
+_CONNECT_S = 40
+_LEAST_LEAD_NS = 20 * MILLISECOND
+_LEAD_PER_WORKER_NS = MILLISECOND  # the driver tells them one after another
+_LEAD_ROUND_TRIPS = 3
+
+
+class Link:
+    """To one driver. Messages are addressed by worker, or by None for the whole fleet."""
+
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self.is_open = True
+        self._inboxes: dict[int | None, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
+        self._host = host = DriverThread() if is_ray_initialised() else DriverProcess()
+
+        def closed() -> None:
+            loop.call_soon_threadsafe(self._broke)
+
+        self._channel = Channel(host.answers, host.orders, self._received, closed)
+
+    def send(self, worker: int | None, message: object) -> None:
+        self._channel.send((worker, message))
+
+    async def receive(self, worker: int | None) -> Any:
+        inbox = self._inboxes[worker]
+        if inbox.empty() and not self.is_open:
+            return Lost("the connection to Ray ended")
+        return await inbox.get()
+
+    async def ask(self, worker: int | None, message: object) -> Any:
+        self.send(worker, message)
+        match answer := await self.receive(worker):
+            case StartError():
+                raise answer
+            case Crashed(traceback):
+                raise RuntimeError(f"Ray's workers failed while getting ready:\n{traceback}")
+            case Lost():
+                said = self._host.last_words()
+                raise StartError(
+                    f"The connection to Ray ended before the start{said and f': {said}'}. "
+                    "Check the cluster with `ray status`, and run asyncbench on one of its nodes."
+                )
+        return answer
+
+    async def close(self) -> None:
+        try:
+            await asyncio.to_thread(self._dismiss)
+        finally:
+            self._host.end()
+
+    def _dismiss(self) -> None:
+        self._channel.close()
+        self._host.wait()
+
+    def _received(self, answer: tuple[int | None, object]) -> None:
+        self._inboxes[answer[0]].put_nowait(answer[1])
+
+    def _broke(self) -> None:
+        self.is_open = False
+        for inbox in self._inboxes.values():
+            inbox.put_nowait(Lost("the connection to Ray ended"))
+
+
+class RayWorker:
+    def __init__(self, link: Link, number: int) -> None:
+        self._link, self._number = link, number
+        self.round_trip_ns = 0
+
+    async def prepare(self, plan: Plan, share: Share) -> Ready:
+        """The plan has gone ahead, once for all, in `enlist`."""
+        prepared = await self._link.ask(self._number, share)
+        self.round_trip_ns = prepared.round_trip_ns
+        ready: Ready = prepared.ready
+        return ready
+
+    def tell(self, command: Command) -> None:
+        self._link.send(self._number, command)
+
+    async def events(self) -> AsyncIterator[Event]:
+        while True:
+            yield (event := await self._link.receive(self._number))
+            if isinstance(event, Finished | Lost):
+                return
+
+    async def close(self) -> None:
+        """Its actor is the driver's, and ends with the fleet."""
+
+
+class RayFleet:
+    """Keeps its connection and its actors from run to run."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._link: Link | None = None
+        self._workers: list[RayWorker] = []
+
+    @property
+    def lead_ns(self) -> int:
+        slowest = max((worker.round_trip_ns for worker in self._workers), default=0)
+        telling = _LEAD_PER_WORKER_NS * len(self._workers)
+        return _LEAST_LEAD_NS + telling + _LEAD_ROUND_TRIPS * slowest
+
+    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+        link = self._link if self._link and self._link.is_open else await self._connect()
+        shares: list[Share] = await link.ask(None, plan)
+        self._workers = [RayWorker(link, share.worker) for share in shares]
+        return list(zip(self._workers, shares, strict=True))
+
+    async def close(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            await link.close()
+
+    async def _connect(self) -> Link:
+        await self.close()
+        self._link = link = Link()
+        try:
+            await asyncio.wait_for(link.ask(None, self._address), _CONNECT_S)
+        except TimeoutError:
+            raise StartError(
+                f"Ray did not let us join within {_CONNECT_S} s. Check that the address is the "
+                "head's own (usually port 6379), and run asyncbench on one of the cluster's nodes."
+            ) from None
+        return link

@@ -1,0 +1,156 @@
+"""One actor, as a worker. Submitting to Ray can block, so this runs on the driver's loop."""
+
+import asyncio
+import pickle
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any, NamedTuple
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from asyncbench.core.errors import StartError
+from asyncbench.core.plan import Share
+from asyncbench.core.tasks import cancel_all
+from asyncbench.core.units import MILLISECOND
+from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost, StartAt
+from asyncbench.execution.ray_cluster.connection import gist
+from asyncbench.execution.ray_cluster.nodes import Node, named
+from asyncbench.execution.ray_cluster.resident import LONGEST_SILENCE_S
+from asyncbench.execution.worker import Ready
+
+_DELIVERY_S = 600  # a node may have to install a job's packages, or fetch large bodies
+_ROUND_TRIPS = 9
+
+
+class Gone(Exception):
+    """The actor cannot be reached. The message says why."""
+
+
+class RoundTrip(NamedTuple):
+    took_ns: int
+    offset_ns: int  # the worker's clock less ours, right to within half of `took_ns`
+
+
+class RemoteWorker:
+    def __init__(self, actor_class: Any, node: Node) -> None:
+        self.node = node
+        self.round_trip_ns = 0
+        self._offset_ns = 0
+        self._lost: Lost | None = None
+        self._inbox: asyncio.Queue[Any] = asyncio.Queue()
+        self._commands: asyncio.Queue[Command] = asyncio.Queue()
+        self._tasks: list[asyncio.Task[None]] = []
+        pinned = NodeAffinitySchedulingStrategy(node.id, soft=False)
+        self._actor = actor_class.options(scheduling_strategy=pinned).remote()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._lost is None
+
+    async def boot(self, sources: Any) -> str | None:
+        """Returns what is wrong with the node, if anything."""
+        try:
+            lacking = await self._call("boot", sources, str(Path.cwd()), patience_s=_DELIVERY_S)
+        except Gone as gone:
+            self._lose(gone)
+            return f"a worker did not start: {gone}. See `ray status`, and that node's logs."
+        if lacking:
+            quoted = " ".join(f'"{package}"' for package in lacking)
+            return f"packages are missing. Run there, or add to its image: pip install {quoted}"
+        self._tasks = [asyncio.create_task(self._repeat(s)) for s in (self._collect, self._deliver)]
+        return None
+
+    async def prepare(self, parcel: Any, share: Share, turn: asyncio.Semaphore) -> Ready:
+        """`parcel` is in the object store. Clocks are compared in turns, to keep the trips short."""
+        try:
+            await self._call("prepare", parcel, pickle.dumps(share), patience_s=_DELIVERY_S)
+            match await self._inbox.get():
+                case Ready() as ready:
+                    async with turn:
+                        await self._compare_clocks()
+                case StartError() as error:
+                    raise StartError(f"{named([self.node])}: {error}")
+                case Crashed(traceback):
+                    raise RuntimeError(f"{named([self.node])} failed to get ready:\n{traceback}")
+                case lost:
+                    raise Gone(lost.cause)
+        except Gone as gone:
+            raise StartError(
+                f"{named([self.node])}: a worker was lost before the start: {gone}. Run again."
+            ) from None
+        offset_ms = round(self._offset_ns / MILLISECOND, 3)
+        return replace(
+            ready, info=replace(ready.info, node=self.node.id, clock_offset_ms=offset_ms)
+        )
+
+    def tell(self, command: Command) -> None:
+        if isinstance(command, StartAt):
+            command = StartAt(command.instant_ns + self._offset_ns)
+        self._commands.put_nowait(command)
+
+    async def events(self) -> AsyncIterator[Event]:
+        event = None
+        while not isinstance(event, Finished | Lost):
+            event = await self._inbox.get()
+            yield event
+
+    async def close(self) -> None:
+        await cancel_all(self._tasks)
+        if ray.is_initialized():
+            with suppress(Exception):  # if Ray cannot end it, it ends itself on our silence
+                ray.kill(self._actor)
+
+    async def _compare_clocks(self) -> None:
+        trips = []
+        for _ in range(_ROUND_TRIPS):
+            left = perf_counter_ns()
+            there = await self._call("clock")
+            back = perf_counter_ns()
+            trips.append(RoundTrip(back - left, there - (left + back) // 2))
+        trips.sort()
+        self._offset_ns = trips[0].offset_ns
+        self.round_trip_ns = trips[-2].took_ns  # slow, but not the one hiccup
+
+    async def _collect(self) -> None:
+        for message in pickle.loads(await self._call("collect")):
+            self._inbox.put_nowait(message)
+
+    async def _deliver(self) -> None:
+        # One at a time, since an actor with threads keeps no order.
+        await self._call("tell", pickle.dumps(await self._commands.get()))
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            while self.is_alive:
+                await step()
+        except Exception as error:
+            self._lose(error)
+
+    def _lose(self, error: Exception) -> None:
+        if self._lost is None:
+            self._lost = Lost(gist(error))
+            self._inbox.put_nowait(self._lost)
+
+    async def _call(self, method: str, *values: Any, patience_s: int = LONGEST_SILENCE_S) -> Any:
+        # Without a connection, any call would make Ray start a cluster of its own.
+        if not ray.is_initialized():
+            raise Gone("Ray was shut down")
+        answer = asyncio.wrap_future(getattr(self._actor, method).remote(*values).future())
+        try:
+            # In rounds, so that a pause of ours is not taken for the node's silence.
+            for _ in range(patience_s):
+                await asyncio.wait([answer], timeout=1)
+                if answer.done():
+                    return answer.result()
+                if self._lost:
+                    raise Gone(self._lost.cause)
+            raise Gone(f"it did not answer for {patience_s} s")
+        except ray.exceptions.RayError as error:
+            is_dead = isinstance(error, ray.exceptions.RayActorError) and self._tasks
+            raise Gone("its process or its node went away" if is_dead else gist(error)) from None
+        finally:
+            answer.cancel()
