@@ -30,7 +30,8 @@ def bucket_of(values: Ints) -> Ints:
 
 def highest_in(buckets: Ints) -> Ints:
     shift = np.maximum((buckets >> _HALF) - 1, 0)
-    return ((buckets - (shift << _HALF) + 1) << shift) - 1
+    highest: Ints = ((buckets - (shift << _HALF) + 1) << shift) - 1
+    return highest
 
 
 def two_digits(values: Ints) -> Ints:
@@ -77,7 +78,7 @@ class Histogram:
         from hdrh.histogram import HdrHistogram
 
         top = int(highest_in(self.buckets[-1:])[0]) if self.count else 0
-        dense = HdrHistogram(1, max(_HOUR_US, top), 3)
+        dense = HdrHistogram(1, _HOUR_US if top < 2**32 else top, 3)
         np.ctypeslib.as_array(dense.counts)[self.buckets] = self.counts
         dense.total_count, dense.max_value = self.count, top
         return str(dense.encode().decode())

@@ -29,7 +29,7 @@ def locust_rounded_ms(values_us: Ints) -> Ints:
 class Timeline:
     def __init__(self, outline: Outline) -> None:
         self._requests = outline.requests
-        self._has_users = not all(phase.is_open for phase in outline.phases)
+        self._has_users = any(phase.kind == "users" for phase in outline.phases)
         self.seconds = 0
         self._step = 1
         self._rows: dict[int, bytes] = {}
