@@ -86,6 +86,8 @@ class Sample:
         share = percentile / 100
         margin = _Z * math.sqrt(count * share * (1 - share))
         low, high = math.floor(count * share - margin), math.ceil(count * share + margin) + 1
+        if share**count < (1 - CONFIDENCE) / 2:  # then the slowest is surely past it
+            high = min(high, count)
         return Estimate(
             at(rank_of(percentile, count)),
             at(low) if low > 0 else 0.0,

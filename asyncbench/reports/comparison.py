@@ -162,7 +162,7 @@ def _interval(each: Change) -> str:
         return NONE
     low, high = _amount(each, each.low), _amount(each, each.high)
     if each.high is None:
-        return "unbounded" if each.low is None else f"{low} or more"
+        return "unbounded" if each.low in (None, -1) else f"{low} or more"
     return f"{high} or less" if each.low is None else f"{low.partition(' ')[0]} to {high}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asyncbench.reports.charts import PALETTE, Axis, Chart, Color, Mark, Series, fitting_axis
-from asyncbench.reports.experiment_tables import varied_keys
+from asyncbench.reports.experiment_tables import short_keys, varied_keys
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.experiment_points import Point, points_of, show_value, show_values
 from asyncbench.results.experiment_statistics import Estimate
@@ -38,7 +38,7 @@ class _Grid:
 
     def __init__(self, experiment: Experiment) -> None:
         points, keys = points_of(experiment.runs), varied_keys(experiment.runs)
-        self._key = max(keys, key=lambda key: _fitness(points, key), default=None)
+        self._key = max(reversed(keys), key=lambda key: _fitness(points, key), default=None)
         places = {self._tick(point): point.values.get(self._key or "") for point in points}
         numbers = {tick: value for tick, value in places.items() if _is_number(value)}
         if len(numbers) == len(places):
@@ -52,9 +52,10 @@ class _Grid:
             self._axis = Axis(self._key or "spec", ticks=ticks)
         self._ticks = ticks
         several = self._key is not None and len({point.name for point in points}) > 1
+        short = short_keys(keys)
         self._lines: dict[str, dict[str, Point]] = {}
         for point in points:
-            others = {key: value for key, value in point.values.items() if key != self._key}
+            others = {short[key]: value for key, value in point.values.items() if key != self._key}
             name = " ".join(filter(None, [point.name * several, show_values(others)]))
             self._lines.setdefault(name or experiment.name, {})[self._tick(point)] = point
 
@@ -74,12 +75,15 @@ class _Grid:
         return [Chart(title, self._axis, y, xs, series, "points", labels=labels)]
 
     def curve(self) -> list[Chart]:
-        dots = sorted(
+        """Joined in the order of the key, since past saturation throughput wanders or falls."""
+        dots = [
             (rate.value, name, tick, latency)
             for name, line in self._lines.items()
-            for tick, point in line.items()
-            if (rate := point.estimate("throughput")) and (latency := point.estimate(_P99))
-        )
+            for _, tick in self._ticks
+            if (point := line.get(tick))
+            and (rate := point.estimate("throughput"))
+            and (latency := point.estimate(_P99))
+        ]
         if len(dots) < 2:
             return []
         found = {

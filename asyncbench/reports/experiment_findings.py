@@ -47,7 +47,7 @@ def _of_search(experiment: Experiment) -> Conclusion:
     found = f"{key} = {best:,}"
     if limit == "slo":
         sentence = f"{found} is the {'highest' if rising else 'lowest'} value that met the SLO."
-        details = [f"It was missed at {_why(_last(experiment, experiment.first_failing))}"]
+        details = [f"At {_why(_last(experiment, experiment.first_failing))}"]
     elif limit == "range":
         sentence = f"{found} met the SLO, and the range, not the target, ended the search."
         details = [f"Search again with a {'higher' if rising else 'lower'} end to find the limit."]
@@ -65,9 +65,10 @@ def _of_search(experiment: Experiment) -> Conclusion:
 def _of_nothing(experiment: Experiment) -> Conclusion:
     if experiment.limited_by == "slo":
         missed = _why(_last(experiment, experiment.first_failing))
-        details = [f"It was missed at {missed}", "Search from a gentler value, or relax the SLO."]
+        details = [f"At {missed}", "Search from a gentler value, or relax the SLO."]
         return Conclusion("Nothing passed", "bad", "No value met the SLO.", details)
-    details = [f"It could not judge {_why(_nearest_doubt(experiment))}"]
+    doubts = [run for run in experiment.runs if run.status == "inconclusive"]
+    details = [f"It could not judge {_why(run)}" for run in doubts[-1:]]
     return Conclusion("Nothing passed", "doubtful", "No value could be shown to pass.", details)
 
 
@@ -77,7 +78,11 @@ def _last(experiment: Experiment, value: float | None) -> ExperimentRun:
 
 
 def _nearest_doubt(experiment: Experiment) -> ExperimentRun:
-    return [run for run in experiment.runs if run.status == "inconclusive"][-1]
+    key, best = experiment.plan["key"], experiment.best or 0
+    side = 1 if experiment.plan["goal"] == "max" else -1
+    doubts = (run for run in experiment.runs if run.status == "inconclusive")
+    beyond = [run for run in doubts if (run.values[key] - best) * side > 0]
+    return min(reversed(beyond), key=lambda run: abs(run.values[key] - best))
 
 
 def _why(run: ExperimentRun) -> str:

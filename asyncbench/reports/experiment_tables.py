@@ -15,6 +15,7 @@ INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
     "where there are several."
 )
+_ROOM_FOR_KEYS = 30
 _WORST_FIRST = ("failed", "inconclusive", "interrupted", "passed")
 _COLUMNS = {"ok/s": "throughput", "p50 ms": "latency_ms.p50", "p99 ms": "latency_ms.p99"}
 _TOKEN_COLUMNS = {"tokens/s": "tokens_per_s", "first token ms": "first_token_ms.p50"}
@@ -28,13 +29,21 @@ def varied_keys(runs: Sequence[ExperimentRun]) -> list[str]:
     return list(dict.fromkeys(key for run in runs for key in run.values))
 
 
+def short_keys(keys: Sequence[str]) -> dict[str, str]:
+    """Keys that would crowd a row go by their last parts, if those tell them apart."""
+    ends = {key: key.rpartition(".")[2] for key in keys}
+    is_crowded = sum(map(len, keys)) > _ROOM_FOR_KEYS
+    is_clear = len(set(ends.values())) == len(keys) and not any(map(str.isdecimal, ends.values()))
+    return ends if is_crowded and is_clear else {key: key for key in keys}
+
+
 class _Labels:
     """The columns that tell runs apart."""
 
     def __init__(self, runs: Sequence[ExperimentRun]) -> None:
         self._keys = varied_keys(runs)
         self._named = len({run.name for run in runs}) > 1 or not self._keys
-        self.headings = [*["spec"] * self._named, *self._keys]
+        self.headings = [*["spec"] * self._named, *short_keys(self._keys).values()]
 
     def of(self, row: Point | ExperimentRun) -> list[str]:
         values = (show_value(row.values.get(key, NONE)) for key in self._keys)
