@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench mlserver
 
 demo: $(VENV)/.installed
 	$(BIN)/asyncbench demo
@@ -15,7 +15,23 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache --no-logo
+
+# One benchmark: make bench ONLY=throughput
+bench: $(VENV)/.installed-dev .venv-locust/.installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+mlserver: $(VENV)/.installed .venv-mlserver/.installed
+	.venv-mlserver/bin/python examples/mlserver/serve_and_load.py \
+		$(BIN)/asyncbench run examples/mlserver/spec.toml
+
+# These two get environments of their own, since their pins would clash with ours.
+.venv-locust/.installed: PACKAGES = locust boto3
+.venv-mlserver/.installed: PACKAGES = mlserver==1.7.1 mlserver-sklearn==1.7.1
+.venv-locust/.installed .venv-mlserver/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
+	touch $@
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

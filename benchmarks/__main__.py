@@ -1,0 +1,18 @@
+"""Runs the benchmarks that are named, or all but the soak. Each prints its own figures."""
+
+import subprocess
+import sys
+
+from benchmarks.rig import ENVIRONMENT, ROOT
+
+USUAL = (
+    *("throughput", "open_loop", "scale", "streams", "truthfulness"),
+    *("coordinator", "sweep_gap", "report_time", "long_run"),
+)
+
+for name in sys.argv[1:] or USUAL:
+    print(f"\n## {name}", flush=True)
+    if code := subprocess.call(
+        [sys.executable, "-m", f"benchmarks.{name}"], cwd=ROOT, env=ENVIRONMENT
+    ):
+        raise SystemExit(code)
