@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from asyncbench.sagemaker.job import Job
     from asyncbench.sagemaker.job_files import Shipment
 
+_NOT_PATHS = ("model", "name", "template")  # every other positional argument is one
+
 T = TypeVar("T")
 Name = Annotated[str, Argument(metavar="NAME", help="As `job submit` printed it.")]
 
@@ -145,7 +147,7 @@ def _shipment(context: typer.Context, words: list[str]) -> "Shipment":
     paths: list[str] = []
     for parameter in command.params:
         value = given.get(parameter.name)
-        if value and parameter.param_type_name == "argument" and parameter.type.name == "path":
+        if value and not parameter.opts[0].startswith("-") and parameter.name not in _NOT_PATHS:
             paths += map(str, value if isinstance(value, list | tuple) else [value])
     shipment = Shipment.of(words, paths)
     if any("--out" in parameter.opts for parameter in command.params):

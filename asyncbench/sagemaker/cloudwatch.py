@@ -75,9 +75,9 @@ class _Comparison:
         }, self._notes
 
     async def _wait_for_data(self) -> bool:
-        """Until CloudWatch has counted the requests that reached the model, or it is too late."""
+        """Until CloudWatch has counted the requests that succeeded, or it is too late."""
         parts = filter(None, (self._result.total, self._result.warmup))
-        sent = sum(part.ok + part.outcomes.get("model_error", 0) for part in parts)
+        sent = sum(part.ok for part in parts)
         # Other callers can make up the count, so our last busy minute must have arrived too.
         busy = [row.t_s for row in self._result.timeline if row.throughput]
         last = minutes_touched(self._began + max(busy, default=0), self._ended)

@@ -180,6 +180,8 @@ class _Study:
         if self._runner.simulated or not self._options.cloudwatch:
             return
         for size, (saved, idle_s) in self._measured.items():
+            if not saved.total.ok:
+                continue
             # The logbook's thread may still be writing the original.
             parts = {"extras": dict(saved.extras), "verdict": saved.verdict.model_copy(deep=True)}
             result = saved.model_copy(update=parts)

@@ -10,6 +10,7 @@ from asyncbench.sagemaker import patience
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from tests.sagemaker.account import Account
+from tests.sagemaker.commands import end_launched
 from tests.sagemaker.fake_aws import FakeAws
 
 LOADER = botocore.loaders.create_loader()
@@ -46,6 +47,7 @@ async def fake(account, moto_url, monkeypatch):
     async with FakeAws(moto_url) as fake:
         monkeypatch.setenv("AWS_ENDPOINT_URL", fake.url)
         yield fake
+        await end_launched()
     assert not fake.invalid
 
 

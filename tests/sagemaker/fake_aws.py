@@ -78,6 +78,7 @@ class FakeAws:
         self.cold_start_s = 0
         self.server_ms = lambda variant: 3.0
         self.starved_below_mb = 0
+        self.job_status = None
 
     async def __aenter__(self):
         self._client = aiohttp.ClientSession(auto_decompress=False)
@@ -202,6 +203,11 @@ class FakeAws:
                 raise Refusal("ValidationException", "Cannot update in-progress endpoint.")
             endpoint.deleting = True
 
+    async def _DescribeProcessingJob(self, asked, forward):
+        if self.job_status:
+            return json.loads((await forward()).body) | {"ProcessingJobStatus": self.job_status}
+        return None
+
     async def _GetMetricData(self, asked, forward):
         return self.metrics.answer(asked)
 
@@ -253,6 +259,7 @@ class FakeAws:
                 answer = await self._forward(request, body, self.simulator.url)
         finally:
             endpoint.in_flight -= 1
+        self.last_call = time.time()
         microseconds = self.server_ms(endpoint.variant) * 1000
         self.metrics.put(
             name, time.time(), Invocations=1, ModelLatency=microseconds, OverheadLatency=1000

@@ -192,7 +192,7 @@ async def test_the_question_names_the_price_and_a_no_creates_nothing(fake, accou
     fake.prices = {"Train:ml.g4dn.2xlarge": 9, "Host:ml.g4dn.2xlarge": 1.25}
     asked = []
 
-    async def decline(question):
+    def decline(question):
         asked.append(question)
         return False
 

@@ -1,0 +1,147 @@
+import asyncio
+import importlib.metadata
+import io
+import os
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+import asyncbench
+from asyncbench.sagemaker import job
+from asyncbench.sagemaker.aws import Aws
+from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.job_files import Shipment
+from asyncbench.sagemaker.names import S3Path
+from tests.sagemaker.account import BUCKET, ROLE
+from tests.sagemaker.commands import command, finish, launch, until_call
+
+SPEC = """
+[target]
+endpoint = "production"
+[request]
+file = "../bodies/*.json"
+[[stage]]
+users = 1
+requests = 5
+"""
+
+
+@pytest.fixture
+def spec(tmp_path):
+    for name, text in {"specs/a.toml": SPEC, "bodies/1.json": "[1]", "bodies/not.txt": ""}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    return tmp_path / "specs" / "a.toml"
+
+
+def clean_environment(folder, requirements):
+    """Holds pip and what `requirements` lead to, linked from here so that no index is needed."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+    wanted, seen = [Requirement(line) for line in ("pip", *requirements)], set()
+    while wanted:
+        requirement = wanted.pop()
+        if requirement.name in seen or not (
+            requirement.marker is None or requirement.marker.evaluate()
+        ):
+            continue
+        seen.add(requirement.name)
+        found = importlib.metadata.distribution(requirement.name)
+        wanted += map(Requirement, found.requires or ())
+        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(found.locate_file(top))
+    assert "asyncbench" not in seen
+    return folder / "bin"
+
+
+async def play_sagemaker(request, s3, root):
+    """Downloads the inputs under `root`, and runs the entry point there."""
+    [source] = (each["S3Input"] for each in request["ProcessingInputs"])
+    [results] = (each["S3Output"] for each in request["ProcessingOutputConfig"]["Outputs"])
+    given, uploaded = root / source["LocalPath"].lstrip("/"), S3Path.parse(source["S3Uri"])
+    given.mkdir(parents=True)
+    (root / results["LocalPath"].lstrip("/")).mkdir()
+    for each in s3.list_objects_v2(Bucket=BUCKET, Prefix=uploaded.key)["Contents"]:
+        content = s3.get_object(Bucket=BUCKET, Key=each["Key"])["Body"].read()
+        (given / each["Key"].removeprefix(uploaded.key)).write_bytes(content)
+    requirements = (given / "requirements.txt").read_text(encoding="utf-8").splitlines()
+    programs = clean_environment(root / "venv", requirements)
+    environment = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    environment |= {"PATH": str(programs), "PIP_NO_INDEX": "1", "PIP_CONFIG_FILE": os.devnull}
+    program, *words = request["AppSpecification"]["ContainerEntrypoint"]
+    process = await asyncio.create_subprocess_exec(
+        programs / program,
+        *(word.replace("/opt/ml", f"{root}/opt/ml") for word in words),
+        cwd=root,
+        env=environment | request["Environment"],
+    )
+    return await process.wait()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the container is Linux")
+async def test_the_job_runs_from_what_was_uploaded(fake, account, spec, tmp_path):
+    fake.job_status = "InProgress"
+    long_name = "n" * 300
+    waiting = await launch(
+        *("job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}/bench/", "--wait", "--"),
+        *("run", spec, "--simulate", "--slo", "latency.max < 1ms", "--csv", "locust/out"),
+        *("--set", f"request.name={long_name}", "--out", "/nowhere"),
+    )
+    await until_call(fake, "DescribeProcessingJob", waiting)
+    [request] = fake.requests["CreateProcessingJob"]
+    assert request["StoppingCondition"]["MaxRuntimeInSeconds"] == 86400
+    (tmp_path / "bodies" / "1.json").unlink()
+    root = tmp_path / "container"
+    assert await play_sagemaker(request, account.s3, root) == 1
+    assert "exit code 1" in (root / "opt/ml/output/message").read_text(encoding="utf-8")
+    fake.job_status = "Failed"
+    name = (await finish(waiting, 1)).stdout.strip()
+
+    folder = (await command("job", "fetch", name)).stdout.strip()
+    result = asyncbench.load_result(folder)
+    assert (result.by_request[long_name].ok, result.total.bytes_sent) == (5, 15)
+    assert (tmp_path / folder / "locust" / "out_stats.csv").is_file()
+    assert "FAILED" in (await command("report", folder)).stdout
+    assert all(key.startswith(f"s3://{BUCKET}/bench/{name}/") for _, key in account.added())
+
+
+def test_files_keep_their_relative_places(spec, tmp_path, monkeypatch):
+    (tmp_path / "specs" / "b.json").write_bytes(b"2")
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    shipment = Shipment.of(["sweep", str(spec), "--vary=request.file=b.json"], [str(spec)])
+    assert shipment.command == ["sweep", "../specs/a.toml", "--vary", "request.file=b.json"]
+    assert shipment.folder == "work"
+    names = zipfile.ZipFile(io.BytesIO(shipment.zipped())).namelist()
+    assert names == ["bodies/1.json", "specs/a.toml", "specs/b.json"]
+    with pytest.raises(asyncbench.SpecError, match="absolute path"):
+        Shipment.of(["run", "--set", f"request.file={spec}"])
+
+
+async def submit(aws):
+    settings = {"role": ROLE, "s3": f"s3://{BUCKET}", "instance_type": "ml.c5.xlarge"}
+    return await job.submit(aws, Shipment.of(["demo"]), dialogue=Dialogue(), **settings)
+
+
+async def test_a_refused_job_leaves_no_upload(fake, account):
+    fake.denied = {"CreateProcessingJob"}
+    async with Aws() as aws:
+        with pytest.raises(asyncbench.StartError, match="sagemaker:CreateProcessingJob"):
+            await submit(aws)
+    assert "PutObject" in fake.calls and not account.added()
+
+
+async def test_a_job_stopped_before_it_wrote_anything(fake):
+    async with Aws() as aws:
+        name = await submit(aws)
+        await job.stop_job(aws, await job.describe_job(aws, name), Dialogue())
+        stopped = await job.describe_job(aws, name)
+        assert (stopped.status, await job.exit_code(aws, stopped)) == ("Stopped", 130)
+        with pytest.raises(asyncbench.AsyncbenchError, match="no results"):
+            await job.output_files(aws, stopped)
