@@ -5,6 +5,8 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from time import perf_counter_ns
 from typing import Protocol
 
@@ -12,6 +14,7 @@ from asyncbench.core.units import MILLISECOND, NEVER, SECOND
 
 # Timers step in milliseconds and may fire early; on Windows a step is nearly sixteen.
 _SPIN_MARGIN_NS = 17 * MILLISECOND if sys.platform == "win32" else 3 * MILLISECOND // 2
+_SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")
 
 
 class Alarm(Protocol):
@@ -27,7 +30,7 @@ class Clock(Protocol):
     def alarm(self, callback: Callable[[], None], *, exact: bool = False) -> Alarm: ...
 
     def busy_ns(self) -> int:
-        """CPU time so far, less what was spent spinning."""
+        """Time so far spent on the CPU or waiting for it, less what was spent spinning."""
 
     def slept_ns(self) -> int:
         """How long the machine has been suspended since this clock was made."""
@@ -44,13 +47,17 @@ class LoopClock:
         self.idle_turn_ns = 50_000  # the quickest turn of the loop seen yet
         self.last_spin_ns = 0
         self._spin = spin
+        self._starved_ns = 0
         self._suspended_ns = _suspended_ns()
 
     def alarm(self, callback: Callable[[], None], *, exact: bool = False) -> Alarm:
         return _LoopAlarm(self, callback, _SPIN_MARGIN_NS if exact and self._spin else 0)
 
     def busy_ns(self) -> int:
-        return time.thread_time_ns() - self.spun_ns
+        # A worker that is starved of CPU uses little of it, and has no time to spare all the same.
+        with suppress(OSError, IndexError):  # only Linux tells
+            self._starved_ns = int(_SCHEDULER_STATISTICS.read_bytes().split()[1])
+        return time.thread_time_ns() + self._starved_ns - self.spun_ns
 
     def slept_ns(self) -> int:
         return _suspended_ns() - self._suspended_ns
