@@ -112,7 +112,7 @@ class ProgressView:
 def _where(progress: Progress) -> str:
     phases, current = progress.outline.phases, len(progress.phase_starts_s) - 1
     if progress.draining:
-        return "draining"
+        return "draining" if progress.row.in_flight else "done"
     if phases[current].warmup:
         return "warm-up"
     warmups = sum(phase.warmup for phase in phases)

@@ -30,7 +30,7 @@ class Signals:
                 signal.signal(number, self._received)
 
     def ignore(self) -> None:
-        """For the last moments: the interpreter restores the defaults, which spoil the exit code."""
+        """For the last moments: Python restores the defaults, which spoil the exit code."""
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
 

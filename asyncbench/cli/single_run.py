@@ -15,7 +15,7 @@ from asyncbench.core.plan import Plan
 from asyncbench.execution.runner import RunCrashed
 from asyncbench.reports.formats import render
 from asyncbench.reports.text import summary
-from asyncbench.results.files import REPORT
+from asyncbench.results.files import REPORT, RESULT
 from asyncbench.results.progress import Progress
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -62,9 +62,10 @@ def _save(result: Result, folder: Path, session: Session) -> bool:
     try:
         result.save(folder)
     except OSError as error:
-        session.warn(
-            f"The result could not be saved to {folder}: {error.strerror}. Keep this summary."
-        )
+        lost, advice = "The result", "Keep this summary"
+        if (folder / RESULT).exists():
+            lost, advice = REPORT, "`asyncbench report --format html` makes it from the result"
+        session.warn(f"{lost} could not be saved to {folder}: {error.strerror}. {advice}.")
         return False
     return True
 

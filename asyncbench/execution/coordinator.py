@@ -24,7 +24,7 @@ from asyncbench.results.result import Result
 _PATROL_S = 0.1
 _LONGEST_SILENCE_S = 40.0
 _WIND_DOWN_S = 0.5  # for a worker to report, once its grace is over
-_INTERRUPTED = Note("interrupted", "The run was stopped early; these are its figures until then.")
+_INTERRUPTED = Note("interrupted", "It was asked to stop. For a verdict, let it run to its end.")
 
 
 class Coordinator:
@@ -49,7 +49,7 @@ class Coordinator:
         self._next_second = 0
         self._count_done: set[int] = set()
         self._all_ended = asyncio.Event()
-        self._is_stopping = self._is_cancelling = self._is_fleet_spoilt = False
+        self._is_stopping = self._is_fleet_spoilt = False
         self._refusal = self._bug = ""
 
     def interrupt(self, *, at_once: bool) -> None:
@@ -146,7 +146,7 @@ class Coordinator:
             case events.Report():
                 self._reports[event.second].append(event)
                 self._reported[index] = event.second
-                if not self._is_cancelling:
+                if self._ending.cause != "interrupted":
                     self._patience_s[index] = _LONGEST_SILENCE_S
             case events.CountDone():
                 self._count_done.add(index)
@@ -194,11 +194,9 @@ class Coordinator:
             self._ending.reasons.append(reason)
         self._is_stopping = True
         self._tell(events.Stop(grace_ns))
-        if not grace_ns and cause == "interrupted":
-            self._is_cancelling = True
-            self._patience_s = dict.fromkeys(
-                self._running, _WIND_DOWN_S + self._fleet.lead_ns / SECOND
-            )
+        if cause == "interrupted":  # someone is waiting, so a stuck worker is soon given up
+            most_s = _WIND_DOWN_S + (2 * grace_ns + self._fleet.lead_ns) / SECOND
+            self._patience_s = {at: min(left, most_s) for at, left in self._patience_s.items()}
 
     def _tell(self, command: events.Command) -> None:
         for worker in self._running.values():
