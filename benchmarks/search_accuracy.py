@@ -9,7 +9,7 @@ CASES = [
     (11, 25, "native"),
     (37, 25, "native"),
     (200, 25, "native"),  # the range ends first
-    (1000, 200, "aiobotocore"),  # the generator does
+    (1000, 100, "aiobotocore"),  # the generator does
 ]
 
 

@@ -9,7 +9,12 @@ from typing import Any
 from asyncbench.core.errors import ResultError
 from asyncbench.reports.experiment_tables import summary_csv
 from asyncbench.results import files
-from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
+from asyncbench.results.experiment import (
+    Experiment,
+    ExperimentRun,
+    holds_experiment,
+    load_experiment,
+)
 from asyncbench.results.experiment_points import show_value
 
 SUMMARY = "summary.csv"
@@ -81,7 +86,11 @@ def clear_run(folder: Path) -> None:
 
 
 def write_record(folder: Path, experiment: Experiment) -> None:
-    content = files.readable_json(experiment.to_dict(), ["runs"])
+    # Row by row, so that a long experiment is never held twice.
+    rows = map(ExperimentRun.to_dict, experiment.runs) if experiment.runs else []
+    document = experiment.model_copy(update={"runs": []}).to_dict()
+    del document["runs"]
+    content = files.readable_json(document | {"runs": rows}, ["runs"])
     files.write_atomically(folder / files.EXPERIMENT, content)
 
 

@@ -17,6 +17,7 @@ _MEANINGS = {
     "failed": "A change is beyond its limit, by more than noise explains.",
     "inconclusive": "These runs cannot settle the question.",
 }
+_REASONS_SHOWN = 8
 _HIGHER_IS_BETTER = {"throughput": "ok/s", "tokens_per_s": "tokens/s"}
 
 
@@ -90,12 +91,16 @@ def _meaning(comparison: Comparison) -> str:
 
 
 def _reasons(comparison: Comparison) -> list[str]:
-    return [
+    reasons = [
         _reason(check, f" at {pair.label}" if pair.label else "")
+        for status in ("failed", "inconclusive")
         for pair in comparison.pairs
         for check in pair.rules
-        if check.status != "passed"
+        if check.status == status
     ]
+    if more := reasons[_REASONS_SHOWN:]:
+        reasons[_REASONS_SHOWN:] = [f"The table of rules has {len(more):,} more."]
+    return reasons
 
 
 def _reason(check: ChangeCheck, where: str) -> str:

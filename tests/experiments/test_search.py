@@ -155,8 +155,8 @@ async def test_a_gentle_end_with_too_few_samples_is_climbed_past():
 
 
 async def test_noise_at_the_boundary_is_told():
-    delays = iter([20, 90, 20, 90])
-    runner = VirtualRunner(lambda spec: Server(lambda call, ms=next(delays, 20): ms))
+    servers = (Server(lambda call, ms=ms: ms) for ms in (20, 90, 20, 90, 20))
+    runner = VirtualRunner(lambda spec: next(servers))
     found = await search((10, 11), runner=runner, precision=0.2)
     assert (found.best, found.first_failing) == (10, 11)
     assert [note.code for note in found.warnings] == ["boundary_unclear"]
