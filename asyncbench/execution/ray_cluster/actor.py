@@ -20,7 +20,7 @@ NEEDS = {
 }
 
 
-class SentPackage(abc.MetaPathFinder, abc.SourceLoader):
+class SentPackage(abc.MetaPathFinder, abc.SourceLoader):  # type: ignore[misc]
     """Imports from memory, so a killed worker leaves no file on its node."""
 
     def __init__(self, sources: dict[str, bytes]) -> None:

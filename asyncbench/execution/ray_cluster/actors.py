@@ -19,7 +19,7 @@ from asyncbench.execution.ray_cluster.remote_worker import RemoteWorker
 class Actors:
     def __init__(self) -> None:
         ray.cloudpickle.register_pickle_by_value(actor)
-        # They reserve no CPU: a node that is full, or a head that offers none, must still take them.
+        # They reserve no CPU: a full node, or a head that offers none, must still take them.
         options = {"num_cpus": 0, "max_concurrency": 3, "enable_task_events": False}
         self._class = ray.remote(**options)(actor.AsyncbenchWorker)
         self._sources = ray.put(package_sources())

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from asyncbench.core.errors import StartError
@@ -78,14 +78,13 @@ class Link:
 
 
 class RayWorker:
-    def __init__(self, link: Link, number: int) -> None:
-        self._link, self._number = link, number
-        self.round_trip_ns = 0
+    def __init__(self, link: Link, number: int, on_round_trip: Callable[[int], None]) -> None:
+        self._link, self._number, self._on_round_trip = link, number, on_round_trip
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         """The plan has gone ahead, once for all, in `enlist`."""
         prepared = await self._link.ask(self._number, share)
-        self.round_trip_ns = prepared.round_trip_ns
+        self._on_round_trip(prepared.round_trip_ns)
         ready: Ready = prepared.ready
         return ready
 
@@ -108,19 +107,17 @@ class RayFleet:
     def __init__(self, address: str) -> None:
         self._address = address
         self._link: Link | None = None
-        self._workers: list[RayWorker] = []
-
-    @property
-    def lead_ns(self) -> int:
-        slowest = max((worker.round_trip_ns for worker in self._workers), default=0)
-        telling = _LEAD_PER_WORKER_NS * len(self._workers)
-        return _LEAST_LEAD_NS + telling + _LEAD_ROUND_TRIPS * slowest
+        self.lead_ns = _LEAST_LEAD_NS
 
     async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
         link = self._link if self._link and self._link.is_open else await self._connect()
         shares: list[Share] = await link.ask(None, plan)
-        self._workers = [RayWorker(link, share.worker) for share in shares]
-        return list(zip(self._workers, shares, strict=True))
+        self.lead_ns = telling_ns = _LEAST_LEAD_NS + _LEAD_PER_WORKER_NS * len(shares)
+
+        def allow_for(round_trip_ns: int) -> None:
+            self.lead_ns = max(self.lead_ns, telling_ns + _LEAD_ROUND_TRIPS * round_trip_ns)
+
+        return [(RayWorker(link, share.worker, allow_for), share) for share in shares]
 
     async def close(self) -> None:
         link, self._link = self._link, None

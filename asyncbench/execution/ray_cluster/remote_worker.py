@@ -65,7 +65,7 @@ class RemoteWorker:
         return None
 
     async def prepare(self, parcel: Any, share: Share, turn: asyncio.Semaphore) -> Ready:
-        """`parcel` is in the object store. Clocks are compared in turns, to keep the trips short."""
+        """`parcel` is in the object store. Clocks are compared in turns, to keep trips short."""
         try:
             await self._call("prepare", parcel, pickle.dumps(share), patience_s=_DELIVERY_S)
             match await self._inbox.get():

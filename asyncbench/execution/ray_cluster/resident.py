@@ -42,7 +42,7 @@ class Resident:
         self._loop.call_soon_threadsafe(self._worker.tell, pickle.loads(command))
 
     def collect(self) -> bytes:
-        """The list of what there is to say, as soon as there is any; after a second, an empty one."""
+        """A list of messages, as soon as there is one; after a second, an empty list."""
         self._heard.set()
         messages = []
         with suppress(Empty):

@@ -1,0 +1,130 @@
+"""Can one coordinator core keep up with a large cluster?
+
+    python benchmarks/coordinator.py [--workers 200] [--models 100] [--rate 1000000]
+
+A few real workers run their shares of the load, one after another, against a function that sleeps.
+Their reports, renumbered, stand for those of the whole fleet. What is timed is all that asyncbench
+does with a report once Ray has delivered it. It exits 1 if that is slower than real time.
+"""
+
+import argparse
+import asyncio
+import pickle
+import random
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from asyncbench import Request, Spec
+from asyncbench.core.loops import new_loop
+from asyncbench.core.plan import Plan, Share
+from asyncbench.engine.events import Report, StartAt
+from asyncbench.execution.bookkeeper import Bookkeeper
+from asyncbench.execution.local import LocalWorker
+from asyncbench.results import files, keys
+from asyncbench.results.ending import Ending, WorkerInfo
+from asyncbench.results.histogram import Ints
+from asyncbench.results.keys import Table
+from asyncbench.spec.planning import plan as make_plan
+
+
+async def send(request: Request) -> None:
+    await asyncio.sleep(0.03 * random.lognormvariate(0, 0.7))
+
+
+async def record(plan: Plan, share: Share) -> list[Report]:
+    worker = LocalWorker(spin=True, send=send)
+    try:
+        await worker.prepare(plan, share)
+        worker.tell(StartAt(time.perf_counter_ns() + worker.lead_ns))
+        return [event async for event in worker.events() if isinstance(event, Report)]
+    finally:
+        await worker.close()
+
+
+def renumbered(report: Report, by: int) -> Report:
+    def moved(old: Ints) -> Ints:
+        table = old >> keys.TABLE_SHIFT
+        rows = np.select([table == Table.WORKER, table == Table.BUSY], [by, by << keys.PAIR_SHIFT])
+        return old + (rows << keys.ROW_SHIFT)
+
+    return replace(report, tally=replace(report.tally.rekeyed(moved), errors=report.tally.errors))
+
+
+def replay(plan: Plan, recordings: list[list[Report]], workers: int, folder: Path) -> bool:
+    cpu_s: Counter[str] = Counter()
+
+    @contextmanager
+    def timed(step: str) -> Iterator[None]:
+        began = time.process_time()
+        yield
+        cpu_s[step] += time.process_time() - began
+
+    infos = [WorkerInfo(f"node{n // 8}", f"{n // 8:056x}") for n in range(workers)]
+    books = Bookkeeper(plan, folder, Ending(time.time(), infos))
+    books.open()
+    received, worst_s = 0, 0.0
+    for second in range(max(map(len, recordings))):
+        sent = [
+            pickle.dumps(renumbered(report, n - n % len(recordings)), pickle.HIGHEST_PROTOCOL)
+            for n in range(workers)
+            for report in recordings[n % len(recordings)][second : second + 1]
+        ]
+        received, before_s = received + sum(map(len, sent)), cpu_s.total()
+        with timed("passing on, in Ray's driver"):
+            sent = [pickle.dumps(pickle.loads(each), pickle.HIGHEST_PROTOCOL) for each in sent]
+        with timed("unpickling"):
+            reports = [pickle.loads(each) for each in sent]
+        with timed("books, stop_if and journal"):
+            books.add(second, reports)
+        worst_s = max(worst_s, cpu_s.total() - before_s)
+    books.close(discard=False)
+    began = time.process_time()
+    result = books.result()
+    summary_s, seconds = time.process_time() - began, result.total.duration_s
+
+    print(
+        f"{sum(worker.requests > 0 for worker in result.workers)} workers, "
+        f"{len(result.by_model)} models, {result.total.requests:,} requests "
+        f"({result.total.errors:,} errors) in {seconds:.0f} s\n\nCPU seconds per second of run"
+    )
+    for step, spent_s in (*cpu_s.items(), ("in all", cpu_s.total())):
+        print(f"  {step:<30}{spent_s / seconds:.3f}")
+    print(f"  {'in the worst second':<30}{worst_s:.3f}\n")
+    journal = (folder / files.INTERVALS).stat().st_size
+    print(f"Reports: {received / seconds / 1e6:.1f} MB a second.")
+    print(f"Journal: {journal / seconds / 1e6:.2f} MB a second.")
+    print(f"The result, once at the end: {summary_s:.2f} CPU seconds.")
+    return cpu_s.total() < seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--workers", type=int, default=200)
+    parser.add_argument("--models", type=int, default=100)
+    parser.add_argument("--rate", type=int, default=1_000_000, help="of the whole fleet")
+    parser.add_argument("--seconds", type=int, default=15)
+    parser.add_argument("--recorded", type=int, default=4, help="workers that really run")
+    options = parser.parse_args()
+    spec = {
+        "models": {"pattern": "m{i}.tar.gz", "count": options.models},
+        "load": {"max_in_flight": options.rate},
+        "stage": [{"rate": options.rate, "duration": options.seconds}],
+        "slo": {"stop_if": ["p99 > 10s"]},
+    }
+    plan = make_plan(Spec.from_dict(spec), has_send=True)
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        shares = [Share(n, n, options.workers) for n in range(options.recorded)]
+        recordings = [runner.run(record(plan, share)) for share in shares]
+    with tempfile.TemporaryDirectory() as folder:
+        raise SystemExit(0 if replay(plan, recordings, options.workers, Path(folder)) else 1)
+
+
+if __name__ == "__main__":
+    main()

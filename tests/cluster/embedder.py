@@ -1,0 +1,32 @@
+"""A user's script that has joined the cluster itself, and makes several runs. It prints JSON."""
+
+import asyncio
+import json
+import sys
+
+import psutil
+import ray
+
+from asyncbench import Spec
+from asyncbench.library.runner import Setup, open_runner
+
+
+def actors():
+    titles = {each.pid: " ".join(each.info["cmdline"]) for each in psutil.process_iter(["cmdline"])}
+    return sorted(pid for pid, title in titles.items() if "ray::AsyncbenchWorker" in title)
+
+
+async def make_runs(specs):
+    async with open_runner(Setup()) as runner:
+        return [
+            {"result": (await runner.run(Spec.from_dict(spec))).to_dict(), "actors": actors()}
+            for spec in specs
+        ]
+
+
+if __name__ == "__main__":
+    ray.init(sys.argv[1], log_to_driver=False)
+    job = ray.get_runtime_context().get_job_id()
+    runs = asyncio.run(make_runs(json.loads(sys.argv[2])))
+    is_kept = ray.is_initialized() and ray.get_runtime_context().get_job_id() == job
+    print(json.dumps({"runs": runs, "is_kept": is_kept and ray.get(ray.put(7)) == 7}))
