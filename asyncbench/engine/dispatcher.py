@@ -86,7 +86,7 @@ class Dispatcher:
 
     def cancel_all(self) -> None:
         for call in list(self.in_flight):
-            self._cut_short(call, Failure(Outcome.CANCELLED))
+            self._cut_short(call, lambda call: Failure(Outcome.CANCELLED))
 
     def _check_deadlines(self) -> None:
         now = self._now()
@@ -103,7 +103,7 @@ class Dispatcher:
             takewhile(lambda call: call.started + self._timeout_ns <= now, self.in_flight)
         )
         for call in overdue:
-            self._cut_short(call, self._timeout(call))
+            self._cut_short(call, self._timeout)
         self.watch_deadlines()
 
     def _timeout(self, call: Call) -> Failure:
@@ -117,12 +117,12 @@ class Dispatcher:
         message = f"Not ended within {self._timeout_ns / SECOND:g} s; {where}"
         return Failure(Outcome.TIMEOUT, None, code, message)
 
-    def _cut_short(self, call: Call, failure: Failure) -> None:
+    def _cut_short(self, call: Call, failure_of: Callable[[Call], Failure]) -> None:
         if backoff := self._backing_off.pop(call, None):
             backoff.cancel()
         else:
-            self._transport.abort(call)
-        call.fail(failure, self._now())
+            self._transport.abort(call)  # only now does every transport say how far it got
+        call.fail(failure_of(call), self._now())
         self.done(call)
 
     def _will_retry(self, call: Call, extras: Extras) -> bool:

@@ -7,15 +7,20 @@ from time import perf_counter_ns, time_ns
 from typing import Protocol
 
 from asyncbench.core.call import Call, Failure, Listener
-from asyncbench.core.units import KIB, MILLISECOND
+from asyncbench.core.units import KIB
 from asyncbench.transports.dialer import Link
-from asyncbench.transports.network_failures import CLOSED, RESET, STALE, connection_failure
+from asyncbench.transports.network_failures import (
+    CLOSED,
+    RACE_WINDOW_NS,
+    RESET,
+    STALE,
+    connection_failure,
+)
 from asyncbench.wire.encoder import Encoder
 from asyncbench.wire.reply import ReplyParser
 
 _SLICE = 128 * KIB
 _SLICES_PER_TURN = 8
-_RACE_WINDOW_NS = 50 * MILLISECOND
 
 
 class Owner(Protocol):
@@ -44,7 +49,7 @@ class Connection(asyncio.Protocol):
         self._transport, self._write = link.transport, link.transport.write
         self._encoder, self._parser = encoder, parser
         self._owner, self._listener, self._done = owner, listener, listener.done
-        self._race_window_ns = _RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
+        self._race_window_ns = RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
         self._call: Call | None = None
         self._upload: memoryview | None = None  # what is left of a large body
         self._is_paused = False
@@ -52,6 +57,10 @@ class Connection(asyncio.Protocol):
         # With no room to buffer, uvloop writes at once and not at the end of the turn, so that
         # `sent` is true; and we hear as soon as the socket is full.
         link.transport.set_write_buffer_limits(0)
+
+    @property
+    def has_replied(self) -> bool:
+        return self._parser.has_replied
 
     def send(self, call: Call) -> None:
         encoder, now = self._encoder, perf_counter_ns()
@@ -135,8 +144,8 @@ class Connection(asyncio.Protocol):
             return
         if not (last_words and self._parser.feed(last_words, now)):
             is_race = not call.first_byte and now - call.sent < self._race_window_ns
-            was_reused = self._parser.has_replied
-            self._parser.closed(STALE if is_race and was_reused else cut, now, cleanly=cleanly)
+            was_kept = self.has_replied or call.sent - self.idle_since > RACE_WINDOW_NS
+            self._parser.closed(STALE if is_race and was_kept else cut, now, cleanly=cleanly)
         self._done(call)
 
     def _salvage(self) -> bytes:

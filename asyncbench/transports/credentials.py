@@ -1,13 +1,16 @@
 """Finds credentials, region and endpoint as boto3 would, and keeps the credentials fresh."""
 
 import asyncio
+import getpass
 import logging
 import math
 import os
+import re
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import StartError
@@ -18,7 +21,28 @@ from asyncbench.wire.sigv4 import Keys
 _EARLIEST_RENEWAL_S = 14 * 60
 _SHORTEST_PAUSE_S = 0.5
 _LONGEST_LIFE_S = 7 * 24 * 3600
+_SETTLING_S = 2.5  # for this long after a renewal, refusals may be of the old keys
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _LOG_IN = "Log in again (for SSO, `aws sso login`), or check target.profile and AWS_PROFILE."
+
+
+class _KeyLoop(asyncio.SelectorEventLoop):
+    """aiobotocore leaves a credential_process running when it is cancelled, so we keep track."""
+
+    _process: asyncio.SubprocessTransport | None = None
+
+    async def subprocess_exec(self, *arguments: Any, **options: Any) -> Any:
+        self._process, protocol = await super().subprocess_exec(*arguments, **options)
+        return self._process, protocol
+
+    async def end_process(self) -> None:
+        if process := self._process:
+            process.close()
+            for _ in range(20):
+                await asyncio.sleep(0)
+                if process.get_returncode() is not None:
+                    break
+                await asyncio.sleep(0.01)
 
 
 class AwsAccess:
@@ -36,8 +60,9 @@ class AwsAccess:
         self.expires_at = math.inf  # Unix time
         self.trouble = ""  # why the last renewal failed
         self._target = target
+        self._renewed_at = -math.inf
         self._ready: Future[None] = Future()
-        self._loop = asyncio.new_event_loop()
+        self._loop = _KeyLoop()
         self._refused = asyncio.Event()
         self._task = self._loop.create_task(self._keep_fresh())
         self._thread = threading.Thread(target=self._work, name="asyncbench-keys", daemon=True)
@@ -53,8 +78,9 @@ class AwsAccess:
 
     def refused(self) -> None:
         """The target says that the keys have run out, whatever we thought."""
-        with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._refused.set)
+        if time.monotonic() - self._renewed_at > _SETTLING_S:
+            with suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._refused.set)
 
     async def close(self) -> None:
         with suppress(RuntimeError):
@@ -64,6 +90,7 @@ class AwsAccess:
     def _work(self) -> None:
         with suppress(asyncio.CancelledError):
             self._loop.run_until_complete(self._task)
+        self._loop.run_until_complete(self._loop.end_process())
         self._loop.close()
 
     async def _keep_fresh(self) -> None:
@@ -75,60 +102,94 @@ class AwsAccess:
             self._ready.set_exception(_start_error(error))
             return
         self._ready.set_result(None)
+        are_new = True
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._refused.wait(), self._pause_s())
+                async with asyncio.timeout(self._pause_s(are_new)):
+                    await self._refused.wait()
             old_keys, was_refused = self.keys, self._refused.is_set()
+            self.trouble = self.trouble or "the renewal gave no answer in time"
             try:
                 if was_refused:  # look afresh: someone may have put new keys in the file
-                    credentials = await self._session().get_credentials()
+                    credentials = await _credentials_of(self._session())
                 await self._read(credentials)
             except Exception as error:
-                self.trouble = str(error).strip()
-            if was_refused:
+                self.trouble = _explained(error)
+            if are_new := self.keys != old_keys:
+                self._renewed_at = time.monotonic()
                 self._refused.clear()
-                if self.keys == old_keys:
-                    self.expires_at = 0
+            elif was_refused:
+                self._refused.clear()
+                self.expires_at = 0
 
-    def _pause_s(self) -> float | None:
+    def _pause_s(self, are_new: bool) -> float | None:
+        """Half of what is left; but after a renewal that gave nothing, a minute at most."""
         left_s = self.expires_at - time.time()
         if math.isinf(left_s) or left_s < -60:
             return None
-        return max(_SHORTEST_PAUSE_S, left_s - _EARLIEST_RENEWAL_S, min(left_s / 2, 60))
+        half_s = left_s / 2 if are_new else min(left_s / 2, 60)
+        return max(_SHORTEST_PAUSE_S, left_s - _EARLIEST_RENEWAL_S, half_s)
 
     def _session(self) -> Any:
         from aiobotocore.session import AioSession
 
-        return AioSession(profile=self._target.profile)
-
-    async def _resolve(self) -> Any:
-        # It logs failed renewals, which Python would print if nobody listened.
-        if not (logger := logging.getLogger("aiobotocore")).handlers:
-            logger.addHandler(logging.NullHandler())
-        session, target = self._session(), self._target
+        session, target = AioSession(profile=self._target.profile), self._target
         region = (
             target.region or os.environ.get("AWS_REGION") or session.get_config_variable("region")
         )
         if not region:
             raise StartError("No AWS region is set. Set target.region, or AWS_REGION.")
         session.set_config_variable("region", region)  # assume-role's own client needs it too
-        credentials = await session.get_credentials()
-        if credentials is None:
-            raise StartError(
-                "No AWS credentials were found. Log in, set AWS_PROFILE or target.profile, "
-                "or try the spec without AWS by adding --simulate."
-            )
+        roles = session.get_component("credential_provider").get_provider("assume-role")
+        roles._prompter = _ask_for_mfa_code  # there is no public way in
+        return session
+
+    async def _resolve(self) -> Any:
+        # It logs failed renewals, which Python would print if nobody listened.
+        if not (logger := logging.getLogger("aiobotocore")).handlers:
+            logger.addHandler(logging.NullHandler())
+        session, url = self._session(), self._target.endpoint_url
+        credentials = await _credentials_of(session)
         await self._read(credentials)
-        client = session.create_client("sagemaker-runtime", endpoint_url=target.endpoint_url)
-        async with client as runtime:
-            self.region, self.endpoint_url = runtime.meta.region_name, runtime.meta.endpoint_url
+        try:
+            async with session.create_client("sagemaker-runtime", endpoint_url=url) as runtime:
+                self.region, self.endpoint_url = runtime.meta.region_name, runtime.meta.endpoint_url
+        except Exception as error:
+            raise StartError(
+                f"Cannot work out SageMaker's address: {_explained(error)}. Check the region, "
+                "target.endpoint_url and AWS_ENDPOINT_URL."
+            ) from None
         self.ca_bundle = session.get_config_variable("ca_bundle")
         return credentials
 
     async def _read(self, credentials: Any) -> None:
         frozen = await credentials.get_frozen_credentials()
+        if not f"{frozen.access_key}{frozen.secret_key}{frozen.token}".isprintable():
+            raise StartError(
+                "The AWS credentials hold a line break or another control character. If they come "
+                "from a file that was saved on Windows, change its line endings."
+            )
         self.keys = Keys(frozen.access_key, frozen.secret_key, frozen.token)
         self.expires_at, self.trouble = time.time() + _seconds_left(credentials), ""
+
+
+async def _credentials_of(session: Any) -> Any:
+    if (credentials := await session.get_credentials()) is None:
+        raise StartError(
+            "No AWS credentials were found. Log in, set AWS_PROFILE or target.profile, "
+            "or try the spec without AWS by adding --simulate."
+        )
+    return credentials
+
+
+def _ask_for_mfa_code(prompt: str) -> str:
+    if os.path.samestat(os.fstat(0), Path(os.devnull).stat()):
+        raise EOFError  # getpass would print a warning and a prompt that nobody can answer
+    return getpass.getpass(prompt)
+
+
+def _explained(error: Exception) -> str:
+    return _URL_LOGIN.sub("***@", str(error).strip().rstrip(".")) or type(error).__name__
 
 
 def _seconds_left(credentials: Any) -> float:
@@ -151,4 +212,4 @@ def _start_error(error: Exception) -> StartError:
             "The profile asks for an MFA code, and a worker has no terminal to ask on. Get keys "
             "first: eval $(aws configure export-credentials --profile NAME --format env)"
         )
-    return StartError(f"Cannot get AWS credentials: {str(error).strip().rstrip('.')}. {_LOG_IN}")
+    return StartError(f"Cannot get AWS credentials: {_explained(error)}. {_LOG_IN}")

@@ -1,12 +1,13 @@
 """Opens one connection: TCP, a proxy's tunnel if there is one, then TLS."""
 
 import asyncio
+import errno
 import ssl
 from typing import NamedTuple
 
 from asyncbench.core import limits
 from asyncbench.core.call import Failure
-from asyncbench.transports.network_failures import connection_failure, dial_failure
+from asyncbench.transports.network_failures import dial_failure, tunnel_failure
 from asyncbench.transports.resolver import Resolver
 from asyncbench.transports.route import Route
 from asyncbench.wire.address import Address
@@ -14,6 +15,7 @@ from asyncbench.wire.tls import Tls
 
 _CONNECT_TIMEOUT_S = 3.0  # while there are other addresses to try
 _DIAL_TIMEOUT_S = 20.0
+_UNUSABLE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.ENETUNREACH)
 
 
 class DialError(Exception):
@@ -59,6 +61,7 @@ class Dialer:
         self._first_hop = route.proxy or route.address
         self._resolver = Resolver(self._first_hop.host, self._first_hop.port)
         self._has_worked = False
+        self._last_reached = ""
 
     async def dial(self) -> Link:
         """Raises DialError."""
@@ -90,18 +93,21 @@ class Dialer:
         return failure._replace(code="tls") if in_handshake else failure
 
     async def _connect(self) -> tuple[asyncio.Transport, _SetUp]:
-        *others, last = await self._resolver.candidates()
-        for address in others:
+        addresses, errors = await self._resolver.candidates(), {}
+        for address in addresses:
+            is_last = address == addresses[-1]
             try:
-                async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                    return await self._connect_to(address)
-            except OSError:
+                async with asyncio.timeout(None if is_last else _CONNECT_TIMEOUT_S):
+                    connected = await self._connect_to(address)
+            except OSError as error:
                 self._resolver.failed(address)
-        try:
-            return await self._connect_to(last)
-        except OSError:
-            self._resolver.failed(last)
-            raise
+                errors[address] = error
+            else:
+                self._last_reached = address
+                return connected
+        # An address that this machine cannot use, such as IPv6 in a container, explains nothing.
+        usable = [error for error in errors.values() if error.errno not in _UNUSABLE]
+        raise errors.get(self._last_reached) or [*usable, *errors.values()][0]
 
     async def _connect_to(self, address: str) -> tuple[asyncio.Transport, _SetUp]:
         proxy, loop = self._route.proxy, asyncio.get_running_loop()
@@ -120,12 +126,7 @@ class Dialer:
             head += await set_up.read()
         status = head.partition(b" ")[2][:3]
         if not (status.isdigit() and status.startswith(b"2")):
-            answer = (
-                f"status {status.decode()}" if status.isdigit() else "something other than HTTP"
-            )
-            hint = ", so it wants another user name or password" if status == b"407" else ""
-            message = f"The proxy {proxy.origin} answered CONNECT with {answer}{hint}"
-            raise DialError(connection_failure("proxy", message))
+            raise DialError(tunnel_failure(proxy.origin, int(status) if status.isdigit() else None))
 
     async def _handshake(
         self, transport: asyncio.Transport, set_up: _SetUp, context: ssl.SSLContext

@@ -1,21 +1,31 @@
 """Names a network failure by its phase, the same way for every transport."""
 
 import errno
+import os
 import socket
 import ssl
 
 from asyncbench.core.call import Failure
 from asyncbench.core.errors import StartError
 from asyncbench.core.request import Outcome
+from asyncbench.core.units import MILLISECOND
+from asyncbench.wire.failures import PROXY_ADVICE
 
 _ADVICE = {
     "dns": "Check the host name, the region and the network.",
     "connect": "Check that the target is up, and that its address and port are right.",
-    "proxy": "Check target.proxy, HTTPS_PROXY and HTTP_PROXY, or exempt the host in NO_PROXY.",
-    "certificate": "If it comes from a private CA, set target.ca_bundle or AWS_CA_BUNDLE.",
+    "proxy": PROXY_ADVICE,
     "tls": "Check that the target speaks TLS on that port.",
     "descriptors": "Raise the limit on open files (ulimit -n).",
 }
+_CERTIFICATE_ADVICE = {
+    "mismatch": "Use a host name that the certificate lists, or set target.verify = false.",
+    "expired": "Check this machine's clock, or have the certificate renewed.",
+    "not yet valid": "Check this machine's clock.",
+    "not trusted": "If it comes from a private CA, set target.ca_bundle or AWS_CA_BUNDLE.",
+}
+# A close this soon after a request, plus the round trips of a set-up, may have crossed it.
+RACE_WINDOW_NS = 50 * MILLISECOND
 
 
 def connection_failure(code: str, message: str) -> Failure:
@@ -40,10 +50,26 @@ def dial_failure(error: OSError, where: str, *, has_worked: bool, proxied: bool)
     if isinstance(error, ssl.SSLError):
         return connection_failure("tls", f"TLS with {where} failed: {error.reason or error}")
     code = "proxy" if proxied else "dns" if isinstance(error, socket.gaierror) else "connect"
-    cause = "no answer" if isinstance(error, TimeoutError) else error.strerror or str(error)
-    return connection_failure(code, f"Cannot connect to {where}: {cause}")
+    return connection_failure(code, f"Cannot connect to {where}: {_cause(error)}")
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer"
+    if error.errno and (error.strerror or "").startswith("Connect call failed"):
+        return os.strerror(error.errno)  # asyncio's own words leave the cause out
+    return error.strerror or str(error) or "it closed the connection"
+
+
+def tunnel_failure(proxy: str, status: int | None) -> Failure:
+    answer = f"status {status}" if status else "something other than HTTP"
+    hint = ", so it wants another user name or password" if status == 407 else ""
+    return connection_failure("proxy", f"The proxy {proxy} answered CONNECT with {answer}{hint}")
 
 
 def start_error(failure: Failure) -> StartError:
-    topic = "certificate" if "certificate" in failure.message else failure.code or ""
-    return StartError(f"{failure.message.rstrip('.')}. {_ADVICE.get(topic, '')}".strip())
+    advice = next(
+        (advice for phrase, advice in _CERTIFICATE_ADVICE.items() if phrase in failure.message),
+        _ADVICE.get(failure.code or "", ""),
+    )
+    return StartError(f"{failure.message.rstrip('.')}. {advice}".strip())

@@ -17,6 +17,7 @@ from asyncbench.core.tasks import cancel_all
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.transports.connection import Connection, Owner
 from asyncbench.transports.dialer import Dialer, DialError, Link
+from asyncbench.transports.hang_ups import HangUps
 from asyncbench.transports.network_failures import start_error
 
 _TURN_S = 0.001
@@ -26,6 +27,7 @@ _CATCH_UP_NS = SECOND
 _CATCH_UP_TURN_S = 0.01
 _CATCH_UP_GROWTH = 0.02
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
+_HANG_UP_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32
 _LONGEST_OPENING_NS = 10 * SECOND
 _LONGEST_IDLE_NS = 10 * SECOND  # servers and load balancers drop idle connections, some silently
@@ -51,6 +53,7 @@ class Pool:
         self._per_turn = self._allowance = _DIALS_PER_TURN[is_tls]
         self._pacer: asyncio.TimerHandle | None = None
         self._backoff_s = 0.0
+        self._hang_ups = HangUps()
         self._catching_up_until = self._handed_on_at = self._session_until = 0
         self._sweeper = self._loop.call_later(1, self._retire_idle)
 
@@ -97,7 +100,15 @@ class Pool:
             self._idle[connection] = None
 
     def forget(self, connection: Connection) -> None:
-        self._all.discard(connection)
+        if connection not in self._all:
+            return
+        now = perf_counter_ns()
+        if connection.has_replied:
+            self._hang_ups.clear()
+            self._keep_session(now)  # with a server that closes each one, this is the only chance
+        elif now - connection.idle_since < _HANG_UP_NS:
+            self._hang_ups.add()
+        self._all.remove(connection)
         self._idle.pop(connection, None)
 
     async def close(self) -> None:
@@ -150,11 +161,19 @@ class Pool:
 
     async def _dial_in_background(self) -> None:
         try:
+            if self._hang_ups.pause_s:
+                await self._pause_after_hang_ups()
             await self._dial()
         except DialError as error:
             self._back_off(error.failure)
         except Exception as error:
             self._listener.crash(error)
+
+    async def _pause_after_hang_ups(self) -> None:
+        if any(connection.has_replied for connection in self._all):
+            self._hang_ups.clear()
+        elif (waiting := self._on_network or self._on_us) and waiting[0].user >= 0:
+            await self._hang_ups.pause()
 
     async def _dial(self) -> None:
         began = perf_counter_ns()

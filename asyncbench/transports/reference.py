@@ -3,7 +3,6 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack
-from time import perf_counter_ns
 from typing import Any
 
 import aiohttp
@@ -14,24 +13,16 @@ from botocore.credentials import ReadOnlyCredentials
 
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.plan import Plan, RequestKind
-from asyncbench.core.request import Outcome
 from asyncbench.core.tasks import cancel_all
 from asyncbench.transports.dialer import Dialer, DialError
-from asyncbench.transports.network_failures import (
-    CLOSED,
-    RESET,
-    connection_failure,
-    dial_failure,
-    start_error,
-)
+from asyncbench.transports.hang_ups import HangUps
+from asyncbench.transports.network_failures import start_error
+from asyncbench.transports.reference_reply import describe, read
 from asyncbench.transports.reference_session import Answered, Attempt, TimedSession, current_attempt
 from asyncbench.transports.route import Route
 from asyncbench.transports.tasked import TaskedTransport
-from asyncbench.wire.bodies import body_reader
 from asyncbench.wire.content import body_of, headers_of
-from asyncbench.wire.eventstream import BrokenStream
 
-_PAUSE_AFTER_FAILED_CONNECT_S = 0.1
 # The route has resolved everything already, so this session must read no profile of its own.
 _NO_PROFILE = {
     "profile": (None, None, None, None),
@@ -46,6 +37,7 @@ class ReferenceTransport(TaskedTransport):
         self._plan, self._route = plan, route
         self._endpoint = plan.target and plan.target.endpoint
         self._stack = AsyncExitStack()
+        self._hang_ups = HangUps()
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
@@ -77,13 +69,28 @@ class ReferenceTransport(TaskedTransport):
     async def attempt(self, call: Call) -> Failure | None:
         kind, body, model = self._plan.resolve(call.pick)
         arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
-        attempt = Attempt(call, self.listener, self._route, {})
+        attempt = Attempt(call, self.listener, self._route, self._hang_ups)
         for name, value in headers_of(self._plan, kind, body, model).items():
             if parameter := self._parameters[kind.stream].get(name.lower()):
                 arguments[parameter] = value
             else:
                 attempt.extra_headers[name] = value
         current_attempt.set(attempt)
+        try:
+            failure = await self._exchange(attempt, kind, arguments)
+        finally:
+            # aiohttp closes politely, which never ends if the server has stopped reading.
+            if attempt.transport and (not call.end or attempt.transport.is_closing()):
+                attempt.transport.abort()
+        if call.first_byte:
+            self._hang_ups.clear()
+        elif attempt.connecting_since:
+            self._hang_ups.add()
+        return failure
+
+    async def _exchange(
+        self, attempt: Attempt, kind: RequestKind, arguments: dict[str, Any]
+    ) -> Failure | None:
         client = self._client
         invoke = (
             client.invoke_endpoint_with_response_stream if kind.stream else client.invoke_endpoint
@@ -92,45 +99,10 @@ class ReferenceTransport(TaskedTransport):
             await invoke(**arguments)
         except Answered as answered:
             [answer] = answered.args
-        if isinstance(answer, aiohttp.ClientResponse):
-            async with answer:
-                return await _read(answer, kind, call)
-        failure = self._describe(answer, call)
-        if not call.sent:  # or a closed loop would spin on a dead target
-            await asyncio.sleep(_PAUSE_AFTER_FAILED_CONNECT_S)
-        return failure
-
-    def _describe(self, error: Exception, call: Call) -> Failure:
-        route = self._route
-        if isinstance(error, aiohttp.ClientHttpProxyError):
-            return connection_failure("proxy", f"The proxy answered CONNECT with {error.status}")
-        if isinstance(error, aiohttp.ClientConnectorError):
-            cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-            proxied = isinstance(error, aiohttp.ClientProxyConnectionError)
-            return dial_failure(cause, route.address.origin, has_worked=True, proxied=proxied)
-        if isinstance(error, aiohttp.ClientResponseError):
-            return Failure(
-                Outcome.BAD_RESPONSE, None, "not_http", f"Not valid HTTP: {error.message}"
-            )
-        return CLOSED if isinstance(error, aiohttp.ServerDisconnectedError) else RESET
-
-
-async def _read(response: aiohttp.ClientResponse, kind: RequestKind, call: Call) -> Failure | None:
-    call.first_byte = perf_counter_ns()
-    call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
-    error_type = response.headers.get("x-amzn-errortype", "")
-    reader, cut = body_reader(kind, response.status, error_type, signed=True), None
-    try:
-        async for data in response.content.iter_any():
-            call.received += len(data)
-            if reader:
-                reader.feed(data, perf_counter_ns())
-    except BrokenStream as error:
-        return Failure(Outcome.BAD_RESPONSE, response.status, *error.args)
-    except (aiohttp.ClientError, OSError):
-        cut = CLOSED
-    call.end = perf_counter_ns()
-    return (reader and reader.finish(call, whole=cut is None)) or cut
+        if not isinstance(answer, aiohttp.ClientResponse):
+            return describe(answer, attempt)
+        async with answer:
+            return await read(answer, kind, attempt)
 
 
 def _config(route: Route) -> AioConfig:

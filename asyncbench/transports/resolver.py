@@ -7,6 +7,7 @@ import time
 _FRESH_S = 5.0
 _AFTER_FAILURE_S = 0.5
 _SET_ASIDE_S = 10.0
+_PATIENCE_S = 0.05
 
 
 class Resolver:
@@ -15,16 +16,22 @@ class Resolver:
         self._addresses: list[str] = []
         self._looked_up_at = self._failed_last_at = 0.0
         self._failed_at: dict[str, float] = {}
-        self._lock = asyncio.Lock()
+        self._looking: asyncio.Future[list[str] | OSError] | None = None
+        self._error = OSError()
         self._turn = 0
 
     async def candidates(self) -> list[str]:
         """Every address, in the order to try them. Raises OSError if none was ever found."""
-        # While one connection waits for a fresh answer, the others go on with the old one.
-        if self._is_stale() and not (self._addresses and self._lock.locked()):
-            async with self._lock:
-                if self._is_stale():
-                    await self._look_up()
+        if self._looking is None and self._is_stale():
+            self._looking = asyncio.get_running_loop().run_in_executor(None, self._look_up)
+            self._looking.add_done_callback(self._take_answer)
+            # A slow name server is not the target's latency, and the old answer will do.
+            await asyncio.wait([self._looking], timeout=_PATIENCE_S)
+        if not self._addresses:
+            if self._looking:
+                await asyncio.wait([self._looking])
+            if not self._addresses:
+                raise self._error.with_traceback(None)
         long_ago = time.monotonic() - _SET_ASIDE_S
         failed = [
             each for each in self._addresses if self._failed_at.get(each, long_ago) > long_ago
@@ -41,17 +48,17 @@ class Resolver:
         fresh_s = _AFTER_FAILURE_S if self._failed_last_at > self._looked_up_at else _FRESH_S
         return not self._addresses or time.monotonic() - self._looked_up_at > fresh_s
 
-    async def _look_up(self) -> None:
+    def _look_up(self) -> list[str] | OSError:
         try:
-            found = await asyncio.to_thread(
-                socket.getaddrinfo, self._host, self._port, type=socket.SOCK_STREAM
-            )
-        except OSError:
-            if not self._addresses:
-                raise
+            found = socket.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
+        except OSError as error:
+            return error
+        return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+    def _take_answer(self, looking: asyncio.Future[list[str] | OSError]) -> None:
+        self._looking, self._looked_up_at = None, time.monotonic()
+        if isinstance(answer := looking.result(), OSError):
+            self._error = answer
         else:
-            self._addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
-            self._failed_at = {
-                each: at for each, at in self._failed_at.items() if each in self._addresses
-            }
-        self._looked_up_at = time.monotonic()
+            self._addresses = answer
+            self._failed_at = {each: at for each, at in self._failed_at.items() if each in answer}

@@ -13,6 +13,7 @@ from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Target
 from asyncbench.transports.credentials import AwsAccess
 from asyncbench.wire.address import Address
+from asyncbench.wire.failures import presentable
 from asyncbench.wire.sigv4 import Keys
 
 _KEY_CHECK_S = 0.05
@@ -49,7 +50,8 @@ class Route:
                 self.keys = self.access.keys
                 use(self.keys)
             if time.time() > self.access.expires_at - _EXPIRY_MARGIN_S:
-                cause = f" ({self.access.trouble})" if self.access.trouble else ""
+                trouble = presentable(self.access.trouble, self.secrets())
+                cause = f" ({trouble})" if trouble else ""
                 message = (
                     f"The AWS credentials ran out and could not be renewed{cause}. Log in again; "
                     "for a long run, use a profile that can renew them."
@@ -82,6 +84,7 @@ class Routes:
                 target.ca_bundle
                 or (access.ca_bundle if access else os.environ.get("AWS_CA_BUNDLE"))
                 or os.environ.get("REQUESTS_CA_BUNDLE")
+                or None
             )
             trust = (bundle, target.verify, access is None)
             if trust not in self._contexts:

@@ -26,9 +26,11 @@ class Address:
             raise ValueError("its host or port is malformed") from None
         if parts.scheme not in _DEFAULT_PORTS or not host:
             raise ValueError("it must begin with http:// or https:// and name a host")
-        login = parts.username and f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         port = port or _DEFAULT_PORTS[parts.scheme]
-        return cls(parts.scheme, host, port, parts.path.rstrip("/"), login or None)
+        return cls(
+            parts.scheme, host, port, parts.path.rstrip("/"), None if login == ":" else login
+        )
 
     @property
     def is_tls(self) -> bool:

@@ -123,6 +123,7 @@ class _StreamReader:
 
     def finish(self, call: Call, *, whole: bool) -> Failure | None:
         extras, tokens = call.extend(), self._tokens
+        tokens.finish()
         extras.first_chunk, extras.tokens = self._first_chunk, tokens.tokens
         extras.first_token, extras.last_token = tokens.first_at, tokens.last_at
         if self._failure:

@@ -17,11 +17,18 @@ _OUTCOMES_BY_CODE = {
     "RequestThrottledException": Outcome.THROTTLED,
     "TooManyRequestsException": Outcome.THROTTLED,
     "RequestLimitExceeded": Outcome.THROTTLED,
+    "LimitExceededException": Outcome.THROTTLED,
+    "BandwidthLimitExceeded": Outcome.THROTTLED,
+    "ProvisionedThroughputExceededException": Outcome.THROTTLED,
     "SlowDown": Outcome.THROTTLED,
     "ModelNotReadyException": Outcome.NOT_READY,
     "ModelError": Outcome.MODEL_ERROR,
 }
-_OUTCOMES_BY_STATUS = {429: Outcome.THROTTLED}
+# After these a server may never read the rest of the request, so the connection is of no more use.
+BODY_UNREAD = (408, 413, 414, 431)
+HEAD_TOO_LONG = Failure(
+    Outcome.BAD_RESPONSE, None, "head_size", "The reply's headers went on for over 64 KiB"
+)
 EXPIRED_CODES = ("ExpiredToken", "ExpiredTokenException")
 _CREDENTIAL_CODES = (
     *EXPIRED_CODES,
@@ -43,6 +50,11 @@ CLOCK_ADVICE = (
     "The target refused signatures as too old or too new, so this machine's clock is skewed. "
     "Set it by NTP and run again."
 )
+PROXY_ADVICE = "Check target.proxy, HTTPS_PROXY and HTTP_PROXY, or exempt the host in NO_PROXY."
+
+
+def not_http(cause: str) -> Failure:
+    return Failure(Outcome.BAD_RESPONSE, None, "not_http", f"Not valid HTTP: {cause}")
 
 
 def from_reply(status: int, error_type: str, body: bytes, *, signed: bool) -> Failure:
@@ -59,12 +71,18 @@ def from_reply(status: int, error_type: str, body: bytes, *, signed: bool) -> Fa
     if not isinstance(message, str):
         is_null = "message" in fields or "Message" in fields
         message = "" if is_null else body.decode(errors="replace")
-    outcome = _OUTCOMES_BY_CODE.get(code) or _OUTCOMES_BY_STATUS.get(status, Outcome.HTTP_ERROR)
+    outcome = _OUTCOMES_BY_CODE.get(code) or _by_status(status, bare=signed and not code)
     failure = Failure(outcome, status, code or None, message)
-    if not signed:
+    if not signed and status != 407:
         return failure
     advice = refusal_advice(failure) or ""
     return failure._replace(refusal=advice, keys_expired=code in EXPIRED_CODES)
+
+
+def _by_status(status: int, *, bare: bool) -> Outcome:
+    if status == 424 and bare:  # from SageMaker it means nothing else
+        return Outcome.MODEL_ERROR
+    return Outcome.THROTTLED if status == 429 else Outcome.HTTP_ERROR
 
 
 def is_clock_skew(message: str) -> bool:
@@ -75,6 +93,8 @@ def refusal_advice(failure: Failure) -> str | None:
     """What to do, if this reply refuses the credentials or names a missing endpoint."""
     if failure.outcome is not Outcome.HTTP_ERROR:
         return None
+    if failure.status == 407:
+        return f"The proxy wants another user name or password. {PROXY_ADVICE}"
     if is_clock_skew(failure.message):
         return CLOCK_ADVICE
     if failure.code in EXPIRED_CODES:

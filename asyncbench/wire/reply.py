@@ -13,13 +13,11 @@ from asyncbench.core.plan import RequestKind
 from asyncbench.core.request import Outcome
 from asyncbench.wire.bodies import BodyReader, body_reader
 from asyncbench.wire.eventstream import BrokenStream
+from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
 
 _VARIANT = b"\r\nx-amzn-invoked-production-variant:"
 _ERROR_TYPE = b"\r\nx-amzn-errortype:"
 _NO_LINE = b"\r\n\r\n\r\n"  # which no head can hold
-_HEAD_TOO_LONG = Failure(
-    Outcome.BAD_RESPONSE, None, "head_size", "The reply's headers went on for over 64 KiB"
-)
 
 
 class ReplyParser:
@@ -67,7 +65,7 @@ class ReplyParser:
                 self._conclude(None)
             return True
         if self._in_head and len(self._head) > limits.RESPONSE_HEAD_BYTES:
-            self._fail(_HEAD_TOO_LONG)
+            self._fail(HEAD_TOO_LONG)
             self._call.end = now
         return self._is_done
 
@@ -93,7 +91,7 @@ class ReplyParser:
             self._variant_line, self._variant = _header(head, _VARIANT)
         self._call.variant = self._variant
         if end > limits.RESPONSE_HEAD_BYTES:
-            self._fail(_HEAD_TOO_LONG)
+            self._fail(HEAD_TOO_LONG)
         elif status != 200 or not self._kind.is_plain:
             error_type = _header(head, _ERROR_TYPE)[1]
             self._reader = body_reader(self._kind, status, error_type, signed=self._signed)
@@ -122,13 +120,15 @@ class ReplyParser:
             raise error.__context__ or error
         self.is_reusable = False
         if not self._is_done:
-            self._fail(Failure(Outcome.BAD_RESPONSE, None, "not_http", f"Not valid HTTP: {error}"))
+            self._fail(not_http(str(error)))
 
     def _fail(self, failure: Failure) -> None:
         self._call.extend().failure = failure
         self._is_done, self.is_reusable, self._reader = True, False, None
 
     def _conclude(self, cut: Failure | None) -> None:
+        if self._status in BODY_UNREAD:
+            self.is_reusable = False
         found = self._reader and self._reader.finish(self._call, whole=cut is None)
         if failure := found or cut:
             self._call.extend().failure = failure

@@ -1,13 +1,19 @@
 """Finds generated text in a stream of SSE or JSON Lines, in the OpenAI, TGI and LMI formats."""
 
+import json
+import re
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any
 
 import orjson
 
-from asyncbench.core.units import MIB
+from asyncbench.core.units import KIB, MIB
 
 _LONGEST_LINE = MIB
+_SHORT_LINE = 4 * KIB  # parsing a longer one again at every read would hold up the loop
+_OPENING = re.compile(r"\s*(?:data:\s*)?(?=\{)")
+_LENIENT = json.JSONDecoder(strict=False)
 _DELTA_FIELDS = ("content", "reasoning_content", "reasoning", "refusal")
 
 
@@ -27,38 +33,57 @@ class TokenCounter:
 
     def feed(self, data: bytes, now: int) -> None:
         # A part can end anywhere, even inside a character, so only whole lines are decoded.
-        *lines, rest = (self._unended + data).split(b"\n")
+        *lines, rest = (self._unended + data).replace(b"\r", b"\n").split(b"\n")
         for line in lines:
-            if line:
-                self._read_line(line, now)
+            if line and (unread := self._read_objects(line, now)):
+                self._read_other(unread)
         # Some servers end a line only when the next begins, or never. A whole object need not wait.
-        is_spent = len(rest) > _LONGEST_LINE or (rest.endswith(b"}") and self._read_line(rest, now))
-        self._unended = b"" if is_spent else rest
+        if rest.endswith(b"}") or (len(rest) < _SHORT_LINE and b"}" in rest):
+            rest = self._read_objects(rest, now)
+        self._unended = rest if len(rest) <= _LONGEST_LINE else b""
 
-    def _read_line(self, line: bytes, now: int) -> bool:
-        if line.startswith(b"data:"):
-            line = line[5:]
-        elif line.startswith(b"event:"):
-            self._is_error_event = line[6:].strip() == b"error"
-            return False
-        if self._is_error_event and line.strip():
-            self.error = self.error or line.decode(errors="replace").strip()
+    def finish(self) -> None:
+        self._read_other(self._unended)
+
+    def _read_objects(self, line: bytes, now: int) -> bytes:
+        """Reads the JSON objects that the line begins with, and gives back what follows them."""
         try:
-            message = orjson.loads(line)
+            message = orjson.loads(line.removeprefix(b"data:"))
         except orjson.JSONDecodeError:
-            return False
-        if isinstance(message, dict):
+            return self._read_leniently(line, now)
+        if not isinstance(message, dict):
+            return line
+        self._read_message(message, now)
+        return b""
+
+    def _read_leniently(self, line: bytes, now: int) -> bytes:
+        """For what strict JSON forbids: -Infinity, half a character, objects run together."""
+        text, at = line.removeprefix(BOM_UTF8).decode(errors="surrogateescape"), 0
+        while opening := _OPENING.match(text, at):
+            try:
+                message, at = _LENIENT.raw_decode(text, opening.end())
+            except (ValueError, RecursionError):
+                break
             self._read_message(message, now)
-        return True
+        return text[at:].encode(errors="surrogateescape")
+
+    def _read_other(self, line: bytes) -> None:
+        if line.startswith(b"event:"):
+            self._is_error_event = line[6:].strip() == b"error"
+        elif self._is_error_event and line.startswith(b"data:"):
+            self.error = self.error or line[5:].decode(errors="replace").strip()
 
     def _read_message(self, message: dict[str, Any], now: int) -> None:
+        has_failed = self._is_error_event or message.get("object") == "error"
         try:
             for text in _texts(message):
                 if text and isinstance(text, str):
                     self._pieces += 1
                     self.first_at, self.last_at = self.first_at or now, now
                     if self._on_text:
-                        self._on_text(text.encode())
+                        self._on_text(text.encode(errors="replace"))
+            for choice in message.get("choices") or ():
+                has_failed = has_failed or choice.get("finish_reason") == "error"
         except (AttributeError, TypeError):
             pass  # it has a known key, but is some other format
         if (summary := message.get("usage") or message.get("details")) and isinstance(
@@ -67,9 +92,8 @@ class TokenCounter:
             count = summary.get("completion_tokens", summary.get("generated_tokens"))
             if isinstance(count, int) and 0 < count < 2**31:
                 self._reported = count
-            if summary.get("finish_reason") == "error":
-                self.error = self.error or _describe(message.get("error") or "Generation failed")
-        if error := message.get("error") or (message.get("object") == "error" and message):
+            has_failed = has_failed or summary.get("finish_reason") == "error"
+        if error := message.get("error") or (has_failed and (message or "error")):
             self.error = self.error or _describe(error)
 
 
@@ -99,4 +123,4 @@ def _choice_text(choice: dict[str, Any]) -> Any:
 def _describe(error: Any) -> str:
     if isinstance(error, dict) and error.get("message"):
         error = error["message"]
-    return error if isinstance(error, str) else orjson.dumps(error).decode()
+    return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)

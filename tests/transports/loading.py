@@ -1,0 +1,78 @@
+"""Loads a test's server through the library, and reads the result."""
+
+import asyncio
+from dataclasses import dataclass
+
+import asyncbench
+from asyncbench.core.loops import new_loop
+
+
+@dataclass
+class Client:
+    """Calling it runs a spec: `stage` is the one stage, and the keywords are further tables."""
+
+    transport: str
+    loop: str
+    ca_bundle: str
+    signed: bool
+
+    def tables(self, url, stage, *, signed=None, target=(), **tables):
+        signed = self.signed if signed is None else signed
+        where = {"endpoint": "demo", "endpoint_url": url, "transport": self.transport}
+        where = (where if signed else {"url": url}) | {"ca_bundle": self.ca_bundle} | dict(target)
+        return {
+            "target": {key: value for key, value in where.items() if value is not None},
+            "request": {"body": "hello"},
+            "stage": stage if isinstance(stage, list) else [stage],
+            **tables,
+            "load": {"timeout": "20s", **tables.get("load", {})},
+        }
+
+    def __call__(self, url, stage, **tables):
+        spec, logged = asyncbench.Spec.from_dict(self.tables(url, stage, **tables)), []
+        factory = asyncio.new_event_loop if self.loop == "asyncio" else new_loop
+        with asyncio.Runner(loop_factory=factory) as runner:
+            runner.get_loop().set_exception_handler(lambda loop, context: logged.append(context))
+            result = runner.run(asyncbench.run_async(spec))
+            assert not asyncio.all_tasks(runner.get_loop())
+        assert not logged
+        return result
+
+
+def in_turn(count):
+    return {"users": 1, "requests": count}
+
+
+def outcomes(result):
+    return {outcome: count for outcome, count in result.total.outcomes.items() if count}
+
+
+def errors(result):
+    return {(each.outcome, each.status, each.code): each.count for each in result.error_details}
+
+
+def codes(notes):
+    return [note.code for note in notes]
+
+
+def one_by_one(*scripts):
+    """Request k gets script k, and those after the last get a plain 200."""
+
+    def script(exchange):
+        if exchange.index < len(scripts):
+            scripts[exchange.index](exchange)
+        else:
+            exchange.reply()
+
+    return script
+
+
+def raw(data, *, then=None):
+    """`then` is "close", "reset" or "sleep"."""
+
+    def script(exchange):
+        exchange.send(data)
+        if then:
+            getattr(exchange, then)()
+
+    return script
