@@ -29,8 +29,11 @@ class AwsError(StartError):
     """`status` is None if no answer came."""
 
     def __init__(self, operation: str, code: str, text: str, status: int | None = None) -> None:
-        super().__init__(operation, code, text, status)
+        super().__init__(operation, code)
         self.operation, self.code, self.text, self.status = operation, code, text, status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.operation, self.code, self.text, self.status)
 
     def __str__(self) -> str:
         fix = ""
@@ -133,8 +136,8 @@ class Aws:
 
         name = f"{service}:{operation.title().replace('_', '')}"
         try:
+            client = await self._client(service)
             async with asyncio.timeout(patience.LOOK_UP_S if service in _LOOK_UPS else None):
-                client = await self._client(service)
                 answer: dict[str, Any] = await getattr(client, operation)(**parameters)
                 if "Body" in answer:
                     answer["Body"] = await answer["Body"].read()

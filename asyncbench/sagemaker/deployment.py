@@ -6,7 +6,7 @@ from typing import Any
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.sagemaker import endpoints, gpu
-from asyncbench.sagemaker.aws import Aws
+from asyncbench.sagemaker.aws import Aws, AwsError
 from asyncbench.sagemaker.copies import Copies
 from asyncbench.sagemaker.dialogue import Dialogue
 from asyncbench.sagemaker.endpoints import Hosting
@@ -16,6 +16,7 @@ from asyncbench.sagemaker.teardown import ORDER, Leftover, Teardown
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
+from asyncbench.spec.secrets import MASK
 from asyncbench.spec.sections import DeploySection
 
 
@@ -40,7 +41,17 @@ class Deployment:
 
     async def prepare(self, spec: Spec) -> None:
         """Makes whatever `spec` needs and is not there yet. Call `delete` even if this raises."""
-        section, planned = self.section, plan(spec)
+        planned = plan(spec)
+        try:
+            await self._prepare(planned)
+        except AwsError as error:
+            # AWS quotes what it refuses, the container's variables included.
+            for secret in planned.secrets:
+                error.text = error.text.replace(secret, MASK)
+            raise error from None
+
+    async def _prepare(self, planned: Plan) -> None:
+        section = self.section
         names = planned.outline.models[: planned.mix.count]
         if not self.in_service:
             self.record.account = await self.aws.account()

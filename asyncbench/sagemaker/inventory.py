@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import endpoints, gpu, patience
-from asyncbench.sagemaker.aws import Access, Aws
+from asyncbench.sagemaker.aws import Access, Aws, AwsError
 from asyncbench.sagemaker.dialogue import Dialogue
 from asyncbench.sagemaker.names import (
     METRICS_TAG,
@@ -120,7 +120,7 @@ async def take_down(names: list[str], dialogue: Dialogue) -> None:
     for name in names:
         record = _record_of(name)
         async with Aws(_access(record)) as aws:
-            records.append(record or await _discover(aws, name))
+            records.append(record or await _discover(aws, name, dialogue))
     dialogue.agree("\n".join(["This deletes:", *map(_contents, records)]))
     left: list[Leftover] = []
     for record in records:
@@ -149,7 +149,7 @@ def _contents(record: Record) -> str:
     return f"  {record.name} in {record.region}: {', '.join(parts)}{busy}"
 
 
-async def _discover(aws: Aws, name: str) -> Record:
+async def _discover(aws: Aws, name: str, dialogue: Dialogue) -> Record:
     """The record of a deployment that was made on another machine."""
     record = Record(name, aws.region, aws.profile)
     for kind in _KINDS:
@@ -162,7 +162,10 @@ async def _discover(aws: Aws, name: str) -> Record:
             record.resources.append(Resource(kind, name))
     if not record.resources:
         raise StartError(f"There is no {name} in {aws.region}. See: asyncbench endpoint list")
-    record.resources += [Resource("object", str(path)) for path in await _tagged_objects(aws, name)]
+    try:
+        record.resources += [Resource("object", str(at)) for at in await _tagged_objects(aws, name)]
+    except AwsError as error:  # That is no reason to leave the endpoint running.
+        dialogue.alert(f"Any copies in S3 stay; their tag {NAME_TAG} is {name}. {error}")
     return record
 
 

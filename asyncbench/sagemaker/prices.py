@@ -1,13 +1,11 @@
 """Prices in US dollars, on demand: from AWS's Price List API, or else from a dated table."""
 
-import asyncio
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from asyncbench.core.errors import Note, StartError
-from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Aws
 
 FROM_USER = "report.price_per_hour"
@@ -67,18 +65,17 @@ class Prices:
         cause = self._failure or ("AWS lists no such price." if self._aws else "AWS was not asked.")
         if price:
             message = f"The price is from the {FROM_TABLE}, and may be out of date. {cause}"
-            return [Note("price_from_table", f"{message} Your own goes in {FROM_USER}.")]
+            return [
+                Note("price_from_table", f"{message} An instance's can be given as {FROM_USER}.")
+            ]
         return [Note("no_price", f"No cost is shown. {cause} Give {FROM_USER}.")]
 
     async def _listed(self, attribute: str, value: str, usage: str) -> Price | None:
         if self._aws and not self._failure and (attribute, value) not in self._lists:
             try:
-                async with asyncio.timeout(patience.LOOK_UP_S):
-                    self._lists[attribute, value] = await _products(self._aws, attribute, value)
+                self._lists[attribute, value] = await _products(self._aws, attribute, value)
             except StartError as error:
                 self._failure = str(error)
-            except TimeoutError:
-                self._failure = "The Price List API did not answer in time."
             except (ValueError, LookupError, TypeError):
                 self._failure = "The Price List API's answer was not understood."
         for usage_type, usd in self._lists.get((attribute, value), {}).items():

@@ -28,9 +28,10 @@ def run_row(result: Result) -> Row:
     reason = " ".join(note.message for note in result.verdict.reasons)
     if status == "failed" and result.error_details:
         starved = [e for e in result.error_details if "insufficient memory" in e.message.lower()]
-        status = "out_of_memory" if starved else status
-        worst = (starved or result.error_details)[0]
-        reason = f"{reason} Errors: {worst.message or worst.code or worst.outcome}".strip()
+        worst = result.error_details[0]
+        reason += f" The commonest error: {worst.message or worst.code or worst.outcome}"
+        if starved:
+            status, reason = "out_of_memory", starved[0].message
     return {
         "status": status,
         "reason": reason,
@@ -46,7 +47,7 @@ def run_row(result: Result) -> Row:
 
 
 def size_row(result: Result, idle_s: float) -> Row:
-    cost = result.extras.get("cost", {})
+    cost = result.extras["cost"] if result.total.ok else {}
     server = result.extras.get("cloudwatch", {}).get("total", {})
     return {
         **run_row(result),

@@ -158,7 +158,6 @@ async def test_the_users_price_wins_and_needs_no_call_to_aws(fake):
 async def test_a_silent_price_list_gets_one_try_and_then_the_table(fake, monkeypatch):
     fake.hanging = {"GetProducts"}
     async with Aws() as aws:
-        await aws._client("pricing")
         monkeypatch.setattr(patience, "LOOK_UP_S", 0.3)
         prices = Prices(aws)
         price = await prices.per_hour("ml.g4dn.xlarge")

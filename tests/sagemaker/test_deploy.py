@@ -133,6 +133,19 @@ async def test_a_failed_endpoint_shows_the_reason_and_is_deleted(fake, account):
     assert not account.added()
 
 
+async def test_a_secret_that_aws_quotes_is_masked_and_a_blip_is_waited_out(fake, account):
+    def hook(operation):
+        if operation == "CreateModel":
+            raise Refusal("ValidationException", "Value '{HF_TOKEN=hush-hush}' is too long")
+        if operation == "DeleteObject" and fake.calls.count(operation) == 1:
+            raise Refusal("SlowDown", "later", 503)
+
+    fake.before = hook
+    with pytest.raises(StartError, match=r"HF_TOKEN=\*\*\*}"):
+        await run(notebook_spec(**NO_FIT))
+    assert not account.added()
+
+
 async def test_a_stop_during_creation_waits_for_aws_to_allow_the_delete(fake, account):
     fake.creating_polls, inner, said = 8, IdleRunner(), []
     fake.after = lambda operation: operation == "DescribeEndpoint" and inner.stopping.set()

@@ -53,6 +53,13 @@ def cancel(inner, task):
     task.cancel()
 
 
+def _changes_nothing(fault, operation, earlier):
+    """A read's lost answer is like a refusal, and no teardown looks at the stop signal."""
+    if fault is lose_the_answer:
+        return not operation.startswith(("Create", "Copy", "Delete"))
+    return fault is stop and "DeleteEndpoint" in earlier
+
+
 @pytest.mark.parametrize("fault", [refuse, lose_the_answer, stop, cancel])
 async def test_a_fault_at_each_call(fault, fake, account, shared_clients):
     await deploy_and_run(IdleRunner())
@@ -61,6 +68,8 @@ async def test_a_fault_at_each_call(fault, fake, account, shared_clients):
     assert not account.added()
 
     for position, operation in enumerate(script):
+        if _changes_nothing(fault, operation, script[:position]):
+            continue
         inner, seen = IdleRunner(), itertools.count()
         task = asyncio.create_task(deploy_and_run(inner))
 
