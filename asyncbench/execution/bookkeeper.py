@@ -35,7 +35,7 @@ class Bookkeeper:
         self._journal: IO[bytes] | None = None
         self._samples: SampleLog | None = None
         self._unwritable: set[str] = set()
-        self._ahead = self._errors = Tally()
+        self._ahead = Tally()
         self._phase_starts_s: list[float] = []
         self._requests: Counter[int] = Counter()
         self._error_count = 0
@@ -112,7 +112,6 @@ class Bookkeeper:
             recent.span(Table.SECOND, later, 3600),
             recent.span(Table.RESPONSE_TIMES, later << keys.PAIR_SHIFT, 3600 << keys.PAIR_SHIFT),
         )
-        self._errors = merge(self._errors, Tally(errors=tally.errors))
         for phase, row in tally.rows(Table.PHASE):
             self._requests[phase] += row.requests
             self._error_count += row.errors
@@ -128,5 +127,5 @@ class Bookkeeper:
             draining=draining,
             requests=self._requests.total(),
             errors=self._error_count,
-            error_details=error_details(self._outline, self._errors),
+            error_details=error_details(self._outline, self._ledger.names),
         )

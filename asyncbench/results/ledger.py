@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from asyncbench.core.plan import Outline
 from asyncbench.results.keys import Table
+from asyncbench.results.sparse import Accumulator
 from asyncbench.results.tally import Tally, merge
 from asyncbench.results.timeline import Timeline
 
@@ -12,19 +15,16 @@ class Ledger:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
         self.timeline = Timeline(outline)
-        self._parts: list[Tally] = []
+        self.names = Tally()  # the errors and the variants so far, without the numbers
+        self._sums, self._peaks = Accumulator(np.add), Accumulator(np.maximum)
 
     def add(self, tally: Tally) -> None:
         self.timeline.add(tally)
         kept = tally.tables(Table.PHASE, max(Table))
-        part = replace(kept, errors=tally.errors, variants=tally.variants)
-        # Merging only parts of like size keeps a second's work small, however large the whole.
-        while self._parts and self._parts[-1].size <= 2 * part.size:
-            part = merge(self._parts.pop(), part)
-        self._parts.append(part)
+        self._sums.add(kept.sums)
+        self._peaks.add(kept.peaks)
+        self.names = merge(self.names, Tally(errors=tally.errors, variants=tally.variants))
 
     def total(self) -> Tally:
         """Everything but the tables by the second, which the timeline holds."""
-        if len(self._parts) != 1:
-            self._parts = [merge(*self._parts)]
-        return self._parts[0]
+        return replace(self.names, sums=self._sums.total(), peaks=self._peaks.total())
