@@ -144,7 +144,9 @@ class Aws:
                 return answer
         except ClientError as error:
             details, status = error.response.get("Error", {}), _status(error.response)
-            text = str(details.get("Message") or "no reason was given")[:1024]
+            text = " ".join(str(details.get("Message") or "").split())[:1024]
+            if not text or text.startswith("<"):  # such as a proxy's error page
+                text = "no reason was given"
             raise AwsError(name, details.get("Code") or str(status), text, status) from error
         except (BotoCoreError, NetworkError, OSError) as error:
             raise AwsError(name, type(error).__name__, str(error) or "no answer came") from error

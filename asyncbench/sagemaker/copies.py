@@ -27,7 +27,7 @@ class Copies:
 
     async def survey(self, source: S3Path, names: Sequence[str]) -> None:
         """Finds which names are taken. It costs nothing, so it comes before the endpoint."""
-        wanted = {self._prefix.child(name).key: name for name in names if name not in self._present}
+        wanted = {self._prefix.child(name).key: name for name in self.missing(names)}
         if not wanted:
             return
         original = await self._original(source)
@@ -45,8 +45,11 @@ class Copies:
 
         await patience.each([found async for found in listing if found["Key"] in wanted], adopt)
 
+    def missing(self, names: Sequence[str]) -> list[str]:
+        return [name for name in names if name not in self._present]
+
     async def make(self, source: S3Path, names: Sequence[str]) -> None:
-        missing = [name for name in names if name not in self._present]
+        missing = self.missing(names)
         self._record.write_down(Resource("object", str(self._prefix.child(n))) for n in missing)
         await patience.each(
             missing, lambda name: patience.to_the_end(lambda: self._copy(source, name))

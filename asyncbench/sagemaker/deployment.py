@@ -150,9 +150,9 @@ class Deployment:
             source = S3Path.parse(section.metrics_model)
             await copies.survey(source, [source.file_name])
             await copies.make(source, [source.file_name])
-        if section.copies_of and not section.fit_gpu_memory:
-            self._dialogue.say(f"Copying {section.copies_of} to {len(names):,} names")
-            await copies.make(S3Path.parse(section.copies_of), names)
+        if section.copies_of and not section.fit_gpu_memory and (missing := copies.missing(names)):
+            self._dialogue.say(f"Copying {section.copies_of} to {len(missing):,} names")
+            await copies.make(S3Path.parse(section.copies_of), missing)
 
     async def _fill(self, planned: Plan, names: tuple[str, ...], share: float) -> gpu.Fit:
         copies, call = self._copies, gpu.sample_call(planned)

@@ -5,9 +5,12 @@ import pytest
 
 import asyncbench
 from asyncbench.sagemaker import serverless_findings as findings
-from asyncbench.sagemaker.serverless_plan import Options
+from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.sagemaker.serverless import run_serverless
+from asyncbench.sagemaker.serverless_plan import Options, base_spec
 from tests.sagemaker.account import LOOKALIKE
 from tests.sagemaker.commands import command
+from tests.sagemaker.idle_runner import IdleRunner
 
 BODY = "0.5,7,12"
 
@@ -84,6 +87,17 @@ async def test_a_size_that_misses_the_slo_is_not_recommended(fake, examples):
     assert (found.sizes[0]["status"], found.recommended_memory_mb) == ("failed", None)
     assert "No size passed" in asyncbench.render(found, "html")
     assert not fake.calls
+
+
+async def test_a_stop_while_the_sizes_deploy_leaves_none_of_them(fake, account, examples):
+    fake.creating_polls, inner = 5, IdleRunner()
+    fake.after = lambda operation: len(fake.endpoints) == 3 and inner.stopping.set()
+    async with SageMakerRunner(inner) as runner:
+        found = await run_serverless(
+            runner, base_spec(LOOKALIKE, examples, Options(), {}), Options()
+        )
+    assert not found.complete and fake.most_endpoints >= 3
+    assert not account.added()
 
 
 async def test_a_missing_model_ends_it_before_anything_is_made(fake, examples):
