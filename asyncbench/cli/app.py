@@ -3,7 +3,6 @@
 Command modules import what is heavy inside their functions, so that --help is quick.
 """
 
-import os
 import sys
 import traceback
 from typing import Annotated
@@ -26,6 +25,7 @@ from asyncbench.cli import (
 )
 from asyncbench.cli.exits import Exit
 from asyncbench.cli.signals import SIGNALS, interrupt
+from asyncbench.cli.streams import forgiving_streams
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
 from asyncbench.core.version import VERSION
 
@@ -62,15 +62,17 @@ def _before(
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Load-test a SageMaker endpoint or any HTTP server. Start with `asyncbench demo`."""
+    """Load-test a SageMaker endpoint or any HTTP server. Try `asyncbench demo`."""
     if context.invoked_subcommand not in _HOLD_SIGNALS:
         context.with_resource(SIGNALS.calling(interrupt))
 
 
 def run_app() -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+    with forgiving_streams():
+        return _exit_code()
+
+
+def _exit_code() -> int:
     try:
         app(prog_name="asyncbench")
     except KeyboardInterrupt:
@@ -82,7 +84,7 @@ def run_app() -> int:
             print(printable(line), file=sys.stderr)
         return next((code for kind, code in _EXITS.items() if isinstance(error, kind)), Exit.FAILED)
     except BrokenPipeError:  # as in `asyncbench report DIR | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.PASSED
     except Exception:
         traceback.print_exc()
         print(

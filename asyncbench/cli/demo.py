@@ -24,12 +24,14 @@ _SPEC = {
     "slo": {"require": ["p95 < 500ms"]},
 }
 _BEFORE = """\
-A simulated multi-model endpoint that can serve 400 requests a second, in about 20 s.
-The warm-up loads 12 cold models; then the rate climbs in five stages, to past that limit."""
+A simulated multi-model endpoint that can serve 400 requests a second.
+The warm-up loads 12 cold models; then the rate climbs in five stages, to past
+that limit. It takes about 20 s."""
 _AFTER = """\
-Each model's first call waited for it to load, and the warm-up kept that out of the stages.
-Past 400 a second, OK/s stopped following Offered/s, latency grew with the queue, and then
-the endpoint throttled. Those two stages have `judge = false`, so they cannot fail the run.
+Each model's first call waited for it to load, and the warm-up kept that out of
+the stages. Past 400 a second, OK/s stopped following Offered/s, latency grew
+with the queue, and then the endpoint throttled. Those two stages have
+`judge = false`, so they cannot fail the run.
 Next: `asyncbench init` writes a spec of your own."""
 
 

@@ -34,6 +34,6 @@ def init(
         except OSError as error:
             fix = "run this in a folder that you can write to"
             raise SpecError(Problem(name, f"cannot be written: {error.strerror}", fix)) from error
-    print(f"Wrote {', '.join(files)}: {TEMPLATES[template]}")
+    print(f"Wrote {', '.join(files)}:\n  {TEMPLATES[template]}")
     command = "python run.py" if "run.py" in files else "asyncbench run spec.toml --simulate"
     print(f"Try it without AWS: {command}")

@@ -1,9 +1,12 @@
 """Writing to the terminal."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
 
+from asyncbench.core.errors import ResultError
 from asyncbench.reports.terminal import WIDTH
 
 
@@ -19,11 +22,27 @@ def open_console(*, stderr: bool = False) -> Console:
 
 
 def print_for_people(renderable: RenderableType) -> None:
-    open_console().print(renderable)
+    with _explaining_failure():
+        open_console().print(renderable)
 
 
 def write_stdout(content: bytes) -> None:
     """For programs: UTF-8 and the line ends as given, whatever the platform."""
-    sys.stdout.flush()
-    sys.stdout.buffer.write(content)
-    sys.stdout.buffer.flush()
+    with _explaining_failure():
+        sys.stdout.flush()
+        unwritten = memoryview(content)
+        while unwritten:  # under PYTHONUNBUFFERED, a write may take only a part
+            unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        pass  # the reader has seen enough
+    except OSError as error:
+        raise ResultError(
+            f"Cannot write to stdout: {error.strerror}. Send it elsewhere."
+        ) from error

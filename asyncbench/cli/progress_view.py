@@ -1,5 +1,7 @@
 """The run as it goes: a few lines redrawn in a terminal, and plain lines anywhere else."""
 
+from contextlib import suppress
+
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -45,7 +47,8 @@ class ProgressView:
 
     def close(self) -> None:
         if self._live:
-            self._live.stop()
+            with suppress(OSError):  # the terminal has gone
+                self._live.stop()
             self._live = None
 
     def _print_line(self, progress: Progress) -> None:

@@ -14,7 +14,7 @@ from asyncbench.cli.printing import open_console, print_for_people, write_stdout
 from asyncbench.cli.progress_view import ProgressView
 from asyncbench.cli.quota import quota_question
 from asyncbench.cli.signals import SIGNALS, interrupt
-from asyncbench.core.errors import Note, StartError
+from asyncbench.core.errors import Note, ResultError, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.library.brake import Brake
 from asyncbench.library.runner import Setup, open_runner
@@ -75,11 +75,13 @@ class Session:
     def show(self, summary: RenderableType, document: Callable[[], dict[str, Any]]) -> None:
         """The command's result, on stdout: for people, or with --json for programs."""
         self._view.close()
-        with suppress(OSError):  # a reader that has left must not change the exit code
+        try:
             if self.options.json:
                 write_stdout(orjson.dumps(document(), option=orjson.OPT_APPEND_NEWLINE))
             else:
                 print_for_people(summary)
+        except ResultError as error:  # the exit code is the verdict's
+            self.warn(str(error))
 
     async def finish_page(self, html: Callable[[], str]) -> None:
         if self._page:

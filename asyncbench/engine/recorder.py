@@ -48,7 +48,7 @@ class Recorder:
         self._phases, self._stride = plan.outline.phases, plan.pick_stride
         self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
         self._folder = Folder(plan, timetable, self.builder)
-        self._errors = ErrorLog(presentable)
+        self._errors, self._presentable = ErrorLog(presentable), presentable
         self._variant_ids = _VariantIds({"": 0})
         self._records: list[bytes] = []
         self._folded = self._first_uncounted = 0
@@ -139,7 +139,8 @@ class Recorder:
                 grouping = Grouping.by(Table.PHASE, phases)
                 self.builder.distribution(grouping, distribution, microseconds(nanoseconds))
                 times.clear()
-        variants = {number: name for name, number in self._variant_ids.items() if number}
+        named = self._variant_ids.items()
+        variants = {number: self._presentable(name) for name, number in named if number}
         return replace(self.builder.take(), errors=self._errors.take(), variants=variants)
 
     def take_samples(self) -> list[bytes]:

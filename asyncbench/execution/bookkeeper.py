@@ -21,7 +21,7 @@ from asyncbench.results.keys import Peak, Table
 from asyncbench.results.ledger import Ledger
 from asyncbench.results.progress import Progress
 from asyncbench.results.result import Result
-from asyncbench.results.sample_log import SampleFormatter, SampleLog
+from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
 from asyncbench.results.summary import error_details, summarize
 from asyncbench.results.tally import Tally, merge
 from asyncbench.results.tripwire import Tripwire
@@ -62,7 +62,8 @@ class Bookkeeper:
 
     def result(self) -> Result:
         result = Result(**summarize(self._ledger, self._ending))
-        result._samples = self._samples
+        if self._samples:
+            result._samples = self._samples.source()
         return result
 
     def close(self, *, discard: bool) -> None:
@@ -72,15 +73,16 @@ class Bookkeeper:
             if self._samples:
                 self._samples.finish()
             if discard and self._folder and self._journal:
-                for name in (files.INTERVALS, files.SAMPLES):
-                    (self._folder / name).unlink(missing_ok=True)
+                (self._folder / files.INTERVALS).unlink(missing_ok=True)
+                remove_samples(self._folder / files.SAMPLES)
 
     def _open_journal(self) -> None:
         if self._folder:
             self._folder.mkdir(parents=True, exist_ok=True)
             # Were this run killed, an earlier one's files would pass for its own.
-            for name in (files.RESULT, files.REPORT, files.SAMPLES):
+            for name in (files.RESULT, files.REPORT):
                 (self._folder / name).unlink(missing_ok=True)
+            remove_samples(self._folder / files.SAMPLES)
             self._journal = (self._folder / files.INTERVALS).open("wb", buffering=0)
             self._journal.write(journal.head_line(self._outline, self._ending))
 

@@ -67,6 +67,12 @@ class Running:
 
     def stop(self) -> None:
         """No new requests; those in flight get 5 s. The result is kept, as `interrupted`."""
+        if self._task is None:
+            self._stop()
+        elif not self._task.done():
+            self._task.get_loop().call_soon_threadsafe(self._stop)
+
+    def _stop(self) -> None:
         if not self._setup.brake.pulled.is_set():
             self._setup.brake.pull()
 
@@ -89,12 +95,12 @@ class Running:
         if isinstance(error, asyncio.CancelledError):
             await cancel_all([self._task])
         elif error:
-            self.stop()
+            self._stop()
             self._setup.brake.pull()
             await asyncio.gather(self._task, return_exceptions=True)
         else:
             if self._was_watched:
-                self.stop()
+                self._stop()
             await self._task
 
     def __aiter__(self) -> AsyncIterator[TimelineRow]:

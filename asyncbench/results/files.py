@@ -35,9 +35,13 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes], *, sync: bool
 def claim_folder(folder: Path, *, force: bool) -> None:
     """Makes sure, before any load, that a run's files can be written and overwrite nothing."""
     try:
-        if not force and any((folder / name).exists() for name in (RESULT, INTERVALS, EXPERIMENT)):
+        held = [
+            name for name in (RESULT, INTERVALS, EXPERIMENT, SAMPLES) if (folder / name).exists()
+        ]
+        if held and not force:
+            what = SAMPLES if held == [SAMPLES] else "a result"
             raise ResultError(
-                f"{folder} already holds a result. Choose another folder with --out, "
+                f"{folder} already holds {what}. Choose another folder with --out, "
                 "or overwrite it with --force."
             )
         folder.mkdir(parents=True, exist_ok=True)
@@ -68,6 +72,8 @@ def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:
         raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except orjson.JSONDecodeError as error:
         fix = "Copy it again." if path.suffix == ".json" else "Name the folder of the result."
+        if path.name == RESULT and (journal := path.with_name(INTERVALS)).exists():
+            fix = f"Copy it again, or rebuild the figures by naming {journal}."
         raise ResultError(f"{path} is not whole JSON ({error}). {fix}") from error
     check_format(saved, path, newest)
     return saved

@@ -10,13 +10,13 @@ from asyncbench.core.errors import ResultError
 from asyncbench.results import files
 from asyncbench.results.model import ResultData
 from asyncbench.results.rows import flat_rows
-from asyncbench.results.sample_log import SampleLog
+from asyncbench.results.sample_log import SampleSource, remove_samples
 
 _LONG_TABLES = ("by_model", "timeline", "intervals")
 
 
 class Result(ResultData):
-    _samples: SampleLog | None = PrivateAttr(None)
+    _samples: SampleSource = PrivateAttr(default_factory=SampleSource)
 
     def rows(self, table: str) -> list[dict[str, Any]]:
         """A table, such as "stages" or "by_model", as flat dicts."""
@@ -33,8 +33,10 @@ class Result(ResultData):
         folder.mkdir(parents=True, exist_ok=True)
         content = files.readable_json(self.to_dict(), _LONG_TABLES)
         files.write_atomically(folder / files.RESULT, content)
-        if self._samples:
-            self._samples.copy_to(folder / files.SAMPLES)
+        if self.spec.get("report", {}).get("samples"):
+            self._samples.save(folder / files.SAMPLES)
+        else:  # another run's would pass for this one's
+            remove_samples(folder / files.SAMPLES)
 
     def __repr__(self) -> str:
         total = self.total
@@ -65,6 +67,12 @@ def load_result(path: str | os.PathLike[str]) -> Result:
                 "Name the folder of a single run."
             )
         path /= held[0]
+    result = _read(path)
+    result._samples = SampleSource(path.absolute().with_name(files.SAMPLES))
+    return result
+
+
+def _read(path: Path) -> Result:
     if path.suffix == ".jsonl" and path.is_file():
         from asyncbench.results.journal import recover
         from asyncbench.results.summary import summarize

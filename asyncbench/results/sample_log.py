@@ -3,8 +3,10 @@
 import shutil
 import tempfile
 import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -14,6 +16,8 @@ from asyncbench.core.request import Outcome
 from asyncbench.results.histogram import Ints
 from asyncbench.results.samples import PickTable, Samples, microseconds
 
+_LINE_START = b'{"due_s":'
+
 
 class RawSamples(NamedTuple):
     worker: int
@@ -22,7 +26,7 @@ class RawSamples(NamedTuple):
 
 
 class SampleLog:
-    """Appends to `path`. Without one it keeps the lines in a temporary file until they are saved."""
+    """Appends to `path`. Without one, the lines wait in a temporary file to be saved."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -37,13 +41,41 @@ class SampleLog:
         if self._path:
             self._close()
 
+    def source(self) -> "SampleSource":
+        return SampleSource(self._path.absolute() if self._path else self)
+
     def copy_to(self, path: Path) -> None:
-        if self._path is None:
-            self._file.seek(0)
-            with path.open("wb") as copy:
-                shutil.copyfileobj(self._file, copy)
-        elif self._path.resolve() != path.resolve():
-            shutil.copyfile(self._path, path)
+        self._file.seek(0)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(self._file, copy)
+
+
+@dataclass(frozen=True)
+class SampleSource:
+    """Where a result's samples lie. That is no part of its value, so all sources are equal."""
+
+    place: Path | SampleLog | None = field(default=None, compare=False)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path | None]]:
+        return type(self), (self.place if isinstance(self.place, Path) else None,)
+
+    def save(self, path: Path) -> None:
+        if isinstance(self.place, SampleLog):
+            self.place.copy_to(path)
+        elif self.place and self.place.is_file() and self.place.resolve() != path.resolve():
+            shutil.copyfile(self.place, path)
+
+
+def remove_samples(path: Path) -> None:
+    """Only if they are ours: a file of request bodies may well have the same name."""
+    with suppress(FileNotFoundError):
+        with path.open("rb") as file:
+            start = file.read(len(_LINE_START))
+        if start in (_LINE_START, b""):
+            path.unlink()
 
 
 class SampleFormatter:
