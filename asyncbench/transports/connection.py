@@ -56,7 +56,8 @@ class Connection(asyncio.Protocol):
         link.transport.set_protocol(self)
         # With no room to buffer, uvloop writes at once and not at the end of the turn, so that
         # `sent` is true; and we hear as soon as the socket is full.
-        link.transport.set_write_buffer_limits(0)
+        if link.transport.get_extra_info("sslcontext") is None:  # TLS to a proxy would hang on it
+            link.transport.set_write_buffer_limits(0)
 
     @property
     def has_replied(self) -> bool:

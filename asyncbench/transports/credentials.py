@@ -112,7 +112,7 @@ class AwsAccess:
             try:
                 if was_refused:  # look afresh: someone may have put new keys in the file
                     credentials = await _credentials_of(self._session())
-                await self._read(credentials)
+                await self._read(credentials, just_loaded=was_refused)
             except Exception as error:
                 self.trouble = _explained(error)
             if are_new := self.keys != old_keys:
@@ -150,9 +150,10 @@ class AwsAccess:
             logger.addHandler(logging.NullHandler())
         session, url = self._session(), self._target.endpoint_url
         credentials = await _credentials_of(session)
-        await self._read(credentials)
+        await self._read(credentials, just_loaded=True)
         try:
-            async with session.create_client("sagemaker-runtime", endpoint_url=url) as runtime:
+            client = session.create_client("sagemaker-runtime", endpoint_url=url, verify=True)
+            async with client as runtime:
                 self.region, self.endpoint_url = runtime.meta.region_name, runtime.meta.endpoint_url
         except Exception as error:
             raise StartError(
@@ -162,8 +163,11 @@ class AwsAccess:
         self.ca_bundle = session.get_config_variable("ca_bundle")
         return credentials
 
-    async def _read(self, credentials: Any) -> None:
-        frozen = await credentials.get_frozen_credentials()
+    async def _read(self, credentials: Any, *, just_loaded: bool) -> None:
+        # Asked the public way, botocore would at once fetch short-lived keys a second time.
+        frozen = getattr(credentials, "_frozen_credentials", None)
+        if not (just_loaded and frozen and _seconds_left(credentials)):
+            frozen = await credentials.get_frozen_credentials()
         if not f"{frozen.access_key}{frozen.secret_key}{frozen.token}".isprintable():
             raise StartError(
                 "The AWS credentials hold a line break or another control character. If they come "

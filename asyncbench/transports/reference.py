@@ -52,7 +52,8 @@ class ReferenceTransport(TaskedTransport):
             "sagemaker-runtime",
             region_name=route.region,
             endpoint_url=route.address.origin + route.address.path,
-            config=_config(route),
+            verify=True,  # the route has chosen what to trust
+            config=_config(),
         )
         self._client = await self._stack.enter_async_context(client)
         self._client.meta.events.register("before-sign", _add_extra_headers)
@@ -105,7 +106,7 @@ class ReferenceTransport(TaskedTransport):
             return await read(answer, kind, attempt)
 
 
-def _config(route: Route) -> AioConfig:
+def _config() -> AioConfig:
     """The defaults (ten connections, five attempts, its own timeouts) would falsify a run."""
     return AioConfig(
         max_pool_connections=0,

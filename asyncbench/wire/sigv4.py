@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import posixpath
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ def canonicalize(method: str, path: str, headers: Mapping[str, str]) -> Canonica
     signed["x-amz-date"] = _DATE_MARK
     names = sorted(signed)
     lines = "".join(f"{name}:{signed[name]}\n" for name in names)
+    path = posixpath.normpath(f"/{path.lstrip('/')}")
     request = f"{method}\n{quote(path, safe='/~')}\n\n{lines}\n{';'.join(names)}\n"
     before, _, after = request.partition(f"\nx-amz-date:{_DATE_MARK}")
     return Canonical(f"{before}\nx-amz-date:".encode(), after.encode(), ";".join(names).encode())
