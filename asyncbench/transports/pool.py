@@ -46,7 +46,7 @@ class Pool:
         self._loop = asyncio.get_running_loop()
         self._all: set[Connection] = set()
         self._idle: dict[Connection, None] = {}  # the most recently used is last
-        self._dials: set[asyncio.Task[None]] = set()
+        self._dials: dict[asyncio.Task[None], None] = {}  # the oldest is first
         # A request waits on the network once a dial is under way for it, and on us until then.
         self._on_network: deque[Call] = deque()
         self._on_us: deque[Call] = deque()
@@ -88,6 +88,9 @@ class Pool:
         elif call in self._on_network:
             self._on_network.remove(call)
             call.waited = 0
+            if stuck := next(iter(self._dials), None):  # or the next request would wait for it too
+                del self._dials[stuck]
+                stuck.cancel()
         else:
             self._on_us.remove(call)
 
@@ -157,7 +160,7 @@ class Pool:
         self._grow()
 
     def _start_dial(self) -> None:
-        self._dials.add(self._loop.create_task(self._dial_in_background()))
+        self._dials[self._loop.create_task(self._dial_in_background())] = None
 
     async def _dial_in_background(self) -> None:
         try:
@@ -181,7 +184,8 @@ class Pool:
         try:
             link = await self._dialer.dial()
         finally:
-            self._dials -= {asyncio.current_task()}
+            if task := asyncio.current_task():
+                self._dials.pop(task, None)
         took_ns = perf_counter_ns() - began
         self._listener.connected(took_ns)
         if self._backoff_s:

@@ -254,3 +254,17 @@ def test_idle_connections_are_retired(native, monkeypatch):
     with Server() as server:
         assert native(server.url, in_turn(2), signed=False, load={"think": "1.3s"}).total.ok == 2
     assert [each.connection for each in server.log] == [0, 1]
+
+
+def test_a_handshake_that_hangs_costs_one_request(either):
+    def hang_once(*_):
+        if server.log and not hung:
+            hung.append(True)
+            server.stopped.wait()
+
+    context, hung = server_tls(), []
+    context.sni_callback = hang_once
+    with Server(closing, tls=context) as server:
+        result = either(server.url, in_turn(4), load={"timeout": "700ms"})
+    assert errors(result) == {("timeout", None, "connecting"): 1}
+    assert result.total.ok == len(server.log) == 3
