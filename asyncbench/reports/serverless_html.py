@@ -55,7 +55,7 @@ def _size_charts(findings: Findings) -> list[Chart]:
         return []
     xs = [size["memory_mb"] for size in sizes]
     x = Axis("Memory (MB)", ticks=[(each, str(each)) for each in xs])
-    marks = [Mark("recommended", findings.chosen["memory_mb"])] if findings.chosen else []
+    marks = [Mark("chosen", findings.chosen["memory_mb"])] if findings.chosen else []
     times = [
         Series(name, [size[f"{name}_ms"] for size in sizes], color)
         for name, color in zip(("p50", "p99", "max"), PALETTE, strict=False)
