@@ -13,6 +13,8 @@ from asyncbench.results.histogram import Histogram, Ints
 from asyncbench.results.keys import Counter, Peak, Table
 from asyncbench.results.sparse import EMPTY, Sparse, combine, run_starts
 
+_MERGED_AT_ONCE = 16
+
 
 class ErrorKey(NamedTuple):
     outcome: str
@@ -145,6 +147,10 @@ class Tally:
 
 
 def merge(*tallies: Tally) -> Tally:
+    if len(tallies) > _MERGED_AT_ONCE:
+        # Workers share most keys, so merging in groups leaves far less to sort.
+        starts = range(0, len(tallies), _MERGED_AT_ONCE)
+        return merge(*(merge(*tallies[at : at + _MERGED_AT_ONCE]) for at in starts))
     errors: dict[ErrorKey, ErrorGroup] = {}
     variants: dict[int, str] = {}
     for tally in tallies:
