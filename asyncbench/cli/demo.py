@@ -18,8 +18,8 @@ _SPEC = {
         {"name": "light", "rate": 100, "duration": 3},
         {"name": "normal", "rate": 200, "duration": 3},
         {"name": "peak", "rate": 320, "duration": 3},
-        {"name": "over the limit", "rate": 480, "duration": 3, "judge": False},
-        {"name": "far over", "rate": 640, "duration": 3, "judge": False},
+        {"name": "too much", "rate": 480, "duration": 3, "judge": False},
+        {"name": "far too much", "rate": 640, "duration": 3, "judge": False},
     ],
     "slo": {"require": ["p95 < 500ms"]},
 }

@@ -7,6 +7,7 @@ import pytest
 
 import asyncbench
 from asyncbench.cli import single_run
+from asyncbench.cli.quota import quota_question
 from asyncbench.spec.planning import plan
 
 STAGED = """
@@ -108,6 +109,24 @@ def test_a_rate_drops_what_only_a_closed_loop_takes(spec_for):
     planned = plan(spec_for("staged.toml --rate 5"))
     assert planned.think_ns == (0, 0)
     assert [(phase.is_open, phase.load) for phase in planned.outline.phases] == [(True, 5)] * 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "simulated", "asked"),
+    [
+        ("--rate 5000", False, False),
+        ("--rate 5001", False, True),
+        ("--rate 5001", True, False),
+        ("--rate 1 --set stage.rate=[0,6000]", False, True),
+        ("-u 600 --set load.think=100ms", False, True),
+        ("-u 600", False, False),
+    ],
+)
+def test_which_plans_deserve_the_quota_question(flags, simulated, asked, spec_for, monkeypatch):
+    planned = plan(spec_for(f"staged.toml {flags}"), simulated=simulated)
+    assert quota_question(planned) is None  # AWS_ENDPOINT_URL is on loopback
+    monkeypatch.delenv("AWS_ENDPOINT_URL")  # nothing is run from here on
+    assert bool(quota_question(planned)) == asked
 
 
 def test_flags_win_over_the_spec(spec_for, server):

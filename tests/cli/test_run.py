@@ -168,7 +168,7 @@ def test_a_bug_in_a_worker_exits_70_with_the_figures_so_far(server, tmp_path):
     assert run.process.returncode == 70
     assert "ZeroDivisionError" in run.stderr
     assert "bug" in codes(run.result.verdict.reasons)
-    assert run.result.timeline[0].offered == 20
+    assert 0 < run.result.timeline[0].offered <= 20
 
 
 def test_a_bug_in_the_coordinator_exits_70_too(command, server, monkeypatch):

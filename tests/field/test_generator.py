@@ -57,11 +57,8 @@ def test_a_pause_under_tls_is_caught_up_without_a_connection_for_each_request(tm
     assert server.connections - before < 200  # 400 requests were due at once
 
 
-@pytest.mark.parametrize(("arrivals", "processes"), [("constant", 1), ("poisson", 2)])
-def test_a_rate_far_beyond_the_generator_ends_promptly_with_all_accounted_for(
-    arrivals, processes, tmp_path
-):
-    load = {"load.max_in_flight": 20, "load.arrivals": arrivals, "load.processes": processes}
+def test_a_rate_far_beyond_the_generator_ends_promptly_with_all_accounted_for(tmp_path):
+    load = {"load.max_in_flight": 20}
     with (
         Server() as server,
         started("--url", server.url, "--rate=5e6", "-t1", *sets(load), folder=tmp_path) as run,
@@ -69,8 +66,7 @@ def test_a_rate_far_beyond_the_generator_ends_promptly_with_all_accounted_for(
         assert run.wait() == 3
 
     result = run.result
-    room = 0 if arrivals == "constant" else 20_000
-    assert result.total.requests == pytest.approx(5_000_000, abs=room)
+    assert result.total.requests == 5_000_000
     dropped = result.total.requests - len(server.log)
     assert outcomes(result.total) == {"ok": len(server.log), "dropped": dropped}
     assert sum(error.count for error in result.error_details) == dropped

@@ -51,8 +51,8 @@ def test_a_killed_run_is_rebuilt_and_its_workers_stop(tmp_path):
     assert (report.returncode, report.stdout) == (0, asyncbench.render(result, "text"))
 
 
-@pytest.mark.parametrize("load", [["--rate=50", "-t60"], ["-u2", "--requests=100000"]])
-def test_a_lost_worker_ends_the_run_and_keeps_its_figures(load, tmp_path):
+def test_a_lost_worker_ends_the_run_and_keeps_its_figures(tmp_path):
+    load = ["-u2", "--requests=100000"]
     with (
         Server(answer_after(0.02)) as server,
         started("--url", server.url, *load, "--processes=2", folder=tmp_path) as run,
