@@ -1,6 +1,6 @@
 """Can one coordinator core keep up with a large cluster?
 
-    python benchmarks/coordinator.py [--workers 200] [--models 100] [--rate 1000000]
+    python -m benchmarks.coordinator [--workers 200] [--models 100] [--rate 1000000]
 
 A few real workers run their shares of the load, one after another, against a function that sleeps.
 Their reports, renumbered, stand for those of the whole fleet. What is timed is all that asyncbench

@@ -6,6 +6,7 @@ import sys
 
 import psutil
 import ray
+from lab import eventually
 
 from asyncbench import Spec
 from asyncbench.library.runner import Setup, open_runner
@@ -28,5 +29,6 @@ if __name__ == "__main__":
     ray.init(sys.argv[1], log_to_driver=False)
     job = ray.get_runtime_context().get_job_id()
     runs = asyncio.run(make_runs(json.loads(sys.argv[2])))
+    eventually(lambda: not actors(), 20)
     is_kept = ray.is_initialized() and ray.get_runtime_context().get_job_id() == job
     print(json.dumps({"runs": runs, "is_kept": is_kept and ray.get(ray.put(7)) == 7}))

@@ -6,6 +6,7 @@ For each line on stdin it prints the requests since the last, as [time, access k
 import asyncio
 import hashlib
 import json
+import logging
 import re
 import signal
 import ssl
@@ -48,6 +49,7 @@ async def serve(certificate):
 
 
 if __name__ == "__main__":
+    logging.disable()  # some tests greet it in HTTP/2
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     signal.signal(
         signal.SIGCHLD, signal.SIG_IGN

@@ -182,7 +182,11 @@ def test_runs_share_their_workers_and_leave_the_callers_ray_as_it_was(embedded):
 
 @pytest.mark.parametrize(
     ("address", "advice"),
-    [("127.0.0.1:9", "Cannot reach Ray at 127.0.0.1:9"), ("local", "HOST:PORT")],
+    [
+        ("127.0.0.1:9", "Cannot reach Ray at 127.0.0.1:9"),
+        ("127.0.0.1:8009", "is a web server"),
+        ("local", "HOST:PORT"),
+    ],
 )
 def test_a_wrong_address_is_explained(lab, address, advice):
     done = lab.run(*COMMAND, "run", *BRIEF, "--ray", address)

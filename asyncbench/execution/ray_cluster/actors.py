@@ -4,6 +4,7 @@ import asyncio
 import pickle
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -23,6 +24,7 @@ class Actors:
         options = {"num_cpus": 0, "max_concurrency": 3, "enable_task_events": False}
         self._class = ray.remote(**options)(actor.AsyncbenchWorker)
         self._sources = ray.put(package_sources())
+        self._folder = str(Path.cwd())
         self._workers: dict[tuple[Node, int], RemoteWorker] = {}
 
     async def enlist(self, plan: Plan) -> list[tuple[RemoteWorker, Share]]:
@@ -64,7 +66,9 @@ class Actors:
                 self._workers[seat] = RemoteWorker(self._class, seat[0])
                 new.append(self._workers[seat])
                 await asyncio.sleep(0)  # the workers that we have must go on hearing from us
-        answers = await asyncio.gather(*(worker.boot(self._sources) for worker in new))
+        answers = await asyncio.gather(
+            *(worker.boot(self._sources, self._folder) for worker in new)
+        )
         faults = defaultdict(set)
         for worker, fault in zip(new, answers, strict=True):
             if fault:

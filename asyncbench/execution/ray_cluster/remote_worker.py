@@ -5,7 +5,6 @@ import pickle
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
@@ -51,10 +50,10 @@ class RemoteWorker:
     def is_alive(self) -> bool:
         return self._lost is None
 
-    async def boot(self, sources: Any) -> str | None:
+    async def boot(self, sources: Any, users_folder: str) -> str | None:
         """Returns what is wrong with the node, if anything."""
         try:
-            lacking = await self._call("boot", sources, str(Path.cwd()), patience_s=_DELIVERY_S)
+            lacking = await self._call("boot", sources, users_folder, patience_s=_DELIVERY_S)
         except Gone as gone:
             self._lose(gone)
             return f"a worker did not start: {gone}. See `ray status`, and that node's logs."
