@@ -149,10 +149,10 @@ class AwsAccess:
         if not (logger := logging.getLogger("aiobotocore")).handlers:
             logger.addHandler(logging.NullHandler())
         session, url = self._session(), self._target.endpoint_url
-        credentials = await _credentials_of(session)
-        await self._read(credentials, just_loaded=True)
+        # This client only gives the address. It is slow to make, so the real keys come after it.
+        unused = {"aws_access_key_id": "-", "aws_secret_access_key": "-", "verify": True}
         try:
-            client = session.create_client("sagemaker-runtime", endpoint_url=url, verify=True)
+            client = session.create_client("sagemaker-runtime", endpoint_url=url, **unused)
             async with client as runtime:
                 self.region, self.endpoint_url = runtime.meta.region_name, runtime.meta.endpoint_url
         except Exception as error:
@@ -161,6 +161,8 @@ class AwsAccess:
                 "target.endpoint_url and AWS_ENDPOINT_URL."
             ) from None
         self.ca_bundle = session.get_config_variable("ca_bundle")
+        credentials = await _credentials_of(session)
+        await self._read(credentials, just_loaded=True)
         return credentials
 
     async def _read(self, credentials: Any, *, just_loaded: bool) -> None:

@@ -18,7 +18,13 @@ from asyncbench.transports.dialer import Dialer, DialError
 from asyncbench.transports.hang_ups import HangUps
 from asyncbench.transports.network_failures import start_error
 from asyncbench.transports.reference_reply import describe, read
-from asyncbench.transports.reference_session import Answered, Attempt, TimedSession, current_attempt
+from asyncbench.transports.reference_session import (
+    Answered,
+    Attempt,
+    TimedSession,
+    add_extra_headers,
+    current_attempt,
+)
 from asyncbench.transports.route import Route
 from asyncbench.transports.tasked import TaskedTransport
 from asyncbench.wire.content import body_of, headers_of
@@ -56,7 +62,7 @@ class ReferenceTransport(TaskedTransport):
             config=_config(),
         )
         self._client = await self._stack.enter_async_context(client)
-        self._client.meta.events.register("before-sign", _add_extra_headers)
+        self._client.meta.events.register("before-sign", add_extra_headers)
         self._parameters = {
             stream: _parameters_by_header(self._client, stream) for stream in (False, True)
         }
@@ -128,12 +134,6 @@ def _parameters_by_header(client: Any, stream: bool) -> dict[str, str]:
         for parameter, shape in members.items()
         if shape.serialization.get("location") == "header"
     }
-
-
-def _add_extra_headers(request: Any, **_: Any) -> None:
-    for name, value in current_attempt.get().extra_headers.items():
-        del request.headers[name]
-        request.headers[name] = value
 
 
 class _RouteKeys(AioCredentials):  # type: ignore[misc]

@@ -57,6 +57,7 @@ class TimedSession(AIOHTTPSession):  # type: ignore[misc]
         login = (
             {"Proxy-Authorization": f"Basic {proxy.basic_login}"} if proxy and proxy.login else {}
         )
+        add_extra_headers(request)  # again, since botocore puts its own User-Agent back
         headers = {
             name: value.decode() if isinstance(value, bytes) else value
             for name, value in request.headers.items()
@@ -81,6 +82,13 @@ class TimedSession(AIOHTTPSession):  # type: ignore[misc]
         await super().__aexit__(*details)
 
 
+def add_extra_headers(request: Any, **_: Any) -> None:
+    for name, value in current_attempt.get().extra_headers.items():
+        if name in request.headers:
+            del request.headers[name]
+        request.headers[name] = value
+
+
 async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
     """Given it whole, each connection would buffer a copy."""
     for start in range(0, len(body), _SLICE):
@@ -96,6 +104,8 @@ class _Connector(aiohttp.TCPConnector):
         connection, attempt = await super().connect(*arguments, **options), current_attempt.get()
         if earlier := self._holders.get(id(connection.transport)):
             earlier.transport = None
+        if connection.transport:  # under TLS the default is half a megabyte for each
+            connection.transport.set_write_buffer_limits(_SLICE // 2)
         attempt.transport, self._holders[id(connection.transport)] = connection.transport, attempt
         return connection
 

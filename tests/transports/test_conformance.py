@@ -32,7 +32,11 @@ def test_the_request_on_the_wire_and_the_counts(every, monkeypatch):
         "content_type": "text/csv",
         "accept": "application/json",
         "custom_attributes": "a=1,  b=2",
-        "headers": {"X-Trace": "one  two", "x-amzn-sagemaker-inference-id": "id-1"},
+        "headers": {
+            "X-Trace": "one  two",
+            "user-agent": "mine",
+            "x-amzn-sagemaker-inference-id": "id-1",
+        },
     }
     models = ["a b/ü+%.tar.gz", "m1.tar.gz"]
     with Server(script, tls=server_tls()) as server:
@@ -45,7 +49,7 @@ def test_the_request_on_the_wire_and_the_counts(every, monkeypatch):
         )
     for exchange in server.log:
         assert (exchange.method, exchange.path) == ("POST", "/stage/endpoints/demo/invocations")
-        assert exchange.body == "héllo".encode()
+        assert (exchange.body, exchange.headers["user-agent"]) == ("héllo".encode(), "mine")
         assert is_well_signed(exchange)
         assert authorization(exchange).group("key", "region") == ("testing", "eu-west-1")
         assert said(exchange) | {"x-amzn-sagemaker-target-model": None} == {
@@ -217,7 +221,9 @@ def test_a_target_that_refuses_everything_stops_the_start(either, refusal, advic
 def test_secrets_that_the_server_echoes_are_masked(either, monkeypatch):
     monkeypatch.setenv("AWS_SESSION_TOKEN", "s3cr3t/session+token")
     request = {"body": "x", "headers": {"X-Api-Key": "hunter2hunter2"}}
-    with Server(lambda e: e.reply(500, e.head[e.head.find(b"X-Api-Key") :])) as server:
+    with Server(
+        lambda e: e.reply(500, b"\n".join(re.findall(rb"X-A(?:pi|mz-S).*", e.head)))
+    ) as server:
         result = either(server.url, in_turn(1), request=request)
     assert "X-Api-Key: ***" in result.error_details[0].message
     assert "X-Amz-Security-Token: ***" in result.error_details[0].message

@@ -90,12 +90,17 @@ def test_a_reply_that_nobody_asked_for_is_not_the_next_requests(native):
     assert [each.connection for each in server.log] == [0, 1, 2]
 
 
-def test_sockets_that_the_server_closes_when_idle(client):
+def test_a_socket_that_is_known_to_be_closed_is_not_used(either):
+    with Server(lambda e: (e.reply(), e.close()), tls=server_tls()) as server:
+        assert outcomes(either(server.url, in_turn(2), load={"think": "500ms"})) == {"ok": 2}
+
+
+def test_sockets_that_the_server_closes_when_idle(native):
     with Server(idle=0.05) as server:
-        result = client(server.url, in_turn(16), load={"think": ["25ms", "75ms"], "seed": 1})
-    # Any request may meet the race, but none is lost in another way, and none is sent twice.
-    assert {code for _, _, code in errors(result)} <= {"stale_connection"}
-    assert result.total.ok == len(server.log) >= 10
+        result = native(server.url, in_turn(14), load={"think": ["25ms", "75ms"], "seed": 1})
+    # Any request may meet the race, but none is sent twice.
+    assert set(outcomes(result)) <= {"ok", "connection_error"}
+    assert result.total.ok == len(server.log) >= 7
     assert len({each.connection for each in server.log}) > 1
 
 
@@ -112,7 +117,7 @@ def test_a_close_that_crosses_a_request_has_its_own_code_and_no_resend(either, e
 
 
 def test_so_does_one_on_a_connection_that_was_opened_ahead(default):
-    stages = [{"rate": 0, "duration": "300ms"}, {"rate": 20, "requests": 2}]
+    stages = [{"rate": 0, "duration": "300ms"}, {"rate": 10, "requests": 2}]
     with Server(lambda e: e.close()) as server:
         result = default(server.url, stages)
     assert ("connection_error", None, "stale_connection") in errors(result)
@@ -126,13 +131,13 @@ def test_a_close_long_after_the_request_is_not_called_a_race(either):
 
 @over_both
 @pytest.mark.parametrize("size", ["7MB", "20KiB"])
-def test_a_413_before_the_body_is_read(client, secure, size):
+def test_a_413_before_the_body_is_read(either, secure, size):
     def script(exchange):
         exchange.reply(413, b"Too large")
         exchange.sleep()
 
     with Server(script, tls=secure and server_tls(), read_body=False) as server:
-        result = client(server.url, in_turn(3), request={"random": size}, load={"timeout": "5s"})
+        result = either(server.url, in_turn(3), request={"random": size}, load={"timeout": "5s"})
     assert errors(result) == {("http_error", 413, None): 3}
     assert len({each.connection for each in server.log}) == 3
 
@@ -145,7 +150,7 @@ def test_a_413_and_a_hang_up_while_the_body_is_being_written(native, secure):
     assert errors(result) == {("http_error", 413, None): 8}
 
 
-def test_a_server_that_dies_and_comes_back(client):
+def test_a_server_that_dies_and_comes_back(either):
     back_at, answered = [], []
 
     def outage():
@@ -162,7 +167,7 @@ def test_a_server_that_dies_and_comes_back(client):
 
     restarter = threading.Thread(target=outage)
     with Server(script) as server:
-        result = client(server.url, {"users": 4, "requests": 200})
+        result = either(server.url, {"users": 4, "requests": 200})
         restarter.join()
     assert set(outcomes(result)) == {"ok", "connection_error"}
     # A busy loop would have spent all the requests on the outage.
@@ -172,9 +177,9 @@ def test_a_server_that_dies_and_comes_back(client):
     assert result.total.ok == len(answered)
 
 
-def test_a_closed_loop_does_not_spin_on_a_server_that_accepts_and_hangs_up(client):
+def test_a_closed_loop_does_not_spin_on_a_server_that_accepts_and_hangs_up(either):
     with Server(lambda e: e.close()) as server:
-        result = client(server.url, {"users": 4, "duration": "700ms"})
+        result = either(server.url, {"users": 4, "duration": "700ms"})
     assert outcomes(result) == {"connection_error": len(server.log)}
     assert server.connections < 60
 

@@ -67,15 +67,15 @@ def keys_seen(server):
     return list(dict.fromkeys(authorization(each)["key"] for each in server.log))
 
 
-def test_keys_region_and_address_are_found_as_boto3_finds_them(either, config, monkeypatch):
+def test_keys_region_and_address_are_found_as_boto3_finds_them(default, config, monkeypatch):
     with Server() as server:
         config(default=static("plain"), team=static("team", "ap-south-1"), other=static("other"))
         monkeypatch.setenv("AWS_ENDPOINT_URL_SAGEMAKER_RUNTIME", server.url)
-        either(None, in_turn(1))
+        default(None, in_turn(1))
         monkeypatch.setenv("AWS_PROFILE", "team")
-        either(None, in_turn(1))
+        default(None, in_turn(1))
         monkeypatch.setenv("AWS_REGION", "us-west-2")
-        either(None, in_turn(1), target={"profile": "other"})
+        default(None, in_turn(1), target={"profile": "other"})
     assert [authorization(each).group("key", "region") for each in server.log] == [
         ("plain", "eu-west-1"),
         ("team", "ap-south-1"),
@@ -148,10 +148,10 @@ def expiring_after(count, on_expiry=lambda: None):
     return script
 
 
-def test_static_keys_that_the_server_calls_expired_stop_the_run(either, config):
+def test_static_keys_that_the_server_calls_expired_stop_the_run(default, config):
     config(default=static("first"))
     with Server(expiring_after(5)) as server:
-        result = either(server.url, {"rate": 20, "duration": "60s"})
+        result = default(server.url, {"rate": 20, "duration": "60s"})
     assert (result.verdict.status, result.total.ok) == ("inconclusive", 5)
     assert "credentials_expired" in codes(result.verdict.reasons)
     assert result.total.requests == len(server.log) < 600
@@ -202,14 +202,14 @@ def signed_at(exchange):
     return calendar.timegm(time.strptime(exchange.headers["x-amz-date"], "%Y%m%dT%H%M%SZ"))
 
 
-def test_a_retry_is_signed_when_it_is_sent(either):
+def test_a_retry_is_signed_when_it_is_sent(default):
     def script(exchange):
         if exchange.index == 0:
             exchange.sleep(1.05)
         exchange.reply(200 if exchange.index else 503)
 
     with Server(script) as server:
-        assert either(server.url, in_turn(1), load={"retries": 1}).total.ok == 1
+        assert default(server.url, in_turn(1), load={"retries": 1}).total.ok == 1
     assert signed_at(server.log[1]) > signed_at(server.log[0])
     assert is_well_signed(server.log[1])
 

@@ -1,5 +1,6 @@
 """TLS, proxies and name look-ups."""
 
+import errno
 import json
 import socket
 import ssl
@@ -10,6 +11,7 @@ import pytest
 
 from asyncbench import StartError
 from asyncbench.transports import pool, resolver
+from asyncbench.transports.dialer import Dialer
 from tests.support.cli import asyncbench
 from tests.support.proxy import proxy_to
 from tests.support.server import Server, answer_after, ca_bundle, server_tls
@@ -235,7 +237,14 @@ def test_a_name_server_in_trouble_does_not_hold_up_the_load(default, name_server
     assert outcomes(result) == {"ok": 5}
 
 
-def test_an_address_that_cannot_be_used_is_passed_over_and_never_blamed(default, name_server):
+def test_an_address_that_cannot_be_used_is_never_blamed(default, name_server, monkeypatch):
+    async def without_ipv6(dialer, address):
+        if ":" in address:
+            raise OSError(errno.EADDRNOTAVAIL, "Cannot assign requested address")
+        return await connect_to(dialer, address)
+
+    connect_to = Dialer._connect_to
+    monkeypatch.setattr(Dialer, "_connect_to", without_ipv6)
     name_server.answer = lambda: ["::1", "127.0.0.1"]
 
     def last_words(exchange):
@@ -249,10 +258,10 @@ def test_an_address_that_cannot_be_used_is_passed_over_and_never_blamed(default,
     assert errors(result) == {("connection_error", None, "connect"): 2}
 
 
-def test_idle_connections_are_retired(native, monkeypatch):
+def test_idle_connections_are_retired(default, monkeypatch):
     monkeypatch.setattr(pool, "_LONGEST_IDLE_NS", 100_000_000)
     with Server() as server:
-        assert native(server.url, in_turn(2), signed=False, load={"think": "1.3s"}).total.ok == 2
+        assert default(server.url, in_turn(2), signed=False, load={"think": "1.3s"}).total.ok == 2
     assert [each.connection for each in server.log] == [0, 1]
 
 

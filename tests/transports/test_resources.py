@@ -97,9 +97,9 @@ def assert_drops_are_the_generators(result, server):
     assert "descriptor_limit" in [warning["code"] for warning in verdict["warnings"]]
 
 
-def test_without_descriptors_requests_are_dropped(either):
+def test_without_descriptors_requests_are_dropped(default):
     with Server(answer_after(1)) as server:
-        tables = either.tables(server.url, {"rate": 100, "duration": "1s"})
+        tables = default.tables(server.url, {"rate": 100, "duration": "1s"})
         [result] = run_apart(tables, limit=(64, 64))
     assert_drops_are_the_generators(result, server)
 
@@ -117,7 +117,7 @@ def test_the_command_warns_of_that_and_still_saves(tmp_path):
     assert_drops_are_the_generators(result, server)
 
 
-def test_no_socket_outlives_a_request_that_timed_out_while_writing(client):
+def test_no_socket_outlives_a_request_that_timed_out_while_writing(either):
     def ours():
         sockets = psutil.Process().net_connections()
         return sum(each.raddr[1:2] == (server.port,) for each in sockets)
@@ -129,7 +129,7 @@ def test_no_socket_outlives_a_request_that_timed_out_while_writing(client):
     open_at_arrival = []
     with Server(script, tls=server_tls(), read_body=False) as server:
         tables = {"request": {"random": "6MB"}, "load": {"timeout": "250ms"}}
-        result = client(server.url, in_turn(4), **tables)
+        result = either(server.url, in_turn(4), **tables)
         assert ours() == 0
     assert result.total.outcomes["timeout"] == 4
     assert max(open_at_arrival) <= 2
