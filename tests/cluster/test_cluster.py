@@ -180,28 +180,6 @@ def test_runs_share_their_workers_and_leave_the_callers_ray_as_it_was(embedded):
     assert embedded["is_kept"]
 
 
-@pytest.mark.parametrize(
-    ("address", "advice"),
-    [
-        ("127.0.0.1:9", "Cannot reach Ray at 127.0.0.1:9"),
-        ("127.0.0.1:8009", "is a web server"),
-        ("local", "HOST:PORT"),
-    ],
-)
-def test_a_wrong_address_is_explained(lab, address, advice):
-    done = lab.run(*COMMAND, "run", *BRIEF, "--ray", address)
-    assert done.returncode == 4
-    assert advice in done.stderr
-
-
-def test_without_ray_the_install_command_is_given(lab, tmp_path):
-    hiding = "import sys; sys.modules['ray'] = None"
-    (tmp_path / "sitecustomize.py").write_text(hiding, encoding="utf-8")
-    done = lab.run(*COMMAND, "run", *BRIEF, "--ray", "auto", PYTHONPATH=str(tmp_path))
-    assert done.returncode == 4
-    assert 'pip install ".[ray]"' in done.stderr
-
-
 def test_a_node_without_credentials_is_named_before_any_load(lab):
     lab.seen()
     done = lab.run(*COMMAND, "run", "signed.toml", "--ray", "auto")
@@ -246,6 +224,28 @@ def test_a_killed_node_makes_the_run_inconclusive_and_keeps_its_figures(lab, loa
     assert far["ok"] > 0
     reasons = {reason["code"]: reason["message"] for reason in result["verdict"]["reasons"]}
     assert far["node"][:8] in reasons["worker_lost"]
+
+
+@pytest.mark.parametrize(
+    ("address", "advice"),
+    [
+        ("127.0.0.1:9", "Cannot reach Ray at 127.0.0.1:9"),
+        ("127.0.0.1:8009", "is a web server"),
+        ("local", "HOST:PORT"),
+    ],
+)
+def test_a_wrong_address_is_explained(lab, address, advice):
+    done = lab.run(*COMMAND, "run", *BRIEF, "--ray", address)
+    assert done.returncode == 4
+    assert advice in done.stderr
+
+
+def test_without_ray_the_install_command_is_given(lab, tmp_path):
+    hiding = "import sys; sys.modules['ray'] = None"
+    (tmp_path / "sitecustomize.py").write_text(hiding, encoding="utf-8")
+    done = lab.run(*COMMAND, "run", *BRIEF, "--ray", "auto", PYTHONPATH=str(tmp_path))
+    assert done.returncode == 4
+    assert 'pip install ".[ray]"' in done.stderr
 
 
 def test_a_node_that_lacks_a_package_is_named_and_one_that_just_died_is_not(lab):
