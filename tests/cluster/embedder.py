@@ -6,15 +6,14 @@ import sys
 
 import psutil
 import ray
-from lab import eventually
+from lab import eventually, titled
 
 from asyncbench import Spec
 from asyncbench.library.runner import Setup, open_runner
 
 
 def actors():
-    titles = {each.pid: " ".join(each.info["cmdline"]) for each in psutil.process_iter(["cmdline"])}
-    return sorted(pid for pid, title in titles.items() if "ray::AsyncbenchWorker" in title)
+    return sorted(each.pid for each in titled(psutil.process_iter(), "ray::AsyncbenchWorker"))
 
 
 async def make_runs(specs):
