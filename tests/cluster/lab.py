@@ -118,6 +118,8 @@ class Lab:
     def close(self):
         with suppress(psutil.NoSuchProcess):
             kill(psutil.Process(self._target.pid).children())
+        for process in self._started:
+            process.kill()  # nsenter stops when its child does, and would then never reap it
         for process in (*self._started, self._target):
             process.communicate()
 
