@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 
 # Most tests wait on a socket or a clock, so more processes than cores still pay.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n 3 --dist loadfile
+	$(BIN)/python -m pytest -q -n 4 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

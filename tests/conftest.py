@@ -1,6 +1,9 @@
 """Keeps every test, and every process that it starts, away from AWS and from the user's setup."""
 
+import atexit
 import os
+import shutil
+import tempfile
 
 from hypothesis import HealthCheck, settings
 
@@ -8,7 +11,14 @@ for name in list(os.environ):
     if name.startswith("AWS_") or name.upper().endswith("_PROXY") or name == "REQUESTS_CA_BUNDLE":
         del os.environ[name]
 
+# The tests start hundreds of processes, and each would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+STATE = tempfile.mkdtemp(prefix="asyncbench-state-")
+atexit.register(shutil.rmtree, STATE, ignore_errors=True)
+
 os.environ.update(
+    XDG_STATE_HOME=STATE,
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing-secret",
