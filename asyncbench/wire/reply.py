@@ -87,7 +87,7 @@ class ReplyParser:
             return
         head = self._head = self._head[:end]
         self._in_head = False
-        if self._variant_line not in head:
+        if head.find(self._variant_line) < 0:  # `in` first tries, slowly, to read it as a number
             self._variant_line, self._variant = _header(head, _VARIANT)
         self._call.variant = self._variant
         if end > limits.RESPONSE_HEAD_BYTES:

@@ -1,12 +1,13 @@
 """TLS without I/O. Driving it from a plain protocol is far cheaper than the event loop's layer."""
 
 import ssl
+from collections.abc import Callable
 
 _LARGEST_RECORD = 16_384
 
 
 class Tls:
-    __slots__ = ("_incoming", "_outgoing", "_tls", "is_closed")
+    __slots__ = ("_incoming", "_outgoing", "_read", "_tls", "_write", "is_closed")
 
     def __init__(self, context: ssl.SSLContext, host: str, session: ssl.SSLSession | None) -> None:
         self.is_closed = False
@@ -14,6 +15,10 @@ class Tls:
         self._tls = context.wrap_bio(
             self._incoming, self._outgoing, server_hostname=host, session=session
         )
+        # SSLObject only passes these two on, and each request would pay twice for the detour.
+        inner = getattr(self._tls, "_sslobj", self._tls)
+        self._read: Callable[[int], bytes] = inner.read
+        self._write: Callable[[bytes | memoryview], int] = inner.write
 
     @property
     def session(self) -> ssl.SSLSession | None:
@@ -29,17 +34,17 @@ class Tls:
         return self._outgoing.read(), True
 
     def encrypt(self, data: bytes | memoryview) -> bytes:
-        self._tls.write(data)
+        self._write(data)
         return self._outgoing.read()
 
     def decrypt(self, received: bytes) -> bytes:
         """Raises ssl.SSLError."""
-        incoming, records = self._incoming, []
+        incoming, read, records = self._incoming, self._read, []
         incoming.write(received)
         try:
             # Asking what is pending spares the exception that would end nearly every read.
             while incoming.pending:
-                if not (record := self._tls.read(_LARGEST_RECORD)):
+                if not (record := read(_LARGEST_RECORD)):
                     self.is_closed = True
                     break
                 records.append(record)
