@@ -44,7 +44,7 @@ class ClosedLoop:
     ) -> None:
         self.steps: dict[int, UserSteps] = {}  # by phase, for those that have begun
         self._phases, self._share, self._timetable = plan.outline.phases, share, timetable
-        self._draws, self._start, self._on_phase_over = draws, dispatcher.start, on_phase_over
+        self._draws, self._dispatcher, self._on_phase_over = draws, dispatcher, on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._catch_up, exact=True)
         self._users_before = users_before(self._phases)
@@ -86,7 +86,7 @@ class ClosedLoop:
     def _free(self, call: Call) -> None:
         due = call.end
         if due < self._steady_until and call.user < self._held:
-            self._start(call, due, self._phase, self._pick())
+            self._dispatcher.start(call, due, self._phase, self._pick())
             return
         if self._think is not None:
             due += self._think()
@@ -133,7 +133,7 @@ class ClosedLoop:
 
     def _send(self, user: int, due: int) -> None:
         if user < self._held and (self._count is None or self._count.claim(user)):
-            self._start(self._calls[user], due, self._phase, self._pick())
+            self._dispatcher.start(self._calls[user], due, self._phase, self._pick())
         else:
             self._resting.add(user)
 

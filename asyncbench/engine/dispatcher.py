@@ -31,7 +31,7 @@ class Dispatcher:
         self.on_user_free: Callable[[Call], None] = lambda call: None
         self._clock, self._now = clock, clock.now
         self._transport, self._send = transport, transport.send
-        self._record = recorder.record
+        self._recorder = recorder
         self._timeout_ns, self._retries = plan.timeout_ns, plan.retries
         self._jitter = generator(plan.seed, Stream.BACKOFF, share.worker)
         self._backing_off: dict[Call, Alarm] = {}
@@ -57,13 +57,13 @@ class Dispatcher:
         call.index, call.due, call.phase, call.pick = self.started, due, phase, pick
         self.started += 1
         call.fail(failure, self._now())
-        self._record(call)
+        self._recorder.record(call)
 
     def done(self, call: Call) -> None:
         if call.extras is not None and self._will_retry(call, call.extras):
             return
         del self.in_flight[call]
-        self._record(call)
+        self._recorder.record(call)
         if call.user >= 0:
             self.on_user_free(call)
 

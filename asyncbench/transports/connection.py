@@ -32,7 +32,7 @@ class Owner(Protocol):
 class Connection(asyncio.Protocol):
     __slots__ = (
         *("_call", "_done", "_encoder", "_is_paused", "_listener", "_owner", "_parser"),
-        *("_race_window_ns", "_transport", "_upload", "_write", "idle_since", "tls"),
+        *("_race_window_ns", "_transport", "_upload", "idle_since", "tls"),
     )
 
     def __init__(
@@ -46,7 +46,7 @@ class Connection(asyncio.Protocol):
     ) -> None:
         self.tls = link.tls
         self.idle_since = perf_counter_ns()
-        self._transport, self._write = link.transport, link.transport.write
+        self._transport = link.transport
         self._encoder, self._parser = encoder, parser
         self._owner, self._listener, self._done = owner, listener, listener.done
         self._race_window_ns = RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
@@ -75,7 +75,7 @@ class Connection(asyncio.Protocol):
         self._call = call
         self._parser.expect(call, kind)
         try:
-            self._write(data if self.tls is None else self.tls.encrypt(data))
+            self._transport.write(data if self.tls is None else self.tls.encrypt(data))
         except (RuntimeError, ssl.SSLError):  # it has just closed; connection_lost ends the call
             self._transport.abort()
         if large_body:
@@ -135,7 +135,7 @@ class Connection(asyncio.Protocol):
             if self._upload is None or self._is_paused or self._transport.is_closing():
                 return
             piece, self._upload = self._upload[:_SLICE], self._upload[_SLICE:] or None
-            self._write(piece if self.tls is None else self.tls.encrypt(piece))
+            self._transport.write(piece if self.tls is None else self.tls.encrypt(piece))
         asyncio.get_running_loop().call_soon(self._write_on)
 
     def _lose(self, cut: Failure, *, cleanly: bool, last_words: bytes = b"") -> None:

@@ -17,7 +17,8 @@ from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
 
 _VARIANT = b"\r\nx-amzn-invoked-production-variant:"
 _ERROR_TYPE = b"\r\nx-amzn-errortype:"
-_NO_LINE = b"\r\n\r\n\r\n"  # which no head can hold
+_HEAD_END = b"\r\n\r\n"
+_SMALL_REPLY = 2048
 
 
 class ReplyParser:
@@ -27,14 +28,14 @@ class ReplyParser:
 
     __slots__ = (
         *("_call", "_head", "_in_head", "_is_done", "_kind", "_now", "_parser", "_reader"),
-        *("_signed", "_status", "_variant", "_variant_line", "is_reusable"),
+        *("_signed", "_status", "_variant", "_variant_at", "_variant_line", "is_reusable"),
     )
 
     def __init__(self, *, signed: bool) -> None:
         self.is_reusable = False
         self._signed = signed
         self._parser = HttpResponseParser(self)
-        self._variant_line, self._variant = _NO_LINE, ""
+        self._variant_at, self._variant_line, self._variant = 0, b"", ""
         self._status = self._now = 0
 
     @property
@@ -72,7 +73,7 @@ class ReplyParser:
     def closed(self, cut: Failure, now: int, *, cleanly: bool) -> None:
         """The connection is gone. That is `cut`, unless closing is how this body ends."""
         self._call.end = now
-        head = self._head.lower()
+        head = self._head.partition(_HEAD_END)[0].lower()
         is_framed = b"\r\ncontent-length:" in head or b"\r\ntransfer-encoding:" in head
         self._conclude(None if cleanly and not self._in_head and not is_framed else cut)
 
@@ -81,23 +82,37 @@ class ReplyParser:
             self.is_reusable = False
             return
         status = self._status = self._parser.get_status_code()
-        end = self._head.find(b"\r\n\r\n") + 2
+        head, line = self._head, self._variant_line
+        # Nearly every reply is a small success that names the same variant as the last, or none.
+        if (
+            status == 200
+            and len(head) < _SMALL_REPLY
+            and self._kind.is_plain
+            and (
+                head.startswith(line, self._variant_at) if line else head.lower().find(_VARIANT) < 0
+            )
+        ):
+            self._in_head = False
+            self._call.variant = self._variant
+        else:
+            self._read_head(status)
+
+    def _read_head(self, status: int) -> None:
+        head, _, rest = self._head.partition(_HEAD_END)
         if status < 200 and status != 101:
-            self._head = self._head[end + 2 :]
+            self._head = rest
             return
-        head = self._head = self._head[:end]
-        self._in_head = False
-        if head.find(self._variant_line) < 0:  # `in` first tries, slowly, to read it as a number
-            self._variant_line, self._variant = _header(head, _VARIANT)
+        self._head, self._in_head = head, False
+        self._variant_at, self._variant_line, self._variant = _header(head, _VARIANT)
         self._call.variant = self._variant
-        if end > limits.RESPONSE_HEAD_BYTES:
+        if len(head) > limits.RESPONSE_HEAD_BYTES:
             self._fail(HEAD_TOO_LONG)
-        elif status != 200 or not self._kind.is_plain:
-            error_type = _header(head, _ERROR_TYPE)[1]
-            self._reader = body_reader(self._kind, status, error_type, signed=self._signed)
-            if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
-                self.on_message_complete()
-                self._parser = HttpResponseParser(self)
+            return
+        error_type = "" if status == 200 else _header(head, _ERROR_TYPE)[2]
+        self._reader = body_reader(self._kind, status, error_type, signed=self._signed)
+        if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
+            self.on_message_complete()
+            self._parser = HttpResponseParser(self)
 
     def on_body(self, data: bytes) -> None:
         if self._is_done:
@@ -134,10 +149,11 @@ class ReplyParser:
             self._call.extend().failure = failure
 
 
-def _header(head: bytes, opening: bytes) -> tuple[bytes, str]:
-    """A header's whole line and its value."""
+def _header(head: bytes, opening: bytes) -> tuple[int, bytes, str]:
+    """Where a header's line starts, the line with both its ends, and its value."""
     start = head.lower().find(opening)
     if start < 0:
-        return _NO_LINE, ""
-    end = head.find(b"\r\n", start + 2)
-    return head[start : end + 2], head[start + len(opening) : end].strip().decode(errors="replace")
+        return 0, b"", ""
+    value = head[start + len(opening) :].partition(b"\r\n")[0]
+    line = head[start : start + len(opening)] + value + b"\r\n"
+    return start, line, value.strip().decode(errors="replace")
