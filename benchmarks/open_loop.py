@@ -12,12 +12,14 @@ from benchmarks.nginx import Nginx, serve_nginx
 from benchmarks.rig import REPEATS, Run, check, endpoint_settings, print_table, run_asyncbench
 from benchmarks.servers import serve
 
+_UNWATCHED = 60  # looking at the processes takes milliseconds from one core or the other
+
 
 def arrival_spread_ms() -> float:
     """On the server's clock: arrival k less k/500 s, from p5 to p95."""
     with serve("prompt") as server:
         stage = {"stage": "[{rate = 500, duration = 4}]"}
-        run_asyncbench(endpoint_settings(server.url) | stage, live_view=True)
+        run_asyncbench(endpoint_settings(server.url) | stage, live_view=True, watch_every_s=2)
     arrivals = np.array(server.log["arrivals"])
     check(len(arrivals) == 2000, f"the server got {len(arrivals)} requests, not 2,000")
     low, high = np.percentile(arrivals - np.arange(2000) / 500, [5, 95])
@@ -25,7 +27,8 @@ def arrival_spread_ms() -> float:
 
 
 def steady(server: Nginx, scheme: str, rate: int) -> Run:
-    run = run_asyncbench(server.settings(scheme) | {"stage": f"[{{rate = {rate}, duration = 5}}]"})
+    stage = {"stage": f"[{{rate = {rate}, duration = 5}}]"}
+    run = run_asyncbench(server.settings(scheme) | stage, watch_every_s=_UNWATCHED)
     sent = run.total["requests"] - run.total["outcomes"]["dropped"]
     check(run.total["requests"] == 5 * rate, "every due request has an outcome")
     check(sent == server.new_requests(), "nginx got what was sent")

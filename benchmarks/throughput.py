@@ -19,7 +19,7 @@ def asyncbench(server: Nginx, transport: str, load: Load) -> Figures:
         "target.transport": f'"{transport}"',
         "stage": f"[{{users = {load.users}, duration = {load.seconds}}}]",
     }
-    total = run_asyncbench(settings).total
+    total = run_asyncbench(settings, watch_every_s=60).total
     check(total["errors"] == 0, f"asyncbench had errors: {total['outcomes']}")
     return Figures(total["requests"], total["throughput"], total["latency_ms"]["p99"])
 

@@ -19,8 +19,8 @@ from asyncbench.transports.network_failures import (
 from asyncbench.wire.encoder import Encoder
 from asyncbench.wire.reply import ReplyParser
 
-_SLICE = 128 * KIB
-_SLICES_PER_TURN = 8
+_SLICE = 256 * KIB
+_SLICES_PER_TURN = 4
 
 
 class Owner(Protocol):

@@ -1,9 +1,4 @@
-"""Keeps connections, and opens more at a pace that cannot bring the loop down.
-
-Opening one whenever none is idle turns a hiccup into handshakes, which delay the loop, which opens
-more. So a waiting request takes whichever connection is free first, only a few are opened in each
-turn of the loop, and hardly any for a backlog that a stall of our own has left.
-"""
+"""Keeps connections. A request that finds none idle takes whichever is free or open first."""
 
 import asyncio
 from collections import deque
@@ -19,14 +14,8 @@ from asyncbench.transports.connection import Connection, Owner
 from asyncbench.transports.dialer import Dialer, DialError, Link
 from asyncbench.transports.hang_ups import HangUps
 from asyncbench.transports.network_failures import start_error
+from asyncbench.transports.pacer import Pacer
 
-_TURN_S = 0.001
-_DIALS_PER_TURN = {True: 2, False: 16}  # by whether they need TLS
-_STALL_NS = 20 * MILLISECOND
-_CATCH_UP_NS = SECOND
-_CATCH_UP_TURN_S = 0.01
-_CATCH_UP_GROWTH = 0.02
-_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
 _HANG_UP_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32
 _LONGEST_OPENING_NS = 10 * SECOND
@@ -50,11 +39,9 @@ class Pool:
         # A request waits on the network once a dial is under way for it, and on us until then.
         self._on_network: deque[Call] = deque()
         self._on_us: deque[Call] = deque()
-        self._per_turn = self._allowance = _DIALS_PER_TURN[is_tls]
-        self._pacer: asyncio.TimerHandle | None = None
-        self._backoff_s = 0.0
+        self._pacer = Pacer(self._all, self._grow, is_tls=is_tls)
         self._hang_ups = HangUps()
-        self._catching_up_until = self._handed_on_at = self._session_until = 0
+        self._session_until = 0
         self._sweeper = self._loop.call_later(1, self._retire_idle)
 
     async def open(self, listener: Listener, connections: int) -> None:
@@ -69,7 +56,7 @@ class Pool:
             for _ in range(min(_OPENED_AT_ONCE, connections - opened)):
                 self._start_dial()
             _, pending = await asyncio.wait(set(self._dials), timeout=2)
-            if pending or self._backoff_s or perf_counter_ns() > give_up_at:
+            if pending or self._pacer.backoff_s or perf_counter_ns() > give_up_at:
                 break
 
     def send(self, call: Call) -> None:
@@ -77,8 +64,8 @@ class Pool:
             self._idle.popitem()[0].send(call)
             return
         call.holder = None
-        if call.user < 0 and call.started - call.due > _STALL_NS:
-            self._catching_up_until = call.started + _CATCH_UP_NS
+        if call.user < 0:
+            self._pacer.waiting(call.due, call.started)
         self._on_us.append(call)
         self._grow()
 
@@ -95,8 +82,8 @@ class Pool:
             self._on_us.remove(call)
 
     def release(self, connection: Connection) -> None:
+        self._pacer.freed_at = connection.idle_since
         if self._on_network or self._on_us:
-            self._handed_on_at = perf_counter_ns()
             connection.send(self._next_waiting())
             self._grow()
         else:
@@ -118,12 +105,11 @@ class Pool:
         self._on_network.clear()
         self._on_us.clear()
         self._sweeper.cancel()
-        if self._pacer:
-            self._pacer.cancel()
+        self._pacer.cancel()
         for connection in list(self._all):
             connection.close()
         await cancel_all(self._dials)
-        await asyncio.sleep(_TURN_S)  # the loop closes the sockets in its next turns
+        await asyncio.sleep(0.001)  # the loop closes the sockets in its next turns
 
     def _next_waiting(self) -> Call:
         if not self._on_network:
@@ -133,31 +119,14 @@ class Pool:
         return call
 
     def _grow(self) -> None:
-        while self._allowance and len(self._dials) < len(self._on_network) + len(self._on_us):
-            self._allowance -= 1
+        pacer, dials = self._pacer, self._dials
+        while pacer.allowance and len(dials) < len(self._on_network) + len(self._on_us):
+            pacer.spend()
             self._start_dial()
-            if self._pacer is None and not self._backoff_s:
-                turn_s = _CATCH_UP_TURN_S if self._is_catching_up() else _TURN_S
-                self._pacer = self._loop.call_later(turn_s, self._renew_allowance)
-        while self._on_us and (self._backoff_s or len(self._on_network) < len(self._dials)):
+        while self._on_us and (pacer.backoff_s or len(self._on_network) < len(dials)):
             call = self._on_us.popleft()
             call.waited = -perf_counter_ns()
             self._on_network.append(call)
-
-    def _is_catching_up(self) -> bool:
-        """The backlog is of our own making, and the connections that we have are draining it."""
-        now = perf_counter_ns()
-        return now < self._catching_up_until and now - self._handed_on_at < _STALL_NS
-
-    def _renew_allowance(self) -> None:
-        self._pacer = None
-        if self._backoff_s:
-            self._allowance = 1
-        elif self._is_catching_up():
-            self._allowance = max(1, int(len(self._all) * _CATCH_UP_GROWTH))
-        else:
-            self._allowance = self._per_turn
-        self._grow()
 
     def _start_dial(self) -> None:
         self._dials[self._loop.create_task(self._dial_in_background())] = None
@@ -188,14 +157,15 @@ class Pool:
                 self._dials.pop(task, None)
         took_ns = perf_counter_ns() - began
         self._listener.connected(took_ns)
-        if self._backoff_s:
-            self._backoff_s, self._allowance = 0, self._per_turn
+        self._pacer.succeeded()
         connection = self._connect(link, took_ns, self)
         self._all.add(connection)
         if link.unread or link.tls:
             connection.data_received(link.unread)
         if connection in self._all:
+            freed_at = self._pacer.freed_at  # a new connection says nothing of the target's pace
             self.release(connection)
+            self._pacer.freed_at = freed_at
         self._grow()
 
     def _keep_session(self, now: int) -> None:
@@ -207,11 +177,7 @@ class Pool:
             self._session_until = now + (_SESSION_LIFE_NS if has_ticket else 100 * MILLISECOND)
 
     def _back_off(self, failure: Failure) -> None:
-        self._backoff_s = min(2 * self._backoff_s or _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S)
-        self._allowance = 0
-        if self._pacer:
-            self._pacer.cancel()
-        self._pacer = self._loop.call_later(self._backoff_s, self._renew_allowance)
+        self._pacer.failed()
         # With other dials under way it speaks for one request, and otherwise for all that wait.
         waiting = len(self._on_network) + len(self._on_us)
         speaks_for = waiting if failure.outcome is Outcome.DROPPED or not self._dials else 1

@@ -1,0 +1,96 @@
+"""How fast a pool may open connections.
+
+Opening one whenever none is idle turns a hiccup into handshakes, which delay the loop, which opens
+more. So only a few are opened in each turn of the loop, and hardly any while those that we have are
+coming free and the queue is our own doing: a stall has left it, or the loop has no time to spare.
+A slow target frees nothing and leaves the loop idle, so it gets its connections at the full pace.
+"""
+
+import asyncio
+from collections.abc import Callable, Sized
+from time import perf_counter_ns
+
+from asyncbench.core.units import MICROSECOND, MILLISECOND, SECOND
+
+_STALL_NS = 20 * MILLISECOND
+_HICCUP_NS = 500 * MICROSECOND
+_SIZEABLE = 32
+_CATCH_UP_NS = SECOND
+_DIALS_PER_TURN = {True: 2, False: 8}  # by whether they need TLS
+_TURN_S = 0.001
+_CATCH_UP_GAP_NS, _BUSY_GAP_NS = 10 * MILLISECOND, 500 * MILLISECOND
+_IDLE_TURNS = 10  # more than the busy ones, to count as time to spare
+_LONGEST_IDLE_TURN_NS = 250 * MICROSECOND
+_SLOW_GROWTH = 0.02
+_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
+
+
+class Pacer:
+    def __init__(self, connections: Sized, on_allowed: Callable[[], None], *, is_tls: bool) -> None:
+        self.allowance = 1
+        self.backoff_s = 0.0
+        self.freed_at = 0  # when a reply last freed a connection
+        self._per_turn = _DIALS_PER_TURN[is_tls]
+        self._connections, self._on_allowed = connections, on_allowed
+        self._loop = asyncio.get_running_loop()
+        self._next: asyncio.Handle | None = None
+        self._catching_up_until = self._watched_since = self._idle_turns = 0
+
+    def spend(self) -> None:
+        self.allowance -= 1
+        self._watch()
+
+    def waiting(self, due: int, now: int) -> None:
+        """An open loop's request has found no connection idle."""
+        if now - due > _STALL_NS:
+            self._catching_up_until = now + _CATCH_UP_NS
+        # A request that is late by our own hiccup is no reason to add to a pool of some size.
+        if now - due > _HICCUP_NS and len(self._connections) >= _SIZEABLE and not self.backoff_s:
+            self.allowance = 0
+            self._watch()
+
+    def failed(self) -> None:
+        self.cancel()
+        self.backoff_s = min(2 * self.backoff_s or _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S)
+        self.allowance = 0
+        self._next = self._loop.call_later(self.backoff_s, self._allow, 1)
+
+    def succeeded(self) -> None:
+        if self.backoff_s:
+            self.cancel()
+            self.backoff_s, self.allowance = 0, self._per_turn
+
+    def cancel(self) -> None:
+        if self._next:
+            self._next.cancel()
+            self._next = None
+
+    def _watch(self) -> None:
+        if self._next is None and not self.backoff_s:
+            self._watched_since = perf_counter_ns()
+            self._next = self._loop.call_later(_TURN_S, self._time_a_turn)
+
+    def _time_a_turn(self) -> None:
+        self._next = self._loop.call_soon(self._begin_turn)
+
+    def _begin_turn(self) -> None:
+        # Only between two callbacks in a row is there sure to be a poll, with the work it brings.
+        self._next = self._loop.call_soon(self._renew, perf_counter_ns())
+
+    def _renew(self, turn_began: int) -> None:
+        now = perf_counter_ns()
+        change = 1 if now - turn_began < _LONGEST_IDLE_TURN_NS else -1
+        self._idle_turns = max(0, min(self._idle_turns + change, _IDLE_TURNS))
+        has_time = self._idle_turns >= _IDLE_TURNS
+        if now - self.freed_at > _STALL_NS or (has_time and now > self._catching_up_until):
+            self._allow(self._per_turn)
+        elif now - self._watched_since > (_CATCH_UP_GAP_NS if has_time else _BUSY_GAP_NS):
+            self._allow(max(1, int(len(self._connections) * _SLOW_GROWTH)))
+        else:
+            self._next = self._loop.call_later(_TURN_S, self._time_a_turn)
+
+    def _allow(self, dials: int) -> None:
+        self._next, self.allowance = None, dials
+        self._on_allowed()
+        if self._next is None:  # nobody is waiting, and what was seen will be old when somebody is
+            self.allowance, self._idle_turns = min(self.allowance, 1), 0
