@@ -25,7 +25,7 @@ from asyncbench.cli import (
 )
 from asyncbench.cli.exits import Exit
 from asyncbench.cli.signals import SIGNALS, interrupt
-from asyncbench.cli.streams import forgiving_streams
+from asyncbench.cli.stdio import forgiving_stdio
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
 from asyncbench.core.version import VERSION
 
@@ -68,7 +68,7 @@ def _before(
 
 
 def run_app() -> int:
-    with forgiving_streams():
+    with forgiving_stdio():
         return _exit_code()
 
 

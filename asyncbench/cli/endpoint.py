@@ -1,5 +1,7 @@
 """`asyncbench endpoint up|down|list|usage`."""
 
+import json
+import shlex
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -53,11 +55,17 @@ def up(
         for note in deployment.notes():
             session.warn(note.message)
         print(deployment.name)
-        command = f"asyncbench run {spec} --set target.endpoint={deployment.name}"
-        models = deployment.fitted(loaded).models
-        if models and models.count and models != loaded.models:
-            command += f" --set models.count={models.count}"
-        session.say(f"To load it: {command}")
+        settings = [
+            *(set_ or ()),
+            f"target.endpoint={deployment.name}",
+            *(
+                f"{key}={json.dumps(value, ensure_ascii=False)}"
+                for key, value in deployment.fitting(loaded).items()
+            ),
+        ]
+        # [deploy] has done its work, and its variables may be secrets.
+        words = [w for each in settings if not each.startswith("deploy") for w in ("--set", each)]
+        session.say(f"To load it: {shlex.join(['asyncbench', 'run', str(spec), *words])}")
 
     in_session(work, yes=yes, keep=True)
 

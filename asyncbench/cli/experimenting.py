@@ -1,4 +1,4 @@
-"""A sweep or a search from the command line: plan it, run it, show it."""
+"""An experiment from the command line: plan it, run it, show it."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -15,8 +15,7 @@ from asyncbench.execution.runner import Runner
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.search_plan import SearchPlan
 from asyncbench.experiments.sweep_plan import SweepPlan
-from asyncbench.reports.experiment_html import experiment_html
-from asyncbench.reports.experiment_text import experiment_summary
+from asyncbench.reports.experiment_formats import page_of, summary_of
 from asyncbench.reports.figures import duration, number, percent
 from asyncbench.results.experiment import (
     Experiment,
@@ -40,6 +39,10 @@ def conduct(
 
     async def work() -> Exit:
         plan = make_plan(session.runner)
+        if isinstance(plan, SearchPlan) and plan.spec.deploy and not options.simulate:
+            # Asked at the trial that needs it, a question would leave the endpoint waiting.
+            for end in (plan.span.low, plan.span.high):
+                session.dialogue.before_deploying(plan.trial(end))
         with _folder(options, plan, resume) as folder:
             session.say(f"{'Going on in' if resume else 'Saving to'} {folder}")
             try:
@@ -49,28 +52,32 @@ def conduct(
                     folder,
                     force=options.force,
                     resume=resume,
-                    observer=_Narrator(session),
+                    observer=Narrator(session),
                 )
             except StartError as error:
                 if holds_experiment(folder):
                     error.add_note(f"The finished runs are kept. {_how_to_resume(folder)}")
                 raise
-        if experiment.runs or options.json:
-            session.show(experiment_summary(experiment), experiment.to_dict)
-        if experiment.runs:
-            session.say(f"Report: {folder / REPORT}")
-            if not experiment.complete:
-                session.say(_how_to_resume(folder))
-            await session.finish_page(lambda: experiment_html(experiment))
-        return _exit_for(experiment)
+        await present(session, experiment, folder)
+        if experiment.runs and not experiment.complete:
+            session.say(_how_to_resume(folder))
+        return exit_of(experiment, found=experiment.kind == "sweep" or experiment.best is not None)
 
     return session.run(work)
 
 
-def _exit_for(experiment: Experiment) -> Exit:
+async def present(session: Session, experiment: Experiment, folder: Path) -> None:
+    if experiment.runs or session.options.json:
+        session.show(summary_of(experiment), experiment.to_dict)
+    if experiment.runs:
+        session.say(f"Report: {folder / REPORT}")
+        await session.finish_page(lambda: page_of(experiment))
+
+
+def exit_of(experiment: Experiment, *, found: bool) -> Exit:
     if not experiment.complete:
         return Exit.INTERRUPTED
-    return Exit.FAILED if experiment.kind == "search" and experiment.best is None else Exit.PASSED
+    return Exit.PASSED if found else Exit.FAILED
 
 
 def _how_to_resume(folder: Path) -> str:
@@ -80,11 +87,11 @@ def _how_to_resume(folder: Path) -> str:
 def _folder(
     options: LoadOptions, plan: SweepPlan | SearchPlan, resume: bool
 ) -> AbstractContextManager[Path]:
-    kind, name = ("sweep", plan.name) if isinstance(plan, SweepPlan) else ("search", plan.spec.name)
     if resume:
-        return nullcontext(options.out or _latest(kind, name))
+        kind = "sweep" if isinstance(plan, SweepPlan) else "search"
+        return nullcontext(options.out or _latest(kind, plan.name))
     # What the folder already holds is for the experiment to judge, since it can offer --resume.
-    return output_folder(replace(options, force=True), name)
+    return output_folder(replace(options, force=True), plan.name)
 
 
 def _latest(kind: str, name: str) -> Path:
@@ -100,7 +107,7 @@ def _latest(kind: str, name: str) -> Path:
     )
 
 
-class _Narrator(Observer):
+class Narrator(Observer):
     def __init__(self, session: Session) -> None:
         self._say = session.say
 

@@ -211,7 +211,7 @@ def _cut(stages: list[Data], left_s: float) -> list[Data]:
         planned_s = _seconds("stage.duration", stage["duration"])
         if planned_s < left_s and stage is not stages[-1]:
             kept.append(stage)
-            left_s -= planned_s
+            left_s = round(left_s - planned_s, 9)
             continue
         last = stage | {"duration": left_s}
         for key, as_number in (("rate", float), ("users", round)):

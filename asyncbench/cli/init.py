@@ -20,10 +20,6 @@ def init(
     """Write a commented spec.toml and its payload here."""
     from asyncbench.spec.templates import TEMPLATES, template_files
 
-    if template not in TEMPLATES:
-        raise SpecError(
-            Problem("TEMPLATE", f"is {template!r}", f"use one of {', '.join(TEMPLATES)}")
-        )
     files = template_files(template)
     if not force and (taken := [name for name in files if Path(name).exists()]):
         fix = "move it, run this in another folder, or overwrite it with --force"

@@ -1,6 +1,7 @@
 """`asyncbench job submit|status|fetch|stop`."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -150,6 +151,22 @@ def _shipment(context: typer.Context, words: list[str]) -> "Shipment":
         if value and not parameter.opts[0].startswith("-") and parameter.name not in _NOT_PATHS:
             paths += map(str, value if isinstance(value, list | tuple) else [value])
     shipment = Shipment.of(words, paths)
+    _check_specs(words[0], given, list(map(Path, paths)))
     if any("--out" in parameter.opts for parameter in command.params):
         shipment.command += ["--out", OUTPUT_MARK]
     return shipment
+
+
+def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None:
+    from asyncbench.cli.flags import Flags, spec_from_flags
+    from asyncbench.spec.loading import load_spec
+
+    overrides = options.overrides_from(given.get("set_"), given.get("ray"))
+    if command == "run":
+        flags = {each.name: given[each.name] for each in fields(Flags)}
+        flags["payload"] = flags["payload"] and Path(flags["payload"])
+        flags["slo"] = list(flags["slo"] or ()) or None
+        spec_from_flags(next(iter(paths), None), Flags(**flags), overrides)
+    elif command in ("sweep", "search"):
+        for path in paths:
+            load_spec(path, overrides)

@@ -107,5 +107,5 @@ def _stage_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
             load_text(phase) + spawning,
             "-" if duration_ns is None else _span(duration_ns),
             "-" if requests is None else f"{requests:,}",
-            "yes" if phase.judge and not (phase.warmup or phase.is_pause) else "no",
+            "yes" if phase.is_judged else "no",
         )

@@ -1,5 +1,6 @@
 """Whether a plan is heavy enough to ask about first."""
 
+import math
 import os
 from urllib.parse import urlsplit
 
@@ -24,12 +25,16 @@ def quota_question(plan: Plan) -> str | None:
     # Users who do not think have no planned rate: the target sets it.
     think_s = sum(plan.think_ns) / 2 / SECOND
     rate = max(
-        max(phase.load, phase.end_load) * (1 if phase.is_open else 1 / think_s if think_s else 0)
+        phase.peak_load * (1 if phase.is_open else 1 / think_s if think_s else 0)
         for phase in plan.outline.phases
     )
-    if rate <= _HIGHEST_UNASKED_RATE:
+    # The nodes are counted only once the run starts, so any rate may add up to too much.
+    is_per_node = plan.cluster is not None and plan.cluster.per_node
+    if rate <= (0 if is_per_node else _HIGHEST_UNASKED_RATE):
         return None
+    source = " from every node of the cluster" if is_per_node else ""
     return (
-        f"This plan sends up to {rate:,.0f} requests a second to {target.endpoint}. The account's "
-        "InvokeEndpoint quota is shared by every endpoint in the region, production included."
+        f"This plan sends up to {math.ceil(rate):,} requests a second{source} to "
+        f"{target.endpoint}. The account's InvokeEndpoint quota is shared by every endpoint in "
+        "the region, production included."
     )

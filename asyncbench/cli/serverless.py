@@ -50,11 +50,9 @@ def serverless(
     yes: options.Yes = False,
 ) -> None:
     """Find a serverless memory size and concurrency for a model."""
+    from asyncbench.cli.experimenting import Narrator, exit_of, present
     from asyncbench.cli.folders import output_folder
     from asyncbench.cli.session import Session
-    from asyncbench.reports.serverless_html import serverless_html
-    from asyncbench.reports.serverless_text import serverless_summary
-    from asyncbench.results.files import REPORT
     from asyncbench.sagemaker.serverless import run_serverless
     from asyncbench.sagemaker.serverless_plan import Options, base_spec
     from asyncbench.spec.overrides import parse_value
@@ -81,14 +79,11 @@ def serverless(
     session = Session(chosen)
 
     async def work() -> Exit:
-        found = await run_serverless(session.runner, base, asked, folder=folder, force=force)
-        session.show(serverless_summary(found), found.to_dict)
-        if found.runs:
-            session.say(f"Report: {folder / REPORT}")
-        await session.finish_page(lambda: serverless_html(found))
-        if not found.complete:
-            return Exit.INTERRUPTED
-        return Exit.PASSED if found.to_dict()["recommended_memory_mb"] else Exit.FAILED
+        study = await run_serverless(
+            session.runner, base, asked, folder=folder, force=force, observer=Narrator(session)
+        )
+        await present(session, study, folder)
+        return exit_of(study, found=bool(study.to_dict()["recommended_memory_mb"]))
 
     with output_folder(chosen, base.name) as folder:
         raise typer.Exit(session.run(work))

@@ -42,6 +42,14 @@ class Phase:
     def is_pause(self) -> bool:
         return self.load == self.end_load == 0
 
+    @property
+    def is_judged(self) -> bool:
+        return self.judge and not self.warmup and not self.is_pause
+
+    @property
+    def peak_load(self) -> float:
+        return max(self.load, self.end_load)
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -156,6 +164,11 @@ class Plan:
     def bodies(self) -> tuple[tuple[RequestKind, Body], ...]:
         """Every body of every request, in the order that picks number them."""
         return tuple((kind, body) for kind in self.requests for body in kind.bodies)
+
+    @property
+    def traced_models(self) -> NDArray[np.int64] | None:
+        """The model of each row of the first trace that names any."""
+        return next((each.models for each in self.traces.values() if each.models is not None), None)
 
     @property
     def pick_stride(self) -> int:

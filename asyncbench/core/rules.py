@@ -43,6 +43,7 @@ NUMBERS = (
     "output_tokens",
     "tokens_per_s",
 )
+PER_SECOND = ("offered", "throughput", "tokens_per_s")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ class Rule:
     @property
     def is_time(self) -> bool:
         return self.metric in DISTRIBUTIONS and self.statistic != "count"
+
+    @property
+    def is_fraction(self) -> bool:
+        return self.share or self.metric == "error_rate"
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.op in ("<", "<=") or (self.op == "==" and not self.limit)
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,14 @@ from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Report
 from asyncbench.results import files, journal, keys
 from asyncbench.results.ending import Ending
+from asyncbench.results.error_details import error_details
 from asyncbench.results.histogram import Histogram
 from asyncbench.results.keys import Peak, Table
 from asyncbench.results.ledger import Ledger
 from asyncbench.results.progress import Progress
 from asyncbench.results.result import Result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
-from asyncbench.results.summary import error_details, summarize
+from asyncbench.results.summary import summarize
 from asyncbench.results.tally import Tally, merge
 from asyncbench.results.tripwire import Tripwire
 

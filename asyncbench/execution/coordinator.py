@@ -19,6 +19,7 @@ from asyncbench.execution.runner import RunCrashed, Watcher
 from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Fleet, Ready, Worker
 from asyncbench.results.ending import Cause, Ending
+from asyncbench.results.keys import Table
 from asyncbench.results.result import Result
 
 _PATROL_S = 0.1
@@ -49,7 +50,7 @@ class Coordinator:
         self._next_second = 0
         self._count_done: set[int] = set()
         self._all_ended = asyncio.Event()
-        self._is_stopping = self._is_fleet_spoilt = False
+        self._is_stopping = self._is_fleet_spoilt = self._has_succeeded = False
         self._refusal = self._bug = ""
 
     def interrupt(self, *, at_once: bool) -> None:
@@ -146,6 +147,9 @@ class Coordinator:
             case events.Report():
                 self._reports[event.second].append(event)
                 self._reported[index] = event.second
+                self._has_succeeded = self._has_succeeded or any(
+                    row.outcomes["ok"] for _, row in event.tally.rows(Table.PHASE)
+                )
                 if self._ending.cause != "interrupted":
                     self._patience_s[index] = _LONGEST_SILENCE_S
             case events.CountDone():
@@ -155,7 +159,8 @@ class Coordinator:
                     self._tell(events.StartAt(time.perf_counter_ns() + self._fleet.lead_ns))
             case events.Halted(reason):
                 self._stop("generator", reason, GRACE_NS)
-            case events.Refused(message):
+            # A worker's first responses may come hours into a run, which has then long started.
+            case events.Refused(message) if not self._has_succeeded:
                 self._refusal = self._refusal or message
                 self._stop("generator", Note("refused", message), 0)
             case events.Crashed(traceback):

@@ -25,7 +25,7 @@ from asyncbench.transports.function import FunctionTransport, Send
 from asyncbench.transports.native import NativeTransport
 from asyncbench.transports.route import Routes
 
-_OPEN_LOOP_CONNECTIONS = (2, 16)  # to open before the start, by the rate
+_OPEN_LOOP_CONNECTIONS = (2, 64)  # to open before the start, by the rate
 _LIKELY_STALL_S = 10
 
 
@@ -111,7 +111,7 @@ def _make_room(plan: Plan, share: Share) -> tuple[Note, ...]:
     def connections(latency_s: float) -> int:
         most = 0.0
         for phase in plan.outline.phases:
-            peak = max(phase.load, phase.end_load)
+            peak = phase.peak_load
             most = max(most, min(peak * latency_s, plan.max_in_flight) if phase.is_open else peak)
         return math.ceil(most / share.count)
 

@@ -49,9 +49,7 @@ async def probe(plan: Plan) -> Probe:
     """Raises StartError."""
     plan = replace(plan, requests=tuple(replace(kind, keep_reply=True) for kind in plan.requests))
     call, waiter, worker = Call(), _Waiter(), LocalWorker(spin=False)
-    named = next(
-        (each.models[:1] for each in plan.traces.values() if each.models is not None), None
-    )
+    named = None if plan.traced_models is None else plan.traced_models[:1]
     call.pick = int(Draws(plan, Share()).take(1, named)[0])
     async with AsyncExitStack() as stack:
         stack.push_async_callback(worker.close)

@@ -1,27 +1,23 @@
 """An experiment's folder: claiming it, taking it up again, and writing its files."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from asyncbench.core.errors import ResultError
+from asyncbench.reports.experiment_formats import page_of
 from asyncbench.reports.experiment_tables import summary_csv
 from asyncbench.results import files
-from asyncbench.results.experiment import (
-    Experiment,
-    ExperimentRun,
-    holds_experiment,
-    load_experiment,
-)
+from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
 from asyncbench.results.experiment_points import show_value
 
 SUMMARY = "summary.csv"
 _RUN_FILES = (files.RESULT, files.INTERVALS, files.SAMPLES, files.REPORT)
 _LABEL_CHARACTERS = 60
-
-Page = Callable[[Experiment], str]
 
 
 def claim(folder: Path, *, force: bool) -> None:
@@ -86,17 +82,23 @@ def clear_run(folder: Path) -> None:
 
 
 def write_record(folder: Path, experiment: Experiment) -> None:
-    # Row by row, so that a long experiment is never held twice.
-    rows = map(ExperimentRun.to_dict, experiment.runs) if experiment.runs else []
+    files.write_atomically(folder / files.EXPERIMENT, _record(experiment))
+
+
+def _record(experiment: Experiment) -> Iterator[bytes]:
+    """Row by row, so that a long experiment is never held twice."""
     document = experiment.model_copy(update={"runs": []}).to_dict()
     del document["runs"]
-    content = files.readable_json(document | {"runs": rows}, ["runs"])
-    files.write_atomically(folder / files.EXPERIMENT, content)
+    yield orjson.dumps(document, option=orjson.OPT_INDENT_2).removesuffix(b"\n}")
+    yield b',\n  "runs": ['
+    for place, run in enumerate(experiment.runs):
+        yield (b",\n    " if place else b"\n    ") + orjson.dumps(run.to_dict())
+    yield b"\n  ]\n}\n"
 
 
-def write_reports(folder: Path, experiment: Experiment, page: Page) -> None:
+def write_reports(folder: Path, experiment: Experiment) -> None:
     files.write_atomically(folder / SUMMARY, summary_csv(experiment).encode(), sync=False)
-    files.write_atomically(folder / files.REPORT, page(experiment).encode(), sync=False)
+    files.write_atomically(folder / files.REPORT, page_of(experiment).encode(), sync=False)
 
 
 def _terms(experiment: Experiment) -> dict[str, Any]:

@@ -1,16 +1,15 @@
 """Makes an experiment's runs and keeps their record, on disk too when it has a folder."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from asyncbench.core.errors import ResultError
-from asyncbench.execution.runner import RunCrashed, Runner, Watcher
+from asyncbench.execution.runner import RunCrashed, Runner
 from asyncbench.experiments import folder as folders
-from asyncbench.reports.experiment_html import experiment_html
 from asyncbench.results import files
 from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.result import Result, load_result
@@ -31,7 +30,6 @@ class Logbook:
         *,
         force: bool = False,
         resume: bool = False,
-        page: folders.Page = experiment_html,
     ) -> None:
         if resume and (force or folder is None):
             raise ResultError(
@@ -40,7 +38,7 @@ class Logbook:
                 else "There is nothing to resume without a folder. Name the experiment's folder."
             )
         self.experiment, self.folder = experiment, folder
-        self._force, self._resume, self._page = force, resume, page
+        self._force, self._resume = force, resume
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="asyncbench-files")
         self._writing: Future[None] | None = None
         self._begun = 0
@@ -70,7 +68,6 @@ class Logbook:
         repeat: int = 1,
         *,
         label: str = "",
-        watchers: Sequence[Watcher] = (),
         amend: Callable[[Result], None] | None = None,
     ) -> Result:
         """Runs `spec`, which has `values` applied already, and records it.
@@ -79,7 +76,7 @@ class Logbook:
         """
         place = self._new_place(values, repeat, label)
         try:
-            result = await runner.run(spec, folder=place, watchers=watchers)
+            result = await runner.run(spec, folder=place)
         except BaseException as error:
             with suppress(OSError):
                 if place and isinstance(error, RunCrashed):
@@ -135,7 +132,7 @@ class Logbook:
             result, place = run
             result.save(place)
         folders.write_record(folder, snapshot)
-        folders.write_reports(folder, snapshot, self._page)
+        folders.write_reports(folder, snapshot)
 
 
 async def rest(runner: Runner, seconds: float) -> bool:

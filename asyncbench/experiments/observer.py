@@ -1,9 +1,7 @@
 """What those who watch an experiment are told."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from asyncbench.execution.runner import Watcher
 from asyncbench.results.experiment import ExperimentRun
 
 
@@ -19,8 +17,6 @@ class Step:
 
 class Observer:
     """Ignores everything. It is called on the loop, so an override must be quick."""
-
-    watchers: Sequence[Watcher] = ()
 
     def waiting(self, seconds: float) -> None:
         pass

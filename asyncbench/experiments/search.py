@@ -28,7 +28,7 @@ async def run_search(
     observer: Observer | None = None,
 ) -> Experiment:
     observer, trials = observer or Observer(), _Trials(plan)
-    asked = Experiment.begin("search", plan.spec.name, plan.terms, simulated=runner.simulated)
+    asked = Experiment.begin("search", plan.name, plan.terms, simulated=runner.simulated)
     async with Logbook(asked, folder, force=force, resume=resume) as logbook:
         experiment = logbook.experiment
         for run in experiment.runs:
@@ -43,10 +43,8 @@ async def run_search(
             values, repeat = {plan.key: value}, trials.boundary.tries(value) + 1
             label = show_values(values) + (" (again)" if repeat > 1 else "")
             observer.starting(Step(len(experiment.runs) + 1, label))
-            cutoff = Cutoff(plan.spec.with_overrides({"sweep": None, **values}))
-            result = await logbook.run(
-                runner, cutoff.spec, values, repeat, watchers=observer.watchers, amend=cutoff.amend
-            )
+            cutoff = Cutoff(plan.trial(value))
+            result = await logbook.run(runner, cutoff.spec, values, repeat, amend=cutoff.amend)
             observer.finished(experiment.runs[-1])
             if result.verdict.status == "interrupted":
                 return experiment

@@ -8,7 +8,7 @@ from typing import Any
 from asyncbench.core.errors import SpecError
 from asyncbench.execution.runner import Runner
 from asyncbench.experiments.boundary import Span
-from asyncbench.experiments.variants import checked_variant, terms_of
+from asyncbench.experiments.variants import checked_variant, refuse_other_types, terms_of
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import BadValue, Problems, refusal, show
 from asyncbench.spec.values import parse_duration, parse_size
@@ -26,6 +26,13 @@ class SearchPlan:
     peak: float | None
     terms: dict[str, Any]
 
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def trial(self, value: float) -> Spec:
+        return self.spec.with_overrides({"sweep": None, self.key: value})
+
 
 def plan_search(
     runner: Runner,
@@ -40,6 +47,7 @@ def plan_search(
     peak: float | None = None,
 ) -> SearchPlan:
     """Raises SpecError with every problem."""
+    refuse_other_types(runner, [spec])
     problems = Problems()
     with problems.gathering():
         spec = spec if cooldown is None else spec.with_overrides({"sweep.cooldown": cooldown})

@@ -13,7 +13,7 @@ from asyncbench.results.experiment import (
     holds_experiment,
     load_experiment,
 )
-from asyncbench.results.experiment_points import Point, identity, points_of, show_values
+from asyncbench.results.experiment_points import Point, points_of, show_values, values_key
 from asyncbench.results.model import ResultData
 from asyncbench.results.result import load_result
 
@@ -42,7 +42,7 @@ def open_side(source: Source) -> Side:
         held = load_experiment(source) if holds_experiment(source) else load_result(source)
         name = os.fspath(source)
     if isinstance(held, ResultData):
-        return Side(name, held.simulated, points_of([ExperimentRun.of(held, {}, 1, None)]))
+        return Side(name, held.simulated, points_of([ExperimentRun.of(held)]))
     if held.kind != "sweep":
         raise ResultError(
             f"{name} is a {held.kind} experiment, and only results and sweeps can be compared. "
@@ -59,7 +59,7 @@ def pair_up(base: Side, new: Side) -> tuple[list[Pair], list[Note]]:
         return [Pair("", base.points[0], new.points[0])], []
     named = any(len({point.name for point in side.points}) > 1 for side in (base, new))
     before, after = (
-        {(point.name * named, identity(point.values)): point for point in side.points}
+        {(point.name * named, values_key(point.values)): point for point in side.points}
         for side in (base, new)
     )
     labels = {

@@ -12,7 +12,7 @@ from asyncbench.experiments.logbook import Logbook, rest
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.sweep_plan import Combination, SweepPlan
 from asyncbench.results.experiment import Experiment
-from asyncbench.results.experiment_points import identity
+from asyncbench.results.experiment_points import values_key
 from asyncbench.spec.model import Spec
 
 
@@ -36,11 +36,11 @@ async def run_sweep(
     asked = Experiment.begin("sweep", plan.name, plan.terms, simulated=runner.simulated)
     async with Logbook(asked, folder, force=force, resume=resume) as logbook:
         experiment = logbook.experiment
-        done = {(run.name, identity(run.values), run.repeat) for run in experiment.runs}
+        done = {(run.name, values_key(run.values), run.repeat) for run in experiment.runs}
         coming = [
             (each, repeat)
             for each, repeat in plan.runs()
-            if (each.spec.name, identity(each.values), repeat) not in done
+            if (each.spec.name, values_key(each.values), repeat) not in done
         ]
         if isinstance(runner, PlansAhead):
             runner.expect([each.spec for each, _ in coming])
@@ -54,14 +54,7 @@ async def run_sweep(
             left_s = forecast.seconds_left(each)
             observer.starting(Step(len(done) + place + 1, label, total, left_s))
             began = time.monotonic()
-            await logbook.run(
-                runner,
-                each.spec,
-                each.values,
-                repeat,
-                label=each.prefix,
-                watchers=observer.watchers,
-            )
+            await logbook.run(runner, each.spec, each.values, repeat, label=each.prefix)
             forecast.took(each, time.monotonic() - began)
             observer.finished(experiment.runs[-1])
             if experiment.runs[-1].status == "interrupted":

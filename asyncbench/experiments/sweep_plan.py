@@ -8,7 +8,7 @@ from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.variants import checked_variant, terms_of
+from asyncbench.experiments.variants import checked_variant, refuse_other_types, terms_of
 from asyncbench.results.experiment_points import show_value, show_values
 from asyncbench.spec.model import Spec
 from asyncbench.spec.phases import distinct
@@ -51,6 +51,7 @@ def plan_sweep(
     cooldown: float | str | None = None,
 ) -> SweepPlan:
     """The options win over each spec's [sweep]. Raises SpecError with every problem."""
+    refuse_other_types(runner, specs)
     if not specs:
         raise refusal("sweep", "has no spec to run", "give at least one")
     options = {f"sweep.vary.{key}": values for key, values in (vary or {}).items()}

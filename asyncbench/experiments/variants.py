@@ -11,6 +11,13 @@ from asyncbench.spec.planning import plan
 from asyncbench.spec.secrets import Secrets
 
 
+def refuse_other_types(runner: Runner, specs: Iterable[Spec]) -> None:
+    """A spec may be whole only once it is varied, so only what is no Spec at all is checked."""
+    for spec in specs:
+        if not isinstance(spec, Spec):
+            runner.check(spec)
+
+
 def checked_variant(runner: Runner, spec: Spec, values: Mapping[str, Any], label: str) -> Spec:
     """Raises SpecError, with `label` in front of each problem."""
     try:

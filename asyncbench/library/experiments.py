@@ -45,11 +45,11 @@ def sweep(
     It blocks, and writes files only to `out`. KeyboardInterrupt returns the runs so far.
     """
     is_one = isinstance(specs, Spec | str | Mapping) or not isinstance(specs, Iterable)
-    checked = [_checked(spec) for spec in ([specs] if is_one else specs)]
+    given: list[Any] = [specs] if is_one else [*specs]
     listed = {key: _listed(values) for key, values in (vary or {}).items()}
 
     async def work(runner: Runner) -> Experiment:
-        plan = plan_sweep(runner, checked, listed, repeat, cooldown)
+        plan = plan_sweep(runner, given, listed, repeat, cooldown)
         return await run_sweep(runner, plan, _folder(out), force=force, resume=resume)
 
     return run_blocking(work, _setup(simulate))
@@ -83,7 +83,7 @@ def search(
     async def work(runner: Runner) -> Experiment:
         plan = plan_search(
             runner,
-            _checked(spec),
+            spec,
             key,
             (low, high),
             rising=min is None,
@@ -118,13 +118,6 @@ def _setup(simulate: bool) -> Setup:
 
 def _folder(out: str | os.PathLike[str] | None) -> Path | None:
     return None if out is None else Path(out)
-
-
-def _checked(spec: object) -> Spec:
-    if not isinstance(spec, Spec):
-        fix = "make one with load_spec(path) or Spec.from_dict(data)"
-        raise SpecError(Problem("spec", f"is a {type(spec).__name__}, not a Spec", fix))
-    return spec
 
 
 def _listed(values: object) -> object:

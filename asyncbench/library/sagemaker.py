@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
@@ -9,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.library.blocking import run_blocking
-from asyncbench.library.runner import Setup
+from asyncbench.library.runner import EngineRunner, Setup
 from asyncbench.results.experiment import Experiment
 from asyncbench.sagemaker.deployment import Deployment
 from asyncbench.sagemaker.dialogue import Dialogue
@@ -19,7 +20,6 @@ from asyncbench.sagemaker.pool import Pool
 from asyncbench.sagemaker.serverless import run_serverless
 from asyncbench.sagemaker.serverless_plan import Options, base_spec
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 
 T = TypeVar("T")
 Say = Callable[[str], object]
@@ -30,9 +30,9 @@ def deploy(spec: Spec, *, keep: bool = False, progress: Say | None = None) -> "E
 
     `progress` is given a line of text at each step.
     """
-    if not spec.deploy:
+    if isinstance(spec, Spec) and not spec.deploy:
         raise SpecError(Problem("deploy", "is missing", "add a [deploy] table to the spec"))
-    plan(spec)
+    EngineRunner(Setup(), AsyncExitStack()).check(spec)
     return Endpoint(spec, Pool(Dialogue(progress), keep=keep))
 
 

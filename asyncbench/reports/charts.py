@@ -56,8 +56,9 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
-    """`xs` ascend. "lines" break at a None, "points" are dots joined past it, and "stack" is bars.
+    """Its "lines" break at a None, "points" are dots joined past it, and "stack" is bars.
 
+    Values are joined in the order of `xs`, which must ascend for a time axis and for bars.
     `labels`, one for each x, head the read-out under the pointer.
     """
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.reports.escaping import for_markdown
+from asyncbench.reports.brief import Brief
 from asyncbench.reports.figures import NONE, counted, number, percent
-from asyncbench.reports.markdown import markdown_section
 from asyncbench.reports.overview import SIMULATED
 from asyncbench.reports.page import Banner, Page, Part, render_page
 from asyncbench.reports.section import STATUS_TONES, Marked, Section, marked_status
-from asyncbench.reports.terminal import Line, Printout
+from asyncbench.reports.terminal import Printout
 from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
 
 _MEANINGS = {
@@ -22,45 +21,15 @@ _HIGHER_IS_BETTER = {"throughput": "ok/s", "tokens_per_s": "tokens/s"}
 
 
 def comparison_summary(comparison: Comparison) -> Printout:
-    status = Marked(comparison.status.upper(), STATUS_TONES[comparison.status])
-    warning = Marked("Warning:", "doubtful")
-    return Printout(
-        [
-            Line(Marked(_title(comparison), "strong")),
-            *[Line(Marked(SIMULATED, "doubtful"))] * comparison.simulated,
-            *_change_tables(comparison),
-            _rule_table(comparison),
-            Line(),
-            Line(status, f"  {_meaning(comparison)}"),
-            *(Line(reason, indent=2, bullet="-") for reason in _reasons(comparison)),
-            *(Line(note.message, indent=2, bullet=warning) for note in comparison.warnings),
-        ]
-    )
+    return _brief(comparison, [*_change_tables(comparison), _rule_table(comparison)]).printout()
 
 
-def comparison_markdown(comparison: Comparison) -> str:
-    remarks = [
-        *_reasons(comparison),
-        *(f"Warning: {note.message}" for note in comparison.warnings),
-        *[SIMULATED] * comparison.simulated,
-    ]
-    blocks = [
-        f"## {for_markdown(_title(comparison))}: {comparison.status}",
-        _meaning(comparison),
-        "\n".join(f"- {for_markdown(remark)}" for remark in remarks),
-        *map(markdown_section, [_rule_table(comparison), *_change_tables(comparison)]),
-    ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def _markdown(comparison: Comparison) -> str:
+    return _brief(comparison, [_rule_table(comparison), *_change_tables(comparison)]).markdown()
 
 
-def comparison_html(comparison: Comparison) -> str:
-    banner = Banner(
-        comparison.status.capitalize(),
-        STATUS_TONES[comparison.status],
-        _meaning(comparison),
-        _reasons(comparison),
-        [note.message for note in comparison.warnings],
-    )
+def _html(comparison: Comparison) -> str:
+    banner = _banner(comparison)
     parts = [Part("Rules", [_rule_table(comparison)]), Part("Changes", _change_tables(comparison))]
     notice = SIMULATED if comparison.simulated else ""
     return render_page(Page(_title(comparison), ["comparison"], notice, banner, parts=parts))
@@ -68,8 +37,8 @@ def comparison_html(comparison: Comparison) -> str:
 
 _RENDERERS: dict[str, Callable[[Comparison], object]] = {
     "text": comparison_summary,
-    "markdown": comparison_markdown,
-    "html": comparison_html,
+    "markdown": _markdown,
+    "html": _html,
 }
 
 
@@ -78,6 +47,20 @@ def render_comparison(comparison: Comparison, format: str) -> str:  # noqa: A002
         message = f"is {format!r}, which a comparison does not have"
         raise SpecError(Problem("format", message, f"use one of {', '.join(_RENDERERS)}"))
     return str(_RENDERERS[format](comparison))
+
+
+def _brief(comparison: Comparison, tables: list[Section]) -> Brief:
+    return Brief(_title(comparison), [], comparison.simulated, _banner(comparison), tables)
+
+
+def _banner(comparison: Comparison) -> Banner:
+    return Banner(
+        comparison.status.capitalize(),
+        STATUS_TONES[comparison.status],
+        _meaning(comparison),
+        _reasons(comparison),
+        [note.message for note in comparison.warnings],
+    )
 
 
 def _title(comparison: Comparison) -> str:

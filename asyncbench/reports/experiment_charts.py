@@ -27,6 +27,7 @@ def experiment_charts(experiment: Experiment) -> list[Chart]:
         *(grid.chart("Errors", "%", "error_rate", scale=100) if has_errors else ()),
         *grid.chart("Tokens", "tokens/s", "tokens_per_s"),
         *grid.chart("Time to first token, p50", "ms", "first_token_ms.p50"),
+        *grid.chart("Cost", "$ a million requests", "cost_per_million"),
     ]
     if experiment.best is not None:
         charts = [replace(chart, marks=[Mark("best", experiment.best)]) for chart in charts]

@@ -1,45 +1,38 @@
 """What an experiment came to, in words."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
 
-from asyncbench.reports.extras import dollars
-from asyncbench.reports.figures import counted, moment, number
-from asyncbench.reports.section import Tone
+from asyncbench.reports.figures import counted, dollars, moment, number
+from asyncbench.reports.page import Banner
 from asyncbench.results.experiment import Autoscaling, Experiment, ExperimentRun, Fleet
 from asyncbench.results.experiment_points import show_values
 
 
-@dataclass(frozen=True)
-class Conclusion:
-    word: str
-    tone: Tone
-    sentence: str
-    details: list[str]
-
-
-def identity(experiment: Experiment) -> list[str]:
+def facts_of(experiment: Experiment) -> list[str]:
     began = [moment(experiment.started_at)] if experiment.started_at else []
     return [experiment.kind, counted(len(experiment.runs), "run"), *began]
 
 
-def conclusion(experiment: Experiment) -> Conclusion:
-    if not experiment.complete:
+def conclusion(experiment: Experiment) -> Banner:
+    if experiment.complete:
+        answer = _of_search(experiment) if experiment.kind == "search" else _of_sweep(experiment)
+    else:
         sentence = "It is still going, or was stopped; --resume goes on with it."
-        return Conclusion("Not finished", "doubtful", sentence, [])
-    return _of_search(experiment) if experiment.kind == "search" else _of_sweep(experiment)
+        answer = Banner("Not finished", "doubtful", sentence)
+    return replace(answer, warnings=[note.message for note in experiment.warnings])
 
 
-def _of_sweep(experiment: Experiment) -> Conclusion:
+def _of_sweep(experiment: Experiment) -> Banner:
     counts = Counter(run.status for run in experiment.runs)
     tally = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     doubts = [run for run in experiment.runs if run.status == "inconclusive"]
     details = [f"The first inconclusive run was {_why(run)}" for run in doubts[:1]]
     sentence = f"{counted(counts.total(), 'run')}: {tally}."
-    return Conclusion("Finished", "doubtful" if doubts else "good", sentence, details)
+    return Banner("Finished", "doubtful" if doubts else "good", sentence, details)
 
 
-def _of_search(experiment: Experiment) -> Conclusion:
+def _of_search(experiment: Experiment) -> Banner:
     key, best, limit = experiment.plan["key"], experiment.best, experiment.limited_by
     rising = experiment.plan["goal"] == "max"
     if best is None:
@@ -59,17 +52,17 @@ def _of_search(experiment: Experiment) -> Conclusion:
         details += _scaling(experiment.autoscaling, "" if is_capacity else "at least ")
     if experiment.fleet:
         details.append(_fleet(experiment.fleet))
-    return Conclusion("Found", "good" if limit == "slo" else "doubtful", sentence, details)
+    return Banner("Found", "good" if limit == "slo" else "doubtful", sentence, details)
 
 
-def _of_nothing(experiment: Experiment) -> Conclusion:
+def _of_nothing(experiment: Experiment) -> Banner:
     if experiment.limited_by == "slo":
         missed = _why(_last(experiment, experiment.first_failing))
         details = [f"At {missed}", "Search from a gentler value, or relax the SLO."]
-        return Conclusion("Nothing passed", "bad", "No value met the SLO.", details)
+        return Banner("Nothing passed", "bad", "No value met the SLO.", details)
     doubts = [run for run in experiment.runs if run.status == "inconclusive"]
     details = [f"It could not judge {_why(run)}" for run in doubts[-1:]]
-    return Conclusion("Nothing passed", "doubtful", "No value could be shown to pass.", details)
+    return Banner("Nothing passed", "doubtful", "No value could be shown to pass.", details)
 
 
 def _last(experiment: Experiment, value: float | None) -> ExperimentRun:

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from asyncbench.core.errors import Problem, SpecError
+from asyncbench.reports.brief import Brief
 from asyncbench.reports.experiment_charts import experiment_charts
+from asyncbench.reports.experiment_findings import conclusion, facts_of
 from asyncbench.reports.experiment_html import experiment_html
-from asyncbench.reports.experiment_tables import summary_csv
-from asyncbench.reports.experiment_text import (
-    experiment_lines,
-    experiment_markdown,
-    experiment_summary,
-)
+from asyncbench.reports.experiment_tables import point_table, run_table, summary_csv
+from asyncbench.reports.line import line_table
 from asyncbench.reports.plot import figure_of
-from asyncbench.reports.serverless_html import serverless_html
-from asyncbench.reports.serverless_text import serverless_summary
+from asyncbench.reports.serverless_html import serverless_charts, serverless_html
+from asyncbench.reports.serverless_tables import Findings
 from asyncbench.reports.terminal import Printout
 from asyncbench.results.experiment import Experiment
 
@@ -23,26 +21,41 @@ if TYPE_CHECKING:
 
 
 def summary_of(experiment: Experiment) -> Printout:
-    return (serverless_summary if experiment.kind == "serverless" else experiment_summary)(
-        experiment
-    )
+    return _brief(experiment).printout()
+
+
+def page_of(experiment: Experiment) -> str:
+    return (serverless_html if experiment.kind == "serverless" else experiment_html)(experiment)
+
+
+_RENDERERS: dict[str, Callable[[Experiment], object]] = {
+    "text": summary_of,
+    "html": page_of,
+    "markdown": lambda experiment: _brief(experiment).markdown(),
+    "csv": summary_csv,
+    "line": lambda experiment: line_table(experiment.runs),
+}
 
 
 def render_experiment(experiment: Experiment, format: str) -> str:  # noqa: A002
-    renderers: dict[str, Callable[[Experiment], object]] = {
-        "text": summary_of,
-        "html": serverless_html if experiment.kind == "serverless" else experiment_html,
-        "markdown": experiment_markdown,
-        "csv": summary_csv,
-        "line": experiment_lines,
-    }
-    if format not in renderers:
-        fix = f"use one of {', '.join(renderers)}, or name the folder of one of its runs"
+    if format not in _RENDERERS:
+        fix = f"use one of {', '.join(_RENDERERS)}, or name the folder of one of its runs"
         raise SpecError(Problem("format", f"is {format!r}, which an experiment does not have", fix))
-    return str(renderers[format](experiment))
+    return str(_RENDERERS[format](experiment))
 
 
 def plot_experiment(experiment: Experiment) -> "Figure":
     simulated = " (simulated)" if experiment.simulated else ""
-    title = f"{experiment.name}: {experiment.kind}{simulated}"
-    return figure_of(title, experiment_charts(experiment))
+    charts = serverless_charts if experiment.kind == "serverless" else experiment_charts
+    return figure_of(f"{experiment.name}: {experiment.kind}{simulated}", charts(experiment))
+
+
+def _brief(experiment: Experiment) -> Brief:
+    if experiment.kind == "serverless":
+        findings = Findings(experiment)
+        answer = findings.conclusion()
+        tables = [*findings.size_tables(), *findings.concurrency_table()]
+    else:
+        answer, is_search = conclusion(experiment), experiment.kind == "search"
+        tables = [run_table(experiment, "Trials") if is_search else point_table(experiment)]
+    return Brief(experiment.name, facts_of(experiment), experiment.simulated, answer, tables)

@@ -1,30 +1,29 @@
 """An experiment's report.html: the answer, the curves, and a way into each run."""
 
+from dataclasses import replace
+
 from asyncbench.reports.experiment_charts import experiment_charts
-from asyncbench.reports.experiment_findings import conclusion, identity
+from asyncbench.reports.experiment_findings import conclusion, facts_of
 from asyncbench.reports.experiment_tables import INTERVALS, point_table, run_table
-from asyncbench.reports.extras import dollars
-from asyncbench.reports.figures import number
+from asyncbench.reports.figures import dollars, number
 from asyncbench.reports.overview import SIMULATED
-from asyncbench.reports.page import Banner, Block, Link, Page, Part, render_page
+from asyncbench.reports.page import Block, Link, Page, Part, render_page
 from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.files import REPORT
 
 
 def experiment_html(experiment: Experiment) -> str:
-    answer = conclusion(experiment)
-    warnings = [note.message for note in experiment.warnings]
-    banner = Banner(answer.word, answer.tone, answer.sentence, answer.details, warnings)
     curves: list[Block] = [*experiment_charts(experiment)]
     if any(run.repeat > 1 for run in experiment.runs):
         curves.append(INTERVALS)
+    points = [replace(point_table(experiment), note="")] if experiment.kind == "sweep" else []
     parts = [
         Part("Curves", curves),
-        Part("Results", [point_table(experiment)] if experiment.kind == "sweep" else []),
+        Part("Results", points),
         Part("Runs", [run_table(experiment, "Runs", _link)]),
     ]
     notice = SIMULATED if experiment.simulated else ""
-    facts, tiles = identity(experiment), _tiles(experiment)
+    facts, banner, tiles = facts_of(experiment), conclusion(experiment), _tiles(experiment)
     return render_page(Page(experiment.name, facts, notice, banner, tiles, parts))
 
 

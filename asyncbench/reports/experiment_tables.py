@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from asyncbench.reports.figures import NONE, number, percent
+from asyncbench.reports.figures import NONE, dollars, number, percent
 from asyncbench.reports.section import STATUS_TONES, Marked, Section, marked_status
 from asyncbench.reports.spreadsheet import csv_table
 from asyncbench.results.experiment import Experiment, ExperimentRun
-from asyncbench.results.experiment_points import Point, points_of, show_value
+from asyncbench.results.experiment_points import Point, points_of, run_row, show_value
 from asyncbench.results.experiment_statistics import CONFIDENCE, Estimate
 
 INTERVALS = (
@@ -18,11 +18,20 @@ INTERVALS = (
 _ROOM_FOR_KEYS = 30
 _WORST_FIRST = ("failed", "inconclusive", "interrupted", "passed")
 _COLUMNS = {"ok/s": "throughput", "p50 ms": "latency_ms.p50", "p99 ms": "latency_ms.p99"}
-_TOKEN_COLUMNS = {"tokens/s": "tokens_per_s", "first token ms": "first_token_ms.p50"}
+_RARE_COLUMNS = {
+    "tokens/s": "tokens_per_s",
+    "first token ms": "first_token_ms.p50",
+    "copies": "copies_that_fit",
+    "a million": "cost_per_million",
+}
+_STYLES: dict[str, Callable[[float], str]] = {
+    "copies_that_fit": "{:,.0f}".format,
+    "cost_per_million": dollars,
+}
 
 
 def summary_csv(experiment: Experiment) -> str:
-    return csv_table(experiment.rows())
+    return csv_table(lambda: map(run_row, experiment.runs))
 
 
 def varied_keys(runs: Sequence[ExperimentRun]) -> list[str]:
@@ -54,14 +63,14 @@ def point_table(experiment: Experiment) -> Section:
     labels, points = _Labels(experiment.runs), points_of(experiment.runs)
     columns = _COLUMNS | {
         heading: figure
-        for heading, figure in _TOKEN_COLUMNS.items()
+        for heading, figure in _RARE_COLUMNS.items()
         if any(point.estimate(figure) for point in points)
     }
     rows = [
         [
             *labels.of(point),
             str(len(point.counted)),
-            *(_with_margin(point.estimate(figure)) for figure in columns.values()),
+            *(_cell(point, figure) for figure in columns.values()),
             percent(errors.value) if (errors := point.estimate("error_rate")) else NONE,
             _standing(point),
         ]
@@ -93,9 +102,13 @@ def run_table(
     return Section(title, "", headings, rows, sortable=True)
 
 
-def _with_margin(estimate: Estimate | None) -> str:
-    if estimate is None:
+def _cell(point: Point, figure: str) -> str:
+    if (estimate := point.estimate(figure)) is None:
         return NONE
+    return _STYLES[figure](estimate.value) if figure in _STYLES else _with_margin(estimate)
+
+
+def _with_margin(estimate: Estimate) -> str:
     margin = estimate.high - estimate.value
     if math.isinf(margin):
         return number(estimate.value)

@@ -1,13 +1,11 @@
 """`Result.extras` as sections, which the text, Markdown and HTML reports all show."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from asyncbench.reports.figures import NONE, counted, number
-from asyncbench.reports.section import Section
+from asyncbench.reports.figures import NONE, counted, dollars
+from asyncbench.reports.section import Row, Section, as_cell, table
 from asyncbench.results.model import ResultData
-
-Row = Mapping[str, Any]
 
 _SPLIT = {
     "client_ms": "Client ms",
@@ -58,30 +56,6 @@ def extra_sections(result: ResultData) -> list[Section]:
         except (LookupError, TypeError):  # A user's own extras can have any name and shape.
             sections += _anything(name, content)
     return sections
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return NONE
-    return f"${amount:.3f}".removesuffix("0") if amount < 10 else f"${amount:,.2f}"
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value  # It may be marked, or a link.
-    if isinstance(value, float) or value is None:
-        return number(value)
-    return f"{value:,}" if type(value) is int else str(value)
-
-
-def table(
-    title: str, note: str, columns: Mapping[str, str], rows: Sequence[Row]
-) -> Iterator[Section]:
-    """Columns that are empty are left out, and so is a table with nothing but its first."""
-    kept = [key for key in columns if any(row.get(key) is not None for row in rows)]
-    if kept[1:]:
-        cells = [[_cell(row.get(key)) for key in kept] for row in rows]
-        yield Section(title, note, [columns[key] for key in kept], cells)
 
 
 def _deploy(facts: Row) -> Iterator[Section]:
@@ -136,11 +110,11 @@ def _cost(cost: Row) -> Iterator[Section]:
 
 def _anything(name: str, content: Any) -> Iterator[Section]:
     if isinstance(content, dict):
-        rows = [[str(key), _cell(value)] for key, value in content.items()]
+        rows = [[str(key), as_cell(value)] for key, value in content.items()]
         yield Section(name, "", ("Name", "Value"), rows)
     elif isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
         keys = list({key: None for row in content for key in row})
-        cells = [[_cell(row.get(key)) for key in keys] for row in content]
+        cells = [[as_cell(row.get(key)) for key in keys] for row in content]
         yield Section(name, "", list(map(str, keys)), cells)
     else:
-        yield Section(name, NONE if content is None else _cell(content))
+        yield Section(name, NONE if content is None else as_cell(content))

@@ -23,6 +23,12 @@ def percent(fraction: float) -> str:
     return f"{round(fraction * 100, 2):.3g}%"
 
 
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return NONE
+    return f"${amount:.3f}".removesuffix("0") if amount < 10 else f"${amount:,.2f}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.3g} s"

@@ -68,8 +68,7 @@ class LiveView:
         # The run may have ended within the latest second of a drain, which makes it a part second.
         whole_until_s = now_s - progress.draining
         bands = [band for band in bands if band.end > band.start]
-        has_users = not progress.outline.phases[-1].is_open
-        return History(rows, outcomes, bands, has_users, 1, drain_s, whole_until_s)
+        return History(rows, outcomes, bands, 1, drain_s, whole_until_s)
 
     def _top(self, progress: Progress, stopping: bool) -> Page:
         outline, row = progress.outline, progress.row

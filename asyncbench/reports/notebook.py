@@ -31,11 +31,11 @@ def notebook_html(result: ResultData) -> str:
         '<div class="tex2jax_ignore mathjax_ignore">'
         f"<p><b>{_span(result.name)}</b>: {_span(status)}. {overview.verdict_meaning(result)}</p>"
         f"<ul>{''.join(f'<li>{_span(note)}</li>' for note in notes)}</ul>"
-        f"{''.join(map(notebook_table, sections))}</div>"
+        f"{''.join(map(_table, sections))}</div>"
     )
 
 
-def notebook_table(section: Section) -> str:
+def _table(section: Section) -> str:
     sides = ["right" if is_figure else "left" for is_figure in section.figure_columns()]
     rows = (
         "".join(

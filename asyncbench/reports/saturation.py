@@ -10,7 +10,8 @@ from asyncbench.reports.figures import number
 from asyncbench.results.model import ResultData, StageStats, TimelineRow
 
 _SHORTFALL = 0.05
-_MORE_USERS = 1.25
+_MORE_LOAD = 1.25
+_SAME_SHARE = 0.9
 _FEWEST_REQUESTS = 20
 _LATE_SHARE = 1 / 3
 _RAMP_SLICES = 10
@@ -78,7 +79,7 @@ def _closed_loop(result: ResultData, stages: list[StageStats]) -> Saturation | N
     knee = next(level for level in levels if level.throughput >= (1 - _SHORTFALL) * peak)
     top = levels[-1]
     waits_longer = top.p50_ms > (1 + _SHORTFALL) * knee.p50_ms
-    if top.users < _MORE_USERS * knee.users or not (waits_longer or _is_refused(top.stage)):
+    if top.users < _MORE_LOAD * knee.users or not (waits_longer or _is_refused(top.stage)):
         return None
     price = "latency" if waits_longer else "errors"
     return Saturation(
@@ -95,10 +96,11 @@ def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | Non
     for stage in reversed(stages):
         end_s = stage.start_s + stage.duration_s
         late = whole_rows(result, math.floor(end_s - stage.duration_s * _LATE_SHARE), end_s)
-        if not (_is_refused(stage) or _backlog_grows(stage, late, calm_s)):
-            break
         offered = fmean(row.offered for row in late) if late else stage.offered
         served = fmean(row.throughput for row in late) if late else stage.throughput
+        is_full = _is_refused(stage) and not _loses_as_much_when_gentle(result, offered, served)
+        if not (is_full or _backlog_grows(stage, late, calm_s)):
+            break
         if served < (1 - _SHORTFALL) * offered:
             found = Saturation(
                 served if isinstance(stage.rate, list) else stage.offered,
@@ -111,6 +113,17 @@ def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | Non
 def _is_refused(stage: StageStats) -> bool:
     refused = sum(stage.outcomes.get(outcome, 0) for outcome in ("throttled", "timeout", "dropped"))
     return refused > _SHORTFALL * stage.requests
+
+
+def _loses_as_much_when_gentle(result: ResultData, offered: float, served: float) -> bool:
+    """A full target serves a smaller share of a higher load, and a faulty one does not."""
+    first, last = result.stages[0], result.stages[-1]
+    rows = whole_rows(result, first.start_s, last.start_s + last.duration_s)
+    gentle = [row for row in rows if 0 < row.offered * _MORE_LOAD <= offered]
+    if not gentle:
+        return False
+    share = sum(row.throughput for row in gentle) / sum(row.offered for row in gentle)
+    return share < 1 - _SHORTFALL and served > _SAME_SHARE * share * offered
 
 
 def _backlog_grows(stage: StageStats, late: list[TimelineRow], calm_s: float) -> bool:

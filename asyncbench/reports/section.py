@@ -1,10 +1,13 @@
 """A table of text, which the terminal, Markdown and the page each draw in their own way."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+from asyncbench.reports.figures import number
+
+Row = Mapping[str, Any]
 Tone = Literal["good", "bad", "doubtful", "quiet", "strong"]
 STATUS_TONES: dict[str, Tone] = {
     "passed": "good",
@@ -47,3 +50,21 @@ class Section:
             column > 0 and all(_FIGURE.match(row[column]) for row in self.rows)
             for column in range(len(self.headings))
         ]
+
+
+def as_cell(value: Any) -> str:
+    if isinstance(value, str):
+        return value  # It may be marked, or a link.
+    if isinstance(value, float) or value is None:
+        return number(value)
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def table(
+    title: str, note: str, columns: Mapping[str, str], rows: Sequence[Row]
+) -> Iterator[Section]:
+    """`columns` gives each key's heading. Empty ones are left out, and so is a table of one."""
+    kept = [key for key in columns if any(row.get(key) is not None for row in rows)]
+    if kept[1:]:
+        cells = [[as_cell(row.get(key)) for key in kept] for row in rows]
+        yield Section(title, note, [columns[key] for key in kept], cells)

@@ -1,11 +1,11 @@
 """The serverless experiment's report.html: the recommendation first, then the evidence."""
 
 from asyncbench.reports.charts import PALETTE, Axis, Chart, Mark, Series, fitting_axis
-from asyncbench.reports.extras import Row, dollars
-from asyncbench.reports.figures import moment, number
+from asyncbench.reports.experiment_findings import facts_of
+from asyncbench.reports.figures import dollars, number
 from asyncbench.reports.overview import SIMULATED
-from asyncbench.reports.page import Banner, Link, Page, Part, render_page
-from asyncbench.reports.section import Section
+from asyncbench.reports.page import Link, Page, Part, render_page
+from asyncbench.reports.section import Row, Section
 from asyncbench.reports.serverless_tables import Findings
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.files import REPORT
@@ -13,14 +13,6 @@ from asyncbench.results.files import REPORT
 
 def serverless_html(experiment: Experiment) -> str:
     findings = Findings(experiment, _link)
-    headline, sentences = findings.headline(), findings.sentences()
-    banner = Banner(
-        headline,
-        headline.tone,
-        " ".join(sentences[:1]),
-        [*sentences[1:], *findings.problems()],
-        [note.message for note in experiment.warnings],
-    )
     sizes = findings.size_tables()
     parts = [
         Part("Memory sizes", [*sizes[:1], *_size_charts(findings), *sizes[1:]]),
@@ -28,9 +20,14 @@ def serverless_html(experiment: Experiment) -> str:
         Part("Concurrency", [*findings.concurrency_table(), *_concurrency_charts(findings)]),
         Part("Settings", [_settings(experiment)]),
     ]
-    facts = ["serverless sizing", moment(experiment.started_at)]
+    facts, banner = facts_of(experiment), findings.conclusion()
     notice = SIMULATED if experiment.simulated else ""
     return render_page(Page(experiment.name, facts, notice, banner, _tiles(findings), parts))
+
+
+def serverless_charts(experiment: Experiment) -> list[Chart]:
+    findings = Findings(experiment)
+    return [*_size_charts(findings), *_cost_chart(findings), *_concurrency_charts(findings)]
 
 
 def _link(text: str, row: Row) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from asyncbench.reports.extras import Row, dollars, table
-from asyncbench.reports.figures import number, percent
-from asyncbench.reports.section import Marked, Section, marked_status
+from asyncbench.reports.figures import dollars, number, percent
+from asyncbench.reports.page import Banner
+from asyncbench.reports.section import Marked, Row, Section, marked_status, table
 from asyncbench.results.experiment import Experiment
 
 _SECONDS_A_MONTH = 720 * 3600
@@ -20,6 +20,7 @@ class Findings:
     def __init__(self, experiment: Experiment, link: Linker = lambda text, row: text) -> None:
         self._found: Mapping[str, Any] = experiment.model_extra or {}
         self._link, self._complete = link, experiment.complete
+        self._warnings = [note.message for note in experiment.warnings]
         self.sizes: list[Row] = self._found.get("sizes", [])
         self.cells: list[Row] = self._found.get("concurrency", [])
         self.max_concurrency: int | None = self._found.get("recommended_max_concurrency")
@@ -27,15 +28,18 @@ class Findings:
         self.instance: Row = self._found.get("comparable_instance") or {}
         self.chosen = self._size(self._found.get("recommended_memory_mb"))
 
-    def headline(self) -> Marked:
+    def conclusion(self) -> Banner:
+        said = [*self._sentences(), *self._problems()]
         if self.chosen:
             limit = f", MaxConcurrency {self.max_concurrency}" if self.max_concurrency else ""
-            return Marked(f"Use {self.chosen['memory_mb']} MB{limit}", "good")
+            advice = f"Use {self.chosen['memory_mb']} MB{limit}."
+            return Banner("Found", "good", advice, said, self._warnings)
         if self._complete:
-            return Marked("No size passed", "bad")
-        return Marked("Not finished", "doubtful")
+            return Banner("Nothing passed", "bad", "No size passed.", said, self._warnings)
+        sentence = "It is still going, or was stopped."
+        return Banner("Not finished", "doubtful", sentence, said, self._warnings)
 
-    def sentences(self) -> list[str]:
+    def _sentences(self) -> list[str]:
         said = []
         if chosen := self.chosen:
             said.append(f"{self._offer(chosen)} is the cheapest size that passed.")
@@ -53,7 +57,7 @@ class Findings:
             said.append("The experiment did not run to its end.")
         return said
 
-    def problems(self) -> list[str]:
+    def _problems(self) -> list[str]:
         """Why a size did not pass, or a MaxConcurrency was not tried."""
         rows = [(f"{size['memory_mb']} MB", size) for size in self.sizes]
         rows += [

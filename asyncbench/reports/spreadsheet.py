@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 from asyncbench.reports.escaping import for_spreadsheet
 from asyncbench.results.model import ResultData
@@ -17,13 +18,13 @@ def csv_text(rows: Iterable[Iterable[object]], ending: str = "\n") -> str:
     return text.getvalue()
 
 
-def csv_table(rows: Sequence[Mapping[str, object]]) -> str:
-    """With a column for every key that any row has."""
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    return csv_text([columns, *(map(row.get, columns) for row in rows)])
+def csv_table(rows: Callable[[], Iterable[Mapping[str, object]]]) -> str:
+    """With a column for every key that any row has. The rows are made twice, and never held."""
+    columns = list(dict.fromkeys(key for row in rows() for key in row))
+    return csv_text(chain([columns], (map(row.get, columns) for row in rows())))
 
 
 def render_csv(result: ResultData) -> str:
-    stages = flat_rows(result, "stages")
-    # A run that was stopped in its warm-up has no stage, and a reader still needs a header.
-    return csv_table(stages) if stages else csv_text([["name", *flat_rows(result, "total")[0]]])
+    if not result.stages:  # It was stopped in its warm-up, and a reader still needs a header.
+        return csv_text([["name", *flat_rows(result, "total")[0]]])
+    return csv_table(lambda: flat_rows(result, "stages"))

@@ -28,7 +28,6 @@ class History:
     rows: Sequence[TimelineRow]
     outcomes: Sequence[dict[str, int]]  # for each row
     bands: Sequence[Band]
-    has_users: bool  # in the stages; a warm-up of each model has users even in an open loop
     width_s: int = 1
     sending_ends_s: float = math.inf
     replies_end_s: float = math.inf
@@ -44,9 +43,8 @@ class History:
             bands.append(Band("drain", end_s, end_s + result.drain_s, shaded=True))
         outcomes = [interval.outcomes for interval in result.intervals]
         width_s = result.intervals[0].duration_s if result.intervals else 1
-        has_users = any(stage.users is not None for stage in result.stages)
         ends_s = (end_s, end_s + result.drain_s)
-        return cls(result.timeline, outcomes, bands, has_users, width_s, *ends_s)
+        return cls(result.timeline, outcomes, bands, width_s, *ends_s)
 
     def until(self, end_s: float, field: str) -> list[float | None]:
         """A row that `end_s` cuts short is left out: its rate would read as a collapse."""
@@ -77,7 +75,7 @@ def traffic_charts(history: History) -> list[Chart]:
     ]
     crowd = [Series("In flight", history.until(min(timed, replying), "in_flight"), "pink")]
     crowd_title = "Requests in flight"
-    if history.has_users:
+    if any(row.users is not None for row in history.rows):
         crowd.append(Series("Users", history.until(sending, "users"), "gray", dashed=True))
         crowd_title = "Users, and requests in flight"
     gap = "A gap between the lines is load that failed or is still waiting."

@@ -20,8 +20,8 @@ def cautions(tally: Tally, runs: list[PhaseRun], findings: list[Finding]) -> Ite
     if stalled := next(filter(_stalled, stages), None):
         yield Note(
             "target_stalled",
-            f"The target stalled in {stalled.phase.name!r}. Waiting users send nothing, so a closed "
-            "loop's percentiles hide a stall. Use a `rate` to see what callers would have met.",
+            f"The target stalled in {stalled.phase.name!r}. Waiting users send nothing, so a "
+            "closed loop's percentiles hide a stall. Use a `rate` to see what callers would meet.",
         )
     for rule in dict.fromkeys(finding.check.rule for finding in findings if finding.is_thin):
         message = f"{rule} rests on fewer than ten samples in its tail. Run longer to trust it."

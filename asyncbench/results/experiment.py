@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
 
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.version import VERSION
@@ -17,6 +19,11 @@ from asyncbench.results.model import FullStats, Record, ResultData, Status
 FORMAT = 1
 Kind = Literal["sweep", "search", "serverless"]
 Limit = Literal["slo", "range", "generator"]
+# What reports show of a run besides its total, and where the extras of its own result hold it.
+EXTRA_FIGURES = {
+    "cost_per_million": ("cost", "per_million"),
+    "copies_that_fit": ("gpu_fit", "count"),
+}
 
 
 class ExperimentRun(Record):
@@ -36,15 +43,21 @@ class ExperimentRun(Record):
     load_digest: str = ""  # equal for two runs that made the same load
     bodies_digest: str = ""
 
+    _extra_figures: dict[str, float] = PrivateAttr(default_factory=dict)
+
     @classmethod
     def of(
-        cls, result: ResultData, values: dict[str, Any], repeat: int, folder: str | None
+        cls,
+        result: ResultData,
+        values: dict[str, Any] | None = None,
+        repeat: int = 1,
+        folder: str | None = None,
     ) -> Self:
         ends = [stage.users for stage in result.stages if stage.users is not None]
-        return cls(
+        run = cls(
             dir=folder,
             name=result.name,
-            values=values,
+            values=values or {},
             repeat=repeat,
             status=result.verdict.status,
             reasons=result.verdict.reasons,
@@ -54,6 +67,16 @@ class ExperimentRun(Record):
             bodies_digest=result.bodies_digest,
             total=result.total,
         )
+        run._take_figures(result.extras)
+        return run
+
+    def extra_figure(self, name: str) -> float | None:
+        return self._extra_figures.get(name)
+
+    def _take_figures(self, extras: Mapping[str, Any]) -> None:
+        for name, (table, key) in EXTRA_FIGURES.items():
+            with suppress(LookupError, TypeError, ValueError):  # A user's extras have any shape.
+                self._extra_figures[name] = float(extras[table][key])
 
 
 class Autoscaling(Record):
@@ -141,13 +164,25 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
     if path.is_dir():
         path /= files.EXPERIMENT
     try:
-        return Experiment.model_validate(files.read_saved(path, FORMAT))
+        experiment = Experiment.model_validate(files.read_saved(path, FORMAT))
     except ValidationError as error:
         first = error.errors()[0]
         raise ResultError(
             f"{path} is not a whole experiment ({'.'.join(map(str, first['loc']))}: "
             f"{first['msg']}). Name an {files.EXPERIMENT} as asyncbench wrote it."
         ) from error
+    # Opening every run's result is slow, so it is done only where there can be such figures.
+    if any(map(_is_priced, experiment.plan.get("specs") or [experiment.plan.get("spec", {})])):
+        for run in experiment.runs:
+            with suppress(ResultError, KeyError):
+                saved = files.read_saved(path.parent / (run.dir or "") / files.RESULT)
+                run._take_figures(saved["extras"])
+    return experiment
+
+
+def _is_priced(spec: dict[str, Any]) -> bool:
+    report = spec.get("report", {})
+    return bool(spec.get("deploy") or report.get("cloudwatch") or report.get("price_per_hour"))
 
 
 def _load_digest(spec: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from asyncbench.results.experiment import ExperimentRun
+from asyncbench.results.experiment import EXTRA_FIGURES, ExperimentRun
 from asyncbench.results.experiment_statistics import Estimate, mean_of
 from asyncbench.results.rows import flatten
 
@@ -40,12 +40,12 @@ def points_of(runs: Iterable[ExperimentRun]) -> list[Point]:
     """In the order in which each was first run."""
     points: dict[tuple[str, str], Point] = {}
     for run in runs:
-        key = (run.name, identity(run.values))
+        key = (run.name, values_key(run.values))
         points.setdefault(key, Point(run.name, run.values, [])).runs.append(run)
     return list(points.values())
 
 
-def identity(values: Mapping[str, Any]) -> str:
+def values_key(values: Mapping[str, Any]) -> str:
     return json.dumps(values, sort_keys=True)
 
 
@@ -59,15 +59,15 @@ def show_values(values: Mapping[str, Any]) -> str:
 
 def flat_rows(runs: list[ExperimentRun], table: str) -> list[dict[str, Any]]:
     if table == "runs":
-        return [
-            _labels(run.name, run.values)
-            | {"repeat": run.repeat, "status": run.status, "dir": run.dir}
-            | flatten(run.total)
-            for run in runs
-        ]
+        return [run_row(run) for run in runs]
     if table == "points":
         return [_point_row(point) for point in points_of(runs)]
     raise ValueError(f"There is no table {table!r}. Use runs or points.")
+
+
+def run_row(run: ExperimentRun) -> dict[str, Any]:
+    standing = {"repeat": run.repeat, "status": run.status, "dir": run.dir}
+    return _labels(run.name, run.values) | standing | flatten(run.total)
 
 
 def _labels(name: str, values: dict[str, Any]) -> dict[str, Any]:
@@ -89,6 +89,8 @@ def _point_row(point: Point) -> dict[str, Any]:
 
 
 def _read(run: ExperimentRun, figure: str) -> float | None:
+    if figure in EXTRA_FIGURES:
+        return run.extra_figure(figure)
     found: Any = run.total
     for part in figure.split("."):
         found = getattr(found, part)

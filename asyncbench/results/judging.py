@@ -7,7 +7,8 @@ from typing import Literal
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Outline
-from asyncbench.core.rules import Rule
+from asyncbench.core.request import Outcome
+from asyncbench.core.rules import PER_SECOND, Rule
 from asyncbench.results.keys import Table
 from asyncbench.results.measuring import Reading, read, samples_needed, show
 from asyncbench.results.model import RuleCheck
@@ -16,7 +17,6 @@ from asyncbench.results.tally import Row, Tally, pool
 
 BUSY_LIMIT = 0.9
 MORE_WORKERS = "Raise load.processes, use a larger or quieter machine, or lower the load."
-_RATES = ("throughput", "offered", "tokens_per_s")
 
 
 class Stages:
@@ -41,6 +41,10 @@ class Stages:
     @cached_property
     def busy(self) -> float:
         return max((run.busy for run in self.runs), default=0.0)
+
+    @cached_property
+    def worst_backlog(self) -> float:
+        return sum(run.worst_backlog for run in self.runs)
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def judge_rules(
 
 
 def _scopes(outline: Outline, tally: Tally, runs: list[PhaseRun]) -> list[Scope]:
-    judged = Stages([run for run in runs if run.is_judged])
+    judged = Stages([run for run in runs if run.phase.is_judged])
     by_stage = [
         Scope("stage", run.phase.name, run.row, run.disturbed, Stages([run]), _why_skipped(run))
         for run in runs
@@ -92,7 +96,7 @@ def _scopes(outline: Outline, tally: Tally, runs: list[PhaseRun]) -> list[Scope]
 
 
 def _why_skipped(run: PhaseRun) -> str:
-    return "" if run.is_judged else "a pause" if run.phase.is_pause else "judge = false"
+    return "" if run.phase.is_judged else "a pause" if run.phase.is_pause else "judge = false"
 
 
 def _judge(rule: Rule, scope: Scope, generator_stopped: bool) -> Finding:
@@ -148,7 +152,7 @@ def _is_decided(rule: Rule, scope: Scope, reading: Reading) -> bool:
     if rule.percentile is None or lacking <= 0:
         return True
     best = read(rule, scope.row, scope.stages.duration_s, padding=lacking).value
-    return rule.op in ("<", "<=") and best is not None and not rule.holds(best)
+    return rule.is_ceiling and best is not None and not rule.holds(best)
 
 
 def _generator_excuse(rule: Rule, scope: Scope, value: float) -> Note | None:
@@ -157,22 +161,32 @@ def _generator_excuse(rule: Rule, scope: Scope, value: float) -> Note | None:
         return Note("generator_delay", "that figure describes the generator")
     if len(stages.sound.runs) < len(stages.runs) and not _misses_in_sound_stages(rule, scope):
         return Note("generator_behind", "the generator did not keep up")
-    if rule.is_time and abs(value - rule.limit) < stages.worst_delay_ms:
-        calm = read(rule, scope.row.without(scope.disturbed), stages.duration_s).value
-        if calm is None or rule.holds(calm):
-            delay = f"{stages.worst_delay_ms:,.0f} ms"
-            return Note(
-                "generator_delay", f"the generator's own delay of up to {delay} explains it"
-            )
-    if (rule.is_time or rule.metric in _RATES) and stages.busy > BUSY_LIMIT:
+    if _is_explained_by_delay(rule, scope, value):
+        delay = f"{stages.worst_delay_ms:,.0f} ms"
+        return Note("generator_delay", f"the generator's own delay of up to {delay} explains it")
+    if (rule.is_time or rule.metric in PER_SECOND) and stages.busy > BUSY_LIMIT:
         return Note("generator_busy", f"a worker was {stages.busy:.0%} busy")
     return None
+
+
+def _is_explained_by_delay(rule: Rule, scope: Scope, value: float) -> bool:
+    stages, dropped = scope.stages, scope.row.outcomes[Outcome.DROPPED]
+    # What comes due during a stall leaves in one burst, which can overflow max_in_flight.
+    if 0 < dropped == scope.disturbed.outcomes[Outcome.DROPPED] <= stages.worst_backlog:
+        rest = read(rule, scope.row.without_outcome(Outcome.DROPPED), stages.duration_s).value
+        if rest is None or rule.holds(rest):
+            return True
+        value = rest
+    if not rule.is_time or abs(value - rule.limit) >= stages.worst_delay_ms:
+        return False
+    calm = read(rule, scope.row.without(scope.disturbed), stages.duration_s).value
+    return calm is None or rule.holds(calm)
 
 
 def _misses_in_sound_stages(rule: Rule, scope: Scope) -> bool:
     sound = scope.stages.sound
     # Fewer stages can miss a floor, such as a throughput, that the whole run would have met.
-    if scope.kind != "run" or rule.op in (">", ">=") or not sound.runs:
+    if scope.kind != "run" or not rule.is_ceiling or not sound.runs:
         return False
     reading = read(rule, sound.row, sound.duration_s)
     enough = reading.samples >= samples_needed(rule)

@@ -8,6 +8,8 @@ from asyncbench.results.histogram import Histogram, rank_of
 from asyncbench.results.statistics import numbers
 from asyncbench.results.tally import Row
 
+_MOST_DECIMALS = 9
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -30,7 +32,7 @@ def read(rule: Rule, row: Row, duration_s: float, *, overdue: int = 0, padding: 
         return _read_distribution(rule, row.histogram(rule.metric), unanswered, padding)
     judged = row.requests - row.outcomes["cancelled"]
     value = (row.outcomes | numbers(row, duration_s))[rule.metric]
-    if rule.share or rule.metric == "error_rate":
+    if rule.is_fraction:
         share = value / judged if rule.share and judged else value
         return Reading(share if judged else None, judged)
     return Reading(value, judged)
@@ -58,8 +60,14 @@ def show(rule: Rule, value: float | None) -> str:
         return "no samples"
     if math.isinf(value):
         return "above any limit (unanswered requests)"
-    if rule.share or rule.metric == "error_rate":
-        return f"{value * 100:.3g}%"
-    text = f"{value:,.3f}" if value < 10 else f"{value:,.1f}"
-    text = text.rstrip("0").rstrip(".")
-    return f"{text} ms" if rule.is_time else text
+    scale, unit = (100, "%") if rule.is_fraction else (1, " ms" if rule.is_time else "")
+    figure = value * scale
+    decimals = 3 if figure < 10 else 1
+    if rule.is_fraction and figure:
+        decimals = max(1, 2 - math.floor(math.log10(figure)))
+    # "p99 <= 200ms was missed: it measured 200 ms" would read as a mistake.
+    while value != rule.limit and decimals < _MOST_DECIMALS:
+        if round(figure, decimals) != round(rule.limit * scale, decimals):
+            break
+        decimals += 1
+    return f"{figure:,.{decimals}f}".rstrip("0").rstrip(".") + unit

@@ -26,12 +26,13 @@ class PhaseRun:
         return (self.end_us - self.start_us) / 1e6
 
     @property
-    def is_judged(self) -> bool:
-        return self.phase.judge and not self.phase.warmup and not self.phase.is_pause
-
-    @property
     def worst_delay_us(self) -> int:
         return max(self.row.histogram(name).highest for name in ("lag", "loop_delay"))
+
+    @property
+    def worst_backlog(self) -> float:
+        """How many requests can have come due during the generator's worst delay."""
+        return self.phase.peak_load * self.worst_delay_us / 1e6 if self.phase.is_open else 0
 
     @property
     def fell_behind(self) -> bool:

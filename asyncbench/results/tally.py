@@ -74,7 +74,7 @@ class Row:
     def histogram(self, distribution: str) -> Histogram:
         base = keys.MEASURES[distribution] << keys.MEASURE_SHIFT
         cells = self.sums.between(base, base + keys.SUM_CELL + 1)
-        if not len(cells.keys):
+        if len(cells.keys) < 2:  # a subtraction can leave the sum's cell and no bucket
             return Histogram(*EMPTY)
         return Histogram(
             cells.keys[:-1] - base,
@@ -89,6 +89,11 @@ class Row:
         left = combine([self.sums, Sparse(part.sums.keys, -part.sums.values)], np.add)
         is_sum = left.keys & keys.CELL_MASK == keys.SUM_CELL
         return Row(left.where((left.values > 0) | is_sum), self.peaks)
+
+    def without_outcome(self, outcome: Outcome) -> "Row":
+        """Only the count goes, so it is for requests that were never sent."""
+        cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + keys.OUTCOME_CELLS[outcome]
+        return Row(self.sums.where(self.sums.keys != cell), self.peaks)
 
 
 def pool(rows: Collection[Row]) -> Row:

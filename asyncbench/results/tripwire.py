@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Outline
-from asyncbench.core.rules import Rule
+from asyncbench.core.rules import PER_SECOND, Rule
 from asyncbench.results.histogram import Histogram
 from asyncbench.results.keys import Peak, Table
 from asyncbench.results.measuring import read, show
 from asyncbench.results.tally import Row, Tally, pool
 
 _FEWEST_SAMPLES = 20
-_RATES = ("error_rate", "throughput", "offered", "tokens_per_s")
 
 
 class Tripwire:
@@ -21,8 +20,9 @@ class Tripwire:
         self._phases = outline.phases
         self._rules = outline.slo.stop_if
         # For each recent second: what ended in it, and how much of it lay in stages with load.
-        self._window: deque[tuple[Row, float]] = deque(maxlen=math.ceil(outline.slo.window_s))
-        self._so_far = Row()
+        self._window: deque[tuple[Row, float]] = deque()
+        self._window_s = math.ceil(outline.slo.window_s)
+        self._recent = self._so_far = Row()
         self._seconds = 0.0
 
     def check(self, second: int, tally: Tally, waiting: Sequence[Histogram]) -> Note | None:
@@ -38,12 +38,11 @@ class Tripwire:
             for at, row in rows.items()
             if not self._phases[at].is_pause
         )
-        self._window.append((ended, loaded_s))
+        self._slide(ended, loaded_s)
         self._so_far = pool([self._so_far, ended])
         self._seconds += sum(_seconds_within(row, second) for row in rows.values())
-        recent = pool([row for row, _ in self._window])
         for rule in self._rules:
-            value = self._value(rule, recent, waiting)
+            value = self._value(rule, waiting)
             if value is not None and rule.holds(value):
                 return Note(
                     "stop_if",
@@ -52,18 +51,29 @@ class Tripwire:
                 )
         return None
 
-    def _value(self, rule: Rule, recent: Row, waiting: Sequence[Histogram]) -> float | None:
-        if not (rule.share or rule.metric in _RATES or rule.is_time):
+    def _slide(self, ended: Row, loaded_s: float) -> None:
+        """Pooling a long window's histograms afresh each second would take more than a second."""
+        self._window.append((ended, loaded_s))
+        counts = pool([self._recent, ended])
+        if len(self._window) > self._window_s:
+            counts = counts.without(self._window.popleft()[0])
+        extremes = pool([Row(peaks=row.peaks) for row, _ in self._window])
+        self._recent = Row(counts.sums, extremes.peaks)
+
+    def _value(self, rule: Rule, waiting: Sequence[Histogram]) -> float | None:
+        if not (rule.is_fraction or rule.metric in PER_SECOND or rule.is_time):
             return read(rule, self._so_far, self._seconds).value
         loaded_s = sum(seconds for _, seconds in self._window)
-        if not loaded_s and rule.metric in _RATES[1:]:
+        is_full = len(self._window) == self._window_s
+        # The first responses take time to come, so a healthy target's first seconds read low.
+        if rule.metric in PER_SECOND and (not loaded_s or (rule.is_ceiling and not is_full)):
             return None
         overdue = 0
         if rule.metric == "latency" and rule.op in (">", ">="):
             overdue = sum(ages.count_above(rule.limit * 1000) for ages in waiting)
-        reading = read(rule, recent, loaded_s, overdue=overdue)
+        reading = read(rule, self._recent, loaded_s, overdue=overdue)
         # A few users who all hang will never make up the 20.
-        is_hung = len(self._window) == self._window.maxlen and overdue and not recent.requests
+        is_hung = is_full and overdue and not self._recent.requests
         return reading.value if reading.samples >= _FEWEST_SAMPLES or is_hung else None
 
 

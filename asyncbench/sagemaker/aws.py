@@ -21,7 +21,8 @@ _PRICE_LIST_REGION = "us-east-1"
 _REFUSALS = ("AccessDenied", "AccessDeniedException", "403")
 _BAD_KEYS = (
     *("ExpiredToken", "ExpiredTokenException", "InvalidAccessKeyId", "InvalidClientTokenId"),
-    *("UnrecognizedClientException", "NoCredentialsError"),
+    *("UnrecognizedClientException", "NoCredentialsError", "PartialCredentialsError"),
+    *("ProfileNotFound", "SSOTokenLoadError", "UnauthorizedSSOTokenError"),
 )
 
 

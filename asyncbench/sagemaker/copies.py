@@ -22,6 +22,7 @@ class Copies:
     def __init__(self, aws: Aws, record: Record, prefix: S3Path) -> None:
         self._aws, self._record, self._prefix = aws, record, prefix
         self._present: set[str] = set()
+        self._labels: dict[S3Path, str] = {}  # of each source, as it was when it was surveyed
         self.lenders: set[str] = set()  # other deployments whose copies this one uses
         self.foreign: list[str] = []  # used in place of a copy, though they differ from its source
 
@@ -31,6 +32,8 @@ class Copies:
         if not wanted:
             return
         original = await self._original(source)
+        # With the ETag, a copy of an earlier upload is told apart. S3 takes only ASCII as metadata.
+        self._labels[source] = ascii(f"{source} {original['ETag']}")[1:-1]
         listing = self._aws.items(
             "s3",
             "list_objects_v2",
@@ -84,7 +87,7 @@ class Copies:
         if maker:
             # A copy's ETag can differ from its source's, so ours say where they came from.
             head = await self._aws.call("s3", "head_object", **path.parameters)
-            if not same and head["Metadata"].get("asyncbench-source") != _label(source):
+            if not same and head["Metadata"].get("asyncbench-source") != self._labels[source]:
                 raise StartError(
                     f"{path} is a copy of another archive, made for {maker}. Give each archive "
                     f"its own model_data prefix or model names, or run: {down_command(maker)}"
@@ -103,7 +106,7 @@ class Copies:
                 CopySource=source.parameters,
                 IfNoneMatch="*",
                 MetadataDirective="REPLACE",
-                Metadata={"asyncbench-source": _label(source)},
+                Metadata={"asyncbench-source": self._labels[source]},
                 TaggingDirective="REPLACE",
                 Tagging=urlencode(tag_values(tags_for(self._record.name))),
             )
@@ -112,7 +115,3 @@ class Copies:
                 raise
             await self._adopt(source, name, same=False)  # It appeared after the survey.
         self._present.add(name)
-
-
-def _label(source: S3Path) -> str:
-    return ascii(str(source))[1:-1]  # S3 takes only ASCII as metadata.

@@ -68,11 +68,12 @@ class Deployment:
 
     def aimed(self, spec: Spec) -> Spec:
         """`spec`, sent to this endpoint and to the models that fit on it."""
-        return self.fitted(spec).with_overrides({"deploy": None, "target.endpoint": self.name})
+        return spec.with_overrides({"target.endpoint": self.name, **self.fitting(spec)})
 
-    def fitted(self, spec: Spec) -> Spec:
+    def fitting(self, spec: Spec) -> dict[str, Any]:
+        """The overrides that keep `spec` to the models that fit."""
         if not self._fit or not spec.models:
-            return spec
+            return {}
         count, models = self._fit.count, spec.models
         changes: dict[str, Any] = {"models.count": count}
         weights = models.weights
@@ -82,7 +83,7 @@ class Deployment:
                 weights = list(plan(spec).mix.weights or ())
         if weights:
             changes["models.weights"] = weights[:count]
-        return spec.with_overrides(changes)
+        return changes
 
     async def usage(self) -> gpu.Reading:
         if not self.section.metrics_model:

@@ -57,9 +57,10 @@ async def list_deployments(dialogue: Dialogue) -> list[Sighting]:
             record.name, record.region, owner(), in_use=record.is_in_use(), recorded=True
         )
     places = {Access(record.region, record.profile) for record in records}
+    here = None
     try:
-        here = Aws()
-        places.add(Access(here.region, here.profile))
+        aws = Aws()
+        places.add(here := Access(aws.region, aws.profile))
     except StartError:
         if not records:
             raise
@@ -67,7 +68,7 @@ async def list_deployments(dialogue: Dialogue) -> list[Sighting]:
         try:
             async with Aws(access) as aws:
                 for kind in _KINDS:
-                    await _sight(aws, kind, sightings)
+                    await _sight(aws, kind, sightings, only_recorded=access != here)
         except StartError as error:
             if not records:
                 raise
@@ -90,11 +91,14 @@ async def abandoned(dialogue: Dialogue) -> list[str]:
     return names
 
 
-async def _sight(aws: Aws, kind: Kind, sightings: dict[str, Sighting]) -> None:
+async def _sight(
+    aws: Aws, kind: Kind, sightings: dict[str, Sighting], *, only_recorded: bool
+) -> None:
+    """What has no record can be taken down only in the current region, so only there is it seen."""
     operation, key = f"list_{kind.replace('-', '_')}s", parameter(kind, "s")
     async for found in aws.items("sagemaker", operation, key, NameContains=PREFIX):
         name = found[parameter(kind, "Name")]
-        if not name.startswith(PREFIX):
+        if not name.startswith(PREFIX) or (only_recorded and name not in sightings):
             continue
         tags = await tags_of(aws, found[parameter(kind, "Arn")])
         if tags.get(NAME_TAG) == name:
@@ -125,9 +129,7 @@ async def take_down(names: list[str], dialogue: Dialogue) -> None:
     left: list[Leftover] = []
     for record in records:
         async with Aws(_access(record)) as aws:
-            # In another account it would seem to be gone, and its record would be thrown away.
-            if record.account and (await aws.account() or record.account) != record.account:
-                reason = f"it is in the account {record.account}, and these credentials are not."
+            if reason := await _out_of_reach(aws, record):
                 left += [Leftover(record, resource, reason) for resource in record.resources]
                 continue
             teardown = Teardown(aws, record, dialogue)
@@ -139,6 +141,16 @@ async def take_down(names: list[str], dialogue: Dialogue) -> None:
                 raise
     if left:
         raise LeftBehind(left)
+
+
+async def _out_of_reach(aws: Aws, record: Record) -> str | None:
+    """In another account it would seem to be gone, and its record would be thrown away."""
+    try:
+        if record.account and (await aws.account() or record.account) != record.account:
+            return f"it is in the account {record.account}, and these credentials are not."
+    except StartError as error:  # One profile that has expired must not keep the others running.
+        return str(error)
+    return None
 
 
 def _contents(record: Record) -> str:

@@ -11,6 +11,7 @@ from asyncbench.sagemaker import job_entry, patience
 from asyncbench.sagemaker.aws import Aws, AwsError
 from asyncbench.sagemaker.dialogue import Dialogue
 from asyncbench.sagemaker.job_files import Shipment, package_zip, requirements
+from asyncbench.sagemaker.job_image import default_image
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, is_valid_name, tags_for, unique_name
 from asyncbench.sagemaker.teardown import tags_of
 from asyncbench.spec.problems import refusal
@@ -19,35 +20,6 @@ LONGEST_RUN_S = 24 * 3600
 
 _TIME_TO_CLEAN_UP_S = 3600
 _INPUT, _OUTPUT = "/opt/ml/processing/input", "/opt/ml/processing/output"
-_IMAGE = "pytorch:2.13-cpu-amzn2023-sagemaker"
-_USUAL_REGIONS = (
-    *("us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1"),
-    *("eu-west-1", "eu-west-2", "eu-west-3", "eu-central-1", "eu-north-1", "ap-south-1"),
-    *("ap-northeast-1", "ap-northeast-2", "ap-southeast-1", "ap-southeast-2"),
-)
-# The accounts that hold AWS's Deep Learning Containers.
-_REGISTRIES = dict.fromkeys(_USUAL_REGIONS, "763104351884") | {
-    "af-south-1": "626614931356",
-    "ap-east-1": "871362719292",
-    "ap-east-2": "975050140332",
-    "ap-northeast-3": "364406365360",
-    "ap-south-2": "772153158452",
-    "ap-southeast-3": "907027046896",
-    "ap-southeast-4": "457447274322",
-    "ap-southeast-5": "550225433462",
-    "ap-southeast-6": "633930458069",
-    "ap-southeast-7": "590183813437",
-    "ca-west-1": "204538143572",
-    "cn-north-1": "727897471807",
-    "cn-northwest-1": "727897471807",
-    "eu-central-2": "380420809688",
-    "eu-south-1": "692866216735",
-    "eu-south-2": "503227376785",
-    "il-central-1": "780543022126",
-    "me-central-1": "914824155844",
-    "me-south-1": "217643126080",
-    "mx-central-1": "637423239942",
-}
 
 
 @dataclass(frozen=True)
@@ -61,14 +33,6 @@ class Job:
     @property
     def has_ended(self) -> bool:
         return self.status in ("Completed", "Failed", "Stopped")
-
-
-def default_image(region: str) -> str:
-    if region not in _REGISTRIES:
-        fix = "name any image that has Python 3.11 or later, and pip"
-        raise refusal("--image", f"has no default in {region}", fix)
-    domain = "amazonaws.com.cn" if region.startswith("cn-") else "amazonaws.com"
-    return f"{_REGISTRIES[region]}.dkr.ecr.{region}.{domain}/{_IMAGE}"
 
 
 async def submit(
@@ -146,26 +110,27 @@ def _request(name: str, home: S3Path, role: str, instance_type: str, image: str)
 async def _start(
     aws: Aws, request: dict[str, Any], folder: S3Path, inputs: dict[str, bytes], dialogue: Dialogue
 ) -> None:
-    name, uploaded = request["ProcessingJobName"], []
+    name, paths, uploaded = request["ProcessingJobName"], [*map(folder.child, inputs)], 0
     try:
-        for file, content in inputs.items():
-            await aws.call("s3", "put_object", **folder.child(file).parameters, Body=content)
-            uploaded.append(folder.child(file))
+        for path, content in zip(paths, inputs.values(), strict=True):
+            await aws.call("s3", "put_object", **path.parameters, Body=content)
+            uploaded += 1
         await aws.call("sagemaker", "create_processing_job", **request)
     except AwsError as error:
-        if len(uploaded) == len(inputs) and (error.may_pass or error.code == "ResourceInUse"):
+        if uploaded == len(paths) and (error.may_pass or error.code == "ResourceInUse"):
             raise StartError(
                 f"{error} The job may have started even so. Ask with: asyncbench job status {name}"
             ) from error
         try:
-            for path in uploaded:
+            # An upload whose answer was lost may have landed.
+            for path in paths[: uploaded + error.may_pass]:
                 await aws.call("s3", "delete_object", **path.parameters)
         except AwsError:
             raise StartError(
                 f"{error} To delete what was uploaded: aws s3 rm --recursive {folder}/"
             ) from error
         raise
-    dialogue.say(f"Started {name}. To end it early: asyncbench job stop {name}")
+    dialogue.alert(f"Started {name}. To end it early: asyncbench job stop {name}")
 
 
 async def describe_job(aws: Aws, name: str) -> Job:
@@ -214,6 +179,8 @@ async def exit_code(aws: Aws, job: Job) -> int:
 async def stop_job(aws: Aws, job: Job, dialogue: Dialogue) -> None:
     if (await tags_of(aws, job.arn)).get(NAME_TAG) != job.name:
         raise StartError(f"{job.name} was not made by asyncbench: it lacks the tag {NAME_TAG}.")
+    if job.has_ended:
+        return
     dialogue.agree(f"This stops the job {job.name}.")
     await aws.call("sagemaker", "stop_processing_job", ProcessingJobName=job.name)
 

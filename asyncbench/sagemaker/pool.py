@@ -52,9 +52,9 @@ class Pool:
 
     async def acquire(self, spec: Spec) -> Deployment:
         setting = setting_of(spec)
+        await self._delete_unneeded(but=setting)  # first, so that none is billed during a question
         if setting not in self._agreed:
             await self._ask(setting, spec)
-        await self._delete_unneeded(but=setting)
         if setting not in self._live:
             if any(each.resource.kind == "endpoint" for each in self.leftovers):
                 raise StartError("No more is deployed while an earlier endpoint is left running.")

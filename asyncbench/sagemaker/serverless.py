@@ -1,15 +1,13 @@
 """The serverless experiment: each memory size alone, then concurrency at the size that wins."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import Note, StartError
-from asyncbench.execution.runner import Watcher
 from asyncbench.experiments.logbook import Logbook, rest
-from asyncbench.reports.serverless_html import serverless_html
+from asyncbench.experiments.observer import Observer
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.result import Result
 from asyncbench.sagemaker import patience
@@ -35,14 +33,14 @@ async def run_serverless(
     *,
     folder: Path | None = None,
     force: bool = False,
-    watchers: Sequence[Watcher] = (),
+    observer: Observer | None = None,
 ) -> Experiment:
     runner.check(base)
     assert base.deploy
     plan = {"model": base.deploy.model, **asdict(options)}
     experiment = Experiment.begin("serverless", base.name, plan, simulated=runner.simulated)
-    logbook = Logbook(experiment, folder, force=force, page=serverless_html)
-    study = _Study(runner, base, options, logbook, watchers)
+    logbook = Logbook(experiment, folder, force=force)
+    study = _Study(runner, base, options, logbook, observer or Observer())
     try:
         async with logbook:
             await study.conduct()
@@ -58,10 +56,10 @@ class _Study:
         base: Spec,
         options: Options,
         logbook: Logbook,
-        watchers: Sequence[Watcher],
+        observer: Observer,
     ) -> None:
         self._runner, self._base, self._options = runner, base, options
-        self._logbook, self._watchers, self._say = logbook, watchers, runner.dialogue.say
+        self._logbook, self._observer, self._say = logbook, observer, runner.dialogue.say
         self._prices = Prices(None) if runner.simulated else runner.pool.account(base)[1]
         self._spare = max(len(options.memory), *options.max_concurrency)
         self._sizes: dict[int, Row] = {}
@@ -170,10 +168,11 @@ class _Study:
     async def _run(self, spec: Spec, values: dict[str, Any]) -> tuple[Result | None, Row]:
         self._check_stopping()
         try:
-            result = await self._logbook.run(self._runner, spec, values, watchers=self._watchers)
+            result = await self._logbook.run(self._runner, spec, values)
         except StartError as error:
             return None, {"status": "not_deployed", "reason": str(error)}
-        return result, {"dir": self._logbook.experiment.runs[-1].dir, **findings.run_row(result)}
+        self._observer.finished(run := self._logbook.experiment.runs[-1])
+        return result, {"dir": run.dir, **findings.run_row(result)}
 
     async def _read_cloudwatch(self) -> None:
         self._check_stopping()

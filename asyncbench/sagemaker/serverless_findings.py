@@ -11,6 +11,7 @@ Row = dict[str, Any]
 # A first call counts as cold if it was this much slower than the median, by both measures.
 _COLD_FACTOR, _COLD_MARGIN_MS = 2, 250
 _NEARLY_AS_FAST = 0.9
+_CLEARLY_FASTER = 0.95
 _FROM_SERVER = (
     *("model_latency_ms", "overhead_latency_ms", "cold_starts", "setup_ms", "memory_max_percent"),
 )
@@ -85,7 +86,8 @@ def cheapest_passing(sizes: list[Row]) -> Row | None:
 
 def faster_than(chosen: Row, sizes: list[Row]) -> list[int]:
     passing = (size for size in sizes if size["status"] == "passed")
-    return [size["memory_mb"] for size in passing if size["p50_ms"] < chosen["p50_ms"]]
+    under_ms = _CLEARLY_FASTER * chosen["p50_ms"]
+    return [size["memory_mb"] for size in passing if size["p50_ms"] < under_ms]
 
 
 def break_even(chosen: Row, price: Price) -> dict[str, Any]:

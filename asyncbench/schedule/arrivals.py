@@ -96,9 +96,33 @@ class Replay:
         return 0
 
 
+class BorrowingModels:
+    """A warm-up that has no [models] to draw from goes round those of a trace."""
+
+    def __init__(self, times: Arrivals, models: NDArray[np.int64], share: Share) -> None:
+        self._times, self._models = times, models
+        self._next, self._step = share.index, share.count
+
+    def take(self, most: int) -> Batch:
+        offsets = self._times.take(most).offsets_ns
+        rows = self._next + self._step * np.arange(len(offsets))
+        self._next += self._step * len(offsets)
+        return Batch(offsets, self._models[rows % len(self._models)])
+
+    def skip(self, until_ns: int) -> int:
+        return self._times.skip(until_ns)
+
+
 def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) -> Arrivals:
     if curve is None:
         return Replay(plan.traces[phase], share)
+    times, models = _at_rate(plan, phase, curve, share), plan.traced_models
+    if plan.outline.phases[phase].warmup and not plan.mix.count and models is not None:
+        return BorrowingModels(times, models[models >= 0], share)
+    return times
+
+
+def _at_rate(plan: Plan, phase: int, curve: RateCurve, share: Share) -> Arrivals:
     if not plan.poisson:
         return Constant(curve, share)
     random = generator(plan.seed, Stream.ARRIVALS, share.worker, phase)

@@ -13,6 +13,7 @@ from typing import Any
 from aiohttp import web
 
 from asyncbench.core.errors import StartError
+from asyncbench.core.loops import new_loop
 from asyncbench.simulator.runtime import Runtime
 from asyncbench.simulator.settings import ACCESS_KEY_ID, SECRET_ACCESS_KEY, Settings
 from asyncbench.simulator.signatures import Verifier
@@ -66,13 +67,8 @@ def run_as_server(main: Coroutine[Any, Any, None]) -> None:
     # A collection stalls every reply: make them rare, and spare them the imported modules.
     gc.freeze()
     gc.set_threshold(50_000)
-    try:
-        from uvloop import new_event_loop
-    except ImportError:
-        asyncio.run(main)
-    else:
-        with asyncio.Runner(loop_factory=new_event_loop) as runner:
-            runner.run(main)
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(main)
 
 
 def _bind(port: int) -> socket.socket:

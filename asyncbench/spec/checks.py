@@ -10,7 +10,7 @@ from asyncbench.spec.check_deploy import check_deploy
 from asyncbench.spec.check_stages import check_stages
 from asyncbench.spec.checker import Checker
 from asyncbench.spec.files import find_files, require_file
-from asyncbench.spec.problems import Problems, show
+from asyncbench.spec.problems import show
 from asyncbench.spec.secrets import VARIABLE
 from asyncbench.spec.validation import dotted, unknown_key_fix
 
@@ -22,8 +22,7 @@ _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _SIGNING_HEADERS = ("authorization", "host", "x-amz-date", "x-amz-security-token")
 
 
-def check_spec(spec: "Spec", damaged: set[str], problems: Problems) -> None:
-    check = Checker(damaged, problems)
+def check_spec(spec: "Spec", check: Checker) -> None:
     _target(spec, check)
     _requests(spec, check)
     if spec.models:

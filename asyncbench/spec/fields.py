@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+import orjson
 from pydantic import BeforeValidator, ValidationInfo
 
 from asyncbench.core import limits
@@ -175,9 +176,11 @@ def _body_size(value: Any) -> int:
 
 def _json(value: Any) -> Any:
     try:
-        return json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
+        plain = json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
+        orjson.dumps(plain)  # the result holds the spec, and must not fail to save after the load
+        return plain
     except (ValueError, AttributeError, TypeError):
-        fix = "JSON has no nan, inf or bytes; to send such a body, use file"
+        fix = "to send nan, inf, bytes or an integer of over 64 bits, use file"
         raise BadValue(value, "must hold only what JSON can", fix) from None
 
 

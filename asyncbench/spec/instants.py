@@ -26,18 +26,18 @@ _SPREADSHEET_DAYS = (40_179, 54_789)  # 2010 to 2050, counted from 1900
 _UNIX_TIMES_S = (1e9, 4e9)  # 2001 to 2096
 
 
-def seconds_from_first(cells: list[Any]) -> NDArray[np.float64]:
+def seconds_from_first(cells: list[Any], *, may_be_days: bool) -> NDArray[np.float64]:
     """Each time less the earliest, in the order given. Raises BadCell."""
-    seconds = _from_numbers(cells) if is_number(cells[0]) else _from_dates(cells)
+    seconds = _from_numbers(cells, may_be_days) if is_number(cells[0]) else _from_dates(cells)
     return seconds - float(seconds.min())
 
 
-def _from_numbers(cells: list[Any]) -> NDArray[np.float64]:
+def _from_numbers(cells: list[Any], may_be_days: bool) -> NDArray[np.float64]:
     values = numbers(cells)
     like_days = _SPREADSHEET_DAYS[0] <= values.min() and values.max() <= _SPREADSHEET_DAYS[1]
-    if like_days and np.ptp(values) < 32 and (values.round(3) != values).any():
+    if may_be_days and like_days and np.ptp(values) < 32 and (values.round(3) != values).any():
         cause = "is ambiguous: it may be seconds, or a spreadsheet's count of days"
-        fix = "format the column as ISO 8601 dates, or count the seconds from 0"
+        fix = 'format the column as ISO 8601 dates, or head it "seconds" if that is what it holds'
         raise BadCell(0, BadValue(cells[0], cause, fix))
     if values.min() < 1e11:
         return values

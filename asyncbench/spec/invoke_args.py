@@ -34,8 +34,8 @@ def read_invoke_args(
 ) -> list[Body]:
     table = _table(key, path)
     model_argument = "InferenceComponentName" if names.are_components else "TargetModel"
-    bodies = []
-    for row in range(len(table.lines)):
+
+    def read_row(row: int) -> Body:
         data, headers, model = None, [], None
         for argument, cells in table.columns.items():
             if (cell := cells[row]) is None or (cell == "" and argument != "Body"):
@@ -57,8 +57,9 @@ def read_invoke_args(
         if data is None:
             cause = f"has no Body at line {table.lines[row]:,}"
             raise table.refusal(cause, "give Body as text, or BodyBase64 for bytes")
-        bodies.append(Body(data, tuple(headers), model))
-    return bodies
+        return Body(data, tuple(headers), model)
+
+    return table.read_rows(read_row)
 
 
 def _table(key: str, path: Path) -> Table:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PrivateAttr
 
 from asyncbench.spec import sections
+from asyncbench.spec.checker import Checker
 from asyncbench.spec.checks import check_spec
 from asyncbench.spec.fields import Line, listed
 from asyncbench.spec.overrides import apply_overrides
@@ -42,7 +43,12 @@ class Spec(sections.Section):
         folder = Path(base_dir or "").absolute()
         problems = Problems()
         spec, damaged = salvage(cls, plain_data(data), folder, problems)
-        check_spec(spec, damaged, problems)
+        check = Checker(damaged, problems)
+        check_spec(spec, check)
+        if problems.found:
+            from asyncbench.spec.check_data import check_data_files  # it brings in numpy
+
+            check_data_files(spec, check)
         problems.raise_any()
         spec._base_dir = folder
         return spec

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from asyncbench.core import limits
 from asyncbench.core.plan import Phase, Trace
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.spec.check_stages import ends
@@ -76,5 +77,8 @@ def _warmup(warmup: WarmupSection, stages: list[Phase], model_count: int) -> Ite
         if first is None:
             raise refusal("warmup", "has no load, and every stage is a pause", "give rate or users")
         load, is_open = min(end for end in (first.load, first.end_load) if end), first.is_open
+        if is_open and (warmup.requests or 0) / load * SECOND > limits.DURATION_NS:
+            message = "would take over a year at the first stage's rate"
+            raise refusal("warmup.requests", message, "give a rate here, or send fewer")
     phase = Phase("warm-up", "rate" if is_open else "users", load, load, warmup=True, judge=False)
     yield _ended(phase, warmup)

@@ -13,9 +13,13 @@ from asyncbench.spec.targets import MODEL_MARK, SAGEMAKER
 
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB
+_STREAM_TIMES = ("first_chunk", "first_token", "per_token")
 
 
 def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) -> None:
+    if spec.slo.per == "model" and not plan.outline.models:
+        message = 'is "model", but there are no models, so no rule would be judged'
+        problems.add("slo.per", message, "add [models], or remove it")
     for index, request in enumerate(plan.requests):
         key = request_key(spec, index)
         if request.unique and not has_body:
@@ -41,15 +45,18 @@ def _always_has_model(plan: Plan, request: RequestKind) -> bool:
     traces = (
         plan.traces.get(index)
         for index, phase in enumerate(plan.outline.phases)
-        if not phase.is_pause
+        # These two kinds of warm-up take their models from the traces.
+        if not (phase.is_pause or phase.kind == "each_model" or (phase.warmup and phase.is_open))
     )
-    return all(trace and trace.models is not None and trace.models.min() >= 0 for trace in traces)
+    return plan.traced_models is not None and all(
+        trace and trace.models is not None and trace.models.min() >= 0 for trace in traces
+    )
 
 
 def _may_have_model(plan: Plan, request: RequestKind) -> bool:
     return bool(
         plan.mix.count
-        or any(trace.models is not None for trace in plan.traces.values())
+        or plan.traced_models is not None
         or any(body.model is not None for body in request.bodies)
     )
 
@@ -57,6 +64,10 @@ def _may_have_model(plan: Plan, request: RequestKind) -> bool:
 def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
     if all(phase.is_pause for phase in plan.outline.phases if not phase.warmup):
         yield Note("no_load", "Every stage is a pause. Give one a rate or users above 0.")
+    for rule in (*plan.outline.slo.require, *plan.outline.slo.stop_if):
+        if rule.metric in _STREAM_TIMES and not plan.outline.streams:
+            message = f"{rule.text} will have no samples, since no request has stream = true."
+            yield Note("no_tokens", f"{message} Set that, or remove the rule.")
     if plan.target is None:
         return
     if not plan.target.verify and not plan.outline.simulated:

@@ -43,8 +43,7 @@ class _Planner:
         self.secrets = Secrets()
         # An embedder's function never sees the target or the headers.
         self.environment = Environment(simulated=simulated or has_send, secrets=self.secrets)
-        components = spec.models is not None and spec.models.send_as == "inference_component"
-        self.models = ModelNames(components=components)
+        self.models = ModelNames(spec.models)
         self.bodies = BodyLoader(self.seed, self.models, self.secrets)
         self.warnings: list[Note] = []
 
@@ -74,7 +73,7 @@ class _Planner:
         traces: dict[int, Trace],
     ) -> Plan:
         spec, load = self.spec, self.spec.load
-        phases = plan_phases(spec, traces, len(self.models.names()))
+        phases = plan_phases(spec, traces, len(self.models))
         warmups = len(phases) - len(spec.stage)
         streams = any(request.stream for request in requests)
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)

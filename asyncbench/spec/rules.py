@@ -5,7 +5,7 @@ import re
 from typing import cast
 
 from asyncbench.core.request import Outcome
-from asyncbench.core.rules import DISTRIBUTIONS, NUMBERS, STATISTICS, Operator, Rule
+from asyncbench.core.rules import DISTRIBUTIONS, NUMBERS, PER_SECOND, STATISTICS, Operator, Rule
 from asyncbench.spec.problems import BadValue, suggest
 from asyncbench.spec.values import NUMBER, parse_duration, parse_size
 
@@ -14,7 +14,6 @@ _PERCENTILE = re.compile(r"p([0-9]{1,9}(?:[._][0-9]{1,9})?)")
 _PLAIN_NUMBER = re.compile(rf"{NUMBER}(?:e[-+]?[0-9]{{1,2}})?")
 _OUTCOMES = tuple(outcome.value for outcome in Outcome)
 _SHARES = ("errors", "slow", *_OUTCOMES)
-_RATES = ("offered", "throughput", "tokens_per_s")
 
 
 def parse_rule(text: str) -> Rule:
@@ -71,7 +70,7 @@ def _limit(text: str, name: str, value: str) -> float:
             return float(parse_size(value))
         except BadValue as error:
             raise BadValue(text, "must end in a size", error.fix) from None
-    return _number(text, value.removesuffix("/s") if name in _RATES else value)
+    return _number(text, value.removesuffix("/s") if name in PER_SECOND else value)
 
 
 def _number(text: str, value: str) -> float:

@@ -4,20 +4,23 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
-from asyncbench.core.errors import SpecError
+from asyncbench.core.errors import Problem, SpecError
 from asyncbench.spec.files import file_refusal, read_text, unfenced
 from asyncbench.spec.problems import BadValue, show
 
 # Each column that is wanted, with the headings that mean it, the best first.
 Headings = Mapping[str, Sequence[str]]
 
+T = TypeVar("T")
+
 _DELIMITERS = ";\t,|"
+_BAD_ROWS_LISTED = 10
 _LINES_BEFORE_DATA = 50
 _JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
 SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?]|#{3,})")
@@ -39,6 +42,7 @@ class Table:
     path: str
     columns: dict[str, list[Any]]
     lines: Sequence[int]
+    headings: Mapping[str, str] = field(default_factory=dict)  # each column's, as written
     other_headings: Sequence[str] = ()
     has_header: bool = True
 
@@ -53,6 +57,21 @@ class Table:
             return self.refusal(f"has no {column} {place}", "fill it in, or remove the row")
         value = "" if secret else f" {show(error.value)}"
         return self.refusal(f"has the {column}{value} {place}, but it {error.cause}", error.fix)
+
+    def read_rows(self, read: Callable[[int], T]) -> list[T]:
+        """What `read` makes of each row. Its SpecErrors are gathered, up to a few."""
+        made: list[T] = []
+        problems: list[Problem] = []
+        for row in range(len(self.lines)):
+            try:
+                made.append(read(row))
+            except SpecError as error:
+                problems += error.problems
+                if len(problems) >= _BAD_ROWS_LISTED:
+                    break
+        if problems:
+            raise SpecError(problems)
+        return made
 
     def convert(self, column: str, whole: Callable[[list[Any]], Any]) -> Any:
         """What `whole` makes of the column. It raises BadCell."""
@@ -88,6 +107,10 @@ def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: i
 def _lines(text: str) -> Iterator[str]:
     # Not splitlines, which also breaks at characters that JSON text may hold.
     return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
+
+
+def is_among(heading: str, spellings: Sequence[str]) -> bool:
+    return _plain(heading) in map(_plain, spellings)
 
 
 def _plain(heading: str) -> str:
@@ -184,19 +207,23 @@ def _csv_table(
     if len(lines) > 1 and _FOOTER.fullmatch(next(filter(None, row), "")):
         for cells in (lines, *columns.values()):
             cells.pop()
-    others = _others(found, places)
-    return Table(blank.key, blank.path, columns, lines, others, has_header=at is not None)
+    table = replace(blank, columns=columns, lines=lines, has_header=at is not None)
+    return _headed(table, found, places) if table.has_header else table
 
 
-def _others(found: Sequence[str], places: Mapping[str, list[int]]) -> list[str]:
+def _headed(table: Table, found: Sequence[str], places: Mapping[str, list[int]]) -> Table:
     used = {place for where in places.values() for place in where}
-    return [heading for place, heading in enumerate(found) if place not in used and heading.strip()]
+    return replace(
+        table,
+        headings={column: found[where[0]] for column, where in places.items()},
+        other_headings=[each for at, each in enumerate(found) if at not in used and each.strip()],
+    )
 
 
 def _json_table(blank: Table, text: str, skip: int, headings: Headings, most_rows: int) -> Table:
     lines, records = _json_records(blank, text, skip, most_rows)
     if all(isinstance(record, str) for record in records):
-        return Table(blank.key, blank.path, {"0": records}, lines, has_header=False)
+        return replace(blank, columns={"0": records}, lines=lines, has_header=False)
     keys: dict[str, Any] = {}
     for line, record in zip(lines, records, strict=True):
         if not isinstance(record, dict):
@@ -211,7 +238,7 @@ def _json_table(blank: Table, text: str, skip: int, headings: Headings, most_row
         for spelling in (found[place] for place in where[1:]):
             cells = [each.get(spelling, cell) for each, cell in zip(records, cells, strict=True)]
         columns[column] = cells
-    return Table(blank.key, blank.path, columns, lines, _others(found, places))
+    return _headed(replace(blank, columns=columns, lines=lines), found, places)
 
 
 def _json_records(blank: Table, text: str, skip: int, most: int) -> tuple[list[int], list[Any]]:

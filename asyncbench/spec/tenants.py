@@ -23,8 +23,8 @@ _TITLE_ROWS = 5
 class ModelNames:
     """Numbers every model: first those of [models], then those that traces and bodies name."""
 
-    def __init__(self, *, components: bool = False) -> None:
-        self.are_components = components
+    def __init__(self, models: ModelsSection | None) -> None:
+        self.are_components = models is not None and models.send_as == "inference_component"
         self._numbers: dict[str, int] = {}
 
     def number(self, name: str) -> int:
@@ -36,6 +36,9 @@ class ModelNames:
         if number >= limits.MODELS:
             raise BadValue(name, f"is past the limit of {limits.MODELS:,} models", "use fewer")
         return number
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
     def names(self) -> tuple[str, ...]:
         return tuple(self._numbers)
@@ -51,7 +54,7 @@ def name_in(cell: Any) -> str:
 
 def plan_mix(models: ModelsSection, names: ModelNames, warnings: list[Note]) -> ModelMix:
     weights = _from_file(models, names, warnings) if models.file else _from_spec(models, names)
-    count = len(names.names())
+    count = len(names)
     if models.pick == "zipf":
         weights = [rank**-models.skew for rank in range(1, count + 1)]
     return ModelMix(
@@ -62,8 +65,9 @@ def plan_mix(models: ModelsSection, names: ModelNames, warnings: list[Note]) -> 
     )
 
 
-def _add(name: str, place: int, names: ModelNames) -> None:
-    if names.number(name) != place:
+def _add(name: str, names: ModelNames) -> None:
+    known = len(names)
+    if names.number(name) < known:
         fix = "name each model once; to call one more often, give weights"
         raise BadValue(name, "is there twice", fix)
 
@@ -73,9 +77,9 @@ def _from_spec(models: ModelsSection, names: ModelNames) -> list[float] | None:
     if models.pattern:
         figures = range(models.start, models.start + (models.count or 0))
         key, listed = "models.pattern", [models.pattern.format(i=i) for i in figures]
-    for place, name in enumerate(listed):
+    for name in listed:
         try:
-            _add(name, place, names)
+            _add(name, names)
         except BadValue as error:
             message = f"gives the name {show(name)}, which {error.cause}"
             raise refusal(key, message, error.fix) from None
@@ -90,26 +94,37 @@ def _from_file(
         table = _by_position(table, warnings)
     if "name" not in table.columns:
         raise table.refusal("has no name column", "start it with the header row name,weight")
-    for row, cell in enumerate(table.columns["name"]):
-        try:
-            _add(name_in(cell), row, names)
-        except BadValue as error:
-            raise table.bad_cell("name", row, error) from None
+    table.read_rows(lambda row: _add_row(table, row, names))
     if any(cell not in (None, "") for cell in table.columns.get("weight", ())):
         if rivals := models.given("pick", "weights"):
             fix = f"remove models.{rivals[0]}, or the file's weights"
             raise table.refusal(f"has weights, but models.{rivals[0]} is set too", fix)
         return _weights(table)
-    if table.other_headings and not models.given("pick", "weights"):
-        message = (
-            f"{printable(table.path)} has no weight column, so every model is drawn equally often. "
-            f"If {show(table.other_headings[0])} holds the weights, rename it to weight."
-        )
-        warnings.append(Note("no_weight_column", message))
+    if not models.given("pick", "weights"):
+        warnings += _missing_weights(table)
     if models.weights is not None and len(models.weights) != len(table.lines):
         message = f"has {len(models.weights):,} weights for {len(table.lines):,} models"
         raise refusal("models.weights", message, "give one weight to each model")
     return models.weights
+
+
+def _add_row(table: Table, row: int, names: ModelNames) -> None:
+    try:
+        _add(name_in(table.columns["name"][row]), names)
+    except BadValue as error:
+        raise table.bad_cell("name", row, error) from None
+
+
+def _missing_weights(table: Table) -> list[Note]:
+    if "weight" in table.headings:
+        lack, fix = "an empty weight column", "Fill it in, or remove it."
+    elif table.other_headings:
+        lack = "no weight column"
+        fix = f"If {show(table.other_headings[0])} holds the weights, rename it to weight."
+    else:
+        return []
+    message = f"{printable(table.path)} has {lack}, so every model is drawn equally often. {fix}"
+    return [Note("no_weight_column", message)]
 
 
 def _weights(table: Table) -> list[float]:

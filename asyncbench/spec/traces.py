@@ -1,5 +1,6 @@
 """Loads recorded traffic: when each request came, and for which model."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from asyncbench.core.plan import Trace
 from asyncbench.core.units import SECOND
 from asyncbench.spec.instants import seconds_from_first
 from asyncbench.spec.problems import BadValue, show
-from asyncbench.spec.tables import BadCell, read_table
+from asyncbench.spec.tables import BadCell, is_among, read_table
 from asyncbench.spec.tenants import MODEL_HEADINGS, ModelNames, name_in
 
+_IN_SECONDS = ("time (s)", "time (seconds)", "seconds")
 _HEADINGS = {
-    "time": ("time", "timestamp", "time (s)", "time (seconds)", "seconds", "datetime"),
+    "time": ("time", "timestamp", *_IN_SECONDS, "datetime"),
     "model": MODEL_HEADINGS,
     "date": ("date",),
 }
@@ -29,7 +31,9 @@ def load_trace(key: str, path: str, speed: float, names: ModelNames) -> Trace:
     times = table.columns["time"]
     if "date" in table.columns and ":" in str(times[0])[:4]:  # a time of day, with its date apart
         times[:] = (f"{day} {time}" for day, time in zip(table.columns["date"], times, strict=True))
-    seconds = table.convert("time", seconds_from_first)
+    # A cell that is not text came from JSON, which no spreadsheet writes.
+    may_be_days = isinstance(times[0], str) and not is_among(table.headings["time"], _IN_SECONDS)
+    seconds = table.convert("time", partial(seconds_from_first, may_be_days=may_be_days))
     if float(seconds.max()) / speed * SECOND > limits.DURATION_NS:
         last = table.lines[int(seconds.argmax())]
         cause = f"would take over a year to replay, to reach line {last:,}"

@@ -8,7 +8,6 @@ from aiohttp.http import HttpProcessingError
 from asyncbench.core import limits
 from asyncbench.core.call import Failure
 from asyncbench.core.plan import RequestKind
-from asyncbench.core.request import Outcome
 from asyncbench.transports.network_failures import (
     CLOSED,
     RACE_WINDOW_NS,
@@ -43,7 +42,7 @@ async def read(
             if reader:
                 reader.feed(data, perf_counter_ns())
     except BrokenStream as error:
-        return Failure(Outcome.BAD_RESPONSE, response.status, *error.args)
+        return Failure(error.outcome, response.status, *error.args)
     except HttpProcessingError as error:
         return not_http(error.message)
     except (aiohttp.ClientError, OSError) as error:

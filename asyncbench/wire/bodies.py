@@ -10,7 +10,7 @@ from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
 from asyncbench.core.request import Outcome
 from asyncbench.wire import failures
-from asyncbench.wire.eventstream import FrameDecoder
+from asyncbench.wire.eventstream import FailedStream, FrameDecoder
 from asyncbench.wire.tokens import TokenCounter
 
 
@@ -93,7 +93,6 @@ class _StreamReader:
         self._in_text = _Search(status, wanted) if wanted else None
         self._tokens = TokenCounter(self._in_text.feed if self._in_text else None)
         self._first_chunk = 0
-        self._failure: Failure | None = None
 
     def feed(self, data: bytes, now: int) -> None:
         if self._frames is None:
@@ -101,34 +100,24 @@ class _StreamReader:
             return
         for headers, payload in self._frames.feed(data):
             if headers.get(":message-type") in ("exception", "error"):
-                self._failure = self._failure or self._frame_failure(headers, payload)
-            elif payload and headers.get(":event-type") == "PayloadPart":
+                raise _failure_in(headers, payload)
+            if payload and headers.get(":event-type") == "PayloadPart":
                 self._read_payload(payload, now)
 
     def _read_payload(self, payload: bytes, now: int) -> None:
         self._first_chunk = self._first_chunk or now
         self._tokens.feed(payload, now)
+        if self._tokens.error is not None:
+            raise FailedStream("stream_error", self._tokens.error)
         if self._in_bytes:
             self._in_bytes.feed(payload)
-
-    def _frame_failure(self, headers: dict[str, str], payload: bytes) -> Failure:
-        code = headers.get(":exception-type") or headers.get(":error-code") or "StreamError"
-        try:
-            fields = orjson.loads(payload)
-            message = ": ".join(filter(None, (fields.get("ErrorCode"), fields.get("Message"))))
-        except (orjson.JSONDecodeError, AttributeError, TypeError):
-            message = payload[: limits.ERROR_BODY_BYTES].decode(errors="replace")
-        message = headers.get(":error-message") or message
-        return Failure(Outcome.MODEL_ERROR, self._status, code[: failures.LONGEST_CODE], message)
 
     def finish(self, call: Call, *, whole: bool) -> Failure | None:
         extras, tokens = call.extend(), self._tokens
         tokens.finish()
         extras.first_chunk, extras.tokens = self._first_chunk, tokens.tokens
         extras.first_token, extras.last_token = tokens.first_at, tokens.last_at
-        if self._failure:
-            return self._failure
-        if tokens.error is not None:
+        if tokens.error is not None:  # it was in a last line that had no end
             return Failure(Outcome.MODEL_ERROR, self._status, "stream_error", tokens.error)
         if self._frames and self._frames.is_inside_frame:
             message = "The stream ended inside a frame"
@@ -136,3 +125,13 @@ class _StreamReader:
         if self._in_bytes and self._in_text and not self._in_text.is_found:
             return self._in_bytes.finish(call, whole=whole)
         return None
+
+
+def _failure_in(headers: dict[str, str], payload: bytes) -> FailedStream:
+    code = headers.get(":exception-type") or headers.get(":error-code") or "StreamError"
+    try:
+        fields = orjson.loads(payload)
+        message = ": ".join(filter(None, (fields.get("ErrorCode"), fields.get("Message"))))
+    except (orjson.JSONDecodeError, AttributeError, TypeError):
+        message = payload[: limits.ERROR_BODY_BYTES].decode(errors="replace")
+    return FailedStream(code[: failures.LONGEST_CODE], headers.get(":error-message") or message)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from zlib import crc32
 
 from asyncbench.core import limits
+from asyncbench.core.request import Outcome
 from asyncbench.core.units import KIB
 
 _PRELUDE = struct.Struct(">III")
@@ -17,6 +18,14 @@ _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 class BrokenStream(Exception):
     """Its arguments are a code and a message."""
+
+    outcome = Outcome.BAD_RESPONSE
+
+
+class FailedStream(BrokenStream):
+    """The stream is sound, and says that the model failed. The server may never end it."""
+
+    outcome = Outcome.MODEL_ERROR
 
 
 class FrameDecoder:

@@ -10,7 +10,6 @@ from httptools import (
 from asyncbench.core import limits
 from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
-from asyncbench.core.request import Outcome
 from asyncbench.wire.bodies import BodyReader, body_reader
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
@@ -123,7 +122,7 @@ class ReplyParser:
             try:
                 self._reader.feed(data, self._now)
             except BrokenStream as error:
-                self._fail(Failure(Outcome.BAD_RESPONSE, self._status, *error.args))
+                self._fail(Failure(error.outcome, self._status, *error.args))
 
     def on_message_complete(self) -> None:
         if not (self._in_head or self._is_done):

@@ -120,6 +120,8 @@ def test_a_rate_drops_what_only_a_closed_loop_takes(spec_for):
         ("--rate 1 --set stage.rate=[0,6000]", False, True),
         ("-u 600 --set load.think=100ms", False, True),
         ("-u 600", False, False),
+        ("--rate 3000 --set cluster.ray=auto", False, False),
+        ("--rate 3000 --set cluster.ray=auto --set cluster.per_node=true", False, True),
     ],
 )
 def test_which_plans_deserve_the_quota_question(flags, simulated, asked, spec_for, monkeypatch):

@@ -11,7 +11,8 @@ import pytest
 
 import asyncbench
 from asyncbench.execution.bookkeeper import Bookkeeper
-from tests.field.runs import codes, sets, started, wait_until, with_startup_code
+from tests.field.runs import sets, started, wait_until, with_startup_code
+from tests.support.figures import codes
 from tests.support.server import answer_after
 
 BRIEF = ("-u2", "--requests=10")

@@ -103,3 +103,10 @@ def test_after_a_stall_each_request_still_belongs_to_the_stage_in_which_it_was_d
     result = run_virtually(data, 50 * MS, stalls=[(900 * MS, 1200 * MS)]).result
     assert [stage.requests for stage in result.stages] == [2, 0]
     assert result.stages[0].lag_ms.max == 250
+
+
+def test_a_stall_across_stages_loses_none_of_their_users():
+    stages = [{"users": 2, "duration": 1}] * 4
+    result = run_virtually({"stage": stages}, 70 * MS, stalls=[(500 * MS, 3500 * MS)]).result
+    assert [stage.mean_users for stage in result.stages] == [2] * 4
+    assert [row.users for row in result.timeline[:4]] == [2] * 4

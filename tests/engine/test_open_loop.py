@@ -157,3 +157,15 @@ def test_a_backlog_over_two_seconds_is_dropped_and_all_accounted_for(arrivals):
     assert sum(model.requests for model in result.by_model.values()) == 16_000
     assert [(each.code, each.count) for each in result.error_details] == [("behind", dropped)]
     assert result.verdict.status == "inconclusive"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_warm_up_of_a_replay_calls_the_traces_models(workers, tmp_path):
+    (trace := tmp_path / "trace.csv").write_text("time,model\n0,a\n1,b\n2,c\n", encoding="utf-8")
+    data = {
+        "target": {"url": "http://127.0.0.1/{model}"},
+        "warmup": {"each_model": 1, "requests": 4},
+        "stage": [{"replay": trace}],
+    }
+    trial = run_virtually(data, workers=workers)
+    assert "".join(each.model for each in trial.sent) == "abc" + "abca" + "abc"

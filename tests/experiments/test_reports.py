@@ -25,6 +25,7 @@ def test_repeats_give_a_mean_and_its_interval(sweep):
     interval = [point[f"latency_ms.p50{end}"] for end in (".low", "", ".high")]
     assert interval == pytest.approx([51 - 12.706, 51, 51 + 12.706], abs=0.001)
     assert "51.0 +/-12.7" in render(sweep)
+    assert render(sweep, "html").count("confidence interval") == 1
 
 
 def test_charts_have_a_line_for_each_other_value_with_error_bars(sweep):

@@ -7,6 +7,7 @@ import weakref
 
 import pytest
 
+from asyncbench import render
 from asyncbench.core.errors import ResultError, SpecError, StartError
 from asyncbench.experiments.logbook import Logbook
 from asyncbench.experiments.observer import Observer
@@ -46,6 +47,18 @@ async def test_repeats_are_interleaved_over_every_spec_and_combination(tmp_path)
         ("10", "10"),
         ("[0, 40]", "20"),
     ]
+
+
+async def test_the_table_compares_costs_and_copies_and_still_does_when_loaded(tmp_path):
+    def appraise(spec, result):
+        rate = spec.stage[0].rate
+        result.extras = {"cost": {"per_million": 30 / rate}, "gpu_fit": {"count": rate + 16}}
+
+    spec, runner = spec_of(report={"price_per_hour": 1}), VirtualRunner(after=appraise)
+    swept = await sweep(tmp_path, {"stage.rate": [10, 20]}, specs=[spec], runner=runner)
+    for experiment in (swept, load_experiment(tmp_path)):
+        table = render(experiment, "markdown")
+        assert r"| 26 | \$3.00 |" in table and r"| 36 | \$1.50 |" in table
 
 
 async def test_options_win_over_the_specs_own_sweep():
@@ -192,8 +205,8 @@ async def test_a_varied_secret_reaches_the_run_and_no_file(tmp_path):
 
 
 async def test_fields_that_a_kind_adds_survive_saving_and_loading(tmp_path):
-    asked = Experiment.begin("serverless", "sizing", {}, simulated=True)
-    async with Logbook(asked, tmp_path, page=lambda experiment: "page") as logbook:
+    asked = Experiment.begin("sweep", "sizing", {}, simulated=True)
+    async with Logbook(asked, tmp_path) as logbook:
         await logbook.run(VirtualRunner(), spec_of(), {"deploy.memory_mb": 1024})
         asked.sizes, asked.recommended_memory_mb = [{"memory_mb": 1024}], None
     saved = json.loads((tmp_path / "experiment.json").read_bytes())

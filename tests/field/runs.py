@@ -34,14 +34,6 @@ def at_endpoint(server, stage, **tables):
     return spec_of(stage, target={"endpoint": "mme", "endpoint_url": server.url}, **tables)
 
 
-def outcomes(stats):
-    return {outcome: count for outcome, count in stats.outcomes.items() if count}
-
-
-def codes(notes):
-    return {note.code for note in notes}
-
-
 def sets(settings):
     return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
 

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from tests.field.runs import codes, outcomes, sets, started, wait_until
+from tests.field.runs import sets, started, wait_until
+from tests.support.figures import codes, outcomes
 from tests.support.server import Server, answer_after, ca_bundle, server_tls
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -39,7 +40,7 @@ def test_a_pause_in_a_closed_loop_is_no_timeout_and_no_failure(tmp_path):
         assert run.wait() == 3
 
     assert outcomes(run.result.total) == {"ok": 240} == {"ok": len(server.log)}
-    assert codes(run.result.verdict.reasons) == {"generator_delay"}
+    assert codes(run.result.verdict.reasons) == ["generator_delay"]
 
 
 def test_a_pause_under_tls_is_caught_up_without_a_connection_for_each_request(tmp_path):

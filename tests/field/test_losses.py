@@ -8,15 +8,14 @@ import asyncbench
 from tests.field.runs import (
     SMALL_DISK,
     at_url,
-    codes,
     is_running,
-    outcomes,
     sets,
     started,
     wait_until,
     with_startup_code,
 )
 from tests.support import cli
+from tests.support.figures import codes, outcomes
 from tests.support.server import Server, answer_after
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")

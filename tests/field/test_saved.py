@@ -8,7 +8,7 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS, write_report
-from tests.field.runs import codes, outcomes
+from tests.support.figures import codes, outcomes
 
 SAVED = Path(__file__).parents[1] / "fixtures/format-1"
 HEAD, *SECONDS = (SAVED / "intervals.jsonl").read_bytes().splitlines(keepends=True)
@@ -50,7 +50,7 @@ def test_a_torn_last_line_costs_only_its_second(torn, tmp_path):
     rows = [json.loads(line) for line in SECONDS[:2]]
     assert result.total.ok + result.warmup.ok == sum(row["throughput"] for row in rows)
     assert result.total.errors == sum(row["errors"] for row in rows)
-    assert codes(result.verdict.reasons) == {"recovered"}
+    assert codes(result.verdict.reasons) == ["recovered"]
     assert "damaged_intervals" not in codes(result.verdict.warnings)
 
 

@@ -11,7 +11,8 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS, write_report
-from tests.field.runs import is_running, outcomes, sets, started, wait_until, with_startup_code
+from tests.field.runs import is_running, sets, started, wait_until, with_startup_code
+from tests.support.figures import outcomes
 from tests.support.server import Server, answer_after
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

@@ -14,7 +14,8 @@ import pandas
 import pytest
 
 import asyncbench
-from tests.field.runs import at_endpoint, at_url, outcomes, spec_of
+from tests.field.runs import at_endpoint, at_url, spec_of
+from tests.support.figures import outcomes
 from tests.support.server import Server
 
 

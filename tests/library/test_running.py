@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 import asyncbench
-from tests.field.runs import PATIENCE_S, at_endpoint, at_url, outcomes, spec_of, with_startup_code
+from tests.field.runs import PATIENCE_S, at_endpoint, at_url, spec_of, with_startup_code
+from tests.support.figures import outcomes
 from tests.support.server import Server, answer_after
 
 LONG = {"rate": 20, "duration": 60}

@@ -1,8 +1,10 @@
 import random
+from collections import Counter
 
 import pytest
 
 from asyncbench.core.errors import Note
+from asyncbench.core.units import SECOND
 from asyncbench.reports.load_charts import load_charts, spectrum_charts
 from asyncbench.reports.plot import plot
 from asyncbench.reports.saturation import find_saturation
@@ -87,6 +89,18 @@ def test_failures_that_more_load_does_not_cause_are_not_saturation():
     assert saturation_of(stages("rate", [50, 100], 3), broken) is None
     cold = Server(failure=lambda call: runs.THROTTLE if call.index < 150 else None)
     assert saturation_of(stages("rate", [50, 100], 3), cold) is None
+    for rates in ([[10, 100]], [50, 100]):
+        stingy = Server(failure=lambda call: None if call.index % 5 else runs.THROTTLE)
+        assert saturation_of(stages("rate", rates, 4), stingy) is None
+
+
+def test_a_quota_that_even_the_first_stage_is_over_is_saturation():
+    def past_40_a_second(call):
+        served[call.end // SECOND] += 1
+        return runs.THROTTLE if served[call.end // SECOND] > 40 else None
+
+    served = Counter()
+    assert saturation_of(stages("rate", [50, 100], 3), Server(failure=past_40_a_second)).load == 50
 
 
 def test_the_generators_limit_is_not_called_the_targets():

@@ -6,6 +6,7 @@ from asyncbench.core.units import SECOND
 from asyncbench.results.tripwire import Tripwire
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
+from tests.support.figures import codes
 from tests.support.virtual import MS, run_virtually
 
 STEADY = {"rate": 100, "duration": 10}
@@ -15,10 +16,6 @@ THROTTLED = Failure(Outcome.THROTTLED, 400, "ThrottlingException")
 def verdict(require, answer=5 * MS, stages=(STEADY,), slo=None, more=None, **conditions):
     data = {"stage": list(stages), "slo": {"require": require, **(slo or {})}, **(more or {})}
     return run_virtually(data, answer, **conditions).result.verdict
-
-
-def codes(notes):
-    return [note.code for note in notes]
 
 
 def every(nth, answer):
@@ -102,6 +99,24 @@ def test_no_miss_is_the_targets_in_a_stage_that_fell_behind():
     assert verdict(["p50 < 1ms"], stages=[STEADY, STEADY], stalls=stall).status == "failed"
 
 
+def test_a_miss_of_an_exact_count_is_not_proved_by_a_part_of_the_run():
+    found = verdict(["ok == 2000"], stages=[STEADY, STEADY], stalls=[(SECOND, 4 * SECOND)])
+    assert found.status == "inconclusive"
+
+
+def test_the_burst_after_our_own_stall_may_overflow_max_in_flight():
+    conditions = {"more": {"load": {"max_in_flight": 10}}, "stalls": [(4 * SECOND, 4500 * MS)]}
+    found = verdict(["p99 < 100ms"], **conditions)
+    assert (found.status, set(codes(found.reasons))) == ("inconclusive", {"generator_delay"})
+    assert verdict([], 200 * MS, **conditions).status == "failed"
+    assert verdict([], every(20, (MS, THROTTLED)), **conditions).status == "failed"
+
+
+def test_a_near_miss_is_shown_with_the_digits_that_make_it_one():
+    assert verdict(["p50 <= 200ms"], 200_040_000).rules[0].shown == "200.04 ms"
+    assert verdict([], every(3, (MS, THROTTLED))).rules[0].shown == "33.3%"
+
+
 def test_a_busy_worker_excuses_latency_and_throughput_but_not_errors():
     assert codes(verdict(["throughput > 200"], busy=0.95).reasons) == ["generator_busy"]
     assert verdict(["throughput > 200"], busy=0.85).status == "failed"
@@ -137,6 +152,17 @@ def test_stop_if_counts_over_the_run_and_rates_over_the_window():
     assert tripped_at("errors > 50", every(10, (MS, THROTTLED))) == 5
     failing = lambda sent: (MS, THROTTLED if sent.at >= 6 * SECOND else None)  # noqa: E731
     assert tripped_at("error_rate > 50%", failing) == 7
+
+
+def test_stop_if_does_not_take_the_wait_for_the_first_responses_for_low_throughput():
+    assert tripped_at("throughput < 90", 200 * MS) is None
+    assert tripped_at("throughput < 90", hangs_from(1), load={"timeout": 20}) == 2
+
+
+def test_stop_if_forgets_what_has_left_the_window():
+    slow_start = lambda sent: (90 if sent.at < 1500 * MS else 5) * MS  # noqa: E731
+    assert tripped_at("latency.max < 6ms", slow_start) == 4
+    assert tripped_at("latency.mean <= 5ms", slow_start) == 4
 
 
 def test_stop_if_needs_twenty_samples_and_spares_the_warm_up():

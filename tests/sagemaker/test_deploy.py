@@ -6,6 +6,7 @@ import pytest
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import gpu, patience
 from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.inventory import take_down
 from asyncbench.sagemaker.names import from_tag_value, to_tag_value, unique_name
 from asyncbench.sagemaker.record import Record, Resource
 from asyncbench.sagemaker.runner import SageMakerRunner
@@ -235,6 +236,39 @@ async def test_two_archives_are_never_mistaken_for_each_other(fake, account):
     first, second = notebook_spec(**NO_FIT), notebook_spec(**NO_FIT, deploy__copies_of=other)
     with pytest.raises(StartError, match="copy of another archive"):
         await run(first, second, first)
+    assert not account.added()
+
+
+async def test_copies_of_an_archive_that_was_since_replaced_are_not_used(fake, account):
+    async with SageMakerRunner(IdleRunner(), keep=True) as runner:
+        await runner.run(notebook_spec(**NO_FIT))
+    account.s3.put_object(Bucket=BUCKET, Key="archives/bert.tar.gz", Body=b"retrained")
+    with pytest.raises(StartError, match="copy of another archive"):
+        await run(notebook_spec(**NO_FIT))
+
+
+async def test_no_endpoint_is_billed_while_a_search_asks_about_the_next(fake):
+    running = []
+
+    def agree(question):
+        running.append(len(fake.endpoints))
+        return True
+
+    async with SageMakerRunner(IdleRunner(), Dialogue(confirm=agree)) as runner:
+        for count in (8, 4):
+            deploy = {"model": LOOKALIKE, "instance_type": "ml.m5.large", "instance_count": count}
+            await runner.run(notebook_spec(deploy=deploy, models=None))
+    assert running == [0, 0]
+
+
+async def test_a_profile_that_is_gone_does_not_keep_another_endpoint_running(fake, account):
+    async with SageMakerRunner(IdleRunner(), keep=True) as runner:
+        name = (await runner.run(notebook_spec(**NO_FIT))).extras["deploy"]["endpoint"]
+    stale = Record("asyncbench-a", "us-east-1", "gone", "999999999999")
+    stale.write_down([Resource("endpoint", stale.name)])
+    stale.close()
+    with pytest.raises(LeftBehind, match="--profile gone"):
+        await take_down([stale.name, name], Dialogue())
     assert not account.added()
 
 

@@ -2,39 +2,46 @@
 
 import asyncio
 import itertools
+from pathlib import Path
 
 import pytest
 
 from asyncbench.core.errors import StartError
-from asyncbench.sagemaker import pool
+from asyncbench.sagemaker import inventory, job, patience, pool
 from asyncbench.sagemaker.aws import Aws
 from asyncbench.sagemaker.dialogue import Dialogue
-from asyncbench.sagemaker.inventory import take_down
+from asyncbench.sagemaker.job_files import Shipment
 from asyncbench.sagemaker.record import Record
 from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.sagemaker.serverless import run_serverless
+from asyncbench.sagemaker.serverless_plan import Options, base_spec
 from asyncbench.sagemaker.teardown import LeftBehind
-from tests.sagemaker.account import notebook_spec
+from tests.reports import runs
+from tests.sagemaker.account import BUCKET, LOOKALIKE, ROLE, notebook_spec
 from tests.sagemaker.fake_aws import Refusal
 from tests.sagemaker.idle_runner import IdleRunner
 
+INVOKE_ARGS = Path(__file__).parents[2] / "payloads" / "invoke-args.jsonl"
+
 
 @pytest.fixture
-async def shared_clients(fake, monkeypatch):
-    """Making clients takes longer than everything else in a round."""
+async def aws(fake, monkeypatch):
+    """One for all rounds, since making clients takes longer than everything else in a round."""
 
     class StaysOpen(Aws):
         async def close(self):
             pass
 
     aws = StaysOpen()
-    monkeypatch.setattr(pool, "Aws", lambda access: aws)
-    yield
+    for module in (pool, inventory):
+        monkeypatch.setattr(module, "Aws", lambda access: aws)
+    yield aws
     await Aws.close(aws)
 
 
-async def deploy_and_run(inner):
-    async with SageMakerRunner(inner) as runner:
-        return await runner.run(notebook_spec(models__count=1))
+class PassingRunner(IdleRunner):
+    async def run(self, spec, **_):
+        return runs.run({"stage": {"rate": 5, "duration": 1}}, runs.Server(lambda call: 10)).result
 
 
 def refuse(inner, task):
@@ -53,25 +60,21 @@ def cancel(inner, task):
     task.cancel()
 
 
-def _changes_nothing(fault, operation, earlier):
-    """A read's lost answer is like a refusal, and no teardown looks at the stop signal."""
-    if fault is lose_the_answer:
-        return not operation.startswith(("Create", "Copy", "Delete"))
-    return fault is stop and "DeleteEndpoint" in earlier
+def is_write(operation):
+    return operation.startswith(("Create", "Copy", "Put", "Delete"))
 
 
-@pytest.mark.parametrize("fault", [refuse, lose_the_answer, stop, cancel])
-async def test_a_fault_at_each_call(fault, fake, account, shared_clients):
-    await deploy_and_run(IdleRunner())
+async def rounds(fake, fault, work, runner=IdleRunner, skips=lambda earlier: False):
+    """Yields what `work` came to: first with no fault, and then with one at each call."""
+    yield await work(runner()), "with no fault"
     script = list(fake.calls)
-    assert {"CreateEndpoint", "CopyObject", "InvokeEndpoint", "DeleteModel"} <= set(script)
-    assert not account.added()
-
     for position, operation in enumerate(script):
-        if _changes_nothing(fault, operation, script[:position]):
+        # A read's lost answer is like a refusal.
+        if (fault is lose_the_answer and not is_write(operation)) or skips(script[:position]):
             continue
-        inner, seen = IdleRunner(), itertools.count()
-        task = asyncio.create_task(deploy_and_run(inner))
+        fake.endpoints.clear()
+        inner, seen = runner(), itertools.count()
+        task = asyncio.create_task(work(inner))
 
         def hook(_, at=position, inner=inner, task=task, seen=seen):
             # A cancellation is repeated at every later call, as by an impatient user.
@@ -87,12 +90,70 @@ async def test_a_fault_at_each_call(fault, fake, account, shared_clients):
             assert isinstance(outcome, asyncio.CancelledError), where
         elif isinstance(outcome, BaseException):
             assert isinstance(outcome, StartError) and fault is not stop, where
-        if isinstance(outcome, LeftBehind):
-            assert fault is refuse, where
-            assert account.added() == {each.resource for each in outcome.leftovers}, where
-            [record] = Record.read_all()
-            assert f"asyncbench endpoint down {record.name}" in str(outcome)
-            await take_down([record.name], Dialogue())
-        assert not account.added(), where
-        assert not Record.read_all(), where
-        fake.endpoints.clear()
+        yield outcome, where
+
+
+async def check_that_nothing_stays(account, fault, outcome, where):
+    if isinstance(outcome, LeftBehind):
+        assert fault is refuse, where
+        assert account.added() == {each.resource for each in outcome.leftovers}, where
+        [record] = Record.read_all()
+        assert f"asyncbench endpoint down {record.name}" in str(outcome)
+        await inventory.take_down([record.name], Dialogue())
+    assert not account.added(), where
+    assert not Record.read_all(), where
+
+
+@pytest.mark.parametrize("fault", [refuse, lose_the_answer, stop, cancel])
+async def test_a_fault_at_each_call_of_a_deployment(fault, fake, account, aws):
+    spec = notebook_spec(models__count=1)
+
+    async def work(inner):
+        async with SageMakerRunner(inner) as runner:
+            return await runner.run(spec)
+
+    def is_past_stopping(earlier):
+        return fault is stop and "DeleteEndpoint" in earlier
+
+    async for outcome, where in rounds(fake, fault, work, skips=is_past_stopping):
+        await check_that_nothing_stays(account, fault, outcome, where)
+    assert {"CreateEndpoint", "CopyObject", "InvokeEndpoint", "DeleteModel"} <= set(fake.calls)
+
+
+@pytest.mark.parametrize("fault", [refuse, stop])
+async def test_a_fault_at_each_call_of_serverless_sizing(fault, fake, account, aws, monkeypatch):
+    monkeypatch.setattr(patience, "LATE_METRICS_S", 0)
+    fake.creating_polls = 0
+    options = Options(memory=[1024], max_concurrency=[2], clients_multiplier=[1])
+    base = base_spec(LOOKALIKE, INVOKE_ARGS, options, {})
+
+    async def work(inner):
+        async with SageMakerRunner(inner) as runner:
+            return await run_serverless(runner, base, options)
+
+    async for outcome, where in rounds(fake, fault, work, PassingRunner):
+        await check_that_nothing_stays(account, fault, outcome, where)
+        if where == "with no fault":
+            assert (outcome.recommended_memory_mb, outcome.recommended_max_concurrency) == (1024, 2)
+        elif fault is stop:
+            assert not outcome.complete, where
+
+
+@pytest.mark.parametrize("fault", [refuse, lose_the_answer, cancel])
+async def test_a_fault_at_each_call_of_submitting_a_job(fault, fake, account, aws, monkeypatch):
+    monkeypatch.setattr(job, "package_zip", lambda: b"asyncbench")
+    settings = {"role": ROLE, "s3": f"s3://{BUCKET}", "instance_type": "ml.c5.xlarge"}
+    said, known = [], set()
+
+    async def work(inner):
+        said.clear()
+        await job.submit(aws, Shipment.of(["demo"]), dialogue=Dialogue(said.append), **settings)
+
+    async for outcome, where in rounds(fake, fault, work):
+        jobs = account.sagemaker.list_processing_jobs()["ProcessingJobSummaries"]
+        started = {each["ProcessingJobName"] for each in jobs} - known
+        assert {key.split("/")[3] for _, key in account.added()} == started, where
+        for name in started:
+            assert f"job stop {name}" in said[-1] or f"job status {name}" in str(outcome), where
+        known |= started
+        account.remember()

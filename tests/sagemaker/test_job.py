@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import asyncbench
+from asyncbench.cli.app import app
 from asyncbench.sagemaker import job
 from asyncbench.sagemaker.aws import Aws
 from asyncbench.sagemaker.dialogue import Dialogue
@@ -129,18 +130,20 @@ async def submit(aws):
     return await job.submit(aws, Shipment.of(["demo"]), dialogue=Dialogue(), **settings)
 
 
-async def test_a_refused_job_leaves_no_upload(fake, account):
-    fake.denied = {"CreateProcessingJob"}
-    async with Aws() as aws:
-        with pytest.raises(asyncbench.StartError, match="sagemaker:CreateProcessingJob"):
-            await submit(aws)
-    assert "PutObject" in fake.calls and not account.added()
+@pytest.mark.parametrize(
+    "words", [("run", "--slo", "p99 < soon"), ("sweep", "--set", "stage.rat=1")]
+)
+def test_a_bad_spec_is_refused_before_a_job_is_paid_for(words, spec):
+    submitting = ["job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}", "--"]
+    with pytest.raises(asyncbench.SpecError, match=r"soon|did you mean rate"):
+        app([*submitting, *words, str(spec)])
 
 
 async def test_a_job_stopped_before_it_wrote_anything(fake):
     async with Aws() as aws:
-        name = await submit(aws)
+        name, fake.job_status = await submit(aws), "InProgress"
         await job.stop_job(aws, await job.describe_job(aws, name), Dialogue())
+        fake.job_status = None
         stopped = await job.describe_job(aws, name)
         assert (stopped.status, await job.exit_code(aws, stopped)) == ("Stopped", 130)
         with pytest.raises(asyncbench.AsyncbenchError, match="no results"):

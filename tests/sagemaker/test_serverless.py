@@ -4,6 +4,7 @@ import json
 import pytest
 
 import asyncbench
+from asyncbench.results.experiment import load_experiment
 from asyncbench.sagemaker import serverless_findings as findings
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.serverless import run_serverless
@@ -65,6 +66,8 @@ async def test_the_whole_job(runtime, account, examples, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     for text in ("Use 4096 MB, MaxConcurrency 2", "Cold starts", "out of memory"):
         assert text in done.stdout and text in page
+    saved = load_experiment(tmp_path / "out")
+    assert "Use 4096 MB" in asyncbench.render(saved, "markdown")
     assert not account.added()
 
 

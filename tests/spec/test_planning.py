@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -63,6 +64,48 @@ def test_lines_and_invoke_args(planned, refused):
     )
     assert [(b.data, b.model) for b in made.requests[0].bodies] == [(b"1", 0), (b"\0\1", None)]
     assert "BodyBase64" in refused(pickle.dumps([{"Body": b""}]), request=request)
+
+
+def test_rules_that_could_never_be_judged_are_caught_before_the_run(planned, refused):
+    assert "no models" in refused(slo={"per": "model"})
+    [warning] = planned(slo={"stop_if": "first_token.p95 > 1s"}).outline.warnings
+    assert "stream = true" in warning.message
+
+
+def test_a_body_that_the_result_could_not_hold_is_refused(refused):
+    assert "64 bits" in refused(request={"json": {"id": 10**30}})
+
+
+def test_several_bad_rows_are_named_at_once(refused):
+    message = refused("name\na\na\nb\n#N/A\nc\n", models={"file": "data"})
+    assert re.findall(r"line (\d)", message) == ["3", "5"]
+    message = refused(
+        '{"BodyBase64": "?"}\n{"Body": "1"}\n{"Accept": "a"}', request={"invoke_args": "data"}
+    )
+    assert re.findall(r"line (\d)", message) == ["1", "3"]
+
+
+def test_a_mistake_in_a_data_file_is_listed_with_the_specs_own(refused):
+    message = refused("time\n1\nsoon\n", stage=REPLAY, load={"retires": 1})
+    assert "load.retires" in message and "line 3" in message
+
+
+def test_a_warm_up_that_would_never_end_is_refused(refused):
+    stage = [{"rate": 1e-12, "duration": 1}]
+    assert "over a year" in refused(stage=stage, warmup={"requests": 10})
+
+
+def test_an_empty_weight_column_is_pointed_out(planned):
+    [warning] = planned("name,weight\na,\nb,\n", models={"file": "data"}).outline.warnings
+    assert "empty weight column" in warning.message
+    assert not planned("a\nb\n", models={"file": "data"}).outline.warnings
+
+
+@pytest.mark.parametrize(
+    "data", ["Seconds\n45730.3958\n45731.3958\n", '{"time": 45730.3958}\n{"time": 45731.3958}']
+)
+def test_times_that_can_only_be_seconds_are_not_taken_for_days(planned, data):
+    assert planned(data, stage=REPLAY).traces[0].offsets_ns.tolist() == [0, 10**9]
 
 
 def test_a_large_body_is_only_a_warning(planned):

@@ -43,18 +43,6 @@ def in_turn(count):
     return {"users": 1, "requests": count}
 
 
-def outcomes(result):
-    return {outcome: count for outcome, count in result.total.outcomes.items() if count}
-
-
-def errors(result):
-    return {(each.outcome, each.status, each.code): each.count for each in result.error_details}
-
-
-def codes(notes):
-    return [note.code for note in notes]
-
-
 def one_by_one(*scripts):
     """Request k gets script k, and those after the last get a plain 200."""
 

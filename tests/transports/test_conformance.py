@@ -8,9 +8,10 @@ from collections import Counter
 import pytest
 
 from asyncbench import StartError
+from tests.support.figures import errors, outcomes
 from tests.support.server import Server, server_tls
 from tests.support.signatures import authorization, is_well_signed
-from tests.transports.loading import errors, in_turn, one_by_one, outcomes, raw
+from tests.transports.loading import in_turn, one_by_one, raw
 
 OWN_HEADERS = {"authorization", "user-agent", "x-amz-date"}
 OWN_HEADERS |= {"amz-sdk-invocation-id", "amz-sdk-request"}
@@ -201,7 +202,7 @@ def test_a_timeout_names_its_phase_and_its_late_reply_is_nobodys(either):
     with Server(one_by_one(late, begun)) as server:
         result = either(server.url, in_turn(3), load={"timeout": "600ms"})
     assert errors(result) == {("timeout", None, "waiting"): 1, ("timeout", None, "reading"): 1}
-    assert outcomes(result) == {"timeout": 2, "ok": 1}
+    assert outcomes(result.total) == {"timeout": 2, "ok": 1}
     assert len({each.connection for each in server.log}) == 3
 
 

@@ -6,8 +6,9 @@ import time
 
 import pytest
 
+from tests.support.figures import errors, outcomes
 from tests.support.server import Server, answer_after, server_tls
-from tests.transports.loading import errors, in_turn, one_by_one, outcomes, raw
+from tests.transports.loading import in_turn, one_by_one, raw
 
 SIGNED = False
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -86,20 +87,20 @@ def test_a_reply_that_nobody_asked_for_is_not_the_next_requests(native):
     good = OK + b"Content-Length: 2\r\n\r\nok"
     with Server(one_by_one(raw(good + extra), raw(good + b"surplus"))) as server:
         result = native(server.url, in_turn(3))
-    assert outcomes(result) == {"ok": 3}
+    assert outcomes(result.total) == {"ok": 3}
     assert [each.connection for each in server.log] == [0, 1, 2]
 
 
 def test_a_socket_that_is_known_to_be_closed_is_not_used(either):
     with Server(lambda e: (e.reply(), e.close()), tls=server_tls()) as server:
-        assert outcomes(either(server.url, in_turn(2), load={"think": "500ms"})) == {"ok": 2}
+        assert outcomes(either(server.url, in_turn(2), load={"think": "500ms"}).total) == {"ok": 2}
 
 
 def test_sockets_that_the_server_closes_when_idle(native):
     with Server(idle=0.05) as server:
         result = native(server.url, in_turn(14), load={"think": ["25ms", "75ms"], "seed": 1})
     # Any request may meet the race, but none is sent twice.
-    assert set(outcomes(result)) <= {"ok", "connection_error"}
+    assert set(outcomes(result.total)) <= {"ok", "connection_error"}
     assert result.total.ok == len(server.log) >= 7
     assert len({each.connection for each in server.log}) > 1
 
@@ -111,7 +112,7 @@ def test_a_close_that_crosses_a_request_has_its_own_code_and_no_resend(either, e
 
     with Server(script) as server:
         result = either(server.url, in_turn(8))
-    assert outcomes(result) == {"ok": 4, "connection_error": 4}
+    assert outcomes(result.total) == {"ok": 4, "connection_error": 4}
     assert ("connection_error", None, "stale_connection") in errors(result)
     assert len(server.log) == 8
 
@@ -169,7 +170,7 @@ def test_a_server_that_dies_and_comes_back(either):
     with Server(script) as server:
         result = either(server.url, {"users": 4, "requests": 200})
         restarter.join()
-    assert set(outcomes(result)) == {"ok", "connection_error"}
+    assert set(outcomes(result.total)) == {"ok", "connection_error"}
     # A busy loop would have spent all the requests on the outage.
     assert errors(result)["connection_error", None, "connect"] < 100
     after = [each for each in server.log if each.at > back_at[0]]
@@ -180,12 +181,12 @@ def test_a_server_that_dies_and_comes_back(either):
 def test_a_closed_loop_does_not_spin_on_a_server_that_accepts_and_hangs_up(either):
     with Server(lambda e: e.close()) as server:
         result = either(server.url, {"users": 4, "duration": "700ms"})
-    assert outcomes(result) == {"connection_error": len(server.log)}
+    assert outcomes(result.total) == {"connection_error": len(server.log)}
     assert server.connections < 60
 
 
 def test_an_open_loop_keeps_its_rate_against_that_server(either):
     with Server(lambda e: e.close()) as server:
         result = either(server.url, {"rate": 100, "requests": 50})
-    assert outcomes(result) == {"connection_error": 50}
+    assert outcomes(result.total) == {"connection_error": 50}
     assert len(server.log) == 50

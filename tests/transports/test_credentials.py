@@ -11,9 +11,10 @@ import pytest
 
 from asyncbench import StartError
 from tests.support.cli import asyncbench
+from tests.support.figures import codes, errors, outcomes
 from tests.support.server import Server, server_tls
 from tests.support.signatures import authorization, is_well_signed
-from tests.transports.loading import codes, errors, in_turn, outcomes
+from tests.transports.loading import in_turn
 
 ISSUER = Path(__file__).with_name("issue_keys.py")
 
@@ -111,7 +112,7 @@ def test_short_lived_keys_are_renewed_without_a_gap(either, issuer):
     issued = issuer(3, "slow")
     with Server(refusing_old_keys) as server:
         result = either(server.url, {"rate": 25, "duration": "3.6s"})
-    assert outcomes(result) == {"ok": 90}
+    assert outcomes(result.total) == {"ok": 90}
     assert 2 <= len(keys_seen(server)) <= len(issued()) <= 6
     # Each renewal takes 0.4 s, and had the load waited for them, every one would leave a gap.
     gaps = [b.at - a.at for a, b in pairwise(server.log) if keys_differ(a, b)]

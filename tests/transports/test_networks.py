@@ -13,10 +13,11 @@ from asyncbench import StartError
 from asyncbench.transports import pool, resolver
 from asyncbench.transports.dialer import Dialer
 from tests.support.cli import asyncbench
+from tests.support.figures import errors, outcomes
 from tests.support.proxy import proxy_to
 from tests.support.server import Server, answer_after, ca_bundle, server_tls
 from tests.support.signatures import is_well_signed
-from tests.transports.loading import errors, in_turn, outcomes, raw
+from tests.transports.loading import in_turn, raw
 
 LOGIN, LOGIN_IN_URL = "me:p@ss/w0rd", "me:p%40ss%2Fw0rd"
 LOGIN_SPELLINGS = ("w0rd", "bWU6cEBzcy93MHJk")
@@ -150,7 +151,7 @@ def test_the_spec_may_name_a_proxy_that_itself_speaks_tls(every):
         result = every(
             server.url, in_turn(3), target={"proxy": proxy.url}, request={"random": "1MB"}
         )
-    assert outcomes(result) == {"ok": 3}
+    assert outcomes(result.total) == {"ok": 3}
     assert len({each.connection for each in server.log}) == 1
     assert server.connections == len(proxy.log)
     assert all(map(is_well_signed, server.log))
@@ -234,7 +235,7 @@ def test_a_name_server_in_trouble_does_not_hold_up_the_load(default, name_server
         name_server.answer = lambda: trouble() if server.log else ["127.0.0.1"]
         url = f"http://target.test:{server.port}"
         result = default(url, in_turn(5), signed=False, load={"think": "60ms", "timeout": "900ms"})
-    assert outcomes(result) == {"ok": 5}
+    assert outcomes(result.total) == {"ok": 5}
 
 
 def test_an_address_that_cannot_be_used_is_never_blamed(default, name_server, monkeypatch):

@@ -1,9 +1,10 @@
 import pytest
 
+from tests.support.figures import codes, errors
 from tests.support.server import Server, server_tls
 from tests.support.signatures import is_well_signed
 from tests.support.streams import chat, event, exception, frame, line, part, pieces, tgi
-from tests.transports.loading import codes, errors, in_turn, one_by_one
+from tests.transports.loading import in_turn, one_by_one
 
 STREAM = {"body": "{}", "stream": True, "accept": "text/event-stream"}
 TOKEN = part(event(chat("hi")))
@@ -52,8 +53,8 @@ def test_a_failure_inside_a_200_is_a_failure(client):
     script = one_by_one(
         lambda e: e.stream([TOKEN, broken]),
         hanging_up(TOKEN, broken),
-        lambda e: e.stream([TOKEN, internal]),
-        lambda e: e.stream([TOKEN, part(event({"error": {"message": "Out of memory"}}))]),
+        lambda e: e.stream([TOKEN, internal], end=False),
+        lambda e: e.stream([part(event({"error": {"message": "Out of memory"}}))], end=False),
         lambda e: e.stream([TOKEN, TOKEN[:-9]]),
         hanging_up(TOKEN, TOKEN[:5]),
         lambda e: e.stream([TOKEN, TOKEN.replace(b"hi", b"ho")]),

@@ -53,9 +53,9 @@ KEPT_ALIVE = [
     (PICKY, chunked(b"a c", b"a", b"t"), ("ok", 5, "", 0)),
     (PICKY, chunked(b"ca", b"-t"), ("expect", 4, "", 0)),
     (STREAM, chunked(TOKENS[:50], TOKENS[50:]), ("ok", len(TOKENS), "", 2)),
-    (STREAM, sized(BROKEN), ("ModelStreamError", len(BROKEN), "", 2)),
 ]
 LAST_ON_ITS_CONNECTION = [
+    (STREAM, sized(BROKEN), ("ModelStreamError", len(BROKEN), "", 0)),
     (PLAIN, OK + b"\r\nuntil the end", ("ok", 13, "", 0)),
     (PLAIN, sized(b"whole")[:-1], ("cut", 4, "", 0)),
     (PLAIN, chunked(b"whole")[:-2], ("cut", 5, "", 0)),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def forgiving_streams() -> Iterator[None]:
+def forgiving_stdio() -> Iterator[None]:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed before we started
             setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115

@@ -1,0 +1,35 @@
+"""Looks inside the data files of a spec that is already refused, so one round names it all.
+
+For a sound spec this is left to planning, which has to read them anyway.
+"""
+
+from typing import TYPE_CHECKING
+
+from asyncbench.spec.bodies import BodyLoader
+from asyncbench.spec.checker import Checker
+from asyncbench.spec.checks import request_key
+from asyncbench.spec.secrets import Secrets
+from asyncbench.spec.tenants import ModelNames, plan_mix
+from asyncbench.spec.traces import load_trace
+
+if TYPE_CHECKING:
+    from asyncbench.spec.model import Spec
+
+
+def check_data_files(spec: "Spec", check: Checker) -> None:
+    """A table that lost a key is passed over: that key may have said how to read the file."""
+    if not check.is_whole("models"):
+        return
+    names = ModelNames(spec.models)
+    if spec.models and spec.models.file:
+        with check.problems.gathering():
+            plan_mix(spec.models, names, [])
+    bodies = BodyLoader(0, names, Secrets())
+    for index, request in enumerate(spec.request):
+        if request.invoke_args and check.is_whole(f"request.{index}"):
+            with check.problems.gathering():
+                bodies.load(request_key(spec, index), request, sagemaker=False)
+    for index, stage in enumerate(spec.stage):
+        if stage.replay and check.is_whole(f"stage.{index}"):
+            with check.problems.gathering():
+                load_trace(f"stage.{index}.replay", stage.replay, stage.speed or 1, names)
