@@ -35,10 +35,10 @@ def race(
     for _ in range(REPEATS):
         for name, client in clients.items():
             figures, served = client(load), server.new_requests()
-            # The peers leave out what was in flight when they stopped.
+            # What was in flight when a peer stopped may be in either count and not the other.
             slack = 0 if name.startswith("asyncbench") else users
             claim = f"{name} counted {figures.requests} requests, and nginx {served}"
-            check(0 <= served - figures.requests <= slack, claim)
+            check(abs(served - figures.requests) <= slack, claim)
             rates[name].append(figures.per_second)
     return rates
 
