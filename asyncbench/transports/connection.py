@@ -8,6 +8,7 @@ from typing import Protocol
 
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.units import KIB
+from asyncbench.transports.batch import Batch
 from asyncbench.transports.dialer import Link
 from asyncbench.transports.network_failures import (
     CLOSED,
@@ -21,6 +22,7 @@ from asyncbench.wire.reply import ReplyParser
 
 _SLICE = 256 * KIB
 _SLICES_PER_TURN = 4
+_LARGEST_HELD = 16 * KIB
 
 
 class Owner(Protocol):
@@ -30,9 +32,12 @@ class Owner(Protocol):
 
 
 class Connection(asyncio.Protocol):
+    """A batch calls on the steps, from `decrypt` to `write`. Other requests leave at once."""
+
     __slots__ = (
-        *("_call", "_done", "_encoder", "_is_paused", "_listener", "_owner", "_parser"),
-        *("_race_window_ns", "_transport", "_upload", "idle_since", "tls"),
+        *("_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser"),
+        *("_race_window_ns", "_received", "_received_at", "_transport", "_unsent", "_upload"),
+        *("idle_since", "tls"),
     )
 
     def __init__(
@@ -41,18 +46,21 @@ class Connection(asyncio.Protocol):
         set_up_ns: int,
         encoder: Encoder,
         parser: ReplyParser,
+        batch: Batch,
         owner: Owner,
         listener: Listener,
     ) -> None:
         self.tls = link.tls
         self.idle_since = perf_counter_ns()
         self._transport = link.transport
-        self._encoder, self._parser = encoder, parser
+        self._encoder, self._parser, self._batch = encoder, parser, batch
         self._owner, self._listener, self._done = owner, listener, listener.done
         self._race_window_ns = RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
         self._call: Call | None = None
         self._upload: memoryview | None = None  # what is left of a large body
-        self._is_paused = False
+        self._unsent = self._received = b""
+        self._received_at = 0
+        self._can_write = True
         link.transport.set_protocol(self)
         # With no room to buffer, uvloop writes at once and not at the end of the turn, so that
         # `sent` is true; and we hear as soon as the socket is full.
@@ -68,71 +76,114 @@ class Connection(asyncio.Protocol):
         message = encoder.ready.get(call.pick)
         if message is None or now >= encoder.fresh_until or call.extras is not None:
             message = encoder.encode(call, now, time_ns())
-            now = perf_counter_ns()
-        data, large_body, kind = message
-        call.sent = now
+        self._unsent, large_body, kind = message
+        if large_body:
+            self._upload = memoryview(large_body)
         call.holder = self
         self._call = call
         self._parser.expect(call, kind)
+        if (outgoing := self._batch.outgoing) is not None:
+            outgoing.append(self)
+            return
+        if self.tls is not None:
+            self.encrypt()
+        self.write()
+
+    def encrypt(self) -> None:
+        assert self.tls
         try:
-            self._transport.write(data if self.tls is None else self.tls.encrypt(data))
-        except (RuntimeError, ssl.SSLError):  # it has just closed; connection_lost ends the call
+            self._unsent = self.tls.encrypt(self._unsent)
+        except ssl.SSLError:  # connection_lost ends the call
+            self._unsent = b""
             self._transport.abort()
-        if large_body:
-            self._upload = memoryview(large_body)
+
+    def write(self) -> None:
+        if (call := self._call) is None:  # it was cancelled on its way through the batch
+            return
+        call.sent = perf_counter_ns()
+        try:
+            self._transport.write(self._unsent)
+        except RuntimeError:  # it has just closed; connection_lost ends the call
+            self._transport.abort()
+        self._unsent = b""
+        if self._upload is not None:
             self._write_on()
 
     def data_received(self, data: bytes) -> None:
-        now, call, tls = perf_counter_ns(), self._call, self.tls
-        if tls is not None:
-            try:
-                data = tls.decrypt(data)
-            except ssl.SSLError as error:
-                self._lose(connection_failure("tls", f"TLS failed: {error.reason}"), cleanly=False)
-                return
-            if tls.is_closed:
-                self._lose(CLOSED, cleanly=True, last_words=data)
-                return
-            if not data:
-                return
-        if call is None:  # whatever this is, it must not pass for the next request's reply
+        now = perf_counter_ns()
+        if self._received:
+            self._batch.run()
+        self._received, self._received_at = data, now
+        self._batch.add(self)
+        # An idle connection may get a call at any moment, and large reads would pile up.
+        if self._call is None or len(data) > _LARGEST_HELD:
+            self._batch.run()
+
+    def decrypt(self) -> None:
+        assert self.tls
+        try:
+            self._received = self.tls.decrypt(self._received)
+        except ssl.SSLError as error:
+            self._lose(connection_failure("tls", f"TLS failed: {error.reason}"), cleanly=False)
+            return
+        if self.tls.is_closed:
+            self._lose(CLOSED, cleanly=True, last_words=self._received)
+
+    def parse(self) -> bool:
+        data, self._received = self._received, b""
+        if not data:
+            return False
+        if self._call is None:  # whatever this is, it must not pass for the next request's reply
             self.close()
-        elif self._parser.feed(data, now):
-            self._call = None
-            if self._parser.is_reusable and self._upload is None and not self._is_paused:
-                self.idle_since = now
-                self._owner.release(self)
-            else:
-                self.close()
-            self._done(call)
+            return False
+        return self._parser.feed(data, self._received_at)
+
+    def finish(self) -> None:
+        if (call := self._call) is None:
+            return
+        self._call = None
+        if self._parser.is_reusable and self._upload is None and self._can_write:
+            self.idle_since = self._received_at
+            self._owner.release(self)
+        else:
+            self.close()
+        self._done(call)
 
     def eof_received(self) -> None:
+        self._take_last_read()
         self._lose(CLOSED, cleanly=True)
 
     def connection_lost(self, error: Exception | None) -> None:
         if error is not None and not isinstance(error, OSError):
             self._listener.crash(error)
-        elif self._call is not None and (self._upload is not None or self._is_paused):
-            self._lose(RESET, cleanly=False, last_words=self._salvage())
-        else:
-            self._lose(RESET, cleanly=False)
+            return
+        was_writing = self._upload is not None or not self._can_write
+        self._take_last_read()
+        last_words = self._salvage() if was_writing and self._call is not None else b""
+        self._lose(RESET, cleanly=False, last_words=last_words)
 
     def pause_writing(self) -> None:
-        self._is_paused = True
+        self._can_write = False
 
     def resume_writing(self) -> None:
-        self._is_paused = False
+        self._can_write = True
         self._write_on()
 
     def close(self) -> None:
         """Its call, if it has one, is not reported. A polite close could hang on a silent peer."""
         self._call = self._upload = None
+        self._received = b""
         self._transport.abort()
         self._owner.forget(self)
 
+    def _take_last_read(self) -> None:
+        self._can_write = False
+        if self._received:
+            self._batch.run()
+
     def _write_on(self) -> None:
         for _ in range(_SLICES_PER_TURN):
-            if self._upload is None or self._is_paused or self._transport.is_closing():
+            if self._upload is None or not self._can_write or self._transport.is_closing():
                 return
             piece, self._upload = self._upload[:_SLICE], self._upload[_SLICE:] or None
             self._transport.write(piece if self.tls is None else self.tls.encrypt(piece))

@@ -5,6 +5,7 @@ import asyncio
 from asyncbench.core.call import Call, Listener
 from asyncbench.core.plan import Plan
 from asyncbench.core.tasks import cancel_all
+from asyncbench.transports.batch import Batch
 from asyncbench.transports.connection import Connection, Owner
 from asyncbench.transports.dialer import Dialer, Link
 from asyncbench.transports.pool import Pool
@@ -24,6 +25,7 @@ class NativeTransport:
 
     async def open(self, listener: Listener, connections: int) -> None:
         self._listener = listener
+        self._batch = Batch(listener.crash, is_tls=self._route.address.is_tls)
         await self._pool.open(listener, connections)
         self._key_follower = asyncio.create_task(
             self._route.follow_keys(self._encoder.use, listener.halt)
@@ -38,4 +40,6 @@ class NativeTransport:
 
     def _connect(self, link: Link, set_up_ns: int, owner: Owner) -> Connection:
         parser = ReplyParser(signed=self._route.keys is not None)
-        return Connection(link, set_up_ns, self._encoder, parser, owner, self._listener)
+        return Connection(
+            link, set_up_ns, self._encoder, parser, self._batch, owner, self._listener
+        )
