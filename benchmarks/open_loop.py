@@ -39,7 +39,9 @@ def lag_row(name: str, runs: list[Run]) -> list[str]:
     lags = [median(run.total["lag_ms"][figure] for run in runs) for figure in ("p50", "p99")]
     rate = median(run.total["offered"] for run in runs)
     unsent = sum(run.total["outcomes"]["dropped"] for run in runs)
-    return [name, f"{rate:,.0f}", f"{unsent:,}", f"{lags[0] * 1000:,.0f} µs", f"{lags[1]:.2f} ms"]
+    p99s = [run.total["lag_ms"]["p99"] for run in runs]
+    cells = [name, f"{rate:,.0f}", f"{unsent:,}", f"{lags[0] * 1000:,.0f} µs", f"{lags[1]:.2f} ms"]
+    return [*cells, f"{min(p99s):.2f} to {max(p99s):.2f}"]
 
 
 def half_of_wrk(server: Nginx, scheme: str) -> Run:
@@ -75,7 +77,8 @@ def main() -> None:
         for scheme in ("http", "https"):
             runs = [half_of_wrk(server, scheme) for _ in range(REPEATS)]
             rows.append(lag_row(f"{scheme.upper()}, half of wrk's rate", runs))
-        print_table("Open loop", ("Load", "Requests/s", "Not sent", "Lag p50", "Lag p99"), rows)
+        headings = ("Load", "Requests/s", "Not sent", "Lag p50", "Lag p99", "Range of p99")
+        print_table("Open loop", headings, rows)
         stalled = after_a_stall(server)
     spread_ms = min(arrival_spread_ms() for _ in range(3))
     print(f"\nArrivals at 500/s, p5 to p95 around the schedule, best of three: {spread_ms:.3f} ms")

@@ -7,7 +7,7 @@ from time import perf_counter_ns, time_ns
 from typing import Protocol
 
 from asyncbench.core.call import Call, Failure, Listener
-from asyncbench.core.units import KIB
+from asyncbench.core.units import KIB, MICROSECOND
 from asyncbench.transports.batch import Batch
 from asyncbench.transports.dialer import Link
 from asyncbench.transports.network_failures import (
@@ -23,6 +23,7 @@ from asyncbench.wire.reply import ReplyParser
 _SLICE = 256 * KIB
 _SLICES_PER_TURN = 4
 _LARGEST_HELD = 16 * KIB
+_LATE_NS = 100 * MICROSECOND
 
 
 class Owner(Protocol):
@@ -32,7 +33,7 @@ class Owner(Protocol):
 
 
 class Connection(asyncio.Protocol):
-    """A batch calls on the steps, from `decrypt` to `write`. Other requests leave at once."""
+    """Its batch calls the steps, except that a request which is on time leaves at once."""
 
     __slots__ = (
         *("_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser"),
@@ -82,12 +83,14 @@ class Connection(asyncio.Protocol):
         call.holder = self
         self._call = call
         self._parser.expect(call, kind)
-        if (outgoing := self._batch.outgoing) is not None:
-            outgoing.append(self)
-            return
-        if self.tls is not None:
-            self.encrypt()
-        self.write()
+        if self._batch.is_running:
+            self._batch.outgoing.append(self)
+        elif now - call.due > _LATE_NS:  # the loop is short of time, so the cheaper way is quicker
+            self._batch.add_outgoing(self)
+        else:
+            if self.tls is not None:
+                self.encrypt()
+            self.write()
 
     def encrypt(self) -> None:
         assert self.tls
@@ -110,11 +113,10 @@ class Connection(asyncio.Protocol):
             self._write_on()
 
     def data_received(self, data: bytes) -> None:
-        now = perf_counter_ns()
-        if self._received:
+        if self._received or self._unsent:
             self._batch.run()
-        self._received, self._received_at = data, now
-        self._batch.add(self)
+        self._received, self._received_at = data, perf_counter_ns()
+        self._batch.add_incoming(self)
         # An idle connection may get a call at any moment, and large reads would pile up.
         if self._call is None or len(data) > _LARGEST_HELD:
             self._batch.run()
@@ -172,13 +174,13 @@ class Connection(asyncio.Protocol):
     def close(self) -> None:
         """Its call, if it has one, is not reported. A polite close could hang on a silent peer."""
         self._call = self._upload = None
-        self._received = b""
+        self._unsent = self._received = b""
         self._transport.abort()
         self._owner.forget(self)
 
     def _take_last_read(self) -> None:
         self._can_write = False
-        if self._received:
+        if self._received or self._unsent:
             self._batch.run()
 
     def _write_on(self) -> None:

@@ -20,7 +20,9 @@ _DIALS_PER_TURN = {True: 2, False: 8}  # by whether they need TLS
 _TURN_S = 0.001
 _CATCH_UP_GAP_NS, _BUSY_GAP_NS = 10 * MILLISECOND, 500 * MILLISECOND
 _IDLE_TURNS = 10  # more than the busy ones, to count as time to spare
+_BUSY_TURN_WEIGHT = 3
 _LONGEST_IDLE_TURN_NS = 250 * MICROSECOND
+_HOPS = 3  # so many callbacks in a row are sure to span a poll and the batch that it brings
 _SLOW_GROWTH = 0.02
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
 
@@ -71,15 +73,17 @@ class Pacer:
             self._next = self._loop.call_later(_TURN_S, self._time_a_turn)
 
     def _time_a_turn(self) -> None:
-        self._next = self._loop.call_soon(self._begin_turn)
+        self._next = self._loop.call_soon(self._let_pass, _HOPS, perf_counter_ns())
 
-    def _begin_turn(self) -> None:
-        # Only between two callbacks in a row is there sure to be a poll, with the work it brings.
-        self._next = self._loop.call_soon(self._renew, perf_counter_ns())
+    def _let_pass(self, hops: int, began: int) -> None:
+        if hops > 1:
+            self._next = self._loop.call_soon(self._let_pass, hops - 1, began)
+        else:
+            self._renew(began)
 
     def _renew(self, turn_began: int) -> None:
         now = perf_counter_ns()
-        change = 1 if now - turn_began < _LONGEST_IDLE_TURN_NS else -1
+        change = 1 if now - turn_began < _LONGEST_IDLE_TURN_NS else -_BUSY_TURN_WEIGHT
         self._idle_turns = max(0, min(self._idle_turns + change, _IDLE_TURNS))
         has_time = self._idle_turns >= _IDLE_TURNS
         if now - self.freed_at > _STALL_NS or (has_time and now > self._catching_up_until):
