@@ -38,7 +38,7 @@ class Connection(asyncio.Protocol):
     __slots__ = (
         *("_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser"),
         *("_race_window_ns", "_received", "_received_at", "_transport", "_unsent", "_upload"),
-        *("idle_since", "tls"),
+        *("busy_since", "idle_since", "tls"),
     )
 
     def __init__(
@@ -52,7 +52,7 @@ class Connection(asyncio.Protocol):
         listener: Listener,
     ) -> None:
         self.tls = link.tls
-        self.idle_since = perf_counter_ns()
+        self.idle_since = self.busy_since = perf_counter_ns()
         self._transport = link.transport
         self._encoder, self._parser, self._batch = encoder, parser, batch
         self._owner, self._listener, self._done = owner, listener, listener.done
@@ -103,7 +103,7 @@ class Connection(asyncio.Protocol):
     def write(self) -> None:
         if (call := self._call) is None:  # it was cancelled on its way through the batch
             return
-        call.sent = perf_counter_ns()
+        call.sent = self.busy_since = perf_counter_ns()
         try:
             self._transport.write(self._unsent)
         except RuntimeError:  # it has just closed; connection_lost ends the call

@@ -3,7 +3,7 @@
 Opening one whenever none is idle turns a hiccup into handshakes, which delay the loop, which opens
 more. So only a few are opened in each turn of the loop, and hardly any while those that we have are
 coming free and the queue is our own doing: a stall has left it, or the loop has no time to spare.
-A slow target frees nothing and leaves the loop idle, so it gets its connections at the full pace.
+A target that frees nothing, or holds each for far longer than a turn, gets them at the full pace.
 """
 
 import asyncio
@@ -22,6 +22,7 @@ _CATCH_UP_GAP_NS, _BUSY_GAP_NS = 10 * MILLISECOND, 500 * MILLISECOND
 _IDLE_TURNS = 10  # more than the busy ones, to count as time to spare
 _BUSY_TURN_WEIGHT = 3
 _LONGEST_IDLE_TURN_NS = 250 * MICROSECOND
+_SMALL_SHARE = 0.1  # of the time that a request holds its connection
 _HOPS = 3  # so many callbacks in a row are sure to span a poll and the batch that it brings
 _SLOW_GROWTH = 0.02
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
@@ -32,6 +33,7 @@ class Pacer:
         self.allowance = 1
         self.backoff_s = 0.0
         self.freed_at = 0  # when a reply last freed a connection
+        self.held_ns = 0  # how long that request had held it, if another was waiting
         self._per_turn = _DIALS_PER_TURN[is_tls]
         self._connections, self._on_allowed = connections, on_allowed
         self._loop = asyncio.get_running_loop()
@@ -83,7 +85,8 @@ class Pacer:
 
     def _renew(self, turn_began: int) -> None:
         now = perf_counter_ns()
-        change = 1 if now - turn_began < _LONGEST_IDLE_TURN_NS else -_BUSY_TURN_WEIGHT
+        is_short = now - turn_began < max(_LONGEST_IDLE_TURN_NS, self.held_ns * _SMALL_SHARE)
+        change = 1 if is_short else -_BUSY_TURN_WEIGHT
         self._idle_turns = max(0, min(self._idle_turns + change, _IDLE_TURNS))
         has_time = self._idle_turns >= _IDLE_TURNS
         if now - self.freed_at > _STALL_NS or (has_time and now > self._catching_up_until):

@@ -84,6 +84,7 @@ class Pool:
     def release(self, connection: Connection) -> None:
         self._pacer.freed_at = connection.idle_since
         if self._on_network or self._on_us:
+            self._pacer.held_ns = connection.idle_since - connection.busy_since
             connection.send(self._next_waiting())
             self._grow()
         else:
@@ -162,10 +163,11 @@ class Pool:
         self._all.add(connection)
         if link.unread or link.tls:
             connection.data_received(link.unread)
-        if connection in self._all:
-            freed_at = self._pacer.freed_at  # a new connection says nothing of the target's pace
-            self.release(connection)
-            self._pacer.freed_at = freed_at
+        # Unlike one that is released, a new connection says nothing of the target's pace.
+        if connection in self._all and (self._on_network or self._on_us):
+            connection.send(self._next_waiting())
+        elif connection in self._all:
+            self._idle[connection] = None
         self._grow()
 
     def _keep_session(self, now: int) -> None:
