@@ -168,3 +168,12 @@ def test_the_manuals_python_runs(tmp_path, monkeypatch, capsys):
     assert len(blocks) >= 4
     assert asyncbench.load_result("out").total.ok == 100
     assert "interrupted" in capsys.readouterr().out
+
+
+def test_the_readmes_spec_and_python_run(tmp_path, monkeypatch):
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    blocks, names = dict(re.findall(r"```(toml|python)\n(.*?)```", readme, re.DOTALL)), {}
+    monkeypatch.chdir(tmp_path)
+    Path("spec.toml").write_text(blocks["toml"], encoding="utf-8")
+    exec(blocks["python"], names)
+    assert names["result"].total.requests == 550

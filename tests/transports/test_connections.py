@@ -190,3 +190,19 @@ def test_an_open_loop_keeps_its_rate_against_that_server(either):
         result = either(server.url, {"rate": 100, "requests": 50})
     assert outcomes(result.total) == {"connection_error": 50}
     assert len(server.log) == 50
+
+
+@over_both
+def test_an_open_loop_gets_the_connections_that_a_slow_target_holds(native, secure):
+    all_came = threading.Event()
+
+    def script(exchange):
+        if exchange.index == 299:
+            all_came.set()
+        # The quick half keeps freeing connections, which must not pass for having enough.
+        exchange.reply(200 if exchange.index % 2 or all_came.wait(15) else 500)
+
+    with Server(script, tls=server_tls() if secure else None) as server:
+        result = native(server.url, {"rate": 500, "requests": 300})
+    assert outcomes(result.total) == {"ok": 300}
+    assert 150 <= server.connections <= 300
