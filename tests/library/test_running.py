@@ -28,8 +28,11 @@ for processes in (1, 2):
     print([worker.ok for worker in result.workers])
 """
 INTERRUPTED = """
-import _thread, asyncio
+import _thread, asyncio, signal
 import asyncbench
+
+# A shell that runs the tests in the background has them ignore SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 async def send(request):
     if request.index == 4:
