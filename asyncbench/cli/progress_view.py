@@ -56,9 +56,12 @@ class ProgressView:
         if (row.t_s + 1) % next(every for since, every in _LINE_EVERY if row.t_s >= since):
             return
         errors, self._errors_shown = progress.errors - self._errors_shown, progress.errors
+        served = f"{number(row.throughput)} ok/s"
         load = counted(row.users, "user") if row.users else f"{number(row.offered)} offered/s"
+        # The load ended part of the way through this second, so a rate would read low.
+        rates = f"{row.throughput:,.0f} ok" if progress.draining else f"{load}, {served}"
         line = (
-            f"{row.t_s + 1:>5} s  {_where(progress)}: {load}, {number(row.throughput)} ok/s, "
+            f"{row.t_s + 1:>5} s  {_where(progress)}: {rates}, "
             f"p50 {number(row.p50_ms)} ms, p99 {number(row.p99_ms)} ms, {counted(errors, 'error')}"
         )
         self._console.print(Text(line), soft_wrap=True)
