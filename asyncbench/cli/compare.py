@@ -28,7 +28,10 @@ def compare(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Say whether NEW is worse than BASE: exit 1 if so, 0 if not, 3 if noise hides it."""
+    """Say whether NEW is worse than BASE.
+
+    It exits with 1 if so, 0 if not, and 3 if noise hides the answer.
+    """
     import orjson
 
     from asyncbench.cli.printing import print_for_people, write_stdout

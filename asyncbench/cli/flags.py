@@ -21,8 +21,6 @@ _USE_CASE_TENSORS = {
     ],
     "cv": [{"name": "INPUT__0", "shape": [1, 3, 224, 224], "datatype": "FP32"}],
 }
-_CLOSED_LOOP_ONLY = ("load.think", "warmup.users")
-_OPEN_LOOP_ONLY = ("load.arrivals", "load.max_in_flight", "warmup.rate")
 _FLAG_OF_KEY = {
     "target.endpoint": "endpoint_name",
     "target.url": "url",
@@ -137,7 +135,7 @@ def _use_case(data: Data, name: str) -> Data:
         for users in (10, *range(20, 201, 20))
     ]
     stages[-1]["duration"] = 40
-    settings: Data = dict.fromkeys(_OPEN_LOOP_ONLY)
+    settings: Data = {}
     if not any(key in request for request in _tables(data.get("request")) for key in BODY_SOURCES):
         settings["request.tensors"] = _USE_CASE_TENSORS[name]
     return settings | {
@@ -178,16 +176,11 @@ def _load(data: Data, flags: Flags) -> Data:
     )
     if load := _given({"rate": flags.rate, "users": flags.users}):
         ending = {} if run_time or flags.requests is not None else _same_ending(stages, load)
-        dropped = _CLOSED_LOOP_ONLY if "rate" in load else _OPEN_LOOP_ONLY
-        settings: Data = dict.fromkeys(dropped) | {"stage": [load | ending | rest]}
-        warmups = _tables(data.get("warmup"))
-        if "rate" in load and warmups and "requests_per_user" in warmups[0]:
-            settings["warmup.requests"] = warmups[0]["requests_per_user"]
-        return settings
+        return {"stage": [load | ending | rest]}
     if len(stages) > 1 and flags.requests is not None:
         fix = "add --rate or --users, or use --set stage.requests=N for each stage"
         raise SpecError(Problem("--requests", "is a total, and the spec has several stages", fix))
-    settings = {}
+    settings: Data = {}
     if len(stages) > 1 and run_time:
         settings["stage"] = _cut(stages, _seconds("--run-time", rest.pop("duration")))
     return settings | {f"stage.{key}": value for key, value in rest.items()}

@@ -3,6 +3,7 @@
 import datetime
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from asyncbench.core import limits
@@ -11,6 +12,10 @@ from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.validation import dotted, plain_data
 
 _LISTS = ("stage", "request")
+_ONLY_FOR = {
+    "closed": ("load.think", "warmup.users"),
+    "open": ("load.arrivals", "load.max_in_flight", "warmup.rate"),
+}
 
 
 def _rivals(*groups: Sequence[str]) -> dict[str, set[str]]:
@@ -69,7 +74,31 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
         with problems.gathering():
             _override(result, key, value)
     problems.raise_any()
+    if (loop := _loop_of(result)) and loop != _loop_of(data):
+        _drop_other_loops_settings(result, loop, overrides)
     return result
+
+
+def _loop_of(data: Mapping[str, Any]) -> str | None:
+    """None if the stages do not agree. The data is not validated yet, so it may hold anything."""
+    stages = data.get("stage")
+    loops = {
+        "closed" if "users" in stage else "open" if stage.keys() & {"rate", "replay"} else None
+        for stage in (stages if isinstance(stages, list) else [stages])
+        if isinstance(stage, Mapping)
+    }
+    return loops.pop() if len(loops) == 1 else None
+
+
+def _drop_other_loops_settings(data: dict[str, Any], loop: str, kept: Mapping[str, Any]) -> None:
+    for key in _ONLY_FOR["closed" if loop == "open" else "open"]:
+        name, _, setting = key.partition(".")
+        if key not in kept and name not in kept and isinstance(table := data.get(name), dict):
+            table.pop(setting, None)
+    warmup = data.get("warmup")
+    if loop == "open" and isinstance(warmup, dict) and "users" not in warmup:
+        with suppress(KeyError):
+            warmup["requests"] = warmup.pop("requests_per_user")
 
 
 def _override(data: dict[str, Any], key: str, value: Any) -> None:

@@ -126,6 +126,20 @@ def test_overrides_replace_their_rivals():
     }
 
 
+def test_a_change_of_loop_drops_the_other_loops_settings_unless_they_are_given_with_it():
+    closed = {
+        "stage": [{"users": 1, "duration": 1}] * 2,
+        "load": {"think": 1, "seed": 7},
+        "warmup": {"users": 2, "requests_per_user": 3},
+    }
+    opened = apply_overrides(closed, {"stage.rate": 5})
+    assert (opened["load"], opened["warmup"]) == ({"seed": 7}, {"requests": 3})
+    for kept in ({"stage.users": 5}, {"stage.0.rate": 5}, {"stage.rate": 5, "load.think": 1}):
+        assert apply_overrides(closed, kept)["load"] == closed["load"]
+    poisson = apply_overrides(opened, {"load.arrivals": "poisson"})
+    assert apply_overrides(poisson, {"stage.users": 5})["load"] == {"seed": 7}
+
+
 def test_values_and_rules():
     assert [parse_duration(text) for text in ("250ms", "1h30m", "2")] == [0.25, 5400, 2]
     assert [parse_size(text) for text in ("64KiB", "1.5MB")] == [65536, 1_500_000]
