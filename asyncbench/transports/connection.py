@@ -184,6 +184,8 @@ class Connection(asyncio.Protocol):
             self._batch.run()
 
     def _write_on(self) -> None:
+        if self._unsent:  # a call left over from the last upload must not overtake this one's head
+            return
         for _ in range(_SLICES_PER_TURN):
             if self._upload is None or not self._can_write or self._transport.is_closing():
                 return
