@@ -116,9 +116,13 @@ class Connection(asyncio.Protocol):
         if self._received or self._unsent:
             self._batch.run()
         self._received, self._received_at = data, perf_counter_ns()
+        if self._call is None:  # in a batch it could get a call first, and this pass for the reply
+            if self.tls is not None:
+                self.decrypt()
+            self.parse()
+            return
         self._batch.add_incoming(self)
-        # An idle connection may get a call at any moment, and large reads would pile up.
-        if self._call is None or len(data) > _LARGEST_HELD:
+        if len(data) > _LARGEST_HELD:  # such reads would pile up
             self._batch.run()
 
     def decrypt(self) -> None:
@@ -135,7 +139,7 @@ class Connection(asyncio.Protocol):
         data, self._received = self._received, b""
         if not data:
             return False
-        if self._call is None:  # whatever this is, it must not pass for the next request's reply
+        if self._call is None:  # nobody asked for this
             self.close()
             return False
         return self._parser.feed(data, self._received_at)
@@ -195,10 +199,12 @@ class Connection(asyncio.Protocol):
 
     def _lose(self, cut: Failure, *, cleanly: bool, last_words: bytes = b"") -> None:
         call, now = self._call, perf_counter_ns()
+        # Before closing, or the pool would take it for a hang-up with no reply.
+        has_ended = call is not None and bool(last_words) and self._parser.feed(last_words, now)
         self.close()
         if call is None:
             return
-        if not (last_words and self._parser.feed(last_words, now)):
+        if not has_ended:
             is_race = not call.first_byte and now - call.sent < self._race_window_ns
             was_kept = self.has_replied or call.sent - self.idle_since > RACE_WINDOW_NS
             self._parser.closed(STALE if is_race and was_kept else cut, now, cleanly=cleanly)

@@ -42,6 +42,8 @@ async def read(
             if reader:
                 reader.feed(data, perf_counter_ns())
     except BrokenStream as error:
+        if reader:
+            reader.finish(call, whole=False)  # keeps what came before
         return Failure(error.outcome, response.status, *error.args)
     except HttpProcessingError as error:
         return not_http(error.message)

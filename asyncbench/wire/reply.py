@@ -122,6 +122,7 @@ class ReplyParser:
             try:
                 self._reader.feed(data, self._now)
             except BrokenStream as error:
+                self._reader.finish(self._call, whole=False)  # keeps what came before
                 self._fail(Failure(error.outcome, self._status, *error.args))
 
     def on_message_complete(self) -> None:

@@ -92,6 +92,7 @@ class Lab:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:8009/",
             "RAY_AUTH_MODE": "disabled",
+            "RAY_worker_niceness": "0",  # or beside other tests a worker would get hardly any CPU
         }
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.desk / "ca.pem")

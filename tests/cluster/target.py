@@ -25,7 +25,7 @@ async def answer(request):
     key = key and key[1]
     SEEN.append([arrived, key, hashlib.sha256(await request.read()).hexdigest()])
     if key == "far":
-        await asyncio.sleep(0.3)
+        await asyncio.sleep(0.5)
     return web.Response(text="ok", status=500 if request.path == "/broken" else 200)
 
 

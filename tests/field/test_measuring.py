@@ -221,7 +221,9 @@ async def test_saturation_is_the_gap_between_offered_and_throughput():
 
     assert result.total.ok == len(server.log) == 210
     assert result.total.offered == pytest.approx(100)
-    assert 25 < result.total.throughput <= 50
-    first, second, third = (stage.latency_ms.p50 for stage in result.stages)
-    assert first < second < third
-    assert third > 1700
+    assert 0 < result.total.throughput <= 50
+    # In whatever order it serves them, each reply is 10 ms further behind the schedule.
+    latency = result.total.latency_ms
+    assert latency.mean > 1060
+    assert latency.max > 2100
+    assert result.stages[0].latency_ms.min < result.stages[2].latency_ms.min

@@ -76,6 +76,12 @@ class Exchange:
         """Closes the connection once the script has returned."""
         self.is_closed = True
 
+    def say_goodbye(self):
+        """Sends TLS's close_notify, and waits for no answer."""
+        self.socket.setblocking(False)
+        with suppress(OSError):
+            self.socket.unwrap()
+
     def reset(self):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close()

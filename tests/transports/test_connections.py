@@ -1,11 +1,13 @@
 """Servers that end, cut or mangle their replies."""
 
+import asyncio
 import itertools
 import threading
 import time
 
 import pytest
 
+import asyncbench
 from tests.support.figures import errors, outcomes
 from tests.support.server import Server, answer_after, server_tls
 from tests.transports.loading import in_turn, one_by_one, raw
@@ -206,3 +208,49 @@ def test_an_open_loop_gets_the_connections_that_a_slow_target_holds(native, secu
         result = native(server.url, {"rate": 500, "requests": 300})
     assert outcomes(result.total) == {"ok": 300}
     assert 150 <= server.connections <= 300
+
+
+async def with_the_loop_held(client, answer, stage):
+    """`answer` runs while the client's loop is held, so that one poll brings all that it writes."""
+    loop = asyncio.get_running_loop()
+
+    def script(exchange):
+        is_held, is_over = threading.Event(), threading.Event()
+        loop.call_soon_threadsafe(lambda: (is_held.set(), is_over.wait(10)))
+        is_held.wait(10)
+        answer(exchange, server)
+        time.sleep(0.01)
+        is_over.set()
+
+    with Server(script, tls=server_tls()) as server:
+        spec = asyncbench.Spec.from_dict(client.tables(server.url, stage))
+        return await asyncbench.run_async(spec), server
+
+
+def reply_and_say_goodbye(exchange, server):
+    exchange.reply(headers={"Connection": "close"})
+    exchange.say_goodbye()
+    exchange.close()
+
+
+async def test_a_reply_that_comes_with_a_tls_goodbye_is_no_hang_up(default, monkeypatch):
+    hang_ups = []
+    monkeypatch.setattr("asyncbench.transports.pool._HANG_UP_NS", 10**11)
+    monkeypatch.setattr("asyncbench.transports.pool.HangUps.add", hang_ups.append)
+    result, server = await with_the_loop_held(default, reply_and_say_goodbye, in_turn(5))
+    assert result.total.ok == len(server.log) == 5
+    assert not hang_ups
+
+
+async def test_what_an_idle_connection_reads_in_the_same_poll_is_no_reply(default):
+    def answer(exchange, server):
+        if exchange.index != 4:
+            exchange.reply()
+            return
+        [idle] = server.open_sockets - {exchange.socket}
+        reply_and_say_goodbye(exchange, server)
+        idle.sendall(OK + b"Content-Length: 0\r\n\r\n")
+
+    stages = [{"users": 2, "requests_per_user": 1}, {"users": 1, "duration": "1.5s"}]
+    result, server = await with_the_loop_held(default, answer, stages)
+    assert result.total.requests == result.total.ok == len(server.log)

@@ -55,7 +55,7 @@ KEPT_ALIVE = [
     (STREAM, chunked(TOKENS[:50], TOKENS[50:]), ("ok", len(TOKENS), "", 2)),
 ]
 LAST_ON_ITS_CONNECTION = [
-    (STREAM, sized(BROKEN), ("ModelStreamError", len(BROKEN), "", 0)),
+    (STREAM, sized(BROKEN), ("ModelStreamError", len(BROKEN), "", 2)),
     (PLAIN, OK + b"\r\nuntil the end", ("ok", 13, "", 0)),
     (PLAIN, sized(b"whole")[:-1], ("cut", 4, "", 0)),
     (PLAIN, chunked(b"whole")[:-2], ("cut", 5, "", 0)),
