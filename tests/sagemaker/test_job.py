@@ -87,6 +87,7 @@ async def play_sagemaker(request, s3, root):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the container is Linux")
 async def test_the_job_runs_from_what_was_uploaded(fake, account, spec, tmp_path):
+    pytest.importorskip("uvloop", reason="the job installs it, from what is installed here")
     fake.job_status = "InProgress"
     long_name = "n" * 300
     waiting = await launch(

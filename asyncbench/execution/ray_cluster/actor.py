@@ -16,7 +16,6 @@ NEEDS = {
     "numpy": "numpy>=2",
     "orjson": "orjson",
     "pydantic": "pydantic>=2.9",
-    "uvloop": "uvloop",
 }
 
 
@@ -73,8 +72,6 @@ class AsyncbenchWorker:
 
 
 def _has(name: str) -> bool:
-    if name == "uvloop" and sys.platform == "win32":
-        return True
     try:
         module = import_module(name)
     except ImportError:
