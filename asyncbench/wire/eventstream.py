@@ -9,8 +9,8 @@ from asyncbench.core import limits
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import KIB
 
-_PRELUDE = struct.Struct(">III")
-_CHECKSUM_BYTES = 4
+_PRELUDE, _CHECKSUM = struct.Struct(">III"), struct.Struct(">I")
+_PRELUDE_BYTES, _CHECKSUM_BYTES = _PRELUDE.size, _CHECKSUM.size
 _LONGEST_HEADERS = 128 * KIB
 _STRING, _BYTES = 7, 6
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
@@ -45,30 +45,32 @@ class FrameDecoder:
             if self._missing > 0:
                 return
             data, self._pieces = b"".join(self._pieces), []
-        start = 0
-        while start < len(data):
-            payload_at, end = _bounds(data, start)
-            if end > len(data):
-                self._pieces, self._missing = [data[start:]], end - len(data)
+        start, size = 0, len(data)
+        while start < size:
+            headers_at = start + _PRELUDE_BYTES
+            headers_length, length = _lengths(data[start:headers_at])
+            if (end := start + length) > size:
+                self._pieces, self._missing = [data[start:]], end - size
                 return
-            checksum_at = end - _CHECKSUM_BYTES
-            if crc32(data[start:checksum_at]) != int.from_bytes(data[checksum_at:end]):
+            payload_at, checksum_at = headers_at + headers_length, end - _CHECKSUM_BYTES
+            if crc32(data[start:checksum_at]) != _CHECKSUM.unpack_from(data, checksum_at)[0]:
                 raise BrokenStream("checksum", "A frame of the stream failed its checksum")
-            yield _headers(data[start + _PRELUDE.size : payload_at]), data[payload_at:checksum_at]
+            yield _headers(data[headers_at:payload_at]), data[payload_at:checksum_at]
             start = end
 
 
-def _bounds(data: bytes, start: int) -> tuple[int, int]:
-    """Where the frame's payload begins and where it ends; or the prelude's end, if that is cut."""
-    if len(data) - start < _PRELUDE.size:
-        return 0, start + _PRELUDE.size
-    length, headers_length, checksum = _PRELUDE.unpack_from(data, start)
-    if crc32(data[start : start + 8]) != checksum:
+@lru_cache(maxsize=256)  # tokens come in few lengths
+def _lengths(prelude: bytes) -> tuple[int, int]:
+    """Of the frame's headers and of the whole; or that of a prelude, if this one is cut."""
+    if len(prelude) < _PRELUDE_BYTES:
+        return 0, _PRELUDE_BYTES
+    length, headers_length, checksum = _PRELUDE.unpack(prelude)
+    if crc32(prelude[:8]) != checksum:
         raise BrokenStream("checksum", "A frame's prelude failed its checksum; is this a stream?")
-    payload_length = length - headers_length - _PRELUDE.size - _CHECKSUM_BYTES
+    payload_length = length - headers_length - _PRELUDE_BYTES - _CHECKSUM_BYTES
     if headers_length > _LONGEST_HEADERS or not 0 <= payload_length <= limits.STREAM_FRAME_BYTES:
         raise BrokenStream("frame_size", f"A frame claims {length:,} bytes, which is out of bounds")
-    return start + _PRELUDE.size + headers_length, start + length
+    return headers_length, length
 
 
 @lru_cache(maxsize=16)  # nearly every frame of a stream has the same headers

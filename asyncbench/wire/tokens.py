@@ -32,6 +32,14 @@ class TokenCounter:
         return self._pieces if self._reported is None else self._reported
 
     def feed(self, data: bytes, now: int) -> None:
+        if not self._unended and data[-3:] == b"}\n\n" and data[:5] == b"data:":
+            try:
+                message = orjson.loads(data[5:])
+            except orjson.JSONDecodeError:
+                pass
+            else:  # as nearly always, the part is one whole event
+                self._read_message(message, now)
+                return
         # A part can end anywhere, even inside a character, so only whole lines are decoded.
         *lines, rest = (self._unended + data).replace(b"\r", b"\n").split(b"\n")
         for line in lines:
@@ -76,14 +84,13 @@ class TokenCounter:
     def _read_message(self, message: dict[str, Any], now: int) -> None:
         has_failed = self._is_error_event or message.get("object") == "error"
         try:
-            for text in _texts(message):
-                if text and isinstance(text, str):
-                    self._pieces += 1
-                    self.first_at, self.last_at = self.first_at or now, now
-                    if self._on_text:
-                        self._on_text(text.encode(errors="replace"))
-            for choice in message.get("choices") or ():
-                has_failed = has_failed or choice.get("finish_reason") == "error"
+            if choices := message.get("choices"):
+                for choice in choices:
+                    self._count(_choice_text(choice), now)
+                    has_failed = has_failed or choice.get("finish_reason") == "error"
+            else:
+                for text in _texts(message):
+                    self._count(text, now)
         except (AttributeError, TypeError):
             pass  # it has a known key, but is some other format
         if (summary := message.get("usage") or message.get("details")) and isinstance(
@@ -96,10 +103,16 @@ class TokenCounter:
         if error := message.get("error") or (has_failed and (message or "error")):
             self.error = self.error or _describe(error)
 
+    def _count(self, text: object, now: int) -> None:
+        if text and isinstance(text, str):
+            self._pieces += 1
+            self.first_at, self.last_at = self.first_at or now, now
+            if self._on_text:
+                self._on_text(text.encode(errors="replace"))
+
 
 def _texts(message: dict[str, Any]) -> list[Any]:
-    if choices := message.get("choices"):
-        return [_choice_text(choice) for choice in choices]
+    """In the formats of TGI and LMI."""
     if token := message.get("token"):
         return [] if token.get("special") or token.get("special_token") else [token.get("text")]
     outputs = message.get("outputs")
