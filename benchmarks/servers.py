@@ -78,6 +78,7 @@ class Server:
         self.counts: Counter[str] = Counter()
         self.times: dict[str, list[float]] = {"arrivals": [], "first_token": [], "per_token": []}
         self._later = asyncio.get_running_loop().call_later
+        self._due: dict[int, list[Iterator[bool]]] = {}
         self._random, self._chunk = random.Random(1), _token_chunk()
 
     def prompt(self, peer: Peer) -> None:
@@ -95,23 +96,30 @@ class Server:
         self._later(LATE_BODY_S, peer.write, _BODY)
 
     def streaming(self, peer: Peer) -> None:
-        arrived, first = time.perf_counter(), 0.0
+        arrived = time.perf_counter()
         peer.write(_STREAM_HEAD)
+        self._schedule([self._tokens(peer, arrived)], round((arrived + FIRST_TOKEN_S) * 1000))
 
-        def token(number: int) -> None:
-            nonlocal first
-            now = time.perf_counter()
-            first = first or now
-            self.counts["tokens"] += 1
-            if number < TOKENS:
-                peer.write(self._chunk)
-                self._later(arrived + FIRST_TOKEN_S + number * TOKEN_S - now, token, number + 1)
-            else:
-                peer.write(self._chunk + b"0\r\n\r\n")
-                self.times["first_token"].append(first - arrived)
-                self.times["per_token"].append((now - first) / (TOKENS - 1))
+    def _tokens(self, peer: Peer, arrived: float) -> Iterator[bool]:
+        """Writes one token at each step."""
+        first = time.perf_counter()
+        for _ in range(TOKENS - 1):
+            peer.write(self._chunk)
+            yield True
+        peer.write(self._chunk + b"0\r\n\r\n")
+        self.counts["tokens"] += TOKENS
+        self.times["first_token"].append(first - arrived)
+        self.times["per_token"].append((time.perf_counter() - first) / (TOKENS - 1))
 
-        self._later(FIRST_TOKEN_S, token, 1)
+    def _schedule(self, streams: list[Iterator[bool]], due_ms: int) -> None:
+        """Streams due in one millisecond share a timer, or the server would be the bottleneck."""
+        if due_ms not in self._due:
+            self._later(due_ms / 1000 - time.perf_counter(), self._step, due_ms)
+        self._due.setdefault(due_ms, []).extend(streams)
+
+    def _step(self, due_ms: int) -> None:
+        if going_on := [stream for stream in self._due.pop(due_ms) if next(stream, False)]:
+            self._schedule(going_on, due_ms + round(TOKEN_S * 1000))
 
     def faulty(self, peer: Peer) -> None:
         luck = self._random.random()
