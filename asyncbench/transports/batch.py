@@ -25,25 +25,19 @@ class Steps(Protocol):
 
 class Batch:
     def __init__(self, on_crash: Callable[[BaseException], None], *, is_tls: bool) -> None:
-        self.is_running = False
-        self.outgoing: list[Steps] = []  # while it is running, append to this directly
+        self.outgoing: list[Steps] | None = None  # while it runs: the requests that replies set off
         self._incoming: list[Steps] = []
         self._on_crash, self._is_tls = on_crash, is_tls
         self._call_soon = asyncio.get_running_loop().call_soon
 
-    def add_incoming(self, connection: Steps) -> None:
-        if not (self._incoming or self.outgoing):
+    def add(self, connection: Steps) -> None:
+        if not self._incoming:
             self._call_soon(self.run)
         self._incoming.append(connection)
 
-    def add_outgoing(self, connection: Steps) -> None:
-        if not (self._incoming or self.outgoing):
-            self._call_soon(self.run)
-        self.outgoing.append(connection)
-
     def run(self) -> None:
-        incoming, outgoing = self._incoming, self.outgoing
-        self.is_running = True
+        incoming, self._incoming = self._incoming, []
+        outgoing = self.outgoing = []
         try:
             if self._is_tls:
                 for connection in incoming:
@@ -58,4 +52,4 @@ class Batch:
         except Exception as error:
             self._on_crash(error)
         finally:
-            self.is_running, self._incoming, self.outgoing = False, [], []
+            self.outgoing = None

@@ -7,7 +7,7 @@ from time import perf_counter_ns, time_ns
 from typing import Protocol
 
 from asyncbench.core.call import Call, Failure, Listener
-from asyncbench.core.units import KIB, MICROSECOND
+from asyncbench.core.units import KIB
 from asyncbench.transports.batch import Batch
 from asyncbench.transports.dialer import Link
 from asyncbench.transports.network_failures import (
@@ -23,7 +23,6 @@ from asyncbench.wire.reply import ReplyParser
 _SLICE = 256 * KIB
 _SLICES_PER_TURN = 4
 _LARGEST_HELD = 16 * KIB
-_LATE_NS = 100 * MICROSECOND
 
 
 class Owner(Protocol):
@@ -33,7 +32,7 @@ class Owner(Protocol):
 
 
 class Connection(asyncio.Protocol):
-    """Its batch calls the steps, except that a request which is on time leaves at once."""
+    """Its batch calls the steps. A request that no reply set off leaves at once, without it."""
 
     __slots__ = (
         *("_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser"),
@@ -83,14 +82,12 @@ class Connection(asyncio.Protocol):
         call.holder = self
         self._call = call
         self._parser.expect(call, kind)
-        if self._batch.is_running:
-            self._batch.outgoing.append(self)
-        elif now - call.due > _LATE_NS:  # the loop is short of time, so the cheaper way is quicker
-            self._batch.add_outgoing(self)
-        else:
-            if self.tls is not None:
-                self.encrypt()
-            self.write()
+        if (outgoing := self._batch.outgoing) is not None:
+            outgoing.append(self)
+            return
+        if self.tls is not None:
+            self.encrypt()
+        self.write()
 
     def encrypt(self) -> None:
         assert self.tls
@@ -113,7 +110,7 @@ class Connection(asyncio.Protocol):
             self._write_on()
 
     def data_received(self, data: bytes) -> None:
-        if self._received or self._unsent:
+        if self._received:
             self._batch.run()
         self._received, self._received_at = data, perf_counter_ns()
         if self._call is None:  # in a batch it could get a call first, and this pass for the reply
@@ -121,7 +118,7 @@ class Connection(asyncio.Protocol):
                 self.decrypt()
             self.parse()
             return
-        self._batch.add_incoming(self)
+        self._batch.add(self)
         if len(data) > _LARGEST_HELD:  # such reads would pile up
             self._batch.run()
 
@@ -184,12 +181,10 @@ class Connection(asyncio.Protocol):
 
     def _take_last_read(self) -> None:
         self._can_write = False
-        if self._received or self._unsent:
+        if self._received:
             self._batch.run()
 
     def _write_on(self) -> None:
-        if self._unsent:  # a call left over from the last upload must not overtake this one's head
-            return
         for _ in range(_SLICES_PER_TURN):
             if self._upload is None or not self._can_write or self._transport.is_closing():
                 return
