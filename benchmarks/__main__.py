@@ -1,4 +1,4 @@
-"""Runs the benchmarks that are named, or all but the soak. Each prints its own figures."""
+"""Runs the benchmarks that are named, or all but the two slowest. Each prints its own figures."""
 
 import subprocess
 import sys
