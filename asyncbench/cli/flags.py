@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
+from asyncbench.spec.fields import listed
 from asyncbench.spec.loading import read_spec_data, spec_from_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_value
@@ -124,9 +125,7 @@ def _given(settings: Data) -> Data:
 
 def _tables(value: Any) -> list[Data]:
     """The data is not validated yet, so it may hold anything."""
-    return [
-        each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
-    ]
+    return [each for each in listed(value) if isinstance(each, dict)]
 
 
 def _use_case(data: Data, name: str) -> Data:

@@ -8,6 +8,7 @@ from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.spec import sections
+from asyncbench.spec.fields import listed
 from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.validation import dotted, plain_data
 
@@ -81,10 +82,9 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
 
 def _loop_of(data: Mapping[str, Any]) -> str | None:
     """None if the stages do not agree. The data is not validated yet, so it may hold anything."""
-    stages = data.get("stage")
     loops = {
         "closed" if "users" in stage else "open" if stage.keys() & {"rate", "replay"} else None
-        for stage in (stages if isinstance(stages, list) else [stages])
+        for stage in listed(data.get("stage"))
         if isinstance(stage, Mapping)
     }
     return loops.pop() if len(loops) == 1 else None
