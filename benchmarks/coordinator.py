@@ -24,13 +24,13 @@ import numpy as np
 from asyncbench import Request, Spec
 from asyncbench.core.loops import new_loop
 from asyncbench.core.plan import Plan, Share
-from asyncbench.engine.events import Report, StartAt
-from asyncbench.execution.bookkeeper import Bookkeeper
+from asyncbench.engine.events import Snapshot, StartAt
+from asyncbench.execution.bookkeeper import Aggregator
 from asyncbench.execution.local import LocalWorker
 from asyncbench.results import files, keys
-from asyncbench.results.ending import Ending, WorkerInfo
+from asyncbench.results.ending import RunInfo, WorkerInfo
 from asyncbench.results.histogram import Ints
-from asyncbench.results.keys import Table
+from asyncbench.results.keys import TallyTable
 from asyncbench.spec.planning import plan as make_plan
 
 
@@ -38,26 +38,28 @@ async def send(request: Request) -> None:
     await asyncio.sleep(0.03 * random.lognormvariate(0, 0.7))
 
 
-async def record(plan: Plan, share: Share) -> list[Report]:
+async def record(plan: Plan, share: Share) -> list[Snapshot]:
     worker = LocalWorker(spin=True, send=send)
     try:
         await worker.prepare(plan, share)
         worker.tell(StartAt(time.perf_counter_ns() + worker.lead_ns))
-        return [event async for event in worker.events() if isinstance(event, Report)]
+        return [event async for event in worker.events() if isinstance(event, Snapshot)]
     finally:
         await worker.close()
 
 
-def renumbered(report: Report, by: int) -> Report:
+def renumbered(report: Snapshot, by: int) -> Snapshot:
     def moved(old: Ints) -> Ints:
         table = old >> keys.TABLE_SHIFT
-        rows = np.select([table == Table.WORKER, table == Table.BUSY], [by, by << keys.PAIR_SHIFT])
+        rows = np.select(
+            [table == TallyTable.WORKER, table == TallyTable.BUSY], [by, by << keys.PAIR_SHIFT]
+        )
         return old + (rows << keys.ROW_SHIFT)
 
     return replace(report, tally=replace(report.tally.rekeyed(moved), errors=report.tally.errors))
 
 
-def replay(plan: Plan, recordings: list[list[Report]], workers: int, folder: Path) -> bool:
+def replay(plan: Plan, recordings: list[list[Snapshot]], workers: int, folder: Path) -> bool:
     cpu_s: Counter[str] = Counter()
 
     @contextmanager
@@ -67,7 +69,7 @@ def replay(plan: Plan, recordings: list[list[Report]], workers: int, folder: Pat
         cpu_s[step] += time.process_time() - began
 
     infos = [WorkerInfo(f"node{n // 8}", f"{n // 8:056x}") for n in range(workers)]
-    books = Bookkeeper(plan, folder, Ending(time.time(), infos))
+    books = Aggregator(plan, folder, RunInfo(time.time(), infos))
     books.open()
     received, worst_s = 0, 0.0
     for second in range(max(map(len, recordings))):

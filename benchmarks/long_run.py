@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from asyncbench.core.units import SECOND
-from asyncbench.engine.folding import Folder
+from asyncbench.engine.folding import SampleAggregator
 from asyncbench.engine.timetable import Timetable
 from asyncbench.results import keys
 from asyncbench.results.builder import TallyBuilder
-from asyncbench.results.ending import Ending
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.ending import RunInfo
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.result import Result
 from asyncbench.results.samples import Samples, pack_plain
 from asyncbench.results.summary import summarize
@@ -29,10 +29,14 @@ def main() -> None:
         "stage": [{"rate": _RATE, "duration": _DAY_S}],
     }
     day = plan(Spec.from_dict(data), simulated=True)
-    timetable, builder, ledger = Timetable(day.outline.phases), TallyBuilder(), Ledger(day.outline)
+    timetable, builder, totals = (
+        Timetable(day.metadata.phases),
+        TallyBuilder(),
+        RunTotals(day.metadata),
+    )
     timetable.go_on(SECOND)
     folder, random, size = (
-        Folder(day, timetable, builder),
+        SampleAggregator(day, timetable, builder),
         np.random.default_rng(1),
         _BATCH_S * _RATE,
     )
@@ -45,8 +49,8 @@ def main() -> None:
         folder.fold(samples, 0)
         builder.peak(keys.Table.PHASE, 0, keys.Peak.START_US, 0)
         builder.peak(keys.Table.PHASE, 0, keys.Peak.END_US, (start_s + _BATCH_S) * 10**6)
-        ledger.add(merge(builder.take()))
-    result = Result(**summarize(ledger, Ending(0)))
+        totals.add(merge(builder.take()))
+    result = Result(**summarize(totals, RunInfo(0)))
     check(result.total.requests == _DAY_S * _RATE, "every sample is in the total")
     with tempfile.TemporaryDirectory() as saved:
         result.save(saved)

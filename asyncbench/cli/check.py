@@ -51,7 +51,7 @@ async def _probe(plan: "Plan", spec: "Spec") -> "Probe":
     from asyncbench.library.runner import EngineRunner, Setup
 
     async with AsyncExitStack() as stack:
-        if plan.outline.simulated:
+        if plan.metadata.simulated:
             plan = await EngineRunner(Setup(simulate=True), stack).aim_at_simulator(plan, spec)
         return await probe(plan)
 

@@ -23,7 +23,7 @@ def add_to_saved(path: Path) -> None:
     async def work(session: Session) -> None:
         for folder in folders:
             result = load_result(folder)
-            await add_cloudwatch_later(result, session.dialogue)
+            await add_cloudwatch_later(result, session.prompts)
             try:
                 result.save(folder)
             except OSError as error:

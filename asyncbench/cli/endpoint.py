@@ -30,7 +30,7 @@ def in_session(
 
     session = Session(options.LoadOptions(yes=yes, keep=keep))
     try:
-        return session.run(lambda: unless_stopped(session.brake.pulled, work(session)))
+        return session.run(lambda: unless_stopped(session.stop_token.requested, work(session)))
     except Stopped:
         raise typer.Exit(Exit.INTERRUPTED) from None
 
@@ -83,8 +83,8 @@ def down(
         raise SpecError(Problem("endpoint down", "takes a NAME or --all", "give one of the two"))
 
     async def work(session: "Session") -> None:
-        if names := [name] if name is not None else await abandoned(session.dialogue):
-            await take_down(names, session.dialogue)
+        if names := [name] if name is not None else await abandoned(session.prompts):
+            await take_down(names, session.prompts)
         else:
             session.say("There is nothing to delete.")
 
@@ -98,7 +98,7 @@ def list_() -> None:
     from asyncbench.reports.figures import NONE, moment
     from asyncbench.sagemaker.inventory import list_deployments
 
-    found = in_session(lambda session: list_deployments(session.dialogue))
+    found = in_session(lambda session: list_deployments(session.prompts))
     if not found:
         print("asyncbench has nothing deployed.")
         return

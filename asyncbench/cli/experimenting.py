@@ -42,7 +42,7 @@ def conduct(
         if isinstance(plan, SearchPlan) and plan.spec.deploy and not options.simulate:
             # Asked at the trial that needs it, a question would leave the endpoint waiting.
             for end in (plan.span.low, plan.span.high):
-                session.dialogue.before_deploying(plan.trial(end))
+                session.prompts.before_deploying(plan.trial(end))
         with _folder(options, plan, resume) as folder:
             session.say(f"{'Going on in' if resume else 'Saving to'} {folder}")
             try:

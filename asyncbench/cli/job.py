@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from asyncbench.cli.session import Session
     from asyncbench.sagemaker.aws import Aws
     from asyncbench.sagemaker.job import Job
-    from asyncbench.sagemaker.job_files import Shipment
+    from asyncbench.sagemaker.job_files import JobBundle
 
 _NOT_PATHS = ("model", "name", "template")  # every other positional argument is one
 
@@ -42,25 +42,25 @@ def submit(
     """Upload asyncbench and a command's files, and start the job."""
     from asyncbench.sagemaker import job
 
-    shipment = _shipment(context, command[1:] if command[0] == "asyncbench" else command)
+    bundle = _bundle(context, command[1:] if command[0] == "asyncbench" else command)
 
     async def work(session: "Session", aws: "Aws") -> int:
-        if shipment.variables:
-            names = ", ".join(f"${{{name}}}" for name in sorted(shipment.variables))
+        if bundle.variables:
+            names = ", ".join(f"${{{name}}}" for name in sorted(bundle.variables))
             session.warn(f"The job will not have {names}. Replace what uses them with --set.")
         name = await job.submit(
             aws,
-            shipment,
+            bundle,
             role=role,
             s3=s3,
             instance_type=instance_type,
             image=image,
-            dialogue=session.dialogue,
+            prompts=session.prompts,
         )
         print(name, flush=True)
         if not wait:
             return 0
-        ended = await job.wait_for_job(aws, name, session.dialogue)
+        ended = await job.wait_for_job(aws, name, session.prompts)
         session.say(f"{_state(ended)}\nFor its results: asyncbench job fetch {name}")
         return await job.exit_code(aws, ended)
 
@@ -110,7 +110,7 @@ def stop(name: Name, yes: options.Yes = False) -> None:
     from asyncbench.sagemaker.job import describe_job, stop_job
 
     async def work(session: "Session", aws: "Aws") -> None:
-        await stop_job(aws, await describe_job(aws, name), session.dialogue)
+        await stop_job(aws, await describe_job(aws, name), session.prompts)
         print(_state(await describe_job(aws, name)))
 
     _with_aws(work, yes=yes)
@@ -132,10 +132,10 @@ def _state(job: "Job") -> str:
     return printable(f"{job.name} is {job.status}. {job.message}".strip())
 
 
-def _shipment(context: typer.Context, words: list[str]) -> "Shipment":
+def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":
     """Parses the command as the job will, so that a slip is found before it is paid for."""
     from asyncbench.sagemaker.job_entry import OUTPUT_MARK
-    from asyncbench.sagemaker.job_files import Shipment
+    from asyncbench.sagemaker.job_files import JobBundle
 
     command: Any = context.find_root().command
     depth = 0
@@ -150,11 +150,11 @@ def _shipment(context: typer.Context, words: list[str]) -> "Shipment":
         value = given.get(parameter.name)
         if value and not parameter.opts[0].startswith("-") and parameter.name not in _NOT_PATHS:
             paths += map(str, value if isinstance(value, list | tuple) else [value])
-    shipment = Shipment.of(words, paths)
+    bundle = JobBundle.of(words, paths)
     _check_specs(words[0], given, list(map(Path, paths)))
     if any("--out" in parameter.opts for parameter in command.params):
-        shipment.command += ["--out", OUTPUT_MARK]
-    return shipment
+        bundle.command += ["--out", OUTPUT_MARK]
+    return bundle
 
 
 def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None:

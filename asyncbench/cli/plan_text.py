@@ -26,13 +26,13 @@ def counted_requests(phase: Phase) -> int | None:
 
 
 def describe_plan(plan: Plan) -> Printout:
-    outline = plan.outline
+    metadata = plan.metadata
     facts = [Line(text, bullet=Marked(f"{name:<8}", "quiet")) for name, text in _facts(plan)]
     headings = ("Stage", "Load", "Lasts", "Requests", "Judged")
-    warnings = [Line(Marked("Warning: ", "doubtful"), note.message) for note in outline.warnings]
+    warnings = [Line(Marked("Warning: ", "doubtful"), note.message) for note in metadata.warnings]
     return Printout(
         [
-            Line(Marked(outline.name, "strong"), " is a valid spec."),
+            Line(Marked(metadata.name, "strong"), " is a valid spec."),
             *facts,
             Section(title="Stages", headings=headings, rows=list(_stage_rows(plan))),
             *warnings,
@@ -41,22 +41,22 @@ def describe_plan(plan: Plan) -> Printout:
 
 
 def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
-    outline, target = plan.outline, plan.target
-    if outline.simulated:
+    metadata, target = plan.metadata, plan.target
+    if metadata.simulated:
         yield "Target", "the built-in simulator"
-    elif outline.spec.get("deploy"):
+    elif metadata.spec.get("deploy"):
         yield "Target", "an endpoint that the run deploys, and then deletes"
     elif target:
         # As written, since what ${NAME} stands for may be a secret.
-        written = outline.spec["target"]
+        written = metadata.spec["target"]
         signed = f"endpoint {written.get('endpoint')}, signed, {target.transport} transport"
         yield "Target", signed if target.endpoint else str(written["url"])
     for kind in plan.requests:
         yield "Request", _request_text(kind, plan)
-    if models := outline.models:
+    if models := metadata.models:
         names = ", ".join(models if len(models) <= 3 else (models[0], "...", models[-1]))
         yield "Models", f"{len(models):,}: {names}"
-    loop = "open loop" if outline.phases[-1].is_open else "closed loop"
+    loop = "open loop" if metadata.phases[-1].is_open else "closed loop"
     extras = [loop, f"timeout {_span(plan.timeout_ns)}", f"processes {plan.processes}"]
     if plan.poisson:
         extras.append("Poisson arrivals")
@@ -67,10 +67,10 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "Load", ", ".join(extras)
     yield (
         "Require",
-        f"{'; '.join(rule.text for rule in outline.slo.require)} (per {outline.slo.per})",
+        f"{'; '.join(rule.text for rule in metadata.slo.require)} (per {metadata.slo.per})",
     )
-    if outline.slo.stop_if:
-        yield "Stop if", "; ".join(rule.text for rule in outline.slo.stop_if)
+    if metadata.slo.stop_if:
+        yield "Stop if", "; ".join(rule.text for rule in metadata.slo.stop_if)
 
 
 def _span(nanoseconds: int) -> str:
@@ -93,7 +93,7 @@ def _request_text(kind: RequestKind, plan: Plan) -> str:
 
 
 def _stage_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
-    phases = plan.outline.phases
+    phases = plan.metadata.phases
     curves = rate_curves(phases)
     for index, (phase, duration_ns) in enumerate(zip(phases, durations_ns(phases), strict=True)):
         requests = counted_requests(phase)

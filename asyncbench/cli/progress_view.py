@@ -33,7 +33,7 @@ class ProgressView:
     def update(self, progress: Progress) -> None:
         if progress.started_at != self._started_at:
             self._started_at, self._recent, self._errors_shown = progress.started_at, [], 0
-            self._durations_ns = durations_ns(progress.outline.phases)
+            self._durations_ns = durations_ns(progress.metadata.phases)
         if not self._console.is_interactive:
             self._print_line(progress)
             return
@@ -67,8 +67,8 @@ class ProgressView:
         self._console.print(Text(line), soft_wrap=True)
 
     def _panel(self, progress: Progress) -> RenderableType:
-        phase = progress.outline.phases[len(progress.phase_starts_s) - 1]
-        title = Text.assemble((printable(progress.outline.name), "bold"), f"  {_where(progress)}")
+        phase = progress.metadata.phases[len(progress.phase_starts_s) - 1]
+        title = Text.assemble((printable(progress.metadata.name), "bold"), f"  {_where(progress)}")
         title.append(f"  {load_text(phase)}", "cyan")
         done, left = self._how_far(progress)
         bar = Table.grid(padding=(0, 2))
@@ -86,7 +86,7 @@ class ProgressView:
         if progress.draining:
             return 1, f"waiting for {progress.row.in_flight:,} in flight"
         if requests := self._durations_ns[current] is None and counted_requests(
-            progress.outline.phases[current]
+            progress.metadata.phases[current]
         ):
             return (
                 progress.phase_requests / requests,
@@ -99,7 +99,7 @@ class ProgressView:
 
     def _table(self) -> Table:
         table = Table(box=None, pad_edge=False, header_style="dim")
-        has_users = not self._recent[-1].outline.phases[-1].is_open
+        has_users = not self._recent[-1].metadata.phases[-1].is_open
         for heading in _HEADINGS:
             if has_users or heading != "Users":
                 table.add_column(heading, justify="right", min_width=7)
@@ -116,7 +116,7 @@ class ProgressView:
 
 
 def _where(progress: Progress) -> str:
-    phases, current = progress.outline.phases, len(progress.phase_starts_s) - 1
+    phases, current = progress.metadata.phases, len(progress.phase_starts_s) - 1
     if progress.draining:
         return "draining" if progress.row.in_flight else "done"
     if phases[current].warmup:

@@ -13,7 +13,7 @@ _LOOPBACK = ("localhost", "127.", "::1")
 
 def quota_question(plan: Plan) -> str | None:
     target = plan.target
-    if plan.outline.simulated or not (target and target.endpoint):
+    if plan.metadata.simulated or not (target and target.endpoint):
         return None
     url = (
         target.endpoint_url
@@ -26,7 +26,7 @@ def quota_question(plan: Plan) -> str | None:
     think_s = sum(plan.think_ns) / 2 / SECOND
     rate = max(
         phase.peak_load * (1 if phase.is_open else 1 / think_s if think_s else 0)
-        for phase in plan.outline.phases
+        for phase in plan.metadata.phases
     )
     # The nodes are counted only once the run starts, so any rate may add up to too much.
     is_per_node = plan.cluster is not None and plan.cluster.per_node

@@ -16,11 +16,11 @@ from asyncbench.cli.quota import quota_question
 from asyncbench.cli.signals import SIGNALS, interrupt
 from asyncbench.core.errors import Note, ResultError, StartError
 from asyncbench.core.plan import Plan
-from asyncbench.library.brake import Brake
+from asyncbench.library.brake import StopToken
 from asyncbench.library.runner import Setup, open_runner
 from asyncbench.reports.escaping import printable
 from asyncbench.results.progress import Progress
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.patience import Stopped
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.spec.model import Spec
@@ -37,8 +37,8 @@ class Session:
 
     def __init__(self, options: LoadOptions) -> None:
         self.options = options
-        self.brake = Brake()
-        self.dialogue = Dialogue(self.say, self._to_stderr, self._agrees, self._before_deploying)
+        self.stop_token = StopToken()
+        self.prompts = Prompts(self.say, self._to_stderr, self._agrees, self._before_deploying)
         self.plan_hooks: list[Callable[[Plan], None]] = []
         self._stderr = open_console(stderr=True)
         self._view = ProgressView(self._stderr)
@@ -69,7 +69,7 @@ class Session:
             with SIGNALS.calling(interrupt):
                 return sys.stdin.readline().strip().lower() in ("y", "yes")
         except KeyboardInterrupt:
-            self.brake.pull()
+            self.stop_token.request()
             return False
 
     def show(self, summary: RenderableType, document: Callable[[], dict[str, Any]]) -> None:
@@ -92,11 +92,11 @@ class Session:
         setup = Setup(
             simulate=self.options.simulate,
             only_children=True,
-            brake=self.brake,
+            stop_token=self.stop_token,
             watchers=[self._watch],
             on_plan=self._planned,
             on_start=self._starting,
-            dialogue=self.dialogue,
+            prompts=self.prompts,
             keep=self.options.keep,
         )
         async with AsyncExitStack() as stack:
@@ -111,12 +111,12 @@ class Session:
             return await work()
 
     def _stop(self) -> None:
-        if not self.brake.pulled.is_set():
+        if not self.stop_token.requested.is_set():
             in_flight = " Requests in flight get 5 s; Ctrl-C again cancels them."
             self.say("Stopping." + in_flight * self._has_planned)
         elif hasattr(self, "runner"):
             self.runner.pool.remind()
-        self.brake.pull()
+        self.stop_token.request()
 
     def _may_ask(self) -> bool:
         return bool(not self.options.yes and sys.stdin and sys.stdin.isatty())
@@ -125,7 +125,7 @@ class Session:
         if not self._may_ask():
             self.say(intent)
         agreed = self.confirm(intent)
-        if self.brake.pulled.is_set():
+        if self.stop_token.requested.is_set():
             raise Stopped
         return agreed
 
@@ -142,7 +142,7 @@ class Session:
     def _ask_about_quota(self, plan: Plan) -> None:
         if not self._has_asked and (question := quota_question(plan)):
             self._has_asked = True
-            if not self.confirm(question) and not self.brake.pulled.is_set():
+            if not self.confirm(question) and not self.stop_token.requested.is_set():
                 raise StartError("Nothing was sent, since the answer was no.")
 
     def _starting(self, warnings: Sequence[Note]) -> None:

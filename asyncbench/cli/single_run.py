@@ -91,7 +91,7 @@ class _LocustWriter:
         from asyncbench.reports.locust import LocustFiles
 
         self._files = LocustFiles(
-            self._prefix, full_history=self._full_history, outline=plan.outline
+            self._prefix, full_history=self._full_history, metadata=plan.metadata
         )
 
     def _write(self, write: Callable[["LocustFiles"], None]) -> None:

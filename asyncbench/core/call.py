@@ -21,7 +21,7 @@ class Failure(NamedTuple):
         return self.outcome in (Outcome.THROTTLED, Outcome.NOT_READY, Outcome.CONNECTION_ERROR)
 
 
-class Extras:
+class CallDetails:
     """What only some requests have. Keeping it apart keeps the plain success cheap."""
 
     __slots__ = (
@@ -55,9 +55,9 @@ class Call:
     """
 
     __slots__ = (
+        "details",
         "due",
         "end",
-        "extras",
         "first_byte",
         "holder",
         "index",
@@ -79,13 +79,13 @@ class Call:
         self.waited = 0  # on the network, for a connection
         self.received = 0
         self.variant = ""
-        self.extras: Extras | None = None
+        self.details: CallDetails | None = None
         self.holder: object = None  # whatever the transport needs to abort it
 
-    def extend(self) -> Extras:
-        if self.extras is None:
-            self.extras = Extras()
-        return self.extras
+    def extend(self) -> CallDetails:
+        if self.details is None:
+            self.details = CallDetails()
+        return self.details
 
     def fail(self, failure: Failure, now: int) -> None:
         self.extend().failure = failure

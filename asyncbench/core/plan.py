@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.errors import Note
-from asyncbench.core.rules import Slo
+from asyncbench.core.rules import SloRules
 from asyncbench.core.units import SECOND
 
 Headers = tuple[tuple[str, str], ...]
@@ -54,14 +54,14 @@ class Phase:
 @dataclass(frozen=True)
 class Trace:
     offsets_ns: NDArray[np.int64]  # sorted, from the start of the phase, with `speed` applied
-    models: NDArray[np.int64] | None = None  # into Outline.models; -1 where the row names none
+    models: NDArray[np.int64] | None = None  # into PlanMetadata.models; -1 where the row names none
 
 
 @dataclass(frozen=True, slots=True)
 class Body:
     data: bytes
     headers: Headers = field(default=(), repr=False)  # they replace the request's of the same name
-    model: int | None = None  # into Outline.models, when this body is for one model only
+    model: int | None = None  # into PlanMetadata.models, when this body is for one model only
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class RequestKind:
 
 @dataclass(frozen=True)
 class ModelMix:
-    """How to draw among the first `count` of Outline.models. Traces and bodies name the rest."""
+    """How to draw among the first `count` models. Traces and bodies name the rest."""
 
     count: int = 0
     weights: tuple[float, ...] | None = None  # None is uniform; zipf arrives as weights
@@ -102,7 +102,7 @@ class ModelMix:
 
 
 @dataclass(frozen=True)
-class Target:
+class PlannedTarget:
     """Either `endpoint` (signed) or `origin` (unsigned, as scheme://host[:port])."""
 
     endpoint: str | None = None
@@ -119,14 +119,14 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class PlannedCluster:
     address: str
     exclude_head: bool = False
     per_node: bool = False
 
 
 @dataclass(frozen=True)
-class Outline:
+class PlanMetadata:
     """The part of a plan that turns tallies into a result. It is saved, so it holds no secret."""
 
     name: str
@@ -134,7 +134,7 @@ class Outline:
     phases: tuple[Phase, ...]  # the warm-up's come first
     requests: tuple[str, ...]
     models: tuple[str, ...] = ()
-    slo: Slo = field(default_factory=Slo)
+    slo: SloRules = field(default_factory=SloRules)
     streams: bool = False
     simulated: bool = False
     bodies_digest: str = ""  # equal for two runs that sent the same bodies
@@ -143,8 +143,8 @@ class Outline:
 
 @dataclass(frozen=True)
 class Plan:
-    outline: Outline
-    target: Target | None  # None when an embedder's function is the target
+    metadata: PlanMetadata
+    target: PlannedTarget | None  # None when an embedder's function is the target
     requests: tuple[RequestKind, ...]
     seed: int
     mix: ModelMix = ModelMix()
@@ -157,7 +157,7 @@ class Plan:
     slow_after_ns: int = SECOND
     samples: bool = False
     processes: int | Literal["auto"] = 1
-    cluster: Cluster | None = None
+    cluster: PlannedCluster | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)  # to mask wherever they are echoed
 
     @cached_property
@@ -176,10 +176,10 @@ class Plan:
 
         The model one past the last means none.
         """
-        return len(self.outline.models) + 1
+        return len(self.metadata.models) + 1
 
     def resolve(self, pick: int) -> tuple[RequestKind, Body, str | None]:
-        models = self.outline.models
+        models = self.metadata.models
         body, model = divmod(pick, len(models) + 1)
         return (*self.bodies[body], models[model] if model < len(models) else None)
 

@@ -74,7 +74,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Slo:
+class SloRules:
     require: tuple[Rule, ...] = ()  # with the default rule, where it applies
     stop_if: tuple[Rule, ...] = ()
     per: Literal["run", "stage", "model"] = "run"

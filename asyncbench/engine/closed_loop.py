@@ -43,7 +43,7 @@ class ClosedLoop:
         on_phase_over: Callable[[], None],
     ) -> None:
         self.steps: dict[int, UserSteps] = {}  # by phase, for those that have begun
-        self._phases, self._share, self._timetable = plan.outline.phases, share, timetable
+        self._phases, self._share, self._timetable = plan.metadata.phases, share, timetable
         self._draws, self._dispatcher, self._on_phase_over = draws, dispatcher, on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._catch_up, exact=True)

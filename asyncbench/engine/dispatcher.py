@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import takewhile
 
-from asyncbench.core.call import Call, Extras, Failure, Transport
+from asyncbench.core.call import Call, CallDetails, Failure, Transport
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
@@ -48,7 +48,7 @@ class Dispatcher:
         call.started = self._now()
         call.sent = call.first_byte = call.waited = call.received = 0
         call.variant = ""
-        call.extras = None
+        call.details = None
         self.in_flight[call] = None
         self._send(call)
 
@@ -60,7 +60,7 @@ class Dispatcher:
         self._recorder.record(call)
 
     def done(self, call: Call) -> None:
-        if call.extras is not None and self._will_retry(call, call.extras):
+        if call.details is not None and self._will_retry(call, call.details):
             return
         del self.in_flight[call]
         self._recorder.record(call)
@@ -125,25 +125,33 @@ class Dispatcher:
         call.fail(failure_of(call), self._now())
         self.done(call)
 
-    def _will_retry(self, call: Call, extras: Extras) -> bool:
-        if extras.first_lag is not None:  # earlier attempts and backoff are not the generator's lag
-            call.waited = call.sent - call.due - extras.first_lag
-        if extras.retries >= self._retries or not (extras.failure and extras.failure.is_retryable):
+    def _will_retry(self, call: Call, details: CallDetails) -> bool:
+        if (
+            details.first_lag is not None
+        ):  # earlier attempts and backoff are not the generator's lag
+            call.waited = call.sent - call.due - details.first_lag
+        if details.retries >= self._retries or not (
+            details.failure and details.failure.is_retryable
+        ):
             return False
-        ceiling_ns = min(_FIRST_BACKOFF_NS << extras.retries, _LONGEST_BACKOFF_NS)
+        ceiling_ns = min(_FIRST_BACKOFF_NS << details.retries, _LONGEST_BACKOFF_NS)
         again_at = self._now() + int(ceiling_ns * self._jitter.random())
         if again_at >= call.started + self._timeout_ns:
             return False
-        if extras.first_lag is None:
-            extras.first_lag = (call.sent or call.started + call.waited) - call.waited - call.due
-        self._backing_off[call] = backoff = self._clock.alarm(partial(self._retry, call, extras))
+        if details.first_lag is None:
+            details.first_lag = (call.sent or call.started + call.waited) - call.waited - call.due
+        self._backing_off[call] = backoff = self._clock.alarm(partial(self._retry, call, details))
         backoff.set(again_at)
         return True
 
-    def _retry(self, call: Call, last: Extras) -> None:
+    def _retry(self, call: Call, last: CallDetails) -> None:
         del self._backing_off[call]
-        call.extras = None
-        extras = call.extend()
-        extras.retries, extras.first_lag, extras.body = last.retries + 1, last.first_lag, last.body
+        call.details = None
+        details = call.extend()
+        details.retries, details.first_lag, details.body = (
+            last.retries + 1,
+            last.first_lag,
+            last.body,
+        )
         call.sent = call.first_byte = call.waited = call.received = 0
         self._send(call)

@@ -15,7 +15,7 @@ from asyncbench.engine.recorder import Recorder
 from asyncbench.engine.reporter import Reporter
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.draws import Draws
-from asyncbench.wire.failures import presentable
+from asyncbench.wire.failures import redact
 
 GRACE_NS = 5 * SECOND
 _HEARTBEAT_NS = 10 * MILLISECOND
@@ -35,7 +35,7 @@ class Engine:
         emit: Callable[[events.Event], None],
     ) -> None:
         self._plan, self._clock, self._transport, self._emit = plan, clock, transport, emit
-        self._timetable = timetable = Timetable(plan.outline.phases)
+        self._timetable = timetable = Timetable(plan.metadata.phases)
         self._recorder = recorder = Recorder(plan, timetable, self._presentable, self._refused)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
         parts = (plan, share, clock, timetable, Draws(plan, share), dispatcher)
@@ -89,12 +89,12 @@ class Engine:
 
     def _begin_next(self) -> None:
         self._phase += 1
-        is_open = self._plan.outline.phases[self._phase].is_open
+        is_open = self._plan.metadata.phases[self._phase].is_open
         (self._open_loop if is_open else self._closed_loop).begin(self._phase)
 
     def _phase_over(self) -> None:
         self._reporter.account_for_time(self._phase)
-        if self._phase + 1 == len(self._plan.outline.phases):
+        if self._phase + 1 == len(self._plan.metadata.phases):
             self._is_draining = True
         elif self._timetable.is_counted(self._phase):
             self._emit(events.CountDone())
@@ -162,7 +162,7 @@ class Engine:
             )
 
     def _presentable(self, message: str) -> str:
-        return presentable(message, (*self._plan.secrets, *self._transport.secrets()))
+        return redact(message, (*self._plan.secrets, *self._transport.secrets()))
 
 
 def _slept(nanoseconds: int) -> Note:

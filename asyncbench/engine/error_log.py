@@ -8,8 +8,8 @@ from asyncbench.results.tally import ErrorGroup, ErrorKey
 
 
 class ErrorLog:
-    def __init__(self, presentable: Callable[[str], str]) -> None:
-        self._presentable = presentable
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._presentable = redact
         self._kinds: dict[tuple[str, int | None, str | None], tuple[ErrorKey, str]] = {}
         self._groups: dict[ErrorKey, ErrorGroup] = {}
 

@@ -28,7 +28,7 @@ Command = StartAt | Stop
 
 
 @dataclass(frozen=True)
-class Report:
+class Snapshot:
     """What a worker recorded since its last report, sent as each second of the run ends."""
 
     second: int
@@ -76,4 +76,4 @@ class Lost:
     cause: str
 
 
-Event = Report | CountDone | Halted | Refused | Crashed | Finished | Lost
+Event = Snapshot | CountDone | Halted | Refused | Crashed | Finished | Lost

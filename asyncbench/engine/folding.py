@@ -12,7 +12,7 @@ from asyncbench.engine.timetable import Timetable
 from asyncbench.results import keys
 from asyncbench.results.builder import Grouping, Subset, TallyBuilder
 from asyncbench.results.histogram import Ints, bucket_of, two_digits
-from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.samples import PickTable, Samples, microseconds
 from asyncbench.results.timeline import locust_rounded_ms
 
@@ -44,20 +44,20 @@ class _Figures:
     spans: dict[str, _Span]
 
 
-class Folder:
+class SampleAggregator:
     def __init__(self, plan: Plan, timetable: Timetable, builder: TallyBuilder) -> None:
         self._timetable, self._builder = timetable, builder
         self._picks = PickTable(plan)
         self._slow_after_ns = plan.slow_after_ns
-        outline = plan.outline
-        self._models, self._requests = len(outline.models), len(outline.requests)
-        self._is_stage = np.array([not phase.warmup for phase in outline.phases])
-        self._is_judged = self._is_stage & [phase.judge for phase in outline.phases]
+        metadata = plan.metadata
+        self._models, self._requests = len(metadata.models), len(metadata.requests)
+        self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
+        self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]
         self._is_stream = np.array([kind.stream for kind in plan.requests])
         self._first_due = np.full(self._models + 1, NEVER)
         self._judged_spans = None
-        if outline.slo.per == "model":
-            self._judged_spans = {rule.metric for rule in outline.slo.require} & {*DISTRIBUTIONS}
+        if metadata.slo.per == "model":
+            self._judged_spans = {rule.metric for rule in metadata.slo.require} & {*DISTRIBUTIONS}
 
     def fold(self, samples: Samples, first_uncounted: int) -> None:
         """Samples with an index below `first_uncounted` were counted as offered while in flight."""
@@ -67,9 +67,11 @@ class Folder:
         latency = {"latency": figures.spans["latency"]}
         self._by_second(samples, request, latency["latency"], first_uncounted)
         if self._requests > 1:
-            self._by(Table.REQUEST, request, None, samples, figures, latency)
+            self._by(TallyTable.REQUEST, request, None, samples, figures, latency)
         if samples.variant.any():
-            self._by(Table.VARIANT, samples.variant, samples.variant > 0, samples, figures, latency)
+            self._by(
+                TallyTable.VARIANT, samples.variant, samples.variant > 0, samples, figures, latency
+            )
         if self._models:
             self._by_model(samples, model, figures)
 
@@ -77,21 +79,21 @@ class Folder:
         """Returns each pick's request."""
         request, model, _ = self._picks.read(picks)
         second, dropped, add = self._second(dues), _CELL[Outcome.DROPPED], self._builder.add
-        add(Table.PHASE, phase, dropped, int(counts.sum()))
-        add(Table.SECOND, second, Counter.OFFERED, counts)
-        add(Table.SECOND, second, dropped, counts)
+        add(TallyTable.PHASE, phase, dropped, int(counts.sum()))
+        add(TallyTable.SECOND, second, Counter.OFFERED, counts)
+        add(TallyTable.SECOND, second, dropped, counts)
         if self._is_stage[phase]:
             named = model < self._models
-            add(Table.RESPONSE_TIMES, (second << keys.PAIR_SHIFT) + request, dropped, counts)
-            add(Table.REQUEST, request, dropped, counts)
-            add(Table.MODEL, model[named], dropped, counts[named])
+            add(TallyTable.RESPONSE_TIMES, (second << keys.PAIR_SHIFT) + request, dropped, counts)
+            add(TallyTable.REQUEST, request, dropped, counts)
+            add(TallyTable.MODEL, model[named], dropped, counts[named])
             if self._judged_spans is not None and self._is_judged[phase]:
-                add(Table.JUDGED_MODEL, model[named], dropped, counts[named])
+                add(TallyTable.JUDGED_MODEL, model[named], dropped, counts[named])
         return request
 
     def count_offered(self, dues: Ints) -> None:
         if len(dues):
-            grouping = Grouping.by(Table.SECOND, self._second(dues))
+            grouping = Grouping.by(TallyTable.SECOND, self._second(dues))
             self._builder.counter(grouping, Counter.OFFERED, np.ones_like(dues))
 
     def _second(self, instants: Ints) -> Ints:
@@ -136,24 +138,24 @@ class Folder:
         return _Figures(outcome, counters, deliveries, end_phase, spans)
 
     def _by_phase(self, samples: Samples, figures: _Figures) -> None:
-        grouping = Grouping.by(Table.PHASE, samples.phase)
+        grouping = Grouping.by(TallyTable.PHASE, samples.phase)
         self._add(grouping, np.ones(len(samples.phase), bool), figures, figures.spans)
-        by_end = Grouping.by(Table.PHASE, figures.end_phase)
+        by_end = Grouping.by(TallyTable.PHASE, figures.end_phase)
         for counter, values in figures.deliveries.items():
             self._builder.counter(by_end, counter, values)
         last_us = int(samples.end.max() - self._timetable.origin) // 1000
-        self._builder.peak(Table.PHASE, int(samples.phase[-1]), Peak.LAST_RESPONSE_US, last_us)
+        self._builder.peak(TallyTable.PHASE, int(samples.phase[-1]), Peak.LAST_RESPONSE_US, last_us)
 
     def _by_second(self, samples: Samples, request: Ints, latency: _Span, uncounted: int) -> None:
         builder, second = self._builder, self._second(samples.end)
         self.count_offered(samples.due[samples.index >= uncounted])
-        grouping = Grouping.by(Table.SECOND, second)
+        grouping = Grouping.by(TallyTable.SECOND, second)
         builder.outcomes(grouping, samples.outcome)
         self._distribution(grouping, "latency", latency, latency.known)
         booked = self._is_stage[samples.phase] & (samples.outcome != _CELL[Outcome.CANCELLED])
         if (subset := _subset(booked)) is None:
             return
-        grouping = Grouping.by(Table.RESPONSE_TIMES, (second << keys.PAIR_SHIFT) + request)
+        grouping = Grouping.by(TallyTable.RESPONSE_TIMES, (second << keys.PAIR_SHIFT) + request)
         builder.outcomes(grouping.only(subset), samples.outcome[subset])
         builder.counter(grouping, Counter.BYTES_RECEIVED, samples.received * booked)
         timed = booked & (samples.sent > 0)
@@ -167,10 +169,12 @@ class Folder:
             spans = {
                 name: span for name, span in figures.spans.items() if name in self._judged_spans
             }
-            self._by(Table.JUDGED_MODEL, model, named, samples, figures, spans, self._is_judged)
+            self._by(
+                TallyTable.JUDGED_MODEL, model, named, samples, figures, spans, self._is_judged
+            )
         if self._models > _MOST_THREE_DIGIT_MODELS:
             latency = _Span(latency.us, bucket_of(two_digits(latency.us)), latency.known)
-        self._by(Table.MODEL, model, named, samples, figures, {"latency": latency})
+        self._by(TallyTable.MODEL, model, named, samples, figures, {"latency": latency})
         first = named & (samples.due < self._first_due[model])
         if first.any():
             first &= (samples.sent > 0) & (samples.outcome != _CELL[Outcome.CANCELLED])
@@ -178,11 +182,13 @@ class Folder:
             np.minimum.at(self._first_due, model, due)
             when = microseconds(due - self._timetable.origin) << keys.MEASURE_SHIFT
             took = bucket_of(microseconds(samples.end[first] - due))
-            self._builder.peak(Table.FIRST_CALL, model, Peak.NEGATED_FIRST_CALL, -(when + took))
+            self._builder.peak(
+                TallyTable.FIRST_CALL, model, Peak.NEGATED_FIRST_CALL, -(when + took)
+            )
 
     def _by(
         self,
-        table: Table,
+        table: TallyTable,
         rows: Ints,
         has_row: Mask | None,
         samples: Samples,

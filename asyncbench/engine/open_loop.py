@@ -42,7 +42,7 @@ class OpenLoop:
         self._dispatcher, self._recorder, self._on_phase_over = dispatcher, recorder, on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._start_due, exact=True)
-        self._curves = rate_curves(plan.outline.phases)
+        self._curves = rate_curves(plan.metadata.phases)
         self._most_in_flight = max(1, share.of(plan.max_in_flight))
         self._phase = self._next = 0
         self._dues: list[int] = []
@@ -87,9 +87,9 @@ class OpenLoop:
             self._refill()
         self._wait()
 
-    def _drop_until(self, cutoff: int) -> None:
+    def _drop_until(self, early_stop: int) -> None:
         while self._dues:
-            first, self._next = self._next, bisect_left(self._dues, cutoff, self._next)
+            first, self._next = self._next, bisect_left(self._dues, early_stop, self._next)
             if self._next > first:
                 dues, picks = (
                     np.array(each[first : self._next]) for each in (self._dues, self._picks)
@@ -97,14 +97,14 @@ class OpenLoop:
                 self._recorder.record_unsent(self._phase, dues, picks, np.ones_like(dues), _BEHIND)
             if self._next < len(self._dues):
                 return
-            self._skip(self._dues[-1], cutoff)
+            self._skip(self._dues[-1], early_stop)
             self._refill()
 
-    def _skip(self, since: int, cutoff: int) -> None:
+    def _skip(self, since: int, early_stop: int) -> None:
         """Counts a backlog too large to go through, sharing it among a sample of picks."""
         origin, start = self._timetable.origin, self._timetable.starts[self._phase]
-        while since < cutoff:
-            until = min(cutoff, since + SECOND - (since - origin) % SECOND)
+        while since < early_stop:
+            until = min(early_stop, since + SECOND - (since - origin) % SECOND)
             if skipped := self._arrivals.skip(until - start):
                 size = min(skipped, BATCH)
                 counts = skipped // size + (np.arange(size) < skipped % size)

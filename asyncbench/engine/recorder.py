@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from asyncbench.core import limits
-from asyncbench.core.call import Call, Extras, Failure
+from asyncbench.core.call import Call, CallDetails, Failure
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
 from asyncbench.engine.error_log import ErrorLog
-from asyncbench.engine.folding import Folder
+from asyncbench.engine.folding import SampleAggregator
 from asyncbench.engine.refusals import Refusals
 from asyncbench.engine.timetable import Timetable
 from asyncbench.results.builder import Grouping, TallyBuilder
 from asyncbench.results.histogram import Ints
-from asyncbench.results.keys import OUTCOME_CELLS, Counter, Table
+from asyncbench.results.keys import OUTCOME_CELLS, Counter, TallyTable
 from asyncbench.results.samples import Samples, microseconds, pack_plain, pack_whole
 from asyncbench.results.tally import Tally
 
@@ -39,16 +39,16 @@ class Recorder:
         self,
         plan: Plan,
         timetable: Timetable,
-        presentable: Callable[[str], str],
+        redact: Callable[[str], str],
         on_refused: Callable[[], None],
     ) -> None:
         self.builder = TallyBuilder()
         self.refusals = Refusals()
         self._timetable, self._on_refused = timetable, on_refused
-        self._phases, self._stride = plan.outline.phases, plan.pick_stride
+        self._phases, self._stride = plan.metadata.phases, plan.pick_stride
         self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
-        self._folder = Folder(plan, timetable, self.builder)
-        self._errors, self._presentable = ErrorLog(presentable), presentable
+        self._aggregator = SampleAggregator(plan, timetable, self.builder)
+        self._errors, self._presentable = ErrorLog(redact), redact
         self._variant_ids = _VariantIds({"": 0})
         self._records: list[bytes] = []
         self._folded = self._first_uncounted = 0
@@ -62,7 +62,7 @@ class Recorder:
 
     def record(self, call: Call) -> None:
         records = self._records
-        if call.extras is None:
+        if call.details is None:
             records.append(
                 pack_plain(
                     call.index,
@@ -78,12 +78,12 @@ class Recorder:
                 )
             )
         else:
-            self._record_whole(call, call.extras)
+            self._record_whole(call, call.details)
         if len(records) >= _FOLD_SIZE:
             self._fold()
 
-    def _record_whole(self, call: Call, extras: Extras) -> None:
-        failure = extras.failure
+    def _record_whole(self, call: Call, details: CallDetails) -> None:
+        failure = details.failure
         outcome, status = (OUTCOME_CELLS[failure.outcome], failure.status) if failure else (0, 0)
         self._records.append(
             pack_whole(
@@ -95,8 +95,8 @@ class Recorder:
                     call.received,
                 ),
                 *(call.due, call.waited, call.sent, call.first_byte, call.end),
-                *(outcome, status or 0, extras.retries, extras.resized, extras.tokens),
-                *(extras.first_chunk, extras.first_token, extras.last_token),
+                *(outcome, status or 0, details.retries, details.resized, details.tokens),
+                *(details.first_chunk, details.first_token, details.last_token),
             )
         )
         if failure is None:
@@ -112,7 +112,7 @@ class Recorder:
         self, phase: int, dues: Ints, picks: Ints, counts: Ints, failure: Failure
     ) -> None:
         """Requests that were dropped in bulk: each pick stands for its count of them."""
-        requests = self._folder.fold_unsent(phase, dues, picks, counts)
+        requests = self._aggregator.fold_unsent(phase, dues, picks, counts)
         for request in np.unique(requests).tolist():
             self._log(failure, phase, request, int(dues[0]), int(counts[requests == request].sum()))
 
@@ -120,7 +120,7 @@ class Recorder:
         at_us = (at - self._timetable.origin) // 1000
         self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
         if failure.outcome is Outcome.DROPPED and failure.code != "max_in_flight":
-            self.builder.add(Table.PHASE, phase, Counter.OWN_DROPS, count)
+            self.builder.add(TallyTable.PHASE, phase, Counter.OWN_DROPS, count)
 
     def record_own(self, distribution: str, phase: int, nanoseconds: int) -> None:
         """A time that belongs to no one request."""
@@ -131,12 +131,12 @@ class Recorder:
         self._fold()
         # A request that hangs must still show in the second in which it was due.
         fresh = [call.due for call in in_flight if call.index >= self._first_uncounted]
-        self._folder.count_offered(np.array(fresh, np.int64))
+        self._aggregator.count_offered(np.array(fresh, np.int64))
         self._first_uncounted = started
         for distribution, times in self._own_times.items():
             if times:
                 phases, nanoseconds = np.array(times).T
-                grouping = Grouping.by(Table.PHASE, phases)
+                grouping = Grouping.by(TallyTable.PHASE, phases)
                 self.builder.distribution(grouping, distribution, microseconds(nanoseconds))
                 times.clear()
         named = self._variant_ids.items()
@@ -153,6 +153,6 @@ class Recorder:
         batch = b"".join(self._records)
         self._folded += len(self._records)
         self._records.clear()
-        self._folder.fold(Samples(batch), self._first_uncounted)
+        self._aggregator.fold(Samples(batch), self._first_uncounted)
         if self._keeps_samples:
             self._kept.append(batch)

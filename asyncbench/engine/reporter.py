@@ -6,12 +6,12 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import SECOND
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.dispatcher import Dispatcher
-from asyncbench.engine.events import Report
+from asyncbench.engine.events import Snapshot
 from asyncbench.engine.recorder import Recorder
 from asyncbench.engine.timetable import Timetable
 from asyncbench.results import keys
 from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.sample_log import RawSamples
 from asyncbench.results.samples import microseconds
 from asyncbench.schedule.users import UserSteps
@@ -46,11 +46,15 @@ class Reporter:
         """Books the time since the last call, busy and in all, to a phase."""
         now, busy_ns = self._clock.now(), self._clock.busy_ns()
         row = (self._share.worker << keys.PAIR_SHIFT) + phase
-        self._builder.add(Table.BUSY, row, Counter.WALL_US, max(0, now - self._timed_at) // 1000)
-        self._builder.add(Table.BUSY, row, Counter.BUSY_US, max(0, busy_ns - self._busy_ns) // 1000)
+        self._builder.add(
+            TallyTable.BUSY, row, Counter.WALL_US, max(0, now - self._timed_at) // 1000
+        )
+        self._builder.add(
+            TallyTable.BUSY, row, Counter.BUSY_US, max(0, busy_ns - self._busy_ns) // 1000
+        )
         self._timed_at, self._busy_ns = now, busy_ns
 
-    def report(self, *, draining: bool) -> Report:
+    def report(self, *, draining: bool) -> Snapshot:
         """Its tally is not merged yet: that is `Sealer`'s job, off the sending loop."""
         now, timetable = self._clock.now(), self._timetable
         until = max(timetable.origin, min(now, self.next_at))
@@ -60,15 +64,15 @@ class Reporter:
             self._describe_second(until, len(in_flight))
         tally = self._recorder.take(in_flight, self._dispatcher.started)
         waiting = samples = None
-        if self._plan.outline.slo.stop_if:
-            phases = self._plan.outline.phases
+        if self._plan.metadata.slo.stop_if:
+            phases = self._plan.metadata.phases
             ages = [now - call.due for call in in_flight if not phases[call.phase].warmup]
             waiting = Histogram.of(microseconds(np.array(ages, np.int64)))
         if batches := self._recorder.take_samples():
             samples = RawSamples(self._share.worker, timetable.origin, batches)
         self.second += 1
         draining = draining and timetable.ends[-1] < until
-        return Report(self.second - 1, tally, waiting, samples, draining)
+        return Snapshot(self.second - 1, tally, waiting, samples, draining)
 
     def _describe_phases(self, until: int) -> None:
         timetable, since = self._timetable, self._reported_until
@@ -76,11 +80,11 @@ class Reporter:
             start, end = timetable.starts[phase], min(timetable.ends[phase], until)
             for peak, instant in ((Peak.START_US, start), (Peak.END_US, end)):
                 self._builder.peak(
-                    Table.PHASE, phase, peak, (instant - timetable.origin + 500) // 1000
+                    TallyTable.PHASE, phase, peak, (instant - timetable.origin + 500) // 1000
                 )
             if phase in self._user_steps and end > since:
                 user_s = self._user_steps[phase].user_seconds(max(0, since - start), end - start)
-                self._builder.add(Table.PHASE, phase, Counter.USER_US, round(user_s * 1e6))
+                self._builder.add(TallyTable.PHASE, phase, Counter.USER_US, round(user_s * 1e6))
         self._reported_until = until
 
     def _describe_second(self, until: int, in_flight: int) -> None:
@@ -89,5 +93,5 @@ class Reporter:
         last_moment = min(until, timetable.ends[phase]) - 1
         if phase in self._user_steps and last_moment >= timetable.origin + self.second * SECOND:
             users = self._user_steps[phase].at(max(0, last_moment - timetable.starts[phase]))
-        self._builder.add(Table.SECOND, self.second, Counter.USERS, users)
-        self._builder.add(Table.SECOND, self.second, Counter.IN_FLIGHT, in_flight)
+        self._builder.add(TallyTable.SECOND, self.second, Counter.USERS, users)
+        self._builder.add(TallyTable.SECOND, self.second, Counter.IN_FLIGHT, in_flight)

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from asyncbench.core.plan import Plan, Share
-from asyncbench.engine.events import Report
+from asyncbench.engine.events import Snapshot
 from asyncbench.results import keys
-from asyncbench.results.keys import Table
+from asyncbench.results.keys import TallyTable
 from asyncbench.results.sparse import Sparse
 from asyncbench.results.tally import Tally, merge
 
@@ -17,27 +17,27 @@ class Sealer:
 
     def __init__(self, plan: Plan, share: Share) -> None:
         self._worker = share.worker
-        self._first_stage = sum(phase.warmup for phase in plan.outline.phases)
+        self._first_stage = sum(phase.warmup for phase in plan.metadata.phases)
         self._was_held_up = False
 
-    def seal(self, report: Report) -> Report:
+    def seal(self, report: Snapshot) -> Snapshot:
         tally = merge(report.tally)
         parts = [tally, self._worker_row(tally)]
-        rows = [row for _, row in tally.rows(Table.PHASE)]
+        rows = [row for _, row in tally.rows(TallyTable.PHASE)]
         is_held_up, is_lagging = (
             any(row.histogram(name).highest > _DISTURBING_DELAY_US for row in rows)
             for name in ("loop_delay", "lag")
         )
         # Replies that waited out a stall may be read just after the report that shows the stall.
         if is_held_up or is_lagging or self._was_held_up:
-            parts.append(_copy(tally, Table.PHASE, Table.DISTURBED_PHASE))
-            parts.append(_copy(tally, Table.JUDGED_MODEL, Table.DISTURBED_MODEL))
+            parts.append(_copy(tally, TallyTable.PHASE, TallyTable.DISTURBED_PHASE))
+            parts.append(_copy(tally, TallyTable.JUDGED_MODEL, TallyTable.DISTURBED_MODEL))
         self._was_held_up = is_held_up
         return replace(report, tally=merge(*parts))
 
     def _worker_row(self, tally: Tally) -> Tally:
-        stages = tally.span(Table.PHASE, self._first_stage, keys.PAIR_MASK + 1)
-        row = keys.key(Table.WORKER, self._worker)
+        stages = tally.span(TallyTable.PHASE, self._first_stage, keys.PAIR_MASK + 1)
+        row = keys.key(TallyTable.WORKER, self._worker)
 
         def moved(part: Sparse) -> Sparse:
             fields = part.keys & keys.FIELD_MASK
@@ -48,5 +48,5 @@ class Sealer:
         return Tally(moved(stages.sums), moved(stages.peaks))
 
 
-def _copy(tally: Tally, source: Table, copy: Table) -> Tally:
+def _copy(tally: Tally, source: TallyTable, copy: TallyTable) -> Tally:
     return tally.tables(source).rekeyed(lambda key: key + keys.key(copy) - keys.key(source))

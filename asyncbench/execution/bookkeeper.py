@@ -1,4 +1,4 @@
-"""Books each second of a run: the ledger, the files that grow, `stop_if` and the progress.
+"""Books each second of a run: the totals, the files that grow, `stop_if` and the progress.
 
 It blocks, so the coordinator calls it on a thread.
 """
@@ -13,25 +13,25 @@ import numpy as np
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan
-from asyncbench.engine.events import Report
+from asyncbench.engine.events import Snapshot
 from asyncbench.results import files, journal, keys
-from asyncbench.results.ending import Ending
+from asyncbench.results.ending import RunInfo
 from asyncbench.results.error_details import error_details
 from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Peak, Table
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.keys import Peak, TallyTable
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.progress import Progress
 from asyncbench.results.result import Result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
 from asyncbench.results.summary import summarize
 from asyncbench.results.tally import Tally, merge
-from asyncbench.results.tripwire import Tripwire
+from asyncbench.results.tripwire import StopIfMonitor
 
 
-class Bookkeeper:
-    def __init__(self, plan: Plan, folder: Path | None, ending: Ending) -> None:
-        self._outline, self._folder, self._ending = plan.outline, folder, ending
-        self._ledger, self._tripwire = Ledger(plan.outline), Tripwire(plan.outline)
+class Aggregator:
+    def __init__(self, plan: Plan, folder: Path | None, run_info: RunInfo) -> None:
+        self._metadata, self._folder, self._run_info = plan.metadata, folder, run_info
+        self._totals, self._stop_if = RunTotals(plan.metadata), StopIfMonitor(plan.metadata)
         self._formatter = SampleFormatter(plan) if plan.samples else None
         self._journal: IO[bytes] | None = None
         self._samples: SampleLog | None = None
@@ -48,21 +48,21 @@ class Bookkeeper:
         if self._formatter:
             self._write(files.SAMPLES, self._open_samples)
 
-    def add(self, second: int, reports: Sequence[Report]) -> tuple[Progress | None, Note | None]:
+    def add(self, second: int, reports: Sequence[Snapshot]) -> tuple[Progress | None, Note | None]:
         """Returns the progress, unless the second is empty, and any cause to stop."""
         tally = merge(*(report.tally for report in reports))
-        self._ledger.add(tally)
+        self._totals.add(tally)
         progress = self._progress(second, tally, all(report.draining for report in reports))
         line = journal.interval_line(progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
         if self._formatter:
             self._write(files.SAMPLES, lambda: self._log_samples(reports))
         waiting = [report.waiting for report in reports if report.waiting]
-        tripped = None if progress.draining else self._tripwire.check(second, tally, waiting)
-        return progress if second < self._ledger.timeline.seconds else None, tripped
+        tripped = None if progress.draining else self._stop_if.check(second, tally, waiting)
+        return progress if second < self._totals.timeline.seconds else None, tripped
 
     def result(self) -> Result:
-        result = Result(**summarize(self._ledger, self._ending))
+        result = Result(**summarize(self._totals, self._run_info))
         if self._samples:
             result._samples = self._samples.source()
         return result
@@ -85,12 +85,12 @@ class Bookkeeper:
                 (self._folder / name).unlink(missing_ok=True)
             remove_samples(self._folder / files.SAMPLES)
             self._journal = (self._folder / files.INTERVALS).open("wb", buffering=0)
-            self._journal.write(journal.head_line(self._outline, self._ending))
+            self._journal.write(journal.head_line(self._metadata, self._run_info))
 
     def _open_samples(self) -> None:
         self._samples = SampleLog(self._folder / files.SAMPLES if self._folder else None)
 
-    def _log_samples(self, reports: Sequence[Report]) -> None:
+    def _log_samples(self, reports: Sequence[Snapshot]) -> None:
         for raw in (report.samples for report in reports):
             if raw and self._samples and self._formatter:
                 for batch in raw.batches:
@@ -105,30 +105,32 @@ class Bookkeeper:
         except OSError as error:
             self._unwritable.add(name)
             message = f"{name} is incomplete, since writing it failed: {error.strerror}. Make room."
-            self._ending.warnings.append(Note("write_failed", message))
+            self._run_info.warnings.append(Note("write_failed", message))
 
     def _progress(self, second: int, tally: Tally, draining: bool) -> Progress:
         # A report leaves just after its second ends, so it holds the first moments of the next.
-        recent = merge(self._ahead, tally.tables(Table.SECOND, Table.RESPONSE_TIMES))
+        recent = merge(self._ahead, tally.tables(TallyTable.SECOND, TallyTable.RESPONSE_TIMES))
         later = second + 1
         self._ahead = merge(
-            recent.span(Table.SECOND, later, 3600),
-            recent.span(Table.RESPONSE_TIMES, later << keys.PAIR_SHIFT, 3600 << keys.PAIR_SHIFT),
+            recent.span(TallyTable.SECOND, later, 3600),
+            recent.span(
+                TallyTable.RESPONSE_TIMES, later << keys.PAIR_SHIFT, 3600 << keys.PAIR_SHIFT
+            ),
         )
-        for phase, row in tally.rows(Table.PHASE):
+        for phase, row in tally.rows(TallyTable.PHASE):
             self._requests[phase] += row.requests
             self._error_count += row.errors
             start_us = row.peak(Peak.START_US)
             if start_us is not None and phase == len(self._phase_starts_s):
                 self._phase_starts_s.append(start_us / 1e6)
         return Progress(
-            self._outline,
-            self._ending.started_at,
-            *self._ledger.timeline.second(recent, second),
+            self._metadata,
+            self._run_info.started_at,
+            *self._totals.timeline.second(recent, second),
             phase_starts_s=tuple(self._phase_starts_s) or (0.0,),
             phase_requests=self._requests[len(self._phase_starts_s) - 1],
             draining=draining,
             requests=self._requests.total(),
             errors=self._error_count,
-            error_details=error_details(self._outline, self._ledger.names),
+            error_details=error_details(self._metadata, self._totals.names),
         )

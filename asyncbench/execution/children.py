@@ -16,7 +16,7 @@ from asyncbench.execution.channel import Channel
 from asyncbench.execution.worker import Ready, Worker, process_count
 
 
-class ChildWorker:
+class SubprocessWorker:
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
@@ -73,20 +73,20 @@ class ChildWorker:
         self._channel.close()
 
 
-class Children:
+class SubprocessFleet:
     """Keeps its workers from run to run: starting one takes longer than a short run."""
 
     lead_ns = 10 * MILLISECOND
 
     def __init__(self) -> None:
-        self._workers: list[ChildWorker] = []
+        self._workers: list[SubprocessWorker] = []
 
-    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+    async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         if not all(worker.is_alive for worker in self._workers):
             await self.close()
         count = process_count(plan)
         while len(self._workers) < count:
-            self._workers.append(ChildWorker())
+            self._workers.append(SubprocessWorker())
         return [(self._workers[index], Share(index, index, count)) for index in range(count)]
 
     async def close(self) -> None:

@@ -14,12 +14,12 @@ from asyncbench.core.tasks import cancel_all
 from asyncbench.core.units import SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
-from asyncbench.execution.bookkeeper import Bookkeeper
+from asyncbench.execution.bookkeeper import Aggregator
 from asyncbench.execution.runner import RunCrashed, Watcher
 from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Fleet, Ready, Worker
-from asyncbench.results.ending import Cause, Ending
-from asyncbench.results.keys import Table
+from asyncbench.results.ending import Cause, RunInfo
+from asyncbench.results.keys import TallyTable
 from asyncbench.results.result import Result
 
 _PATROL_S = 0.1
@@ -38,14 +38,14 @@ class Coordinator:
         on_start: Callable[[Sequence[Note]], None] = lambda warnings: None,
     ) -> None:
         self._plan, self._fleet, self._watchers, self._on_start = plan, fleet, watchers, on_start
-        self._ending = Ending(time.time())
-        self._books = Bookkeeper(plan, folder, self._ending)
+        self._run_info = RunInfo(time.time())
+        self._aggregator = Aggregator(plan, folder, self._run_info)
         self._thread = SideThread("books")
         self._preparing: asyncio.Task[list[Worker]] | None = None
         self._running: dict[int, Worker] = {}
         self._patience_s: dict[int, float] = {}  # how much longer each worker may stay silent
         self._reported: dict[int, int] = {}  # each worker's last second
-        self._reports: dict[int, list[events.Report]] = defaultdict(list)
+        self._reports: dict[int, list[events.Snapshot]] = defaultdict(list)
         self._whole_seconds: asyncio.Queue[int | None] = asyncio.Queue()
         self._next_second = 0
         self._count_done: set[int] = set()
@@ -68,13 +68,13 @@ class Coordinator:
             raise
         finally:
             self._thread.close()
-            self._books.close(discard=bool(self._refusal))
+            self._aggregator.close(discard=bool(self._refusal))
             if self._is_fleet_spoilt:
                 await self._fleet.close()
         if self._refusal:
             raise StartError(self._refusal)
         with closing(self._thread):
-            result = await self._thread.call(self._books.result)
+            result = await self._thread.call(self._aggregator.result)
         if self._bug:
             raise RunCrashed(self._bug, result)
         return result
@@ -93,28 +93,28 @@ class Coordinator:
         return preparing.result()
 
     async def _prepare(self) -> list[Worker]:
-        enlisted = await self._fleet.enlist(self._plan)
-        tasks = [asyncio.create_task(each.prepare(self._plan, share)) for each, share in enlisted]
+        acquired = await self._fleet.acquire(self._plan)
+        tasks = [asyncio.create_task(each.prepare(self._plan, share)) for each, share in acquired]
         answers = await asyncio.gather(*tasks, return_exceptions=True)
         if errors := [answer for answer in answers if isinstance(answer, BaseException)]:
             if all(isinstance(error, StartError) for error in errors):
                 raise StartError("\n".join(dict.fromkeys(map(str, errors))))
             raise next(error for error in errors if not isinstance(error, StartError))
         readies = [answer for answer in answers if isinstance(answer, Ready)]
-        self._ending.workers += [ready.info for ready in readies]
-        self._ending.warnings += dict.fromkeys(note for each in readies for note in each.warnings)
-        return [worker for worker, _ in enlisted]
+        self._run_info.workers += [ready.info for ready in readies]
+        self._run_info.warnings += dict.fromkeys(note for each in readies for note in each.warnings)
+        return [worker for worker, _ in acquired]
 
     async def _lead(self, workers: list[Worker]) -> None:
-        self._on_start([*self._plan.outline.warnings, *self._ending.warnings])
+        self._on_start([*self._plan.metadata.warnings, *self._run_info.warnings])
         self._running = dict(enumerate(workers))
         self._patience_s = dict.fromkeys(self._running, _LONGEST_SILENCE_S)
         self._reported = dict.fromkeys(self._running, -1)
         lead_ns = self._fleet.lead_ns + SECOND // 100  # the first draws, and opening the books
         start = events.StartAt(time.perf_counter_ns() + lead_ns)
-        self._ending.started_at = time.time() + lead_ns / SECOND
+        self._run_info.started_at = time.time() + lead_ns / SECOND
         self._tell(start)
-        self._books.open()
+        self._aggregator.open()
         listeners = [asyncio.create_task(self._listen(*each)) for each in self._running.items()]
         keeper = asyncio.create_task(self._keep_books())
         try:
@@ -144,13 +144,13 @@ class Coordinator:
 
     def _handle(self, index: int, event: events.Event) -> None:
         match event:
-            case events.Report():
+            case events.Snapshot():
                 self._reports[event.second].append(event)
                 self._reported[index] = event.second
                 self._has_succeeded = self._has_succeeded or any(
-                    row.outcomes["ok"] for _, row in event.tally.rows(Table.PHASE)
+                    row.outcomes["ok"] for _, row in event.tally.rows(TallyTable.PHASE)
                 )
-                if self._ending.cause != "interrupted":
+                if self._run_info.cause != "interrupted":
                     self._patience_s[index] = _LONGEST_SILENCE_S
             case events.CountDone():
                 self._count_done.add(index)
@@ -180,7 +180,7 @@ class Coordinator:
 
     def _lose(self, index: int, cause: str) -> None:
         self._is_fleet_spoilt = True
-        info = self._ending.workers[index] = replace(self._ending.workers[index], lost=True)
+        info = self._run_info.workers[index] = replace(self._run_info.workers[index], lost=True)
         place = f"node {info.node} ({info.host})" if info.node else info.host
         message = (
             f"Worker {index} on {place} was lost: {cause}. Its figures until then are kept. "
@@ -194,9 +194,9 @@ class Coordinator:
 
     def _stop(self, cause: Cause, reason: Note, grace_ns: int) -> None:
         if not self._is_stopping or cause == "interrupted":
-            self._ending.cause = cause
-        if reason.code not in (known.code for known in self._ending.reasons):
-            self._ending.reasons.append(reason)
+            self._run_info.cause = cause
+        if reason.code not in (known.code for known in self._run_info.reasons):
+            self._run_info.reasons.append(reason)
         self._is_stopping = True
         self._tell(events.Stop(grace_ns))
         if cause == "interrupted":  # someone is waiting, so a stuck worker is soon given up
@@ -219,7 +219,7 @@ class Coordinator:
         while (second := await self._whole_seconds.get()) is not None:
             try:
                 reports = self._reports.pop(second)
-                progress, tripped = await self._thread.call(self._books.add, second, reports)
+                progress, tripped = await self._thread.call(self._aggregator.add, second, reports)
                 if tripped and not self._is_stopping:
                     self._stop("stop_if", tripped, GRACE_NS)
                 if progress:

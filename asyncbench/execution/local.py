@@ -13,7 +13,7 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
-from asyncbench.engine.events import Command, Event, Finished, Report
+from asyncbench.engine.events import Command, Event, Finished, Snapshot
 from asyncbench.engine.sealer import Sealer
 from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Ready, Worker
@@ -43,7 +43,7 @@ class LocalWorker:
         self._engine: Engine | None = None
         self._transport: Transport | None = None
 
-    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+    async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         return [(self, Share())]
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
@@ -64,7 +64,7 @@ class LocalWorker:
 
     async def events(self) -> AsyncIterator[Event]:
         while not isinstance(event := await self._events.get(), Finished):
-            if isinstance(event, Report):
+            if isinstance(event, Snapshot):
                 event = await self._thread.call(self._sealer.seal, event)
             yield event
         await self._end_run()
@@ -84,9 +84,9 @@ class LocalWorker:
         elif plan.target is None:
             raise ValueError("The plan has no target, and there is no function to send with")
         elif plan.target.endpoint and plan.target.transport == "aiobotocore":
-            from asyncbench.transports.reference import ReferenceTransport
+            from asyncbench.transports.reference import AiobotocoreTransport
 
-            transport = ReferenceTransport(plan, await self._routes.to(plan.target))
+            transport = AiobotocoreTransport(plan, await self._routes.to(plan.target))
         else:
             transport = NativeTransport(plan, await self._routes.to(plan.target))
         return BodyMaker(plan, self._body, transport) if self._body else transport
@@ -100,7 +100,7 @@ class LocalWorker:
 
 
 def _first_connections(plan: Plan, share: Share) -> int:
-    phase = next(phase for phase in plan.outline.phases if phase.kind != "each_model")
+    phase = next(phase for phase in plan.metadata.phases if phase.kind != "each_model")
     if not phase.is_open:
         return user_steps(phase, 0, share).at(0)
     fewest, most = _OPEN_LOOP_CONNECTIONS
@@ -110,7 +110,7 @@ def _first_connections(plan: Plan, share: Share) -> int:
 def _make_room(plan: Plan, share: Share) -> tuple[Note, ...]:
     def connections(latency_s: float) -> int:
         most = 0.0
-        for phase in plan.outline.phases:
+        for phase in plan.metadata.phases:
             peak = phase.peak_load
             most = max(most, min(peak * latency_s, plan.max_in_flight) if phase.is_open else peak)
         return math.ceil(most / share.count)

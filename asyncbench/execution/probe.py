@@ -65,13 +65,13 @@ async def probe(plan: Plan) -> Probe:
             call.fail(Failure(Outcome.TIMEOUT, message="No whole reply in time"), perf_counter_ns())
         secrets = (*plan.secrets, *transport.secrets())
     kind, _, model = plan.resolve(call.pick)
-    extras = call.extend()
-    status, body = extras.reply or (None, b"")
+    details = call.extend()
+    status, body = details.reply or (None, b"")
     if kind.stream and status == 200 and plan.target and plan.target.endpoint:
         with suppress(BrokenStream):
             body = b"".join(payload for _, payload in FrameDecoder().feed(body))
-    failure = extras.failure and extras.failure._replace(
-        message=masked(extras.failure.message, secrets)
+    failure = details.failure and details.failure._replace(
+        message=masked(details.failure.message, secrets)
     )
     took_ms, text = (call.end - began) / MILLISECOND, masked(body.decode(errors="replace"), secrets)
-    return Probe(kind.name, model, status, took_ms, call.received, text, extras.tokens, failure)
+    return Probe(kind.name, model, status, took_ms, call.received, text, details.tokens, failure)

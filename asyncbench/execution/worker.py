@@ -34,11 +34,11 @@ class Worker(Protocol):
 class Fleet(Protocol):
     lead_ns: int  # how long an instant to start at needs to reach every worker
 
-    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+    async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         """The workers for this plan, in the order of `Share.worker`. Raises StartError."""
 
     async def close(self) -> None:
-        """Ends every worker, in whatever state. A later `enlist` starts new ones."""
+        """Ends every worker, in whatever state. A later `acquire` starts new ones."""
 
 
 def process_count(plan: Plan, cores: int | None = None) -> int:

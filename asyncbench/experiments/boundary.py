@@ -59,7 +59,7 @@ class Span:
         return round(value) if self.whole or value.is_integer() else value
 
 
-class Boundary:
+class Bisection:
     """Climbs until a value does not pass, halves the gap, and repeats the two ends of it."""
 
     def __init__(self, span: Span) -> None:

@@ -17,7 +17,7 @@ _FAILURES = {"errors", *(outcome.value for outcome in Outcome)} - {"ok", "cancel
 _POISSON_DEVIATIONS = 8
 
 
-class Cutoff:
+class EarlyStop:
     """`spec` is the trial's, with `stop_if` rules that are proofs and not forecasts."""
 
     def __init__(self, spec: Spec) -> None:
@@ -26,7 +26,7 @@ class Cutoff:
         budgets = _budgets(planned)
         if "errors" in budgets and (rule := _tail_rule(planned)):
             # `slow` is the only running count of long waits, so its limit is borrowed if free.
-            rules = (*planned.outline.slo.require, *planned.outline.slo.stop_if)
+            rules = (*planned.metadata.slo.require, *planned.metadata.slo.stop_if)
             if not spec.report.given("slow_after") and all(r.metric != "slow" for r in rules):
                 overrides["report.slow_after"] = rule.limit / 1000
             if overrides or spec.report.slow_after >= rule.limit / 1000:
@@ -57,7 +57,7 @@ class Cutoff:
 
 def _budgets(planned: Plan) -> dict[str, float]:
     """The most that each count can reach in a run that passes."""
-    slo, stages = planned.outline.slo, _stages(planned)
+    slo, stages = planned.metadata.slo, _stages(planned)
     # A running count covers everything, so it says nothing where a part goes unjudged.
     if slo.per == "model" or not all(stage.judge for stage in stages):
         return {}
@@ -78,7 +78,7 @@ def _tail_rule(planned: Plan) -> Rule | None:
     """Of the latency rules, the one that lets the fewest requests past its limit."""
     rules = [
         rule
-        for rule in planned.outline.slo.require
+        for rule in planned.metadata.slo.require
         if rule.metric == "latency" and rule.op in ("<", "<=") and rule.limit >= 1
         if rule.percentile is not None or rule.statistic == "max"
     ]
@@ -96,14 +96,14 @@ def _is_upper_limit(rule: Rule) -> bool:
 
 
 def _stages(planned: Plan) -> list[Phase]:
-    return [phase for phase in planned.outline.phases if not phase.warmup]
+    return [phase for phase in planned.metadata.phases if not phase.warmup]
 
 
 def _most_requests(planned: Plan) -> float:
     """Infinite where nothing bounds it, as for users who never think."""
     if planned.cluster and planned.cluster.per_node:
         return math.inf
-    users = max(max(phase.load, phase.end_load) for phase in planned.outline.phases)
+    users = max(max(phase.load, phase.end_load) for phase in planned.metadata.phases)
     return sum(_most_in(stage, planned, users) for stage in _stages(planned))
 
 

@@ -16,7 +16,7 @@ from asyncbench.results.result import Result, load_result
 from asyncbench.spec.model import Spec
 
 
-class Logbook:
+class ExperimentStore:
     """Use it with `async with`: however that is left, the files are brought up to date.
 
     Read `experiment` once inside, since resuming replaces it. Set findings on it as attributes,

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.boundary import Answer, Boundary
-from asyncbench.experiments.hopeless import Cutoff
-from asyncbench.experiments.logbook import Logbook, rest
+from asyncbench.experiments.boundary import Answer, Bisection
+from asyncbench.experiments.hopeless import EarlyStop
+from asyncbench.experiments.logbook import ExperimentStore, rest
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.search_plan import SearchPlan
 from asyncbench.experiments.sizing import Capacity
@@ -29,10 +29,10 @@ async def run_search(
 ) -> Experiment:
     observer, trials = observer or Observer(), _Trials(plan)
     asked = Experiment.begin("search", plan.name, plan.terms, simulated=runner.simulated)
-    async with Logbook(asked, folder, force=force, resume=resume) as logbook:
-        experiment = logbook.experiment
+    async with ExperimentStore(asked, folder, force=force, resume=resume) as store:
+        experiment = store.experiment
         for run in experiment.runs:
-            trials.add(run.values[plan.key], logbook.result_of(run))
+            trials.add(run.values[plan.key], store.result_of(run))
         _clear_findings(experiment)
         pause_s = 0.0
         while (value := trials.boundary.next_value()) is not None:
@@ -43,8 +43,10 @@ async def run_search(
             values, repeat = {plan.key: value}, trials.boundary.tries(value) + 1
             label = show_values(values) + (" (again)" if repeat > 1 else "")
             observer.starting(Step(len(experiment.runs) + 1, label))
-            cutoff = Cutoff(plan.trial(value))
-            result = await logbook.run(runner, cutoff.spec, values, repeat, amend=cutoff.amend)
+            early_stop = EarlyStop(plan.trial(value))
+            result = await store.run(
+                runner, early_stop.spec, values, repeat, amend=early_stop.amend
+            )
             observer.finished(experiment.runs[-1])
             if result.verdict.status == "interrupted":
                 return experiment
@@ -81,7 +83,7 @@ def _answer(result: Result) -> Answer:
 
 class _Trials:
     def __init__(self, plan: SearchPlan) -> None:
-        self._plan, self.boundary = plan, Boundary(plan.span)
+        self._plan, self.boundary = plan, Bisection(plan.span)
         self._passes: dict[float, list[Capacity]] = {}
 
     def add(self, value: float, result: Result) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Self
 
-from asyncbench.results.experiment import Autoscaling, Fleet
+from asyncbench.results.experiment import Autoscaling, FleetSize
 from asyncbench.results.result import Result
 
 _FEWEST_ROWS = 6
@@ -44,10 +44,10 @@ class Capacity:
             target_invocations_per_instance=round(self._safe_rate(safety_factor) * 60, 3),
         )
 
-    def fleet(self, peak: float, safety_factor: float) -> Fleet:
+    def fleet(self, peak: float, safety_factor: float) -> FleetSize:
         instances = max(1, math.ceil(round(peak / self._safe_rate(safety_factor), 9)))
         hourly = None if self.price_per_hour is None else round(self.price_per_hour * instances, 6)
-        return Fleet(
+        return FleetSize(
             peak=peak,
             instances=instances,
             price_per_hour=self.price_per_hour,

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Protocol, runtime_checkable
 
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.logbook import Logbook, rest
+from asyncbench.experiments.logbook import ExperimentStore, rest
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.sweep_plan import Combination, SweepPlan
 from asyncbench.results.experiment import Experiment
@@ -34,8 +34,8 @@ async def run_sweep(
 ) -> Experiment:
     observer = observer or Observer()
     asked = Experiment.begin("sweep", plan.name, plan.terms, simulated=runner.simulated)
-    async with Logbook(asked, folder, force=force, resume=resume) as logbook:
-        experiment = logbook.experiment
+    async with ExperimentStore(asked, folder, force=force, resume=resume) as store:
+        experiment = store.experiment
         done = {(run.name, values_key(run.values), run.repeat) for run in experiment.runs}
         coming = [
             (each, repeat)
@@ -54,7 +54,7 @@ async def run_sweep(
             left_s = forecast.seconds_left(each)
             observer.starting(Step(len(done) + place + 1, label, total, left_s))
             began = time.monotonic()
-            await logbook.run(runner, each.spec, each.values, repeat, label=each.prefix)
+            await store.run(runner, each.spec, each.values, repeat, label=each.prefix)
             forecast.took(each, time.monotonic() - began)
             observer.finished(experiment.runs[-1])
             if experiment.runs[-1].status == "interrupted":

@@ -38,4 +38,4 @@ def terms_of(spec: Spec, variants: Iterable[Spec]) -> dict[str, Any]:
 
 def _bodies_digest(spec: Spec) -> str:
     # With one seed, so that bodies which are drawn at random come out the same.
-    return plan(spec.with_overrides({"load.seed": 0}), simulated=True).outline.bodies_digest
+    return plan(spec.with_overrides({"load.seed": 0}), simulated=True).metadata.bodies_digest

@@ -19,7 +19,7 @@ _WAKE_S = 0.1  # Windows delivers KeyboardInterrupt only between waits
 
 def run_blocking(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) -> T:
     """On a thread and a loop of its own, so no signal handler is needed: KeyboardInterrupt comes
-    to the caller's thread, which pulls the brake and goes on waiting for the result.
+    to the caller's thread, which pulls the stop_token and goes on waiting for the result.
     """
     loop = new_loop()
     outcome: Future[T] = Future()
@@ -32,9 +32,9 @@ def run_blocking(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) 
         except BaseException as error:
             outcome.set_exception(error)
 
-    def pull_brake() -> None:
+    def request_stop() -> None:
         with suppress(RuntimeError):  # the loop has just closed
-            loop.call_soon_threadsafe(setup.brake.pull)
+            loop.call_soon_threadsafe(setup.stop_token.request)
 
     context = contextvars.copy_context()
     thread = threading.Thread(target=context.run, args=(live,), name="asyncbench", daemon=True)
@@ -43,10 +43,10 @@ def run_blocking(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) 
         try:
             wait([outcome], _WAKE_S)
         except KeyboardInterrupt:
-            pull_brake()
+            request_stop()
         except BaseException:  # such as SystemExit from the caller's own signal handler
-            pull_brake()
-            pull_brake()
+            request_stop()
+            request_stop()
             thread.join()
             raise
     thread.join()

@@ -10,18 +10,18 @@ class Interrupt(Protocol):
     def __call__(self, *, at_once: bool) -> None: ...
 
 
-class Brake:
+class StopToken:
     """Pulled once, it stops new requests. Pulled again, it cancels those in flight."""
 
     def __init__(self) -> None:
-        self.pulled = asyncio.Event()
-        self._pulls = 0
+        self.requested = asyncio.Event()
+        self._requests = 0
         self._interrupt: Interrupt | None = None
 
-    def pull(self) -> None:
+    def request(self) -> None:
         """On the run's loop only."""
-        self._pulls += 1
-        self.pulled.set()
+        self._requests += 1
+        self.requested.set()
         self._pass_on()
 
     @contextmanager
@@ -34,5 +34,5 @@ class Brake:
             self._interrupt = None
 
     def _pass_on(self) -> None:
-        if self._interrupt and self._pulls:
-            self._interrupt(at_once=self._pulls > 1)
+        if self._interrupt and self._requests:
+            self._interrupt(at_once=self._requests > 1)

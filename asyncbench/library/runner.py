@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from asyncbench.core.errors import Note, Problem, SpecError
-from asyncbench.core.plan import Plan, Target
-from asyncbench.execution.children import Children
+from asyncbench.core.plan import Plan, PlannedTarget
+from asyncbench.execution.children import SubprocessFleet
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.runner import Watcher
 from asyncbench.execution.worker import Fleet, process_count
-from asyncbench.library.brake import Brake
+from asyncbench.library.brake import StopToken
 from asyncbench.results.result import Result
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.simulator.process import SimulatorProcess
@@ -35,11 +35,11 @@ class Setup:
     body: MakeBody | None = None
     own_loop: bool = False  # nothing else runs on this loop, so a worker on it may spin
     only_children: bool = False  # even one worker gets a process, and drawing never holds it up
-    brake: Brake = field(default_factory=Brake)
+    stop_token: StopToken = field(default_factory=StopToken)
     watchers: Sequence[Watcher] = ()  # of every run
     on_plan: Callable[[Plan], None] = lambda plan: None  # it may raise, and nothing is sent
     on_start: Callable[[Sequence[Note]], None] = lambda warnings: None
-    dialogue: Dialogue = field(default_factory=Dialogue)
+    prompts: Prompts = field(default_factory=Prompts)
     keep: bool = False  # what [deploy] makes is not deleted
 
 
@@ -48,7 +48,7 @@ async def open_runner(setup: Setup) -> AsyncIterator[SageMakerRunner]:
     async with AsyncExitStack() as stack:
         engine, has_send = EngineRunner(setup, stack), setup.send is not None
         async with SageMakerRunner(
-            engine, setup.dialogue, keep=setup.keep, has_send=has_send
+            engine, setup.prompts, keep=setup.keep, has_send=has_send
         ) as runner:
             yield runner
 
@@ -77,7 +77,7 @@ class EngineRunner:
 
     @property
     def stopping(self) -> asyncio.Event:
-        return self._setup.brake.pulled
+        return self._setup.stop_token.requested
 
     def check(self, spec: Spec) -> None:
         self._plan(spec)
@@ -90,11 +90,11 @@ class EngineRunner:
         setup.on_plan(plan)
         fleet = self._fleet_for(plan)
         if setup.simulate and not self.stopping.is_set():
-            if isinstance(fleet, Children):
-                await fleet.enlist(plan)  # so that they start up beside the simulator
+            if isinstance(fleet, SubprocessFleet):
+                await fleet.acquire(plan)  # so that they start up beside the simulator
             plan = await self.aim_at_simulator(plan, spec)
         coordinator = Coordinator(plan, fleet, folder, (*setup.watchers, *watchers), setup.on_start)
-        with setup.brake.acting_on(coordinator.interrupt):
+        with setup.stop_token.acting_on(coordinator.interrupt):
             return await coordinator.run()
 
     async def aim_at_simulator(self, plan: Plan, spec: Spec) -> Plan:
@@ -107,7 +107,7 @@ class EngineRunner:
         else:
             self._simulator = await self._stack.enter_async_context(SimulatorProcess(settings))
         url, endpoint = self._simulator.url, plan.target.endpoint
-        target = Target(
+        target = PlannedTarget(
             endpoint=endpoint,
             endpoint_url=url if endpoint else None,
             origin=None if endpoint else url,
@@ -140,7 +140,7 @@ class EngineRunner:
 
             return RayFleet(plan.cluster.address)
         if in_children:
-            return Children()
+            return SubprocessFleet()
         from asyncbench.execution.local import LocalWorker
 
         setup = self._setup

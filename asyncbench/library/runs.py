@@ -73,8 +73,8 @@ class Running:
             self._task.get_loop().call_soon_threadsafe(self._stop)
 
     def _stop(self) -> None:
-        if not self._setup.brake.pulled.is_set():
-            self._setup.brake.pull()
+        if not self._setup.stop_token.requested.is_set():
+            self._setup.stop_token.request()
 
     async def __aenter__(self) -> Self:
         self._task = task = asyncio.create_task(_run(self._spec, self._setup))
@@ -96,7 +96,7 @@ class Running:
             await cancel_all([self._task])
         elif error:
             self._stop()
-            self._setup.brake.pull()
+            self._setup.stop_token.request()
             await asyncio.gather(self._task, return_exceptions=True)
         else:
             if self._was_watched:

@@ -13,10 +13,10 @@ from asyncbench.library.blocking import run_blocking
 from asyncbench.library.runner import EngineRunner, Setup
 from asyncbench.results.experiment import Experiment
 from asyncbench.sagemaker.deployment import Deployment
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.gpu import Reading
 from asyncbench.sagemaker.patience import Stopped, unless_stopped
-from asyncbench.sagemaker.pool import Pool
+from asyncbench.sagemaker.pool import DeploymentManager
 from asyncbench.sagemaker.serverless import run_serverless
 from asyncbench.sagemaker.serverless_plan import Options, base_spec
 from asyncbench.spec.model import Spec
@@ -33,7 +33,7 @@ def deploy(spec: Spec, *, keep: bool = False, progress: Say | None = None) -> "E
     if isinstance(spec, Spec) and not spec.deploy:
         raise SpecError(Problem("deploy", "is missing", "add a [deploy] table to the spec"))
     EngineRunner(Setup(), AsyncExitStack()).check(spec)
-    return Endpoint(spec, Pool(Dialogue(progress), keep=keep))
+    return Endpoint(spec, DeploymentManager(Prompts(progress), keep=keep))
 
 
 class Endpoint:
@@ -43,7 +43,7 @@ class Endpoint:
     spec: Spec
     _deployment: Deployment
 
-    def __init__(self, spec: Spec, pool: Pool) -> None:
+    def __init__(self, spec: Spec, pool: DeploymentManager) -> None:
         self._asked, self._pool = spec, pool
 
     def usage(self) -> Reading:
@@ -130,5 +130,5 @@ def serverless(
     folder = None if out is None else Path(out)
     return run_blocking(
         lambda runner: run_serverless(runner, base, options, folder=folder, force=force),
-        Setup(simulate, only_children=True, dialogue=Dialogue(progress)),
+        Setup(simulate, only_children=True, prompts=Prompts(progress)),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from asyncbench.reports.figures import counted, dollars, moment, number
 from asyncbench.reports.page import Banner
-from asyncbench.results.experiment import Autoscaling, Experiment, ExperimentRun, Fleet
+from asyncbench.results.experiment import Autoscaling, Experiment, ExperimentRun, FleetSize
 from asyncbench.results.experiment_points import show_values
 
 
@@ -99,7 +99,7 @@ def _scaling(scaling: Autoscaling, at_least: str) -> list[str]:
     ]
 
 
-def _fleet(fleet: Fleet) -> str:
+def _fleet(fleet: FleetSize) -> str:
     need = f"A peak of {number(fleet.peak)} a second needs {counted(fleet.instances, 'instance')}"
     if fleet.cost_per_hour is None:
         return f"{need}. For their cost, set report.price_per_hour."

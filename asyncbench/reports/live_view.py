@@ -54,7 +54,7 @@ class LiveView:
         first_s, now_s = rows[0].t_s, rows[-1].t_s + 1
         drain_s = now_s if self._drain_began_s is None else self._drain_began_s
         starts = progress.phase_starts_s
-        spans = zip(progress.outline.phases, starts, (*starts[1:], drain_s), strict=False)
+        spans = zip(progress.metadata.phases, starts, (*starts[1:], drain_s), strict=False)
         bands = [
             Band(
                 "warm-up" if phase.warmup else phase.name,
@@ -71,8 +71,8 @@ class LiveView:
         return History(rows, outcomes, bands, 1, drain_s, whole_until_s)
 
     def _top(self, progress: Progress, stopping: bool) -> Page:
-        outline, row = progress.outline, progress.row
-        begun = outline.phases[: len(progress.phase_starts_s)]
+        metadata, row = progress.metadata, progress.row
+        begun = metadata.phases[: len(progress.phase_starts_s)]
         if stopping or progress.draining:
             waiting = f"Waiting for {counted(row.in_flight, 'request')} in flight."
             banner = Banner("Stopping" if stopping else "Draining", "doubtful", waiting)
@@ -80,20 +80,20 @@ class LiveView:
             banner = Banner("Warming up", "strong", "These requests are reported apart.")
         else:
             at, stages = (
-                sum(not phase.warmup for phase in each) for each in (begun, outline.phases)
+                sum(not phase.warmup for phase in each) for each in (begun, metadata.phases)
             )
             banner = Banner("Running", "strong", f"{begun[-1].name} ({at} of {stages})")
         load = ("Offered", number(row.offered), "requests/s")
         tiles = [
-            load if outline.phases[-1].is_open else ("Users", f"{row.users or 0:,}", ""),
+            load if metadata.phases[-1].is_open else ("Users", f"{row.users or 0:,}", ""),
             ("Throughput", number(row.throughput), "ok/s"),
             ("Latency p50", number(row.p50_ms), "ms"),
             ("Latency p99", number(row.p99_ms), "ms"),
             ("Requests so far", f"{progress.requests:,}", ""),
             ("Errors so far", f"{progress.errors:,}", ""),
         ]
-        facts = [overview.target_of(outline.spec), f"{duration(row.t_s + 1)} so far"]
+        facts = [overview.target_of(metadata.spec), f"{duration(row.t_s + 1)} so far"]
         if len(self._seconds) == _KEPT_S:
             facts.append(f"the charts show the last {duration(_KEPT_S)}")
-        notice = overview.SIMULATED if outline.simulated else ""
-        return Page(outline.name, list(filter(None, facts)), notice, banner, tiles)
+        notice = overview.SIMULATED if metadata.simulated else ""
+        return Page(metadata.name, list(filter(None, facts)), notice, banner, tiles)

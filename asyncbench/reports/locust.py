@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import ResultError
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.reports.advice import error_name
 from asyncbench.reports.growing_file import GrowingFile
 from asyncbench.reports.locust_stats import PERCENTILES, Book
@@ -43,12 +43,12 @@ class LocustFiles:
     """Keeps the files current. Files from an earlier run stay until this one has figures."""
 
     def __init__(
-        self, prefix: str | os.PathLike[str], *, full_history: bool, outline: Outline
+        self, prefix: str | os.PathLike[str], *, full_history: bool, metadata: PlanMetadata
     ) -> None:
-        self._prefix, self._full_history, self._outline = prefix, full_history, outline
-        self._warmups = sum(phase.warmup for phase in outline.phases)
+        self._prefix, self._full_history, self._metadata = prefix, full_history, metadata
+        self._warmups = sum(phase.warmup for phase in metadata.phases)
         self._history = GrowingFile(_path(prefix, _HISTORY))
-        self._tables: _Tables | None = None
+        self._tables: _CsvTables | None = None
         self._lock = threading.Lock()
         for kind in _HEADERS:
             _check_writable(_path(prefix, kind))
@@ -58,8 +58,8 @@ class LocustFiles:
         with self._lock:
             rows: list[Row] = []
             if self._tables is None:
-                spec, names = self._outline.spec, self._outline.requests
-                self._tables = _Tables(spec, names, progress.started_at, self._full_history)
+                spec, names = self._metadata.spec, self._metadata.requests
+                self._tables = _CsvTables(spec, names, progress.started_at, self._full_history)
                 rows += [_HEADERS[_HISTORY], *self._tables.history(0, 0)]
             rows += self._tables.advance(progress.row, progress.detail)
             with suppress(OSError):
@@ -86,7 +86,7 @@ def write_locust(
     history: bool = True,
 ) -> None:
     started_at = datetime.fromisoformat(result.started_at).timestamp()
-    tables = _Tables(result.spec, list(result.by_request), started_at, full_history)
+    tables = _CsvTables(result.spec, list(result.by_request), started_at, full_history)
     rows: list[Row] = [_HEADERS[_HISTORY], *tables.history(0, 0)]
     for row, interval in zip(result.timeline, result.intervals, strict=True):
         rows += tables.advance(row, interval)
@@ -95,7 +95,7 @@ def write_locust(
     tables.write_totals(prefix, result.total.duration_s + result.drain_s, result.error_details)
 
 
-class _Tables:
+class _CsvTables:
     def __init__(
         self, spec: dict[str, Any], names: Sequence[str], started_at: float, full_history: bool
     ) -> None:

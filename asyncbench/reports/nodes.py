@@ -38,7 +38,7 @@ def percentile_ms(histogram: Histogram, percentile: float) -> float | None:
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeStats:
     name: str
     workers: Sequence[WorkerStats]
 
@@ -47,19 +47,19 @@ class Node:
         return merged(worker.latency_ms for worker in self.workers)
 
 
-def nodes_of(workers: Sequence[WorkerStats]) -> list[Node]:
+def nodes_of(workers: Sequence[WorkerStats]) -> list[NodeStats]:
     """Away from a cluster there is one. Nodes that share a host name also get part of their id."""
     groups: dict[tuple[str, str | None], list[WorkerStats]] = defaultdict(list)
     for worker in workers:
         groups[worker.host, worker.node].append(worker)
     hosts = [host for host, _ in groups]
     return [
-        Node(f"{host} {node[:8]}" if node and hosts.count(host) > 1 else host, members)
+        NodeStats(f"{host} {node[:8]}" if node and hosts.count(host) > 1 else host, members)
         for (host, node), members in groups.items()
     ]
 
 
-def slow_nodes(nodes: Sequence[Node]) -> dict[str, str]:
+def slow_nodes(nodes: Sequence[NodeStats]) -> dict[str, str]:
     """For each node that is much slower than the typical other one, a sentence that says so."""
     found: dict[str, str] = {}
     for percentile, needed in _ENOUGH_SAMPLES.items():

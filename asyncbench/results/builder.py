@@ -6,7 +6,7 @@ import numpy as np
 
 from asyncbench.results import keys
 from asyncbench.results.histogram import Ints, bucket_of
-from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.sparse import Sparse, run_starts
 from asyncbench.results.tally import Tally
 
@@ -21,7 +21,7 @@ class Grouping:
     slots: Ints | None  # each sample's index into row_keys; None when there is only one row
 
     @classmethod
-    def by(cls, table: Table, rows: Ints) -> "Grouping":
+    def by(cls, table: TallyTable, rows: Ints) -> "Grouping":
         """`rows` must not be empty."""
         low, high = int(rows.min()), int(rows.max())
         if low == high:
@@ -83,11 +83,11 @@ class TallyBuilder:
         self._peaks.append(Sparse(base + keys.NEGATED_MIN_CELL, -lowest))
         self._peaks.append(Sparse(base + keys.MAX_CELL, highest[seen]))
 
-    def add(self, table: Table, rows: Ints | int, cell: int, values: Ints | int) -> None:
+    def add(self, table: TallyTable, rows: Ints | int, cell: int, values: Ints | int) -> None:
         """Adds to a counter or an outcome."""
         self._sums.append(_counter_cells(table, rows, cell, values))
 
-    def peak(self, table: Table, rows: Ints | int, peak: Peak, values: Ints | int) -> None:
+    def peak(self, table: TallyTable, rows: Ints | int, peak: Peak, values: Ints | int) -> None:
         self._peaks.append(_counter_cells(table, rows, peak, values))
 
     def take(self) -> Tally:
@@ -97,7 +97,7 @@ class TallyBuilder:
         return tally
 
 
-def _counter_cells(table: Table, rows: Ints | int, cell: int, values: Ints | int) -> Sparse:
+def _counter_cells(table: TallyTable, rows: Ints | int, cell: int, values: Ints | int) -> Sparse:
     row_keys = np.array(rows, np.int64, ndmin=1) << keys.ROW_SHIFT
     return Sparse(
         row_keys + keys.key(table, 0, keys.COUNTERS, cell), np.array(values, np.int64, ndmin=1)

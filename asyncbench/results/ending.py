@@ -17,7 +17,7 @@ class WorkerInfo:
 
 
 @dataclass
-class Ending:
+class RunInfo:
     """`cause` is "generator" when something on our side stopped the run; `reasons` say what."""
 
     started_at: float  # Unix time

@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from asyncbench.core import limits
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.results import model
 from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally
 
 
-def error_details(outline: Outline, tally: Tally) -> list[model.ErrorDetail]:
+def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetail]:
     kinds: dict[ErrorKey, dict[int, ErrorGroup]] = defaultdict(dict)
     for error, group in sorted(tally.errors.items(), key=lambda item: -item[1].requests):
         if error.warmup:
@@ -26,7 +26,7 @@ def error_details(outline: Outline, tally: Tally) -> list[model.ErrorDetail]:
             message=min(groups.values()).message,
             count=sum(group.requests for group in groups.values()),
             by_request={
-                outline.requests[request]: model.ErrorSighting(
+                metadata.requests[request]: model.ErrorOccurrences(
                     count=group.requests, first_s=group.first_us / 1e6, last_s=group.last_us / 1e6
                 )
                 for request, group in groups.items()

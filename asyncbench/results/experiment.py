@@ -89,7 +89,7 @@ class Autoscaling(Record):
     target_invocations_per_instance: float  # a minute
 
 
-class Fleet(Record):
+class FleetSize(Record):
     """What carries `peak` requests a second. Costs are None where no price is known."""
 
     peak: float
@@ -119,7 +119,7 @@ class Experiment(Record):
     first_failing: int | float | None = None
     limited_by: Limit | None = None
     autoscaling: Autoscaling | None = None
-    fleet: Fleet | None = None
+    fleet: FleetSize | None = None
 
     runs: list[ExperimentRun]
 

@@ -11,11 +11,11 @@ import orjson
 from pydantic import TypeAdapter
 
 from asyncbench.core.errors import Note, ResultError
-from asyncbench.core.plan import Outline
-from asyncbench.results.ending import Ending, WorkerInfo
+from asyncbench.core.plan import PlanMetadata
+from asyncbench.results.ending import RunInfo, WorkerInfo
 from asyncbench.results.files import check_format
-from asyncbench.results.keys import Table
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.keys import TallyTable
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.model import FORMAT, TimelineRow
 from asyncbench.results.packing import pack, unpack
 from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally, merge
@@ -23,12 +23,12 @@ from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally, merge
 _DAMAGE = (ValueError, KeyError, TypeError, struct.error, zlib.error)
 
 
-def head_line(outline: Outline, ending: Ending) -> bytes:
+def head_line(metadata: PlanMetadata, run_info: RunInfo) -> bytes:
     head = {
         "format": FORMAT,
-        "started_at": ending.started_at,
-        "workers": ending.workers,
-        "outline": outline,
+        "started_at": run_info.started_at,
+        "workers": run_info.workers,
+        "outline": metadata,
     }
     return orjson.dumps(head, option=orjson.OPT_APPEND_NEWLINE)
 
@@ -36,9 +36,9 @@ def head_line(outline: Outline, ending: Ending) -> bytes:
 def interval_line(row: TimelineRow, tally: Tally) -> bytes:
     # The table by model is left out: with thousands of models it would dwarf the rest.
     kept = merge(
-        tally.tables(Table.SECOND, Table.BUSY),
-        tally.tables(Table.REQUEST, Table.WORKER),
-        tally.tables(Table.DISTURBED_PHASE),
+        tally.tables(TallyTable.SECOND, TallyTable.BUSY),
+        tally.tables(TallyTable.REQUEST, TallyTable.WORKER),
+        tally.tables(TallyTable.DISTURBED_PHASE),
     )
     line = row.to_dict() | {
         "tally": base64.b64encode(pack(kept)).decode(),
@@ -48,27 +48,27 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def recover(path: Path) -> tuple[Ledger, Ending]:
+def recover(path: Path) -> tuple[RunTotals, RunInfo]:
     with path.open("rb") as lines:
         try:
             head = orjson.loads(lines.readline())
             check_format(head, path)
-            outline = TypeAdapter(Outline).validate_python(head["outline"])
+            metadata = TypeAdapter(PlanMetadata).validate_python(head["outline"])
             workers = [WorkerInfo(**worker) for worker in head["workers"]]
-            ending = Ending(head["started_at"], workers, cause="interrupted")
+            run_info = RunInfo(head["started_at"], workers, cause="interrupted")
         except _DAMAGE as error:
             raise ResultError(
                 f"{path} has no readable first line, so there is nothing to recover. "
                 "The run was probably killed before it began; run it again."
             ) from error
-        ledger, damaged = Ledger(outline), 0
+        totals, damaged = RunTotals(metadata), 0
         for line in lines:
             try:
-                ledger.add(_read_tally(orjson.loads(line)))
+                totals.add(_read_tally(orjson.loads(line)))
             except _DAMAGE:
                 # A last line with no ending is what a kill leaves, and is no surprise.
                 damaged += line.endswith(b"\n")
-    ending.reasons.append(
+    run_info.reasons.append(
         Note(
             "recovered",
             "The run was killed, or is still going. These figures were rebuilt from its "
@@ -77,8 +77,8 @@ def recover(path: Path) -> tuple[Ledger, Ending]:
     )
     if damaged:
         message = f"{damaged:,} lines of {path.name} are damaged; their seconds are missing."
-        ending.warnings.append(Note("damaged_intervals", message))
-    return ledger, ending
+        run_info.warnings.append(Note("damaged_intervals", message))
+    return totals, run_info
 
 
 def _read_tally(line: dict[str, Any]) -> Tally:

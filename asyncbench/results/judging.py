@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Literal
 
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
 from asyncbench.core.rules import PER_SECOND, Rule
-from asyncbench.results.keys import Table
+from asyncbench.results.keys import TallyTable
 from asyncbench.results.measuring import Reading, read, samples_needed, show
 from asyncbench.results.model import RuleCheck
 from asyncbench.results.phases import PhaseRun, total_seconds
@@ -65,29 +65,29 @@ class Finding:
 
 
 def judge_rules(
-    outline: Outline, tally: Tally, runs: list[PhaseRun], *, generator_stopped: bool
+    metadata: PlanMetadata, tally: Tally, runs: list[PhaseRun], *, generator_stopped: bool
 ) -> list[Finding]:
-    scopes = _scopes(outline, tally, [run for run in runs if not run.phase.warmup])
+    scopes = _scopes(metadata, tally, [run for run in runs if not run.phase.warmup])
     return [
-        _judge(rule, scope, generator_stopped) for rule in outline.slo.require for scope in scopes
+        _judge(rule, scope, generator_stopped) for rule in metadata.slo.require for scope in scopes
     ]
 
 
-def _scopes(outline: Outline, tally: Tally, runs: list[PhaseRun]) -> list[Scope]:
+def _scopes(metadata: PlanMetadata, tally: Tally, runs: list[PhaseRun]) -> list[Scope]:
     judged = Stages([run for run in runs if run.phase.is_judged])
     by_stage = [
         Scope("stage", run.phase.name, run.row, run.disturbed, Stages([run]), _why_skipped(run))
         for run in runs
     ]
-    if outline.slo.per == "stage":
+    if metadata.slo.per == "stage":
         return by_stage
     skipped = [scope for scope in by_stage if scope.skipped]
-    if outline.slo.per == "model":
-        rows = dict(tally.rows(Table.JUDGED_MODEL))
-        disturbed = dict(tally.rows(Table.DISTURBED_MODEL))
+    if metadata.slo.per == "model":
+        rows = dict(tally.rows(TallyTable.JUDGED_MODEL))
+        disturbed = dict(tally.rows(TallyTable.DISTURBED_MODEL))
         return skipped + [
             Scope("model", name, rows.get(model, Row()), disturbed.get(model, Row()), judged)
-            for model, name in enumerate(outline.models)
+            for model, name in enumerate(metadata.models)
         ]
     if not judged.runs:
         return skipped

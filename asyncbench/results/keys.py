@@ -20,7 +20,7 @@ PAIR_SHIFT = 10
 PAIR_MASK = (1 << PAIR_SHIFT) - 1
 
 
-class Table(IntEnum):
+class TallyTable(IntEnum):
     SECOND = 0  # row: seconds from the start of the run
     RESPONSE_TIMES = 1  # row: (second, request), as Locust would book them
     PHASE = 2
@@ -77,5 +77,5 @@ class Peak(IntEnum):
     NEGATED_FIRST_CALL = 5  # due time | latency bucket, so that the earliest call wins
 
 
-def key(table: Table, row: int = 0, measure: int = 0, cell: int = 0) -> int:
+def key(table: TallyTable, row: int = 0, measure: int = 0, cell: int = 0) -> int:
     return (table << TABLE_SHIFT) + (row << ROW_SHIFT) + (measure << MEASURE_SHIFT) + cell

@@ -4,23 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from asyncbench.core.plan import Outline
-from asyncbench.results.keys import Table
+from asyncbench.core.plan import PlanMetadata
+from asyncbench.results.keys import TallyTable
 from asyncbench.results.sparse import Accumulator
 from asyncbench.results.tally import Tally, merge
 from asyncbench.results.timeline import Timeline
 
 
-class Ledger:
-    def __init__(self, outline: Outline) -> None:
-        self.outline = outline
-        self.timeline = Timeline(outline)
+class RunTotals:
+    def __init__(self, metadata: PlanMetadata) -> None:
+        self.metadata = metadata
+        self.timeline = Timeline(metadata)
         self.names = Tally()  # the errors and the variants so far, without the numbers
         self._sums, self._peaks = Accumulator(np.add), Accumulator(np.maximum)
 
     def add(self, tally: Tally) -> None:
         self.timeline.add(tally)
-        kept = tally.tables(Table.PHASE, max(Table))
+        kept = tally.tables(TallyTable.PHASE, max(TallyTable))
         self._sums.add(kept.sums)
         self._peaks.add(kept.peaks)
         self.names = merge(self.names, Tally(errors=tally.errors, variants=tally.variants))

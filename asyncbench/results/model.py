@@ -87,7 +87,7 @@ class WorkerStats(Stats):
     clock_offset_ms: float | None = None
 
 
-class ErrorSighting(Record):
+class ErrorOccurrences(Record):
     count: int
     first_s: float
     last_s: float
@@ -99,7 +99,7 @@ class ErrorDetail(Record):
     code: str | None
     message: str
     count: int
-    by_request: dict[str, ErrorSighting]
+    by_request: dict[str, ErrorOccurrences]
 
 
 class TimelineRow(Record):

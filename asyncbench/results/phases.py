@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from asyncbench.core.plan import Outline, Phase
+from asyncbench.core.plan import Phase, PlanMetadata
 from asyncbench.results import keys
-from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.tally import Row, Tally
 
 # Below this, one start-up hiccup would pass for a worker with no time to spare.
@@ -57,17 +57,17 @@ def total_seconds(runs: list[PhaseRun]) -> float:
     return sum(run.end_us - run.start_us for run in runs) / 1e6
 
 
-def phases_run(outline: Outline, tally: Tally) -> list[PhaseRun]:
+def phases_run(metadata: PlanMetadata, tally: Tally) -> list[PhaseRun]:
     busiest: dict[int, float] = {}
-    for pair, row in tally.rows(Table.BUSY):
+    for pair, row in tally.rows(TallyTable.BUSY):
         if row.count(Counter.WALL_US) >= _SHORTEST_BUSY_US:
             phase = pair & keys.PAIR_MASK
             busiest[phase] = max(busiest.get(phase, 0.0), busy_share(row))
     runs = []
-    for index, row in tally.rows(Table.PHASE):
+    for index, row in tally.rows(TallyTable.PHASE):
         start, end = row.peak(Peak.START_US), row.peak(Peak.END_US)
         if start is not None and end is not None:
-            disturbed = tally.row(Table.DISTURBED_PHASE, index)
+            disturbed = tally.row(TallyTable.DISTURBED_PHASE, index)
             busy = busiest.get(index, 0.0)
-            runs.append(PhaseRun(index, outline.phases[index], row, disturbed, start, end, busy))
+            runs.append(PhaseRun(index, metadata.phases[index], row, disturbed, start, end, busy))
     return runs

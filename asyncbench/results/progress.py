@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.results.model import ErrorDetail, IntervalDetail, TimelineRow
 
 
 @dataclass(frozen=True)
 class Progress:
-    outline: Outline
+    metadata: PlanMetadata
     started_at: float  # Unix time
     row: TimelineRow
     detail: IntervalDetail

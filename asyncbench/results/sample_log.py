@@ -80,12 +80,12 @@ def remove_samples(path: Path) -> None:
 
 class SampleFormatter:
     def __init__(self, plan: Plan) -> None:
-        self._outline = outline = plan.outline
+        self._metadata = metadata = plan.metadata
         self._picks = PickTable(plan)
-        self._models = np.array([*outline.models, None], object)
-        self._requests = np.array(outline.requests, object)
-        self._stages = np.array([phase.name for phase in outline.phases], object)
-        self._is_warmup = np.array([phase.warmup for phase in outline.phases])
+        self._models = np.array([*metadata.models, None], object)
+        self._requests = np.array(metadata.requests, object)
+        self._stages = np.array([phase.name for phase in metadata.phases], object)
+        self._is_warmup = np.array([phase.warmup for phase in metadata.phases])
         self._outcomes = np.array([outcome.value for outcome in Outcome], object)
 
     def lines(self, batch: bytes, worker: int, origin_ns: int) -> bytes:
@@ -109,7 +109,7 @@ class SampleFormatter:
             "bytes_sent": (size + samples.resized) * was_sent,
             "bytes_received": samples.received,
         }
-        if self._outline.streams or self._outline.spec.get("target") is None:
+        if self._metadata.streams or self._metadata.spec.get("target") is None:
             columns |= {
                 "first_chunk_ms": _ms(samples.due, samples.first_chunk, samples.first_chunk > 0),
                 "first_token_ms": _ms(samples.due, samples.first_token, samples.first_token > 0),

@@ -6,47 +6,47 @@ from typing import Any
 
 import numpy as np
 
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
 from asyncbench.results import keys, model
-from asyncbench.results.ending import Ending
+from asyncbench.results.ending import RunInfo
 from asyncbench.results.error_details import error_details
 from asyncbench.results.histogram import highest_in
-from asyncbench.results.keys import Counter, Peak, Table
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.keys import Counter, Peak, TallyTable
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.phases import PhaseRun, busy_share, phases_run, total_seconds
 from asyncbench.results.statistics import stats
 from asyncbench.results.tally import Row, Tally, pool
 from asyncbench.results.verdict import decide
 
 
-def summarize(ledger: Ledger, ending: Ending) -> dict[str, Any]:
+def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
     """The fields of a Result."""
-    outline, tally = ledger.outline, ledger.total()
-    runs = phases_run(outline, tally)
+    metadata, tally = totals.metadata, totals.total()
+    runs = phases_run(metadata, tally)
     stages = [run for run in runs if not run.phase.warmup]
     warmup = [run for run in runs if run.phase.warmup]
-    tokens = outline.streams or any(run.row.count(Counter.TOKENS) for run in runs)
-    tables = _Tables(outline, tally, total_seconds(stages), tokens)
-    timeline = list(ledger.timeline.rows())
+    tokens = metadata.streams or any(run.row.count(Counter.TOKENS) for run in runs)
+    tables = _Tables(metadata, tally, total_seconds(stages), tokens)
+    timeline = list(totals.timeline.rows())
     return {
         "format": model.FORMAT,
         "version": VERSION,
-        "name": outline.name,
-        "started_at": _iso(ending.started_at),
-        "simulated": outline.simulated,
+        "name": metadata.name,
+        "started_at": _iso(run_info.started_at),
+        "simulated": metadata.simulated,
         "drain_s": _drain_s(runs),
-        "spec": outline.spec,
-        "bodies_digest": outline.bodies_digest,
-        "verdict": decide(outline, tally, runs, ending),
+        "spec": metadata.spec,
+        "bodies_digest": metadata.bodies_digest,
+        "verdict": decide(metadata, tally, runs, run_info),
         "total": model.FullStats(**tables.pooled(stages)),
         "warmup": model.FullStats(**tables.pooled(warmup)) if warmup else None,
-        "stages": [tables.stage(run, ending.started_at) for run in stages],
+        "stages": [tables.stage(run, run_info.started_at) for run in stages],
         "by_model": tables.by_model(),
         "by_request": tables.by_request(stages),
         "by_variant": tables.by_variant(),
-        "workers": tables.workers(ending),
-        "error_details": error_details(outline, tally),
+        "workers": tables.workers(run_info),
+        "error_details": error_details(metadata, tally),
         "timeline": [row for row, _ in timeline],
         "intervals": [detail for _, detail in timeline],
         "extras": {},
@@ -54,8 +54,10 @@ def summarize(ledger: Ledger, ending: Ending) -> dict[str, Any]:
 
 
 class _Tables:
-    def __init__(self, outline: Outline, tally: Tally, duration_s: float, tokens: bool) -> None:
-        self._outline, self._tally = outline, tally
+    def __init__(
+        self, metadata: PlanMetadata, tally: Tally, duration_s: float, tokens: bool
+    ) -> None:
+        self._metadata, self._tally = metadata, tally
         self._duration_s, self._tokens = duration_s, tokens
 
     def _stats(self, row: Row, *, hdr: bool = True) -> dict[str, Any]:
@@ -80,8 +82,8 @@ class _Tables:
         )
 
     def by_model(self) -> dict[str, model.ModelStats]:
-        rows = dict(self._tally.rows(Table.MODEL))
-        first_calls = self._tally.tables(Table.FIRST_CALL).peaks
+        rows = dict(self._tally.rows(TallyTable.MODEL))
+        first_calls = self._tally.tables(TallyTable.FIRST_CALL).peaks
         first_us = dict(
             zip(
                 ((first_calls.keys >> keys.ROW_SHIFT) & keys.ROW_MASK).tolist(),
@@ -90,7 +92,7 @@ class _Tables:
             )
         )
         return {
-            self._outline.models[index]: model.ModelStats(
+            self._metadata.models[index]: model.ModelStats(
                 # Each row is let go once read, or thousands would keep their caches at once.
                 **self._stats(rows.pop(index, Row()), hdr=False),
                 first_latency_ms=first_us[index] / 1000 if index in first_us else None,
@@ -99,25 +101,25 @@ class _Tables:
         }
 
     def by_request(self, stages: list[PhaseRun]) -> dict[str, model.Stats]:
-        names = self._outline.requests
+        names = self._metadata.requests
         if len(names) == 1:  # its row would equal the total, so workers do not spend time on it
             rows = [pool([run.row for run in stages])]
         else:
-            rows = [self._tally.row(Table.REQUEST, index) for index in range(len(names))]
+            rows = [self._tally.row(TallyTable.REQUEST, index) for index in range(len(names))]
         return {name: model.Stats(**self._stats(rows[at])) for at, name in enumerate(names)}
 
     def by_variant(self) -> dict[str, model.Stats]:
-        rows = {self._tally.variants[at]: row for at, row in self._tally.rows(Table.VARIANT)}
+        rows = {self._tally.variants[at]: row for at, row in self._tally.rows(TallyTable.VARIANT)}
         return {name: model.Stats(**self._stats(rows[name])) for name in sorted(rows)}
 
-    def workers(self, ending: Ending) -> list[model.WorkerStats]:
+    def workers(self, run_info: RunInfo) -> list[model.WorkerStats]:
         time_spent = defaultdict(list)
-        for pair, row in self._tally.rows(Table.BUSY):
-            if not self._outline.phases[pair & keys.PAIR_MASK].warmup:
+        for pair, row in self._tally.rows(TallyTable.BUSY):
+            if not self._metadata.phases[pair & keys.PAIR_MASK].warmup:
                 time_spent[pair >> keys.PAIR_SHIFT].append(row)
         workers = []
-        for index, info in enumerate(ending.workers):
-            fields = self._stats(self._tally.row(Table.WORKER, index))
+        for index, info in enumerate(run_info.workers):
+            fields = self._stats(self._tally.row(TallyTable.WORKER, index))
             if info.node is not None:
                 fields |= {"node": info.node, "clock_offset_ms": info.clock_offset_ms}
             busy = round(busy_share(pool(time_spent[index])), 3)

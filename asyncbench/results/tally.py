@@ -10,7 +10,7 @@ import numpy as np
 from asyncbench.core.request import Outcome
 from asyncbench.results import keys
 from asyncbench.results.histogram import Histogram, Ints
-from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.sparse import EMPTY, Sparse, combine, run_starts
 
 _MERGED_AT_ONCE = 16
@@ -128,11 +128,11 @@ class Tally:
     def _between(self, low: int, high: int) -> "Tally":
         return Tally(self.sums.between(low, high), self.peaks.between(low, high))
 
-    def tables(self, first: Table, last: Table | None = None) -> "Tally":
+    def tables(self, first: TallyTable, last: TallyTable | None = None) -> "Tally":
         """The numbers of these tables, without the errors and the names."""
         return self._between(keys.key(first), keys.key(last or first, keys.ROW_MASK + 1))
 
-    def span(self, table: Table, first_row: int, rows: int) -> "Tally":
+    def span(self, table: TallyTable, first_row: int, rows: int) -> "Tally":
         return self._between(keys.key(table, first_row), keys.key(table, first_row + rows))
 
     def rekeyed(self, change: Callable[[Ints], Ints]) -> "Tally":
@@ -140,13 +140,13 @@ class Tally:
         sums, peaks = (Sparse(change(part.keys), part.values) for part in (self.sums, self.peaks))
         return Tally(sums, peaks)
 
-    def rows(self, table: Table) -> Iterator[tuple[int, Row]]:
+    def rows(self, table: TallyTable) -> Iterator[tuple[int, Row]]:
         part = self.tables(table)
         sums, peaks = _split(part.sums), _split(part.peaks)
         for row in sorted(sums.keys() | peaks.keys()):
             yield row, Row(sums.get(row, EMPTY), peaks.get(row, EMPTY))
 
-    def row(self, table: Table, row: int) -> Row:
+    def row(self, table: TallyTable, row: int) -> Row:
         part = self.span(table, row, 1).rekeyed(lambda whole: whole & keys.FIELD_MASK)
         return Row(part.sums, part.peaks)
 

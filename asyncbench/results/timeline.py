@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.results import keys
 from asyncbench.results.builder import TallyBuilder
 from asyncbench.results.histogram import Ints, bucket_of, highest_in, two_digits
-from asyncbench.results.keys import Counter, Peak, Table
+from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
 from asyncbench.results.packing import pack, unpack
 from asyncbench.results.sparse import Sparse
@@ -27,15 +27,15 @@ def locust_rounded_ms(values_us: Ints) -> Ints:
 
 
 class Timeline:
-    def __init__(self, outline: Outline) -> None:
-        self._requests = outline.requests
-        self._has_users = any(phase.kind == "users" for phase in outline.phases)
+    def __init__(self, metadata: PlanMetadata) -> None:
+        self._requests = metadata.requests
+        self._has_users = any(phase.kind == "users" for phase in metadata.phases)
         self.seconds = 0
         self._step = 1
         self._rows: dict[int, bytes] = {}
 
     def add(self, tally: Tally) -> None:
-        for second, row in tally.rows(Table.SECOND):
+        for second, row in tally.rows(TallyTable.SECOND):
             self.seconds = max(self.seconds, second + 1)
             while second >= self._step * (_FINE_ROWS if self._step == 1 else _COARSE_ROWS):
                 self._widen()
@@ -62,11 +62,11 @@ class Timeline:
 
     def second(self, tally: Tally, second: int) -> tuple[TimelineRow, IntervalDetail]:
         """One second of a fresh tally, for those who watch the run."""
-        gauges = _gauges_as_peaks(tally.row(Table.SECOND, second))
+        gauges = _gauges_as_peaks(tally.row(TallyTable.SECOND, second))
         return self._describe(second, 1, merge(_cut_out(tally, second), gauges))
 
     def _describe(self, start: int, width: int, tally: Tally) -> tuple[TimelineRow, IntervalDetail]:
-        row = tally.row(Table.SECOND, 0)
+        row = tally.row(TallyTable.SECOND, 0)
         latency = row.histogram("latency")
         p50, p90, p99 = (
             [us / 1000 for us in latency.percentiles(50, 90, 99)] if latency.count else [None] * 3
@@ -88,7 +88,7 @@ class Timeline:
             hdr=latency.encode() if latency.count else None,
             by_request={
                 self._requests[request]: _response_times(times)
-                for request, times in tally.rows(Table.RESPONSE_TIMES)
+                for request, times in tally.rows(TallyTable.RESPONSE_TIMES)
             },
         )
 
@@ -96,22 +96,26 @@ class Timeline:
 def _cut_out(tally: Tally, second: int) -> Tally:
     """One second's rows, moved to second 0 so that neighbours can be merged."""
     pair = second << keys.PAIR_SHIFT
-    own = tally.span(Table.SECOND, second, 1).rekeyed(lambda key: key - (second << keys.ROW_SHIFT))
-    named = tally.span(Table.RESPONSE_TIMES, pair, keys.PAIR_MASK + 1)
+    own = tally.span(TallyTable.SECOND, second, 1).rekeyed(
+        lambda key: key - (second << keys.ROW_SHIFT)
+    )
+    named = tally.span(TallyTable.RESPONSE_TIMES, pair, keys.PAIR_MASK + 1)
     return merge(own, named.rekeyed(lambda key: key - (pair << keys.ROW_SHIFT)))
 
 
 def _gauges_as_peaks(row: Row) -> Tally:
     """Users add up over workers, but not over seconds."""
     builder = TallyBuilder()
-    builder.peak(Table.SECOND, 0, Peak.USERS, row.count(Counter.USERS))
-    builder.peak(Table.SECOND, 0, Peak.IN_FLIGHT, row.count(Counter.IN_FLIGHT))
+    builder.peak(TallyTable.SECOND, 0, Peak.USERS, row.count(Counter.USERS))
+    builder.peak(TallyTable.SECOND, 0, Peak.IN_FLIGHT, row.count(Counter.IN_FLIGHT))
     return builder.take()
 
 
 def _with_two_digits(tally: Tally) -> Tally:
     cells = tally.sums.keys.copy()
-    is_latency_bucket = cells < keys.key(Table.SECOND, 0, keys.MEASURES["latency"], keys.SUM_CELL)
+    is_latency_bucket = cells < keys.key(
+        TallyTable.SECOND, 0, keys.MEASURES["latency"], keys.SUM_CELL
+    )
     cells[is_latency_bucket] = bucket_of(two_digits(highest_in(cells[is_latency_bucket])))
     return Tally(Sparse(cells, tally.sums.values), tally.peaks)
 

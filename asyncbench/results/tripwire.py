@@ -5,23 +5,23 @@ from collections import deque
 from collections.abc import Sequence
 
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.rules import PER_SECOND, Rule
 from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Peak, Table
+from asyncbench.results.keys import Peak, TallyTable
 from asyncbench.results.measuring import read, show
 from asyncbench.results.tally import Row, Tally, pool
 
 _FEWEST_SAMPLES = 20
 
 
-class Tripwire:
-    def __init__(self, outline: Outline) -> None:
-        self._phases = outline.phases
-        self._rules = outline.slo.stop_if
+class StopIfMonitor:
+    def __init__(self, metadata: PlanMetadata) -> None:
+        self._phases = metadata.phases
+        self._rules = metadata.slo.stop_if
         # For each recent second: what ended in it, and how much of it lay in stages with load.
         self._window: deque[tuple[Row, float]] = deque()
-        self._window_s = math.ceil(outline.slo.window_s)
+        self._window_s = math.ceil(metadata.slo.window_s)
         self._recent = self._so_far = Row()
         self._seconds = 0.0
 
@@ -29,7 +29,7 @@ class Tripwire:
         """`tally` is that second's, and `waiting` are the ages of the requests in flight."""
         if not self._rules:
             return None
-        rows = {at: row for at, row in tally.rows(Table.PHASE) if not self._phases[at].warmup}
+        rows = {at: row for at, row in tally.rows(TallyTable.PHASE) if not self._phases[at].warmup}
         if not rows and not self._window:
             return None
         ended = pool(rows.values())

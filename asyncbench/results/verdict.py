@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Outline
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.results.cautions import cautions
-from asyncbench.results.ending import Ending
+from asyncbench.results.ending import RunInfo
 from asyncbench.results.judging import MORE_WORKERS, Finding, judge_rules
 from asyncbench.results.model import Status, Verdict
 from asyncbench.results.phases import PhaseRun
@@ -20,24 +20,26 @@ _OWN_DROPS = {
 }
 
 
-def decide(outline: Outline, tally: Tally, runs: list[PhaseRun], ending: Ending) -> Verdict:
-    findings = judge_rules(outline, tally, runs, generator_stopped=ending.cause == "generator")
+def decide(
+    metadata: PlanMetadata, tally: Tally, runs: list[PhaseRun], run_info: RunInfo
+) -> Verdict:
+    findings = judge_rules(metadata, tally, runs, generator_stopped=run_info.cause == "generator")
     misses = list(_rule_reasons(findings, "failed"))
     doubts = [
         *_generator_reasons(tally, runs),
         *_rule_reasons(findings, "inconclusive"),
         *_unjudged_rules(findings),
     ]
-    warnings = [*outline.warnings, *ending.warnings, *cautions(tally, runs, findings)]
+    warnings = [*metadata.warnings, *run_info.warnings, *cautions(tally, runs, findings)]
     status: Status
-    if ending.cause == "interrupted":
-        status, reasons = "interrupted", ending.reasons
+    if run_info.cause == "interrupted":
+        status, reasons = "interrupted", run_info.reasons
         warnings += _generator_reasons(tally, runs)
-    elif misses or ending.cause == "stop_if":
-        status, reasons = "failed", ending.reasons + misses
+    elif misses or run_info.cause == "stop_if":
+        status, reasons = "failed", run_info.reasons + misses
         warnings += doubts
-    elif doubts or ending.cause == "generator":
-        status, reasons = "inconclusive", ending.reasons + doubts
+    elif doubts or run_info.cause == "generator":
+        status, reasons = "inconclusive", run_info.reasons + doubts
     else:
         status, reasons = "passed", []
     return Verdict(

@@ -8,14 +8,14 @@ from asyncbench.results.result import Result
 from asyncbench.sagemaker import cost
 from asyncbench.sagemaker.aws import Access, Aws, target_section
 from asyncbench.sagemaker.cloudwatch import server_figures
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.endpoints import Hosting, hostings_of
 from asyncbench.sagemaker.metrics import Source
 from asyncbench.sagemaker.names import VARIANT
 from asyncbench.sagemaker.prices import Prices
 from asyncbench.spec.model import Spec
 from asyncbench.spec.secrets import MASK
-from asyncbench.spec.sections import TargetSection
+from asyncbench.spec.sections import Target
 
 
 def warn(result: Result, notes: list[Note]) -> None:
@@ -46,7 +46,7 @@ async def add_cost(result: Result, hosting: Hosting | None, prices: Prices) -> N
 
 
 async def add_cloudwatch(
-    result: Result, aws: Aws, target: TargetSection, dialogue: Dialogue
+    result: Result, aws: Aws, target: Target, prompts: Prompts
 ) -> Hosting | None:
     """Returns what the endpoint runs on, if that is one thing and could be learnt."""
     hosting = deployed_hosting(result)
@@ -64,7 +64,7 @@ async def add_cloudwatch(
         components = list(result.by_model)
     source = Source(endpoint, tuple(variants or [target.variant or VARIANT]), tuple(components))
     try:
-        figures, notes = await server_figures(aws, source, result, dialogue)
+        figures, notes = await server_figures(aws, source, result, prompts)
     except StartError as error:
         message = f"{error} Add its figures later with: asyncbench report DIR --cloudwatch"
         figures, notes = None, [Note("cloudwatch_failed", f"CloudWatch was not read. {message}")]
@@ -74,7 +74,7 @@ async def add_cloudwatch(
     return hostings[0] if len(hostings) == 1 else None
 
 
-async def add_cloudwatch_later(result: Result, dialogue: Dialogue) -> None:
+async def add_cloudwatch_later(result: Result, prompts: Prompts) -> None:
     """For a saved result, whose endpoint may be gone by now."""
     if result.simulated:
         raise ResultError("This run was simulated, so CloudWatch knows nothing of it.")
@@ -83,9 +83,9 @@ async def add_cloudwatch_later(result: Result, dialogue: Dialogue) -> None:
     target = {key: saved[key] for key in wanted if key in saved and MASK not in str(saved[key])}
     if region := result.extras.get("deploy", {}).get("region"):
         target["region"] = region
-    spec = Spec.model_construct(target=TargetSection.model_validate(target))
+    spec = Spec.model_construct(target=Target.model_validate(target))
     async with Aws(Access.of(spec)) as aws:
-        hosting = await add_cloudwatch(result, aws, target_section(spec), dialogue)
+        hosting = await add_cloudwatch(result, aws, target_section(spec), prompts)
         if hosting and (hosting.memory_mb or "cost" not in result.extras):
             await add_cost(result, hosting, Prices(aws))
 

@@ -11,7 +11,7 @@ from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import patience
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
-from asyncbench.spec.sections import TargetSection
+from asyncbench.spec.sections import Target
 
 RUNTIME = "sagemaker-runtime"
 
@@ -64,9 +64,9 @@ class AwsError(StartError):
         return self.status >= 500 or self.status == 429 or "Throttl" in self.code
 
 
-def target_section(spec: Spec) -> TargetSection:
+def target_section(spec: Spec) -> Target:
     """[target], with its variables expanded."""
-    return Environment().section("target", spec.target or TargetSection(), spec.base_dir)
+    return Environment().section("target", spec.target or Target(), spec.base_dir)
 
 
 @dataclass(frozen=True)

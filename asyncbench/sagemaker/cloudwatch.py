@@ -9,7 +9,7 @@ from asyncbench.core.errors import Note
 from asyncbench.results.result import Result
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Aws, AwsError
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.metrics import FIGURES, PERIOD_S, Minutes, Source, model_latency_p99_ms
 
 _LATER = "asyncbench report DIR --cloudwatch"
@@ -26,15 +26,15 @@ def minutes_within(start: float, end: float) -> range:
 
 
 async def server_figures(
-    aws: Aws, source: Source, result: Result, dialogue: Dialogue
+    aws: Aws, source: Source, result: Result, prompts: Prompts
 ) -> tuple[dict[str, Any] | None, list[Note]]:
     """What goes in extras["cloudwatch"], and the warnings that go with it. Raises AwsError."""
-    return await _Comparison(aws, source, result, dialogue).make()
+    return await _Comparison(aws, source, result, prompts).make()
 
 
 class _Comparison:
-    def __init__(self, aws: Aws, source: Source, result: Result, dialogue: Dialogue) -> None:
-        self._aws, self._source, self._result, self._say = aws, source, result, dialogue.say
+    def __init__(self, aws: Aws, source: Source, result: Result, prompts: Prompts) -> None:
+        self._aws, self._source, self._result, self._say = aws, source, result, prompts.say
         self._began = datetime.fromisoformat(result.started_at).timestamp()
         self._stages = [
             (self._began + stage.start_s, self._began + stage.start_s + stage.duration_s)

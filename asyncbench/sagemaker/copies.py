@@ -10,7 +10,7 @@ from asyncbench.core.units import GIB
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Aws, AwsError
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, tag_values, tags_for
-from asyncbench.sagemaker.record import Record, Resource
+from asyncbench.sagemaker.record import Manifest, Resource
 from asyncbench.sagemaker.teardown import down_command
 
 _LARGEST_COPY = 5 * GIB
@@ -19,7 +19,7 @@ _LARGEST_COPY = 5 * GIB
 class Copies:
     """An object that is already there is used as it is, and is never written or deleted."""
 
-    def __init__(self, aws: Aws, record: Record, prefix: S3Path) -> None:
+    def __init__(self, aws: Aws, record: Manifest, prefix: S3Path) -> None:
         self._aws, self._record, self._prefix = aws, record, prefix
         self._present: set[str] = set()
         self._labels: dict[S3Path, str] = {}  # of each source, as it was when it was surveyed
@@ -55,7 +55,7 @@ class Copies:
         missing = self.missing(names)
         self._record.write_down(Resource("object", str(self._prefix.child(n))) for n in missing)
         await patience.each(
-            missing, lambda name: patience.to_the_end(lambda: self._copy(source, name))
+            missing, lambda name: patience.shielded(lambda: self._copy(source, name))
         )
 
     def notes(self) -> list[Note]:

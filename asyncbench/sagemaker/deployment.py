@@ -8,31 +8,31 @@ from asyncbench.core.plan import Plan
 from asyncbench.sagemaker import endpoints, gpu
 from asyncbench.sagemaker.aws import Aws, AwsError
 from asyncbench.sagemaker.copies import Copies
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.endpoints import Hosting
 from asyncbench.sagemaker.names import S3Path, unique_name
-from asyncbench.sagemaker.record import Kind, Record
+from asyncbench.sagemaker.record import Kind, Manifest
 from asyncbench.sagemaker.teardown import ORDER, Leftover, Teardown
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
 from asyncbench.spec.secrets import MASK
-from asyncbench.spec.sections import DeploySection
+from asyncbench.spec.sections import Deploy
 
 
-def deploy_section(spec: Spec) -> DeploySection:
+def deploy_section(spec: Spec) -> Deploy:
     """[deploy], with its variables expanded."""
     assert spec.deploy
     return Environment().section("deploy", spec.deploy, spec.base_dir)
 
 
 class Deployment:
-    def __init__(self, aws: Aws, spec: Spec, dialogue: Dialogue) -> None:
-        self.aws, self._dialogue = aws, dialogue
+    def __init__(self, aws: Aws, spec: Spec, prompts: Prompts) -> None:
+        self.aws, self._prompts = aws, prompts
         self.section = deploy_section(spec)
         self.hosting = Hosting.of(self.section)
         self.name = unique_name(spec.name)
-        self.record = Record(self.name, aws.region, aws.profile)
+        self.record = Manifest(self.name, aws.region, aws.profile)
         self.in_service = False
         self.leftovers: list[Leftover] = []
         self._copies: Copies | None = None
@@ -52,14 +52,14 @@ class Deployment:
 
     async def _prepare(self, planned: Plan) -> None:
         section = self.section
-        names = planned.outline.models[: planned.mix.count]
+        names = planned.metadata.models[: planned.mix.count]
         if not self.in_service:
             self.record.account = await self.aws.account()
             await self._find_prefix()
         if self._copies:
             await self._stock(self._copies, names)
         if not self.in_service:
-            await endpoints.create_endpoint(self.aws, self.record, section, self._dialogue)
+            await endpoints.create_endpoint(self.aws, self.record, section, self._prompts)
             if section.metrics_model:
                 self._idle = await self.usage()
             if section.fit_gpu_memory:
@@ -93,7 +93,7 @@ class Deployment:
 
     async def delete(self, kinds: tuple[Kind, ...] = ORDER) -> None:
         self.in_service = False
-        teardown = Teardown(self.aws, self.record, self._dialogue)
+        teardown = Teardown(self.aws, self.record, self._prompts)
         try:
             await teardown.run(kinds)
         finally:
@@ -152,7 +152,7 @@ class Deployment:
             await copies.survey(source, [source.file_name])
             await copies.make(source, [source.file_name])
         if section.copies_of and not section.fit_gpu_memory and (missing := copies.missing(names)):
-            self._dialogue.say(f"Copying {section.copies_of} to {len(missing):,} names")
+            self._prompts.say(f"Copying {section.copies_of} to {len(missing):,} names")
             await copies.make(S3Path.parse(section.copies_of), missing)
 
     async def _fill(self, planned: Plan, names: tuple[str, ...], share: float) -> gpu.Fit:
@@ -165,7 +165,7 @@ class Deployment:
             copy=lambda name: copies.make(source, [name]),
             load=lambda name: gpu.invoke_model(self.aws, self.name, name, call),
             read=self.usage,
-            dialogue=self._dialogue,
+            prompts=self._prompts,
         )
-        self._dialogue.say(f"Copies that fit: {fit.count}")
+        self._prompts.say(f"Copies that fit: {fit.count}")
         return fit

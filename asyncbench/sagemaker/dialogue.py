@@ -9,7 +9,7 @@ from asyncbench.spec.model import Spec
 
 
 @dataclass(frozen=True)
-class Dialogue:
+class Prompts:
     progress: Callable[[str], object] | None = None
     urgent: Callable[[str], object] | None = None  # about money, so never to be silenced
     confirm: Callable[[str], bool] | None = None

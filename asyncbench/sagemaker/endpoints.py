@@ -6,11 +6,11 @@ from typing import Any, Self
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Aws, AwsError
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.names import METRICS_TAG, VARIANT, S3Path, tags_for, to_tag_value
-from asyncbench.sagemaker.record import Kind, Record, Resource
+from asyncbench.sagemaker.record import Kind, Manifest, Resource
 from asyncbench.sagemaker.teardown import describe, parameter
-from asyncbench.spec.sections import DeploySection
+from asyncbench.spec.sections import Deploy
 
 DEFAULT_MAX_CONCURRENCY = 1
 
@@ -28,7 +28,7 @@ class Hosting:
     provisioned_concurrency: int | None = None
 
     @classmethod
-    def of(cls, deploy: DeploySection) -> Self:
+    def of(cls, deploy: Deploy) -> Self:
         return cls(
             VARIANT,
             deploy.instance_type,
@@ -78,12 +78,10 @@ def models_prefix(model: dict[str, Any]) -> S3Path | None:
     return None
 
 
-async def create_endpoint(
-    aws: Aws, record: Record, deploy: DeploySection, dialogue: Dialogue
-) -> None:
+async def create_endpoint(aws: Aws, record: Manifest, deploy: Deploy, prompts: Prompts) -> None:
     """Returns once it is in service."""
     name = record.name
-    dialogue.say(f"Creating {name} ({Hosting.of(deploy)})")
+    prompts.say(f"Creating {name} ({Hosting.of(deploy)})")
     if not deploy.model:
         await _create(
             aws, record, "model", ExecutionRoleArn=deploy.role, PrimaryContainer=_container(deploy)
@@ -95,10 +93,10 @@ async def create_endpoint(
         metrics_model = S3Path.parse(deploy.metrics_model).file_name
         tags.append({"Key": METRICS_TAG, "Value": to_tag_value(metrics_model)})
     await _create(aws, record, "endpoint", EndpointConfigName=name, Tags=tags)
-    await _wait_for_service(aws, name, dialogue)
+    await _wait_for_service(aws, name, prompts)
 
 
-def _container(deploy: DeploySection) -> dict[str, Any]:
+def _container(deploy: Deploy) -> dict[str, Any]:
     container: dict[str, Any] = {"Image": deploy.image, "Environment": deploy.environment}
     if deploy.multi_model:
         container |= {"Mode": "MultiModel", "ModelDataUrl": deploy.model_data}
@@ -110,7 +108,7 @@ def _container(deploy: DeploySection) -> dict[str, Any]:
     return container
 
 
-def _capacity(deploy: DeploySection) -> dict[str, Any]:
+def _capacity(deploy: Deploy) -> dict[str, Any]:
     if not deploy.memory_mb:
         return {"InstanceType": deploy.instance_type, "InitialInstanceCount": deploy.instance_count}
     serverless = {
@@ -122,7 +120,7 @@ def _capacity(deploy: DeploySection) -> dict[str, Any]:
     return {"ServerlessConfig": serverless}
 
 
-async def _create(aws: Aws, record: Record, kind: Kind, **parameters: Any) -> None:
+async def _create(aws: Aws, record: Manifest, kind: Kind, **parameters: Any) -> None:
     resource = Resource(kind, record.name)
     parameters = {parameter(kind, "Name"): record.name, "Tags": tags_for(record.name), **parameters}
 
@@ -140,7 +138,7 @@ async def _create(aws: Aws, record: Record, kind: Kind, **parameters: Any) -> No
     async for _ in patience.polls(patience.VISIBLE_S):
         try:
             # A call that is dropped halfway could land after the teardown has looked for it.
-            return await patience.to_the_end(call)
+            return await patience.shielded(call)
         except AwsError as error:
             # What the step before made may not be visible yet.
             if not (error.is_missing and record.name in error.text):
@@ -149,7 +147,7 @@ async def _create(aws: Aws, record: Record, kind: Kind, **parameters: Any) -> No
     raise failure
 
 
-async def _wait_for_service(aws: Aws, name: str, dialogue: Dialogue) -> None:
+async def _wait_for_service(aws: Aws, name: str, prompts: Prompts) -> None:
     answered = told = 0.0
     async for waited in patience.polls(patience.CREATE_S):
         try:
@@ -161,7 +159,7 @@ async def _wait_for_service(aws: Aws, name: str, dialogue: Dialogue) -> None:
             continue
         answered, status = waited, found["EndpointStatus"]
         if status == "InService":
-            dialogue.say(f"{name} is in service after {waited:,.0f} s")
+            prompts.say(f"{name} is in service after {waited:,.0f} s")
             return
         if status != "Creating":
             reason = found.get("FailureReason", "AWS gave no reason").strip().rstrip(".")
@@ -171,7 +169,7 @@ async def _wait_for_service(aws: Aws, name: str, dialogue: Dialogue) -> None:
             )
         if waited - told >= _PROGRESS_EVERY_S:
             told = waited
-            dialogue.say(f"{name} is still being created ({waited:,.0f} s)")
+            prompts.say(f"{name} is still being created ({waited:,.0f} s)")
     raise StartError(
         f"The endpoint {name} was not in service after {patience.CREATE_S / 60:,.0f} minutes. "
         "AWS may be short of this instance type; try another, or another region."

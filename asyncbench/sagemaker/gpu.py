@@ -11,7 +11,7 @@ from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import RUNTIME, Aws, AwsError
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 
 Reading = dict[str, float]
 
@@ -103,7 +103,7 @@ async def fill_gpu(
     copy: Callable[[str], Awaitable[object]],
     load: Callable[[str], Awaitable[object]],
     read: Callable[[], Awaitable[Reading]],
-    dialogue: Dialogue,
+    prompts: Prompts,
 ) -> Fit:
     fit = Fit(share, len(names))
     for name in names:
@@ -119,7 +119,7 @@ async def fill_gpu(
         load_ms = round((time.perf_counter() - started) * 1000, 3)
         reading = await read()
         fit.loads.append({"model": name, "load_ms": load_ms, **reading})
-        dialogue.say(
+        prompts.say(
             f"Loaded {name} in {load_ms / 1000:,.1f} s; "
             f"GPU memory is {reading['gpu_memory_percent']:.1f}% full"
         )

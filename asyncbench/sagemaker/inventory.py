@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import endpoints, gpu, patience
 from asyncbench.sagemaker.aws import Access, Aws, AwsError
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.names import (
     METRICS_TAG,
     NAME_TAG,
@@ -19,7 +19,7 @@ from asyncbench.sagemaker.names import (
     owner,
     tag_values,
 )
-from asyncbench.sagemaker.record import Kind, Record, Resource
+from asyncbench.sagemaker.record import Kind, Manifest, Resource
 from asyncbench.sagemaker.teardown import (
     LeftBehind,
     Leftover,
@@ -34,7 +34,7 @@ _USUAL_METRICS_MODEL = "metrics.tar.gz"
 
 
 @dataclass
-class Sighting:
+class DeploymentInfo:
     name: str
     region: str
     owner: str
@@ -48,12 +48,12 @@ class Sighting:
         return self.recorded or self.owner == owner()
 
 
-async def list_deployments(dialogue: Dialogue) -> list[Sighting]:
+async def list_deployments(prompts: Prompts) -> list[DeploymentInfo]:
     """Those in the current region, and those that this machine has made anywhere."""
-    records = Record.read_all()
-    sightings: dict[str, Sighting] = {}
+    records = Manifest.read_all()
+    sightings: dict[str, DeploymentInfo] = {}
     for record in records:
-        sightings[record.name] = Sighting(
+        sightings[record.name] = DeploymentInfo(
             record.name, record.region, owner(), in_use=record.is_in_use(), recorded=True
         )
     places = {Access(record.region, record.profile) for record in records}
@@ -72,27 +72,27 @@ async def list_deployments(dialogue: Dialogue) -> list[Sighting]:
         except StartError as error:
             if not records:
                 raise
-            dialogue.alert(f"Only this machine's records are shown for {access.region}. {error}")
+            prompts.alert(f"Only this machine's records are shown for {access.region}. {error}")
             for sighting in sightings.values():
                 if sighting.region == access.region and not sighting.created:
                     sighting.status = "unknown"
     return sorted(sightings.values(), key=lambda sighting: sighting.name)
 
 
-async def abandoned(dialogue: Dialogue) -> list[str]:
+async def abandoned(prompts: Prompts) -> list[str]:
     """The names of the user's own deployments, less those that a run is using."""
     names = []
-    for each in await list_deployments(dialogue):
+    for each in await list_deployments(prompts):
         if each.is_mine and not each.in_use:
             names.append(each.name)
         else:
             why = "a run is using it" if each.in_use else f"it was made by {each.owner}"
-            dialogue.say(f"Leaving {each.name}, since {why}. Name it to delete it.")
+            prompts.say(f"Leaving {each.name}, since {why}. Name it to delete it.")
     return names
 
 
 async def _sight(
-    aws: Aws, kind: Kind, sightings: dict[str, Sighting], *, only_recorded: bool
+    aws: Aws, kind: Kind, sightings: dict[str, DeploymentInfo], *, only_recorded: bool
 ) -> None:
     """What has no record can be taken down only in the current region, so only there is it seen."""
     operation, key = f"list_{kind.replace('-', '_')}s", parameter(kind, "s")
@@ -102,48 +102,48 @@ async def _sight(
             continue
         tags = await tags_of(aws, found[parameter(kind, "Arn")])
         if tags.get(NAME_TAG) == name:
-            new = Sighting(name, aws.region, tags.get(OWNER_TAG, ""))
+            new = DeploymentInfo(name, aws.region, tags.get(OWNER_TAG, ""))
             sighting = sightings.setdefault(name, new)
             sighting.status = found.get("EndpointStatus", sighting.status)
             sighting.created = sighting.created or found["CreationTime"]
 
 
-def _access(record: Record | None) -> Access:
+def _access(record: Manifest | None) -> Access:
     return Access(record.region, record.profile) if record else Access()
 
 
-def _record_of(name: str) -> Record | None:
+def _record_of(name: str) -> Manifest | None:
     if not is_valid_name(name):
         raise StartError(f"{name!r} is not an endpoint's name. See: asyncbench endpoint list")
-    return Record.read(name)
+    return Manifest.read(name)
 
 
-async def take_down(names: list[str], dialogue: Dialogue) -> None:
+async def take_down(names: list[str], prompts: Prompts) -> None:
     """Raises LeftBehind if anything remains."""
     records = []
     for name in names:
         record = _record_of(name)
         async with Aws(_access(record)) as aws:
-            records.append(record or await _discover(aws, name, dialogue))
-    dialogue.agree("\n".join(["This deletes:", *map(_contents, records)]))
+            records.append(record or await _discover(aws, name, prompts))
+    prompts.agree("\n".join(["This deletes:", *map(_contents, records)]))
     left: list[Leftover] = []
     for record in records:
         async with Aws(_access(record)) as aws:
             if reason := await _out_of_reach(aws, record):
                 left += [Leftover(record, resource, reason) for resource in record.resources]
                 continue
-            teardown = Teardown(aws, record, dialogue)
+            teardown = Teardown(aws, record, prompts)
             try:
                 left += await teardown.run()
             except asyncio.CancelledError:
                 if left := left + teardown.leftovers:
-                    dialogue.alert(str(LeftBehind(left)))
+                    prompts.alert(str(LeftBehind(left)))
                 raise
     if left:
         raise LeftBehind(left)
 
 
-async def _out_of_reach(aws: Aws, record: Record) -> str | None:
+async def _out_of_reach(aws: Aws, record: Manifest) -> str | None:
     """In another account it would seem to be gone, and its record would be thrown away."""
     try:
         if record.account and (await aws.account() or record.account) != record.account:
@@ -153,7 +153,7 @@ async def _out_of_reach(aws: Aws, record: Record) -> str | None:
     return None
 
 
-def _contents(record: Record) -> str:
+def _contents(record: Manifest) -> str:
     kinds = [kind for kind in _KINDS if Resource(kind, record.name) in record.resources]
     objects = len({each for each in record.resources if each.kind == "object"})
     parts = [*kinds, f"{objects:,} copies in S3"] if objects else kinds
@@ -161,9 +161,9 @@ def _contents(record: Record) -> str:
     return f"  {record.name} in {record.region}: {', '.join(parts)}{busy}"
 
 
-async def _discover(aws: Aws, name: str, dialogue: Dialogue) -> Record:
+async def _discover(aws: Aws, name: str, prompts: Prompts) -> Manifest:
     """The record of a deployment that was made on another machine."""
-    record = Record(name, aws.region, aws.profile)
+    record = Manifest(name, aws.region, aws.profile)
     for kind in _KINDS:
         if found := await describe(aws, Resource(kind, name)):
             if (await tags_of(aws, found[parameter(kind, "Arn")])).get(NAME_TAG) != name:
@@ -177,7 +177,7 @@ async def _discover(aws: Aws, name: str, dialogue: Dialogue) -> Record:
     try:
         record.resources += [Resource("object", str(at)) for at in await _tagged_objects(aws, name)]
     except AwsError as error:  # That is no reason to leave the endpoint running.
-        dialogue.alert(f"Any copies in S3 stay; their tag {NAME_TAG} is {name}. {error}")
+        prompts.alert(f"Any copies in S3 stay; their tag {NAME_TAG} is {name}. {error}")
     return record
 
 

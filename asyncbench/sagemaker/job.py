@@ -9,8 +9,8 @@ from asyncbench.core.errors import ResultError, StartError
 from asyncbench.results.files import write_atomically
 from asyncbench.sagemaker import job_entry, patience
 from asyncbench.sagemaker.aws import Aws, AwsError
-from asyncbench.sagemaker.dialogue import Dialogue
-from asyncbench.sagemaker.job_files import Shipment, package_zip, requirements
+from asyncbench.sagemaker.dialogue import Prompts
+from asyncbench.sagemaker.job_files import JobBundle, package_zip, requirements
 from asyncbench.sagemaker.job_image import default_image
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, is_valid_name, tags_for, unique_name
 from asyncbench.sagemaker.teardown import tags_of
@@ -37,13 +37,13 @@ class Job:
 
 async def submit(
     aws: Aws,
-    shipment: Shipment,
+    bundle: JobBundle,
     *,
     role: str,
     s3: str,
     instance_type: str,
     image: str | None = None,
-    dialogue: Dialogue,
+    prompts: Prompts,
 ) -> str:
     """Returns the job's name."""
     if not s3.startswith("s3://") or not S3Path.parse(s3).bucket:
@@ -51,25 +51,25 @@ async def submit(
     if not role.startswith("arn:"):
         fix = "write it like arn:aws:iam::123456789012:role/Name"
         raise refusal("--role", f"is {role}, not a role's ARN", fix)
-    name = unique_name(f"job-{shipment.command[0]}")
+    name = unique_name(f"job-{bundle.command[0]}")
     home = S3Path.parse(s3).child(name)
     request = _request(name, home, role, instance_type, image or default_image(aws.region))
     request["Environment"] = {"AWS_REGION": aws.region, "AWS_DEFAULT_REGION": aws.region}
-    inputs = _inputs(shipment, home)
-    dialogue.agree(
-        f"This uploads asyncbench and {len(shipment.files):,} of your files to {home}/input, and "
+    inputs = _inputs(bundle, home)
+    prompts.agree(
+        f"This uploads asyncbench and {len(bundle.files):,} of your files to {home}/input, and "
         f"runs a Processing job on an {instance_type} in {aws.region}, which is billed until the "
         f"command ends, or for {LONGEST_RUN_S // 3600} hours at most."
     )
-    await patience.to_the_end(lambda: _start(aws, request, home.child("input"), inputs, dialogue))
+    await patience.shielded(lambda: _start(aws, request, home.child("input"), inputs, prompts))
     return name
 
 
-def _inputs(shipment: Shipment, home: S3Path) -> dict[str, bytes]:
+def _inputs(bundle: JobBundle, home: S3Path) -> dict[str, bytes]:
     # Arguments and variables may hold only 256 characters each, so the command goes as a file.
     job = {
-        "command": shipment.command,
-        "folder": shipment.folder,
+        "command": bundle.command,
+        "folder": bundle.folder,
         "seconds": LONGEST_RUN_S - _TIME_TO_CLEAN_UP_S,
         "bucket": home.bucket,
         "output_key": home.child("output").key,
@@ -79,7 +79,7 @@ def _inputs(shipment: Shipment, home: S3Path) -> dict[str, bytes]:
         "job.json": json.dumps(job).encode(),
         "requirements.txt": requirements().encode(),
         "package.zip": package_zip(),
-        "files.zip": shipment.zipped(),
+        "files.zip": bundle.zipped(),
     }
 
 
@@ -108,7 +108,7 @@ def _request(name: str, home: S3Path, role: str, instance_type: str, image: str)
 
 
 async def _start(
-    aws: Aws, request: dict[str, Any], folder: S3Path, inputs: dict[str, bytes], dialogue: Dialogue
+    aws: Aws, request: dict[str, Any], folder: S3Path, inputs: dict[str, bytes], prompts: Prompts
 ) -> None:
     name, paths, uploaded = request["ProcessingJobName"], [*map(folder.child, inputs)], 0
     try:
@@ -130,7 +130,7 @@ async def _start(
                 f"{error} To delete what was uploaded: aws s3 rm --recursive {folder}/"
             ) from error
         raise
-    dialogue.alert(f"Started {name}. To end it early: asyncbench job stop {name}")
+    prompts.alert(f"Started {name}. To end it early: asyncbench job stop {name}")
 
 
 async def describe_job(aws: Aws, name: str) -> Job:
@@ -149,7 +149,7 @@ async def describe_job(aws: Aws, name: str) -> Job:
     )
 
 
-async def wait_for_job(aws: Aws, name: str, dialogue: Dialogue) -> Job:
+async def wait_for_job(aws: Aws, name: str, prompts: Prompts) -> Job:
     told, answered = "", 0.0
     async for waited in patience.polls(2 * LONGEST_RUN_S):
         try:
@@ -163,7 +163,7 @@ async def wait_for_job(aws: Aws, name: str, dialogue: Dialogue) -> Job:
             return job
         if job.status != told:
             told = job.status
-            dialogue.say(f"{name} is {told}")
+            prompts.say(f"{name} is {told}")
     raise StartError(f"{name} has not ended. Stop it with: asyncbench job stop {name}")
 
 
@@ -176,12 +176,12 @@ async def exit_code(aws: Aws, job: Job) -> int:
     return {"Completed": 0, "Stopped": 130}.get(job.status, 4)
 
 
-async def stop_job(aws: Aws, job: Job, dialogue: Dialogue) -> None:
+async def stop_job(aws: Aws, job: Job, prompts: Prompts) -> None:
     if (await tags_of(aws, job.arn)).get(NAME_TAG) != job.name:
         raise StartError(f"{job.name} was not made by asyncbench: it lacks the tag {NAME_TAG}.")
     if job.has_ended:
         return
-    dialogue.agree(f"This stops the job {job.name}.")
+    prompts.agree(f"This stops the job {job.name}.")
     await aws.call("sagemaker", "stop_processing_job", ProcessingJobName=job.name)
 
 

@@ -39,7 +39,7 @@ def requirements() -> str:
 
 
 @dataclass
-class Shipment:
+class JobBundle:
     """A command's files keep their places relative to each other and to the working folder."""
 
     command: list[str] = field(default_factory=list)
@@ -48,24 +48,24 @@ class Shipment:
     _spec_folders: set[Path] = field(default_factory=set)
 
     @classmethod
-    def of(cls, command: Sequence[str], paths: Iterable[str] = ()) -> "Shipment":
+    def of(cls, command: Sequence[str], paths: Iterable[str] = ()) -> "JobBundle":
         """`paths` are those of the command's positional arguments that name files or folders."""
-        shipment, named = cls(), set(paths)
+        bundle, named = cls(), set(paths)
         words = [part for word in command for part in _split_flag(word)]
-        shipment._spec_folders = {_absolute(path).parent for path in named if _is_spec(path)}
+        bundle._spec_folders = {_absolute(path).parent for path in named if _is_spec(path)}
         for flag, word in zip(["", *words], words, strict=False):
             if flag in _FILE_FLAGS:
-                word = shipment._take(flag, word)
+                word = bundle._take(flag, word)
             elif flag in ("--set", "--vary"):
-                word = shipment._assignment(word, several=flag == "--vary")
+                word = bundle._assignment(word, several=flag == "--vary")
             elif flag in _WRITING_FLAGS:
                 # Only what is written below the working folder comes back.
                 outside = Path(word).anchor or ".." in Path(word).parts
                 word = Path(word).name if outside else Path(word).as_posix()
             elif word in named:
-                word = shipment._argument(word)
-            shipment.command.append(word)
-        return shipment
+                word = bundle._argument(word)
+            bundle.command.append(word)
+        return bundle
 
     @property
     def root(self) -> Path:

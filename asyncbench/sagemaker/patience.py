@@ -54,10 +54,10 @@ async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
     """Cancels them, and waits for their end even if the caller is cancelled meanwhile."""
     pending = [task for task in tasks if task.cancel()]
     if pending:
-        await to_the_end(lambda: asyncio.gather(*pending, return_exceptions=True))
+        await shielded(lambda: asyncio.gather(*pending, return_exceptions=True))
 
 
-async def to_the_end(
+async def shielded(
     work: Callable[[], Awaitable[T]], *, insist: Callable[[], None] | None = None
 ) -> T:
     """Holds back the caller's cancellation until `work` has ended.

@@ -8,7 +8,7 @@ from asyncbench.core.errors import AsyncbenchError, StartError
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Access, Aws
 from asyncbench.sagemaker.deployment import Deployment, deploy_section
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.endpoints import Hosting
 from asyncbench.sagemaker.prices import Prices
 from asyncbench.sagemaker.teardown import ORDER, LeftBehind, Leftover, down_command, reminder
@@ -26,9 +26,9 @@ def setting_of(spec: Spec) -> str:
     return json.dumps(parts, sort_keys=True)
 
 
-class Pool:
-    def __init__(self, dialogue: Dialogue, *, keep: bool = False) -> None:
-        self._dialogue, self._keep = dialogue, keep
+class DeploymentManager:
+    def __init__(self, prompts: Prompts, *, keep: bool = False) -> None:
+        self._prompts, self._keep = prompts, keep
         self._accounts: dict[Access, tuple[Aws, Prices]] = {}
         self._made: list[Deployment] = []
         self._live: dict[str, Deployment] = {}
@@ -58,7 +58,7 @@ class Pool:
         if setting not in self._live:
             if any(each.resource.kind == "endpoint" for each in self.leftovers):
                 raise StartError("No more is deployed while an earlier endpoint is left running.")
-            self._live[setting] = Deployment(self.account(spec)[0], spec, self._dialogue)
+            self._live[setting] = Deployment(self.account(spec)[0], spec, self._prompts)
             self._made.append(self._live[setting])
         deployment = self._live[setting]
         try:
@@ -78,14 +78,14 @@ class Pool:
     async def close(self, error: BaseException | None = None) -> None:
         """Names what is left, in LeftBehind or else on the `error` that is already on its way."""
         try:
-            await patience.to_the_end(self._clear, insist=self.remind)
+            await patience.shielded(self._clear, insist=self.remind)
         except asyncio.CancelledError as cancellation:
             error = cancellation
             raise
         finally:
             if self.leftovers and error and not isinstance(error, AsyncbenchError):
                 error.add_note(str(LeftBehind(self.leftovers)))
-                self._dialogue.alert(str(LeftBehind(self.leftovers)))
+                self._prompts.alert(str(LeftBehind(self.leftovers)))
         if self.leftovers and (error is None or isinstance(error, AsyncbenchError)):
             raise LeftBehind(self.leftovers, error) from error
 
@@ -97,14 +97,14 @@ class Pool:
         """For a user who is losing patience."""
         for deployment in self._made:
             if deployment.record.resources and not (self._keep and deployment.in_service):
-                self._dialogue.alert(reminder(deployment.name))
+                self._prompts.alert(reminder(deployment.name))
 
     async def _clear(self) -> None:
         if not self._keep:
             await patience.each(list(self._live), self._delete)
             await self._take_back_copies()
         for name in (deployment.name for deployment in self._live.values()):
-            self._dialogue.alert(f"{name} is kept, and billed, until you run: {down_command(name)}")
+            self._prompts.alert(f"{name} is kept, and billed, until you run: {down_command(name)}")
         for deployment in self._made:
             deployment.record.close()
         await self.disconnect()
@@ -142,9 +142,9 @@ class Pool:
         lines.insert(0, f"This creates the following in AWS, and {ending}:")
         if (most := _most_at_once(order)) > 1 and not self._keep:
             lines.append(f"The runs take turns, so up to {most} endpoints are billed at once.")
-        self._dialogue.agree("\n".join(lines))
+        self._prompts.agree("\n".join(lines))
         for each in (spec, *(coming for _, coming in self._coming or ())):
-            self._dialogue.before_deploying(each)
+            self._prompts.before_deploying(each)
         self._agreed.update(new)
 
     async def _offer(self, spec: Spec) -> str:

@@ -21,7 +21,7 @@ class StageReadings:
         self._tasks: dict[int, asyncio.Task[Reading | str]] = {}
 
     def watch(self, progress: Progress) -> None:
-        phases, starts = progress.outline.phases, progress.phase_starts_s
+        phases, starts = progress.metadata.phases, progress.phase_starts_s
         if not starts:
             return
         ended, duration_ns = len(starts) - 1, phases[len(starts) - 1].duration_ns

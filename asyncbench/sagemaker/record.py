@@ -29,7 +29,7 @@ def records_folder() -> Path:
 
 
 @dataclass
-class Record:
+class Manifest:
     name: str
     region: str
     profile: str | None = None

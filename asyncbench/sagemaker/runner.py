@@ -10,17 +10,17 @@ from typing import Self
 
 from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner, Watcher
-from asyncbench.results.ending import Ending
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.ending import RunInfo
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.sagemaker.appraisal import add_cloudwatch, add_cost, deployed_hosting, warn
 from asyncbench.sagemaker.aws import target_section
 from asyncbench.sagemaker.deployment import Deployment
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.endpoints import Hosting
 from asyncbench.sagemaker.patience import Stopped, unless_stopped
-from asyncbench.sagemaker.pool import Pool
+from asyncbench.sagemaker.pool import DeploymentManager
 from asyncbench.sagemaker.prices import Prices
 from asyncbench.sagemaker.readings import StageReadings
 from asyncbench.sagemaker.teardown import down_command
@@ -36,14 +36,14 @@ class SageMakerRunner:
     def __init__(
         self,
         inner: Runner,
-        dialogue: Dialogue | None = None,
+        prompts: Prompts | None = None,
         *,
         keep: bool = False,
         has_send: bool = False,  # an embedder's function is the target, so AWS has no part
     ) -> None:
         self._has_send, self._offline = has_send, has_send or inner.simulated
-        self.inner, self.dialogue = inner, dialogue or Dialogue()
-        self.pool = Pool(self.dialogue, keep=keep)
+        self.inner, self.prompts = inner, prompts or Prompts()
+        self.pool = DeploymentManager(self.prompts, keep=keep)
 
     async def __aenter__(self) -> Self:
         return self
@@ -106,7 +106,7 @@ class SageMakerRunner:
         if not self._offline and (cloudwatch or hosting):
             aws, prices = self.pool.account(spec)
             if cloudwatch:
-                reading = add_cloudwatch(result, aws, target_section(spec), self.dialogue)
+                reading = add_cloudwatch(result, aws, target_section(spec), self.prompts)
                 try:
                     hosting = await unless_stopped(self.stopping, reading)
                 except Stopped:
@@ -163,5 +163,5 @@ def _restore_deploy(result: Result, spec: Spec) -> None:
 
 
 def _never_started(spec: Spec) -> Result:
-    ending = Ending(started_at=time.time(), cause="interrupted")
-    return Result(**summarize(Ledger(plan(spec).outline), ending))
+    run_info = RunInfo(started_at=time.time(), cause="interrupted")
+    return Result(**summarize(RunTotals(plan(spec).metadata), run_info))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import Note, StartError
-from asyncbench.experiments.logbook import Logbook, rest
+from asyncbench.experiments.logbook import ExperimentStore, rest
 from asyncbench.experiments.observer import Observer
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.result import Result
@@ -39,10 +39,10 @@ async def run_serverless(
     assert base.deploy
     plan = {"model": base.deploy.model, **asdict(options)}
     experiment = Experiment.begin("serverless", base.name, plan, simulated=runner.simulated)
-    logbook = Logbook(experiment, folder, force=force)
-    study = _Study(runner, base, options, logbook, observer or Observer())
+    store = ExperimentStore(experiment, folder, force=force)
+    study = _Study(runner, base, options, store, observer or Observer())
     try:
-        async with logbook:
+        async with store:
             await study.conduct()
     finally:
         study.save_appraised()
@@ -55,11 +55,11 @@ class _Study:
         runner: SageMakerRunner,
         base: Spec,
         options: Options,
-        logbook: Logbook,
+        store: ExperimentStore,
         observer: Observer,
     ) -> None:
         self._runner, self._base, self._options = runner, base, options
-        self._logbook, self._observer, self._say = logbook, observer, runner.dialogue.say
+        self._store, self._observer, self._say = store, observer, runner.prompts.say
         self._prices = Prices(None) if runner.simulated else runner.pool.account(base)[1]
         self._spare = max(len(options.memory), *options.max_concurrency)
         self._sizes: dict[int, Row] = {}
@@ -90,8 +90,8 @@ class _Study:
             pass
 
     def save_appraised(self) -> None:
-        """CloudWatch's figures came after the logbook had written these runs."""
-        if folder := self._logbook.folder:
+        """CloudWatch's figures came after the store had written these runs."""
+        if folder := self._store.folder:
             for name, result in self._appraised.items():
                 result.save(folder / name)
 
@@ -108,7 +108,7 @@ class _Study:
             )
         price = await self._prices.per_second(max(options.memory))
         count = len(set(options.memory)) + len(set(options.max_concurrency)) * options.concurrency
-        self._runner.dialogue.agree(
+        self._runner.prompts.agree(
             f"This creates up to {count} serverless endpoints in {aws.region}, and deletes them "
             f"afterwards. They cost nothing by the hour, and at most ${price.usd:.5f} a second of "
             f"each call ({price.source})."
@@ -168,10 +168,10 @@ class _Study:
     async def _run(self, spec: Spec, values: dict[str, Any]) -> tuple[Result | None, Row]:
         self._check_stopping()
         try:
-            result = await self._logbook.run(self._runner, spec, values)
+            result = await self._store.run(self._runner, spec, values)
         except StartError as error:
             return None, {"status": "not_deployed", "reason": str(error)}
-        self._observer.finished(run := self._logbook.experiment.runs[-1])
+        self._observer.finished(run := self._store.experiment.runs[-1])
         return result, {"dir": run.dir, **findings.run_row(result)}
 
     async def _read_cloudwatch(self) -> None:
@@ -181,7 +181,7 @@ class _Study:
         for size, (saved, idle_s) in self._measured.items():
             if not saved.total.ok:
                 continue
-            # The logbook's thread may still be writing the original.
+            # The store's thread may still be writing the original.
             parts = {"extras": dict(saved.extras), "verdict": saved.verdict.model_copy(deep=True)}
             result = saved.model_copy(update=parts)
             await self._runner.appraise(result, self._base, cloudwatch=True)
@@ -251,10 +251,10 @@ class _Study:
         self._set(concurrency=list(self._cells))
 
     def _warn(self, notes: list[Note]) -> None:
-        known = self._logbook.experiment.warnings
+        known = self._store.experiment.warnings
         codes = {note.code for note in known}
         self._set(warnings=[*known, *(note for note in notes if note.code not in codes)])
 
     def _set(self, **found: Any) -> None:
         for name, value in found.items():
-            setattr(self._logbook.experiment, name, value)
+            setattr(self._store.experiment, name, value)

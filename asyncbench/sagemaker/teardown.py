@@ -8,9 +8,9 @@ from typing import Any
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.aws import Aws, AwsError
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, tag_values
-from asyncbench.sagemaker.record import Kind, Record, Resource
+from asyncbench.sagemaker.record import Kind, Manifest, Resource
 
 # The endpoint comes first because it is what costs money.
 ORDER: tuple[Kind, ...] = ("endpoint", "object", "endpoint-config", "model")
@@ -21,7 +21,7 @@ _MOST_SHOWN = 12
 
 @dataclass(frozen=True)
 class Leftover:
-    record: Record
+    record: Manifest
     resource: Resource
     reason: str
 
@@ -92,9 +92,9 @@ class _CannotDelete(Exception):
 class Teardown:
     """Can be run again at any point: it looks at what is there before each step."""
 
-    def __init__(self, aws: Aws, record: Record, dialogue: Dialogue) -> None:
-        self._aws, self._record, self._say = aws, record, dialogue.say
-        self._alert = dialogue.alert
+    def __init__(self, aws: Aws, record: Manifest, prompts: Prompts) -> None:
+        self._aws, self._record, self._say = aws, record, prompts.say
+        self._alert = prompts.alert
         self._left: dict[Resource, str] = {}
         self._failing_since: float | None = None
 
@@ -105,7 +105,7 @@ class Teardown:
             record.erase()
             return []
         self._say(f"Deleting {record.name}")
-        await patience.to_the_end(lambda: self._delete_all(kinds), insist=self._insist)
+        await patience.shielded(lambda: self._delete_all(kinds), insist=self._insist)
         return self.leftovers
 
     @property

@@ -11,13 +11,13 @@ from asyncbench.schedule.rates import RateCurve
 from asyncbench.schedule.seeds import Stream, generator
 
 
-class Batch(NamedTuple):
+class ArrivalBatch(NamedTuple):
     offsets_ns: NDArray[np.int64]  # from the start of the phase; they never decrease
     models: NDArray[np.int64] | None = None  # where the trace names them, else -1
 
 
 class Arrivals(Protocol):
-    def take(self, most: int) -> Batch:
+    def take(self, most: int) -> ArrivalBatch:
         """The next few. An empty batch is the end."""
 
     def skip(self, until_ns: int) -> int:
@@ -30,11 +30,11 @@ class Constant:
         self._step = share.count
         self._next = (share.index - curve.first) % share.count
 
-    def take(self, most: int) -> Batch:
+    def take(self, most: int) -> ArrivalBatch:
         stop = min(self._curve.count, self._next + most * self._step)
         requests = np.arange(self._next, stop, self._step)
         self._next += len(requests) * self._step
-        return Batch(self._curve.offsets_at(requests + self._curve.lead))
+        return ArrivalBatch(self._curve.offsets_at(requests + self._curve.lead))
 
     def skip(self, until_ns: int) -> int:
         curve = self._curve
@@ -57,16 +57,16 @@ class Poisson:
         self._curve, self._left, self._random = curve, count, random
         self._area, self._end_area = 0.0, curve.area_at(curve.duration_ns)
 
-    def take(self, most: int) -> Batch:
+    def take(self, most: int) -> ArrivalBatch:
         taken = min(most, self._left)
         if not taken:
-            return Batch(np.empty(0, np.int64))
+            return ArrivalBatch(np.empty(0, np.int64))
         self._left -= taken
         gaps = self._random.standard_exponential(taken).cumsum()
         all_gaps = gaps[-1] + self._random.standard_gamma(self._left + 1)
         areas = self._area + (self._end_area - self._area) * gaps / all_gaps
         self._area = float(areas[-1])
-        return Batch(self._curve.offsets_at(areas))
+        return ArrivalBatch(self._curve.offsets_at(areas))
 
     def skip(self, until_ns: int) -> int:
         area = self._curve.area_at(min(until_ns, self._curve.duration_ns))
@@ -86,10 +86,12 @@ class Replay:
         self._models = None if trace.models is None else trace.models[mine]
         self._next = 0
 
-    def take(self, most: int) -> Batch:
+    def take(self, most: int) -> ArrivalBatch:
         rows = slice(self._next, self._next + most)
         self._next += most
-        return Batch(self._offsets[rows], None if self._models is None else self._models[rows])
+        return ArrivalBatch(
+            self._offsets[rows], None if self._models is None else self._models[rows]
+        )
 
     def skip(self, until_ns: int) -> int:
         """Nothing: each row has its own model, and a trace is short enough to go through."""
@@ -103,11 +105,11 @@ class BorrowingModels:
         self._times, self._models = times, models
         self._next, self._step = share.index, share.count
 
-    def take(self, most: int) -> Batch:
+    def take(self, most: int) -> ArrivalBatch:
         offsets = self._times.take(most).offsets_ns
         rows = self._next + self._step * np.arange(len(offsets))
         self._next += self._step * len(offsets)
-        return Batch(offsets, self._models[rows % len(self._models)])
+        return ArrivalBatch(offsets, self._models[rows % len(self._models)])
 
     def skip(self, until_ns: int) -> int:
         return self._times.skip(until_ns)
@@ -117,7 +119,7 @@ def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) 
     if curve is None:
         return Replay(plan.traces[phase], share)
     times, models = _at_rate(plan, phase, curve, share), plan.traced_models
-    if plan.outline.phases[phase].warmup and not plan.mix.count and models is not None:
+    if plan.metadata.phases[phase].warmup and not plan.mix.count and models is not None:
         return BorrowingModels(times, models[models >= 0], share)
     return times
 
@@ -126,7 +128,7 @@ def _at_rate(plan: Plan, phase: int, curve: RateCurve, share: Share) -> Arrivals
     if not plan.poisson:
         return Constant(curve, share)
     random = generator(plan.seed, Stream.ARRIVALS, share.worker, phase)
-    if (requests := plan.outline.phases[phase].requests) is not None:
+    if (requests := plan.metadata.phases[phase].requests) is not None:
         return Poisson(curve, share.of(requests), random)
     count = int(random.poisson(curve.area_at(curve.duration_ns) / share.count))
     return Poisson(curve, count, random)

@@ -25,7 +25,7 @@ class Draws:
         self._fixed_models = fixed if (fixed >= 0).any() else None
         # Open-loop workers interleave into one round; users keep no common pace, so each worker
         # goes round all the models by itself.
-        if plan.outline.phases[-1].is_open:
+        if plan.metadata.phases[-1].is_open:
             self._turn, self._turn_step = share.index, share.count
         else:
             self._turn, self._turn_step = share.index * plan.mix.count // share.count, 1

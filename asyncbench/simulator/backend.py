@@ -71,7 +71,7 @@ class Workers:
         return start
 
 
-class Job(NamedTuple):
+class Invocation(NamedTuple):
     """A request's turn on a worker. A stream that fails does so after its `tokens`."""
 
     start: float
@@ -90,7 +90,7 @@ class Backend:
         self._workers = Workers(settings.workers, settings.queue)
         self._random = random.Random(settings.seed)
 
-    def admit(self, now: float, *, stream: bool) -> Job | None:
+    def admit(self, now: float, *, stream: bool) -> Invocation | None:
         """Books a worker for a request, or gives None if it is to be throttled."""
         settings = self.settings
         latency = self._random.uniform(*settings.latency)
@@ -99,4 +99,4 @@ class Backend:
         if stream:
             tokens = settings.tokens // 2 if fails else settings.tokens
         start = self._workers.book(now, latency + max(tokens - 1, 0) * settings.token_time)
-        return None if start is None else Job(start, start + latency, tokens, fails)
+        return None if start is None else Invocation(start, start + latency, tokens, fails)

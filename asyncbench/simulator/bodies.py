@@ -15,14 +15,14 @@ from asyncbench.simulator import faults
 MAX_BODY_BYTES = 100 * MIB
 
 
-class Body(NamedTuple):
+class RequestBody(NamedTuple):
     size: int
     sha256: str
     asks_for_stream: bool
     has_inputs: bool
 
 
-async def read_body(request: web.BaseRequest, *, signed: bool, may_stream: bool) -> Body:
+async def read_body(request: web.BaseRequest, *, signed: bool, may_stream: bool) -> RequestBody:
     """Hashes the body only if it is `signed`, and looks inside only if it `may_stream`."""
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -41,7 +41,7 @@ async def read_body(request: web.BaseRequest, *, signed: bool, may_stream: bool)
     # Parsing a large tensor would hold up every other reply, so first see if it could matter.
     matters = b'"inputs"' in kept if signed else b'"stream"' in kept or accepts_events(request)
     fields = _json_object(kept) if matters else {}
-    return Body(size, digest.hexdigest(), fields.get("stream") is True, "inputs" in fields)
+    return RequestBody(size, digest.hexdigest(), fields.get("stream") is True, "inputs" in fields)
 
 
 def accepts_events(request: web.BaseRequest) -> bool:

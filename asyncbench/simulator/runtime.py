@@ -11,8 +11,8 @@ from time import perf_counter
 from aiohttp import web
 
 from asyncbench.simulator import faults, streams
-from asyncbench.simulator.backend import Backend, Job
-from asyncbench.simulator.bodies import Body, accepts_events, read_body
+from asyncbench.simulator.backend import Backend, Invocation
+from asyncbench.simulator.bodies import RequestBody, accepts_events, read_body
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import Settings
 from asyncbench.simulator.signatures import Verifier
@@ -112,7 +112,7 @@ class _Exchange:
         self._backend.counts.by_status[status] += 1
         return web.Response(status=status, body=json.dumps(content).encode(), headers=self.headers)
 
-    def _prediction(self, body: Body, model: str | None) -> web.Response:
+    def _prediction(self, body: RequestBody, model: str | None) -> web.Response:
         return self.reply(200, {"predictions": [0.5], "model": model, "input_bytes": body.size})
 
     async def _wait_for_model(self, model: str, now: float) -> float:
@@ -124,7 +124,9 @@ class _Exchange:
         await _sleep_until(ready)
         return ready
 
-    async def _stream(self, job: Job, body: Body, *, framed: bool) -> web.StreamResponse:
+    async def _stream(
+        self, job: Invocation, body: RequestBody, *, framed: bool
+    ) -> web.StreamResponse:
         settings, counts = self._backend.settings, self._backend.counts
         script = streams.script(settings.tokens, tgi=body.has_inputs, framed=framed)
         response = web.StreamResponse(headers=self.headers)

@@ -15,7 +15,7 @@ from asyncbench.spec.files import decode, file_refusal, find_files, marked_encod
 from asyncbench.spec.invoke_args import read_invoke_args
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.sections import RequestSection
+from asyncbench.spec.sections import RequestSpec
 from asyncbench.spec.tenants import ModelNames
 
 JSON = "application/json"
@@ -56,7 +56,7 @@ class BodyLoader:
         """Seeded bodies count by their recipe, since another seed gives the same workload."""
         return self._digest.hexdigest()[:16]
 
-    def load(self, key: str, request: RequestSection, *, sagemaker: bool) -> Source:
+    def load(self, key: str, request: RequestSpec, *, sagemaker: bool) -> Source:
         if request.random is not None or request.tensors:
             self._digest.update(repr((request.random, request.tensors, request.binary)).encode())
             return self._seeded(key, request, sagemaker=sagemaker)
@@ -66,7 +66,7 @@ class BodyLoader:
             self._digest.update(body.data)
         return bodies, headers
 
-    def _written(self, key: str, request: RequestSection, *, sagemaker: bool) -> Source:
+    def _written(self, key: str, request: RequestSpec, *, sagemaker: bool) -> Source:
         if request.body is not None:
             return _one(request.body.encode(), BINARY)
         if request.json_value is not None:
@@ -86,7 +86,7 @@ class BodyLoader:
             return bodies, (("Content-Type", BINARY),)
         return [Body(b"")], ()
 
-    def _seeded(self, key: str, request: RequestSection, *, sagemaker: bool) -> Source:
+    def _seeded(self, key: str, request: RequestSpec, *, sagemaker: bool) -> Source:
         if not request.tensors:
             self._spend(f"{key}.random", size=request.random or 0)
             return _one(self._random.bytes(request.random or 0), BINARY)
@@ -139,7 +139,7 @@ def _one(data: bytes, content_type: str) -> Source:
     return [Body(data)], (("Content-Type", content_type),)
 
 
-def _typed(bodies: list[tuple[bytes, str]], request: RequestSection) -> Source:
+def _typed(bodies: list[tuple[bytes, str]], request: RequestSpec) -> Source:
     """A glob may mix types, and then each body that differs from the first carries its own."""
     first = bodies[0][1]
     stated = request.content_type or "content-type" in map(str.lower, request.headers)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from asyncbench.spec.checker import Checker
 from asyncbench.spec.problems import show
-from asyncbench.spec.sections import NEW_MODEL, ON_INSTANCES, SERVERLESS, DeploySection
+from asyncbench.spec.sections import NEW_MODEL, ON_INSTANCES, SERVERLESS, Deploy
 
 if TYPE_CHECKING:
     from asyncbench.spec.model import Spec
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _MULTI_MODEL_ONLY = ("copies_of", "metrics_model", "fit_gpu_memory")
 
 
-def check_deploy(spec: "Spec", deploy: DeploySection, check: Checker) -> None:
+def check_deploy(spec: "Spec", deploy: Deploy, check: Checker) -> None:
     if spec.target:
         existing = ("endpoint", "url", "variant", "inference_component")
         check.unused("target", spec.target, existing, "a spec without [deploy]")
@@ -31,7 +31,7 @@ def check_deploy(spec: "Spec", deploy: DeploySection, check: Checker) -> None:
             check.add(f"deploy.{key}", f"is {show(uri)}, a prefix", "name the .tar.gz itself")
 
 
-def _model(deploy: DeploySection, check: Checker) -> None:
+def _model(deploy: Deploy, check: Checker) -> None:
     if deploy.model:
         check.unused("deploy", deploy, NEW_MODEL, "a new model, and model names an existing one")
         return
@@ -48,7 +48,7 @@ def _model(deploy: DeploySection, check: Checker) -> None:
         check.missing("deploy", "is multi-model, but model_data is not an S3 prefix", fix)
 
 
-def _hosting(deploy: DeploySection, check: Checker) -> None:
+def _hosting(deploy: Deploy, check: Checker) -> None:
     hosting = check.one_of("deploy", deploy, ("instance_type", "memory_mb"))
     if not hosting:
         check.missing("deploy", "has nothing to run on", "give instance_type, or memory_mb")

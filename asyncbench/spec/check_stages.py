@@ -7,7 +7,7 @@ from asyncbench.core.units import SECOND
 from asyncbench.spec.checker import Checker
 from asyncbench.spec.files import require_file
 from asyncbench.spec.problems import show
-from asyncbench.spec.sections import ENDINGS, LOADS, Ending, StageSection, WarmupSection
+from asyncbench.spec.sections import ENDINGS, LOADS, Stage, StageEnd, Warmup
 
 if TYPE_CHECKING:
     from asyncbench.spec.model import Spec
@@ -40,7 +40,7 @@ def check_stages(spec: "Spec", check: Checker) -> None:
         check.unused("load", spec.load, ("arrivals", "max_in_flight"), "an open loop (rate)")
 
 
-def _stage(key: str, stage: StageSection, check: Checker) -> None:
+def _stage(key: str, stage: Stage, check: Checker) -> None:
     loads = check.one_of(key, stage, LOADS)
     if not loads:
         check.missing(key, "has no load", "give rate, users or replay")
@@ -58,7 +58,7 @@ def _stage(key: str, stage: StageSection, check: Checker) -> None:
 
 
 def _counts(
-    key: str, section: Ending, rate: Figure | None, users: Figure | None, check: Checker
+    key: str, section: StageEnd, rate: Figure | None, users: Figure | None, check: Checker
 ) -> None:
     if rate is not None:
         check.unused(key, section, ("requests_per_user",), "a closed loop (users)")
@@ -77,7 +77,7 @@ def _counts(
         check.add(where, f"comes to more than {limits.REQUESTS:,} requests", "send fewer")
 
 
-def _warmup(warmup: WarmupSection, check: Checker, *, open_stages: bool) -> None:
+def _warmup(warmup: Warmup, check: Checker, *, open_stages: bool) -> None:
     loads = check.one_of("warmup", warmup, ("rate", "users"))
     if not check.one_of("warmup", warmup, ENDINGS) and loads:
         check.missing("warmup", f"has {loads[0]} but no end", "give duration or requests")

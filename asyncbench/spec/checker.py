@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from asyncbench.spec.problems import Problems
-from asyncbench.spec.sections import Section
+from asyncbench.spec.sections import SpecTable
 
 
 class Checker:
@@ -22,7 +22,7 @@ class Checker:
         if self.is_whole(table):
             self.add(table, message, fix)
 
-    def one_of(self, table: str, section: Section, keys: Sequence[str]) -> list[str]:
+    def one_of(self, table: str, section: SpecTable, keys: Sequence[str]) -> list[str]:
         """Refuses more than one of these keys, and returns those that are given."""
         given = section.given(*keys)
         if len(given) > 1:
@@ -30,6 +30,6 @@ class Checker:
             self.add(table, message, "keep one and remove the rest")
         return given
 
-    def unused(self, table: str, section: Section, keys: Sequence[str], purpose: str) -> None:
+    def unused(self, table: str, section: SpecTable, keys: Sequence[str], purpose: str) -> None:
         for key in section.given(*keys):
             self.add(f"{table}.{key}", f"is set, but applies only to {purpose}", "remove it")

@@ -84,7 +84,7 @@ def _requests(spec: "Spec", check: Checker) -> None:
         check.add("request.weight", "is 0 for every request", "give one a weight above 0")
 
 
-def _headers(key: str, request: sections.RequestSection, check: Checker, *, signed: bool) -> None:
+def _headers(key: str, request: sections.RequestSpec, check: Checker, *, signed: bool) -> None:
     seen = set()
     for name in request.headers:
         where = dotted((key, "headers", name))
@@ -98,13 +98,13 @@ def _headers(key: str, request: sections.RequestSection, check: Checker, *, sign
         seen.add(name.lower())
 
 
-def _body_files(key: str, request: sections.RequestSection, check: Checker) -> None:
+def _body_files(key: str, request: sections.RequestSpec, check: Checker) -> None:
     for source in request.given("file", "lines", "invoke_args"):
         with check.problems.gathering():
             find_files(f"{key}.{source}", getattr(request, source))
 
 
-def _models(models: sections.ModelsSection, check: Checker) -> None:
+def _models(models: sections.Models, check: Checker) -> None:
     if not check.one_of("models", models, sections.MODEL_SOURCES):
         check.missing("models", "names no models", "give names, file, or pattern with count")
     if models.pattern:
@@ -129,7 +129,7 @@ def _models(models: sections.ModelsSection, check: Checker) -> None:
             check.add("models.weights", "has no weight above 0", "give at least one model a share")
 
 
-def _pattern(models: sections.ModelsSection, pattern: str, check: Checker) -> None:
+def _pattern(models: sections.Models, pattern: str, check: Checker) -> None:
     if models.count is None:
         check.missing("models", "has a pattern but no count", "add one, such as count = 50")
     try:
@@ -146,7 +146,7 @@ def _pattern(models: sections.ModelsSection, pattern: str, check: Checker) -> No
         check.add("models.pattern", message, 'write it like "bert-v{i}.tar.gz" or "m-{i:03}"')
 
 
-def _model_routing(spec: "Spec", models: sections.ModelsSection, check: Checker) -> None:
+def _model_routing(spec: "Spec", models: sections.Models, check: Checker) -> None:
     if spec.target and spec.target.url:
         check.unused("models", models, ("send_as",), "a SageMaker endpoint, not a url")
     elif models.send_as == "inference_component":

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from asyncbench.spec.fields import CONTROL_CHARACTER
 from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.secrets import VARIABLE, Secrets
-from asyncbench.spec.sections import Section
+from asyncbench.spec.sections import SpecTable
 from asyncbench.spec.validation import explain
 
-Table = TypeVar("Table", bound=Section)
+Table = TypeVar("Table", bound=SpecTable)
 
 _STAND_IN = "simulated"
 _URL_STAND_IN = "http://127.0.0.1"

@@ -12,7 +12,7 @@ from asyncbench.spec.fields import line
 from asyncbench.spec.files import decode, file_refusal, read_bytes
 from asyncbench.spec.problems import BadValue, show, suggest
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.tables import Table, parse_table
+from asyncbench.spec.tables import DataFile, parse_table
 from asyncbench.spec.targets import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.tenants import ModelNames, name_in
 
@@ -62,7 +62,7 @@ def read_invoke_args(
     return table.read_rows(read_row)
 
 
-def _table(key: str, path: Path) -> Table:
+def _table(key: str, path: Path) -> DataFile:
     data = read_bytes(key, path)
     if path.suffix.lower() in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]|\(lp0\n", data):
         fix = _CONVERT_PICKLE.format(source=str(path), result=f"{path.with_suffix('')}-args.jsonl")

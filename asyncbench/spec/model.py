@@ -16,22 +16,22 @@ from asyncbench.spec.problems import Problems
 from asyncbench.spec.validation import plain_data, salvage
 
 
-class Spec(sections.Section):
+class Spec(sections.SpecTable):
     """What to send, where, how hard, and what counts as passing."""
 
     name: Line = "run"
-    target: sections.TargetSection | None = None
-    request: Annotated[list[sections.RequestSection], BeforeValidator(listed)] = Field(default=[])
-    models: sections.ModelsSection | None = None
-    stage: Annotated[list[sections.StageSection], BeforeValidator(listed)] = Field(default=[])
-    warmup: sections.WarmupSection | None = None
-    load: sections.LoadSection = Field(default_factory=sections.LoadSection)
-    slo: sections.SloSection = Field(default_factory=sections.SloSection)
-    report: sections.ReportSection = Field(default_factory=sections.ReportSection)
-    simulator: sections.SimulatorSection = Field(default_factory=sections.SimulatorSection)
-    cluster: sections.ClusterSection | None = None
-    deploy: sections.DeploySection | None = None
-    sweep: sections.SweepSection = Field(default_factory=sections.SweepSection)
+    target: sections.Target | None = None
+    request: Annotated[list[sections.RequestSpec], BeforeValidator(listed)] = Field(default=[])
+    models: sections.Models | None = None
+    stage: Annotated[list[sections.Stage], BeforeValidator(listed)] = Field(default=[])
+    warmup: sections.Warmup | None = None
+    load: sections.Load = Field(default_factory=sections.Load)
+    slo: sections.Slo = Field(default_factory=sections.Slo)
+    report: sections.Report = Field(default_factory=sections.Report)
+    simulator: sections.Simulator = Field(default_factory=sections.Simulator)
+    cluster: sections.Cluster | None = None
+    deploy: sections.Deploy | None = None
+    sweep: sections.Sweep = Field(default_factory=sections.Sweep)
 
     _base_dir: Path = PrivateAttr(default_factory=Path)
 

@@ -9,7 +9,7 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.spec.check_stages import ends
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
-from asyncbench.spec.sections import Ending, StageSection, WarmupSection
+from asyncbench.spec.sections import Stage, StageEnd, Warmup
 from asyncbench.spec.values import nanoseconds
 
 
@@ -37,7 +37,7 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def _stage(name: str, stage: StageSection, trace: Trace | None) -> Phase:
+def _stage(name: str, stage: Stage, trace: Trace | None) -> Phase:
     if trace is not None:
         rows, last_ns = len(trace.offsets_ns), int(trace.offsets_ns[-1])
         # Like a counted stage, it lasts until the next request would be due.
@@ -52,7 +52,7 @@ def _stage(name: str, stage: StageSection, trace: Trace | None) -> Phase:
     return _ended(replace(phase, judge=stage.judge), stage)
 
 
-def _ended(phase: Phase, ending: Ending) -> Phase:
+def _ended(phase: Phase, ending: StageEnd) -> Phase:
     return replace(
         phase,
         duration_ns=None if ending.duration is None else nanoseconds(ending.duration),
@@ -61,7 +61,7 @@ def _ended(phase: Phase, ending: Ending) -> Phase:
     )
 
 
-def _warmup(warmup: WarmupSection, stages: list[Phase], model_count: int) -> Iterable[Phase]:
+def _warmup(warmup: Warmup, stages: list[Phase], model_count: int) -> Iterable[Phase]:
     if warmup.each_model:
         if not model_count:
             raise refusal("warmup.each_model", "is set, but there are no models", "add [models]")

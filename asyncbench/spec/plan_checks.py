@@ -17,7 +17,7 @@ _STREAM_TIMES = ("first_chunk", "first_token", "per_token")
 
 
 def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) -> None:
-    if spec.slo.per == "model" and not plan.outline.models:
+    if spec.slo.per == "model" and not plan.metadata.models:
         message = 'is "model", but there are no models, so no rule would be judged'
         problems.add("slo.per", message, "add [models], or remove it")
     for index, request in enumerate(plan.requests):
@@ -44,7 +44,7 @@ def _always_has_model(plan: Plan, request: RequestKind) -> bool:
         return True
     traces = (
         plan.traces.get(index)
-        for index, phase in enumerate(plan.outline.phases)
+        for index, phase in enumerate(plan.metadata.phases)
         # These two kinds of warm-up take their models from the traces.
         if not (phase.is_pause or phase.kind == "each_model" or (phase.warmup and phase.is_open))
     )
@@ -62,22 +62,22 @@ def _may_have_model(plan: Plan, request: RequestKind) -> bool:
 
 
 def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
-    if all(phase.is_pause for phase in plan.outline.phases if not phase.warmup):
+    if all(phase.is_pause for phase in plan.metadata.phases if not phase.warmup):
         yield Note("no_load", "Every stage is a pause. Give one a rate or users above 0.")
-    for rule in (*plan.outline.slo.require, *plan.outline.slo.stop_if):
-        if rule.metric in _STREAM_TIMES and not plan.outline.streams:
+    for rule in (*plan.metadata.slo.require, *plan.metadata.slo.stop_if):
+        if rule.metric in _STREAM_TIMES and not plan.metadata.streams:
             message = f"{rule.text} will have no samples, since no request has stream = true."
             yield Note("no_tokens", f"{message} Set that, or remove the rule.")
     if plan.target is None:
         return
-    if not plan.target.verify and not plan.outline.simulated:
+    if not plan.target.verify and not plan.metadata.simulated:
         yield Note(
             "unverified_tls",
             "target.verify is false, so anyone on the way can read the requests and pose as the "
             "target. To trust a private certificate, set target.ca_bundle instead.",
         )
     unsent = not any(MODEL_MARK in request.path for request in plan.requests)
-    if plan.target.origin and plan.outline.models and unsent and not has_body:
+    if plan.target.origin and plan.metadata.models and unsent and not has_body:
         yield Note(
             "model_not_sent",
             "Models are drawn, but the target is never told which, so the figures by model mean "

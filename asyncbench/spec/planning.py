@@ -4,8 +4,8 @@ from dataclasses import replace
 from random import SystemRandom
 
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Cluster, ModelMix, Outline, Plan, RequestKind, Trace
-from asyncbench.core.rules import Slo
+from asyncbench.core.plan import ModelMix, Plan, PlanMetadata, PlannedCluster, RequestKind, Trace
+from asyncbench.core.rules import SloRules
 from asyncbench.spec.bodies import BINARY, BodyLoader
 from asyncbench.spec.checks import request_key
 from asyncbench.spec.environment import Environment
@@ -16,7 +16,7 @@ from asyncbench.spec.plan_checks import check_plan, plan_warnings
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.sections import BODY_SOURCES, RequestSection, SloSection, TargetSection
+from asyncbench.spec.sections import BODY_SOURCES, RequestSpec, Slo, Target
 from asyncbench.spec.targets import merge_headers, plan_target, request_path, spec_headers
 from asyncbench.spec.tenants import ModelNames, plan_mix
 from asyncbench.spec.traces import load_trace
@@ -63,11 +63,11 @@ class _Planner:
         check_plan(spec, draft, self.problems, has_body=self.has_body)
         self.problems.raise_any()
         warnings = (*self.warnings, *plan_warnings(spec, draft, has_body=self.has_body))
-        return replace(draft, outline=replace(draft.outline, warnings=warnings))
+        return replace(draft, metadata=replace(draft.metadata, warnings=warnings))
 
     def _assemble(
         self,
-        target: TargetSection,
+        target: Target,
         mix: ModelMix,
         requests: tuple[RequestKind, ...],
         traces: dict[int, Trace],
@@ -79,7 +79,7 @@ class _Planner:
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)
         as_run = spec.to_dict()
         as_run["load"]["seed"] = self.seed
-        outline = Outline(
+        metadata = PlanMetadata(
             name=spec.name,
             spec=self.secrets.mask(as_run),
             phases=phases,
@@ -93,7 +93,7 @@ class _Planner:
         stand_in = "simulated" if self.simulated else "to-be-deployed"
         cluster = spec.cluster
         return Plan(
-            outline=outline,
+            metadata=metadata,
             target=None if self.has_send else plan_target(target, stand_in),
             requests=requests,
             seed=self.seed,
@@ -107,7 +107,7 @@ class _Planner:
             slow_after_ns=nanoseconds(spec.report.slow_after),
             samples=spec.report.samples,
             processes=load.processes,
-            cluster=Cluster(cluster.ray, cluster.exclude_head, cluster.per_node)
+            cluster=PlannedCluster(cluster.ray, cluster.exclude_head, cluster.per_node)
             if cluster and cluster.ray
             else None,
             secrets=self.secrets.values(),
@@ -133,9 +133,9 @@ class _Planner:
                     traces[index] = load_trace(key, stage.replay, stage.speed or 1, self.models)
         return traces
 
-    def _target(self) -> TargetSection:
+    def _target(self) -> Target:
         spec = self.spec
-        target = spec.target or TargetSection()
+        target = spec.target or Target()
         if not (target.endpoint or target.url or spec.deploy or self.simulated or self.has_send):
             fix = 'under [target], give endpoint = "NAME" or url = "https://..."; or use --simulate'
             self.problems.add("target", "has no endpoint or url", fix)
@@ -148,8 +148,8 @@ class _Planner:
                 self.environment.section("deploy", spec.deploy, spec.base_dir)
         return target
 
-    def _requests(self, target: TargetSection) -> tuple[RequestKind, ...]:
-        sections = self.spec.request or [RequestSection()]
+    def _requests(self, target: Target) -> tuple[RequestKind, ...]:
+        sections = self.spec.request or [RequestSpec()]
         names = distinct(
             request.name or ("request" if len(sections) == 1 else f"request {number}")
             for number, request in enumerate(sections, 1)
@@ -160,9 +160,7 @@ class _Planner:
                 kinds.append(self._request(index, name, request, target))
         return tuple(kinds)
 
-    def _request(
-        self, index: int, name: str, request: RequestSection, target: TargetSection
-    ) -> RequestKind:
+    def _request(self, index: int, name: str, request: RequestSpec, target: Target) -> RequestKind:
         key = request_key(self.spec, index)
         headers = spec_headers(key, request, target, self.environment, self.secrets)
         bodies, described = self.bodies.load(key, request, sagemaker=not target.url)
@@ -184,8 +182,8 @@ class _Planner:
         )
 
 
-def _slo(slo: SloSection) -> Slo:
+def _slo(slo: Slo) -> SloRules:
     require = [parse_rule(text) for text in slo.require]
     if not any(rule.metric in ("errors", "error_rate") for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
-    return Slo(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
+    return SloRules(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)

@@ -41,7 +41,7 @@ _instance_type = matching(
 _Concurrency = Annotated[int, Checked(count(1, 200, 10))]
 
 
-class Section(BaseModel):
+class SpecTable(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True
     )
@@ -63,7 +63,7 @@ class Section(BaseModel):
         return [key for key in keys if key in changed]
 
 
-class TargetSection(Section):
+class Target(SpecTable):
     endpoint: kind.ResourceName | None = None
     url: kind.Address | None = Field(default=None, repr=False)
     region: Annotated[str, Checked(_region)] | None = None
@@ -80,18 +80,18 @@ class TargetSection(Section):
     proxy: kind.Proxy | None = Field(default=None, repr=False)
 
 
-class Tensor(Section):
+class Tensor(SpecTable):
     name: kind.Line
     shape: list[kind.Count]
     datatype: Annotated[str, Checked(choice(*DATATYPES))]
 
 
-class Expect(Section):
+class Expect(SpecTable):
     status: Annotated[list[Annotated[int, Checked(count(200, 599, 200))]], Checked(listed)] = []
     contains: kind.FilledText | None = None
 
 
-class RequestSection(Section):
+class RequestSpec(SpecTable):
     name: kind.Line | None = None
     weight: kind.Weight = 1.0
     body: kind.Text | None = Field(default=None, repr=False)
@@ -113,7 +113,7 @@ class RequestSection(Section):
     path: kind.Line | None = Field(default=None, repr=False)
 
 
-class ModelsSection(Section):
+class Models(SpecTable):
     names: list[kind.ModelName] | None = None
     file: kind.FilePath | None = None
     pattern: kind.ModelName | None = None
@@ -130,7 +130,7 @@ class ModelsSection(Section):
     ] = "target_model"
 
 
-class Ending(Section):
+class StageEnd(SpecTable):
     """The ways in which a stage or the warm-up can end."""
 
     duration: kind.Span | None = None
@@ -138,7 +138,7 @@ class Ending(Section):
     requests_per_user: kind.Count | None = None
 
 
-class StageSection(Ending):
+class Stage(StageEnd):
     name: kind.Line | None = None
     rate: kind.Rate | None = None
     users: kind.Users | None = None
@@ -148,7 +148,7 @@ class StageSection(Ending):
     judge: kind.Flag = True
 
 
-class WarmupSection(Ending):
+class Warmup(StageEnd):
     duration: kind.Duration | None = None  # 0 turns it off, as in --warmup 0
     each_model: Annotated[int, Checked(count(0, 10**9, 1))] = 0
     each_model_concurrency: Annotated[int, Checked(count(1, limits.USERS, 4))] = 1
@@ -156,7 +156,7 @@ class WarmupSection(Ending):
     users: kind.SteadyUsers | None = None
 
 
-class LoadSection(Section):
+class Load(SpecTable):
     arrivals: Annotated[Literal["constant", "poisson"], Checked(choice("constant", "poisson"))] = (
         "constant"
     )
@@ -168,7 +168,7 @@ class LoadSection(Section):
     processes: Annotated[int | Literal["auto"], Checked(kind.processes)] = 1
 
 
-class SloSection(Section):
+class Slo(SpecTable):
     require: kind.Rules = []
     stop_if: kind.Rules = []
     per: Annotated[Literal["run", "stage", "model"], Checked(choice("run", "stage", "model"))] = (
@@ -177,7 +177,7 @@ class SloSection(Section):
     window: kind.Span = 10.0
 
 
-class ReportSection(Section):
+class Report(SpecTable):
     slow_after: kind.Span = 1.0
     samples: kind.Flag = False
     cloudwatch: kind.Flag = False
@@ -186,7 +186,7 @@ class ReportSection(Section):
     ) = None
 
 
-class SimulatorSection(Section):
+class Simulator(SpecTable):
     latency: kind.DurationRange | None = None
     workers: kind.Count | None = None
     queue: kind.CountFromZero | None = None
@@ -197,13 +197,13 @@ class SimulatorSection(Section):
     token_time: kind.Duration | None = None
 
 
-class ClusterSection(Section):
+class Cluster(SpecTable):
     ray: kind.Line | None = Field(default=None, repr=False)
     exclude_head: kind.Flag = False
     per_node: kind.Flag = False
 
 
-class DeploySection(Section):
+class Deploy(SpecTable):
     model: kind.ResourceName | None = None
     image: kind.Line | None = None
     model_data: kind.S3Uri | None = None
@@ -235,7 +235,7 @@ def _dotted(table: Any) -> Any:
     return flat
 
 
-class SweepSection(Section):
+class Sweep(SpecTable):
     vary: Annotated[dict[str, list[kind.Json]], Checked(_dotted)] = Field(default={}, repr=False)
     repeat: kind.Count = 1
     cooldown: kind.Duration = 0.0

@@ -35,7 +35,7 @@ class BadCell(Exception):
 
 
 @dataclass(frozen=True)
-class Table:
+class DataFile:
     """A missing cell is None or "". With no header row, the columns are "0", "1" and "2"."""
 
     key: str
@@ -81,12 +81,12 @@ class Table:
             raise self.bad_cell(column, bad.row, bad.error) from None
 
 
-def read_table(key: str, path: str, headings: Headings, most_rows: int) -> Table:
+def read_table(key: str, path: str, headings: Headings, most_rows: int) -> DataFile:
     return parse_table(key, path, read_text(key, path), headings, most_rows)
 
 
-def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: int) -> Table:
-    blank, text = Table(key, path, {}, ()), unfenced(text)
+def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: int) -> DataFile:
+    blank, text = DataFile(key, path, {}, ()), unfenced(text)
     head = [line[:10_000] for line in islice(_lines(text), _LINES_BEFORE_DATA)]
     header = _find_header(head, headings)
     first_json = next((number for number, line in enumerate(head) if _JSON.match(line)), None)
@@ -148,13 +148,13 @@ def _guess_delimiter(head: list[str]) -> str:
     return max(_DELIMITERS, key=lambda each: sum(len(_cells(line, each)) > 1 for line in head))
 
 
-def _check_length(table: Table, rows: int, most_rows: int) -> None:
+def _check_length(table: DataFile, rows: int, most_rows: int) -> None:
     if rows > most_rows:
         raise table.refusal(f"has more rows than the limit of {most_rows:,}", "use a part of it")
 
 
 def _csv_rows(
-    table: Table, text: str, delimiter: str, skip: int
+    table: DataFile, text: str, delimiter: str, skip: int
 ) -> Iterator[tuple[int, list[str]]]:
     source = islice(io.StringIO(text), skip, None)
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -178,8 +178,8 @@ def _is_failed_formula(row: list[str]) -> bool:
 
 
 def _csv_table(
-    blank: Table, text: str, header: tuple[int | None, str], headings: Headings, most_rows: int
-) -> Table:
+    blank: DataFile, text: str, header: tuple[int | None, str], headings: Headings, most_rows: int
+) -> DataFile:
     at, delimiter = header
     found = [] if at is None else _cells(next(islice(_lines(text), at, None)), delimiter)
     places = {"0": [0], "1": [1], "2": [2]} if at is None else _match(found, headings)
@@ -211,7 +211,7 @@ def _csv_table(
     return _headed(table, found, places) if table.has_header else table
 
 
-def _headed(table: Table, found: Sequence[str], places: Mapping[str, list[int]]) -> Table:
+def _headed(table: DataFile, found: Sequence[str], places: Mapping[str, list[int]]) -> DataFile:
     used = {place for where in places.values() for place in where}
     return replace(
         table,
@@ -220,7 +220,9 @@ def _headed(table: Table, found: Sequence[str], places: Mapping[str, list[int]])
     )
 
 
-def _json_table(blank: Table, text: str, skip: int, headings: Headings, most_rows: int) -> Table:
+def _json_table(
+    blank: DataFile, text: str, skip: int, headings: Headings, most_rows: int
+) -> DataFile:
     lines, records = _json_records(blank, text, skip, most_rows)
     if all(isinstance(record, str) for record in records):
         return replace(blank, columns={"0": records}, lines=lines, has_header=False)
@@ -241,7 +243,7 @@ def _json_table(blank: Table, text: str, skip: int, headings: Headings, most_row
     return _headed(replace(blank, columns=columns, lines=lines), found, places)
 
 
-def _json_records(blank: Table, text: str, skip: int, most: int) -> tuple[list[int], list[Any]]:
+def _json_records(blank: DataFile, text: str, skip: int, most: int) -> tuple[list[int], list[Any]]:
     lines: list[int] = []
     records: list[Any] = []
     for number, line in enumerate(io.StringIO(text), 1):

@@ -3,11 +3,11 @@
 import base64
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-from asyncbench.core.plan import Headers, Target
+from asyncbench.core.plan import Headers, PlannedTarget
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.sections import RequestSection, TargetSection
+from asyncbench.spec.sections import RequestSpec, Target
 
 SAGEMAKER = "X-Amzn-SageMaker-"
 MODEL_MARK = "{model}"
@@ -25,9 +25,9 @@ ARGUMENT_HEADERS = {
 }
 
 
-def plan_target(target: TargetSection, stand_in: str) -> Target:
+def plan_target(target: Target, stand_in: str) -> PlannedTarget:
     """`stand_in` is the endpoint's name where the spec has neither an endpoint nor a url."""
-    return Target(
+    return PlannedTarget(
         endpoint=None if target.url else target.endpoint or stand_in,
         origin=_origin(target.url) if target.url else None,
         region=target.region,
@@ -66,8 +66,8 @@ def header_for(argument: str, *, sagemaker_stream: bool) -> str:
 
 def spec_headers(
     key: str,
-    request: RequestSection,
-    target: TargetSection,
+    request: RequestSpec,
+    target: Target,
     environment: Environment,
     secrets: Secrets,
 ) -> Headers:

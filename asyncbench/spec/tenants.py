@@ -9,8 +9,8 @@ from asyncbench.core.plan import ModelMix
 from asyncbench.spec.fields import model_name, resource_name, text
 from asyncbench.spec.numerals import is_number, numbers
 from asyncbench.spec.problems import BadValue, printable, refusal, show
-from asyncbench.spec.sections import ModelsSection
-from asyncbench.spec.tables import SPREADSHEET_ERROR, Table, read_table
+from asyncbench.spec.sections import Models
+from asyncbench.spec.tables import SPREADSHEET_ERROR, DataFile, read_table
 
 MODEL_HEADINGS = ("model", "target model", "model name", "model id", "inference component")
 _HEADINGS = {
@@ -23,7 +23,7 @@ _TITLE_ROWS = 5
 class ModelNames:
     """Numbers every model: first those of [models], then those that traces and bodies name."""
 
-    def __init__(self, models: ModelsSection | None) -> None:
+    def __init__(self, models: Models | None) -> None:
         self.are_components = models is not None and models.send_as == "inference_component"
         self._numbers: dict[str, int] = {}
 
@@ -52,7 +52,7 @@ def name_in(cell: Any) -> str:
     return name
 
 
-def plan_mix(models: ModelsSection, names: ModelNames, warnings: list[Note]) -> ModelMix:
+def plan_mix(models: Models, names: ModelNames, warnings: list[Note]) -> ModelMix:
     weights = _from_file(models, names, warnings) if models.file else _from_spec(models, names)
     count = len(names)
     if models.pick == "zipf":
@@ -72,7 +72,7 @@ def _add(name: str, names: ModelNames) -> None:
         raise BadValue(name, "is there twice", fix)
 
 
-def _from_spec(models: ModelsSection, names: ModelNames) -> list[float] | None:
+def _from_spec(models: Models, names: ModelNames) -> list[float] | None:
     key, listed = "models.names", models.names or []
     if models.pattern:
         figures = range(models.start, models.start + (models.count or 0))
@@ -86,9 +86,7 @@ def _from_spec(models: ModelsSection, names: ModelNames) -> list[float] | None:
     return models.weights
 
 
-def _from_file(
-    models: ModelsSection, names: ModelNames, warnings: list[Note]
-) -> list[float] | None:
+def _from_file(models: Models, names: ModelNames, warnings: list[Note]) -> list[float] | None:
     table = read_table("models.file", str(models.file), _HEADINGS, limits.MODELS + _TITLE_ROWS)
     if not table.has_header:
         table = _by_position(table, warnings)
@@ -108,14 +106,14 @@ def _from_file(
     return models.weights
 
 
-def _add_row(table: Table, row: int, names: ModelNames) -> None:
+def _add_row(table: DataFile, row: int, names: ModelNames) -> None:
     try:
         _add(name_in(table.columns["name"][row]), names)
     except BadValue as error:
         raise table.bad_cell("name", row, error) from None
 
 
-def _missing_weights(table: Table) -> list[Note]:
+def _missing_weights(table: DataFile) -> list[Note]:
     if "weight" in table.headings:
         lack, fix = "an empty weight column", "Fill it in, or remove it."
     elif table.other_headings:
@@ -127,7 +125,7 @@ def _missing_weights(table: Table) -> list[Note]:
     return [Note("no_weight_column", message)]
 
 
-def _weights(table: Table) -> list[float]:
+def _weights(table: DataFile) -> list[float]:
     weights: list[float] = table.convert("weight", numbers).tolist()
     for row, weight in enumerate(weights):
         if not 0 <= weight <= limits.WEIGHT:
@@ -138,7 +136,7 @@ def _weights(table: Table) -> list[float]:
     return weights
 
 
-def _by_position(table: Table, warnings: list[Note]) -> Table:
+def _by_position(table: DataFile, warnings: list[Note]) -> DataFile:
     """Names, then any weights, less the rows at the top that are plainly not models."""
     names = [cell.strip() for cell in table.columns["0"]]
     weights = [cell.strip() for cell in table.columns.get("1", [""] * len(names))]

@@ -29,7 +29,7 @@ class BodyMaker:
         await self._inner.open(listener, connections)
 
     def send(self, call: Call) -> None:
-        if call.extras is not None:  # a retry keeps its body
+        if call.details is not None:  # a retry keeps its body
             self._inner.send(call)
             return
         kind, body, model = self._plan.resolve(call.pick)

@@ -9,7 +9,7 @@ from typing import Protocol
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.units import KIB
 from asyncbench.transports.batch import Batch
-from asyncbench.transports.dialer import Link
+from asyncbench.transports.dialer import OpenSocket
 from asyncbench.transports.network_failures import (
     CLOSED,
     RACE_WINDOW_NS,
@@ -42,7 +42,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(
         self,
-        link: Link,
+        link: OpenSocket,
         set_up_ns: int,
         encoder: Encoder,
         parser: ReplyParser,
@@ -74,7 +74,7 @@ class Connection(asyncio.Protocol):
     def send(self, call: Call) -> None:
         encoder, now = self._encoder, perf_counter_ns()
         message = encoder.ready.get(call.pick)
-        if message is None or now >= encoder.fresh_until or call.extras is not None:
+        if message is None or now >= encoder.fresh_until or call.details is not None:
             message = encoder.encode(call, now, time_ns())
         self._unsent, large_body, kind = message
         if large_body:

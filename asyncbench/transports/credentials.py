@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import StartError
-from asyncbench.core.plan import Target
-from asyncbench.wire.sigv4 import Keys
+from asyncbench.core.plan import PlannedTarget
+from asyncbench.wire.sigv4 import Credentials
 
 # botocore renews only in the last 15 minutes, and then on every call; so we choose the moments.
 _EARLIEST_RENEWAL_S = 14 * 60
@@ -51,12 +51,12 @@ class AwsAccess:
     The attributes may be read from any thread.
     """
 
-    keys: Keys
+    keys: Credentials
     region: str
     endpoint_url: str
     ca_bundle: str | None
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: PlannedTarget) -> None:
         self.expires_at = math.inf  # Unix time
         self.trouble = ""  # why the last renewal failed
         self._target = target
@@ -175,7 +175,7 @@ class AwsAccess:
                 "The AWS credentials hold a line break or another control character. If they come "
                 "from a file that was saved on Windows, change its line endings."
             )
-        self.keys = Keys(frozen.access_key, frozen.secret_key, frozen.token)
+        self.keys = Credentials(frozen.access_key, frozen.secret_key, frozen.token)
         self.expires_at, self.trouble = time.time() + _seconds_left(credentials), ""
 
 

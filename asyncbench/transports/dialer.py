@@ -24,7 +24,7 @@ class DialError(Exception):
         self.failure = failure
 
 
-class Link(NamedTuple):
+class OpenSocket(NamedTuple):
     transport: asyncio.Transport
     tls: Tls | None
     unread: bytes  # what came between the end of the set-up and now
@@ -63,7 +63,7 @@ class Dialer:
         self._has_worked = False
         self._last_reached = ""
 
-    async def dial(self) -> Link:
+    async def dial(self) -> OpenSocket:
         """Raises DialError."""
         route, transport, tls = self._route, None, None
         in_handshake = False
@@ -84,7 +84,7 @@ class Dialer:
                 raise DialError(self._describe(error, in_handshake)) from error
             raise
         self._has_worked = True
-        return Link(transport, tls, set_up.unread)
+        return OpenSocket(transport, tls, set_up.unread)
 
     def _describe(self, error: OSError, in_handshake: bool) -> Failure:
         proxied = self._route.proxy is not None and not in_handshake

@@ -5,7 +5,7 @@ import asyncio
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.25
 
 
-class HangUps:
+class ReconnectBackoff:
     """A load balancer or a tunnel with nothing behind it accepts a connection, and then drops it.
 
     Users would connect again at once, by the thousand, so each such connection in a row doubles a

@@ -7,7 +7,7 @@ from asyncbench.core.plan import Plan
 from asyncbench.core.tasks import cancel_all
 from asyncbench.transports.batch import Batch
 from asyncbench.transports.connection import Connection, Owner
-from asyncbench.transports.dialer import Dialer, Link
+from asyncbench.transports.dialer import Dialer, OpenSocket
 from asyncbench.transports.pool import Pool
 from asyncbench.transports.route import Route
 from asyncbench.wire.encoder import Encoder
@@ -38,7 +38,7 @@ class NativeTransport:
         await cancel_all([self._key_follower])
         await self._pool.close()
 
-    def _connect(self, link: Link, set_up_ns: int, owner: Owner) -> Connection:
+    def _connect(self, link: OpenSocket, set_up_ns: int, owner: Owner) -> Connection:
         parser = ReplyParser(signed=self._route.keys is not None)
         return Connection(
             link, set_up_ns, self._encoder, parser, self._batch, owner, self._listener

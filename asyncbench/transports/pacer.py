@@ -28,7 +28,7 @@ _SLOW_GROWTH = 0.02
 _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
 
 
-class Pacer:
+class DialLimiter:
     def __init__(self, connections: Sized, on_allowed: Callable[[], None], *, is_tls: bool) -> None:
         self.allowance = 1
         self.backoff_s = 0.0

@@ -11,10 +11,10 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.tasks import cancel_all
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.transports.connection import Connection, Owner
-from asyncbench.transports.dialer import Dialer, DialError, Link
-from asyncbench.transports.hang_ups import HangUps
+from asyncbench.transports.dialer import Dialer, DialError, OpenSocket
+from asyncbench.transports.hang_ups import ReconnectBackoff
 from asyncbench.transports.network_failures import start_error
-from asyncbench.transports.pacer import Pacer
+from asyncbench.transports.pacer import DialLimiter
 
 _HANG_UP_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32
@@ -27,7 +27,7 @@ class Pool:
     def __init__(
         self,
         dialer: Dialer,
-        connect: Callable[[Link, int, Owner], Connection],
+        connect: Callable[[OpenSocket, int, Owner], Connection],
         *,
         is_tls: bool,
     ) -> None:
@@ -39,8 +39,8 @@ class Pool:
         # A request waits on the network once a dial is under way for it, and on us until then.
         self._on_network: deque[Call] = deque()
         self._on_us: deque[Call] = deque()
-        self._pacer = Pacer(self._all, self._grow, is_tls=is_tls)
-        self._hang_ups = HangUps()
+        self._dial_limiter = DialLimiter(self._all, self._grow, is_tls=is_tls)
+        self._reconnect_backoff = ReconnectBackoff()
         self._session_until = 0
         self._sweeper = self._loop.call_later(1, self._retire_idle)
 
@@ -56,7 +56,7 @@ class Pool:
             for _ in range(min(_OPENED_AT_ONCE, connections - opened)):
                 self._start_dial()
             _, pending = await asyncio.wait(set(self._dials), timeout=2)
-            if pending or self._pacer.backoff_s or perf_counter_ns() > give_up_at:
+            if pending or self._dial_limiter.backoff_s or perf_counter_ns() > give_up_at:
                 break
 
     def send(self, call: Call) -> None:
@@ -65,7 +65,7 @@ class Pool:
             return
         call.holder = None
         if call.user < 0:
-            self._pacer.waiting(call.due, call.started)
+            self._dial_limiter.waiting(call.due, call.started)
         self._on_us.append(call)
         self._grow()
 
@@ -82,9 +82,9 @@ class Pool:
             self._on_us.remove(call)
 
     def release(self, connection: Connection) -> None:
-        self._pacer.freed_at = connection.idle_since
+        self._dial_limiter.freed_at = connection.idle_since
         if self._on_network or self._on_us:
-            self._pacer.held_ns = connection.idle_since - connection.busy_since
+            self._dial_limiter.held_ns = connection.idle_since - connection.busy_since
             connection.send(self._next_waiting())
             self._grow()
         else:
@@ -95,10 +95,10 @@ class Pool:
             return
         now = perf_counter_ns()
         if connection.has_replied:
-            self._hang_ups.clear()
+            self._reconnect_backoff.clear()
             self._keep_session(now)  # with a server that closes each one, this is the only chance
         elif now - connection.idle_since < _HANG_UP_NS:
-            self._hang_ups.add()
+            self._reconnect_backoff.add()
         self._all.remove(connection)
         self._idle.pop(connection, None)
 
@@ -106,7 +106,7 @@ class Pool:
         self._on_network.clear()
         self._on_us.clear()
         self._sweeper.cancel()
-        self._pacer.cancel()
+        self._dial_limiter.cancel()
         for connection in list(self._all):
             connection.close()
         await cancel_all(self._dials)
@@ -120,7 +120,7 @@ class Pool:
         return call
 
     def _grow(self) -> None:
-        pacer, dials = self._pacer, self._dials
+        pacer, dials = self._dial_limiter, self._dials
         while pacer.allowance and len(dials) < len(self._on_network) + len(self._on_us):
             pacer.spend()
             self._start_dial()
@@ -134,7 +134,7 @@ class Pool:
 
     async def _dial_in_background(self) -> None:
         try:
-            if self._hang_ups.pause_s:
+            if self._reconnect_backoff.pause_s:
                 await self._pause_after_hang_ups()
             await self._dial()
         except DialError as error:
@@ -144,9 +144,9 @@ class Pool:
 
     async def _pause_after_hang_ups(self) -> None:
         if any(connection.has_replied for connection in self._all):
-            self._hang_ups.clear()
+            self._reconnect_backoff.clear()
         elif (waiting := self._on_network or self._on_us) and waiting[0].user >= 0:
-            await self._hang_ups.pause()
+            await self._reconnect_backoff.pause()
 
     async def _dial(self) -> None:
         began = perf_counter_ns()
@@ -158,7 +158,7 @@ class Pool:
                 self._dials.pop(task, None)
         took_ns = perf_counter_ns() - began
         self._listener.connected(took_ns)
-        self._pacer.succeeded()
+        self._dial_limiter.succeeded()
         connection = self._connect(link, took_ns, self)
         self._all.add(connection)
         if link.unread or link.tls:
@@ -179,7 +179,7 @@ class Pool:
             self._session_until = now + (_SESSION_LIFE_NS if has_ticket else 100 * MILLISECOND)
 
     def _back_off(self, failure: Failure) -> None:
-        self._pacer.failed()
+        self._dial_limiter.failed()
         # With other dials under way it speaks for one request, and otherwise for all that wait.
         waiting = len(self._on_network) + len(self._on_us)
         speaks_for = waiting if failure.outcome is Outcome.DROPPED or not self._dials else 1

@@ -15,7 +15,7 @@ from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.plan import Plan, RequestKind
 from asyncbench.core.tasks import cancel_all
 from asyncbench.transports.dialer import Dialer, DialError
-from asyncbench.transports.hang_ups import HangUps
+from asyncbench.transports.hang_ups import ReconnectBackoff
 from asyncbench.transports.network_failures import start_error
 from asyncbench.transports.reference_reply import describe, read
 from asyncbench.transports.reference_session import (
@@ -37,13 +37,13 @@ _NO_PROFILE = {
 }
 
 
-class ReferenceTransport(TaskedTransport):
+class AiobotocoreTransport(TaskedTransport):
     def __init__(self, plan: Plan, route: Route) -> None:
         super().__init__()
         self._plan, self._route = plan, route
         self._endpoint = plan.target and plan.target.endpoint
         self._stack = AsyncExitStack()
-        self._hang_ups = HangUps()
+        self._reconnect_backoff = ReconnectBackoff()
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
@@ -76,7 +76,7 @@ class ReferenceTransport(TaskedTransport):
     async def attempt(self, call: Call) -> Failure | None:
         kind, body, model = self._plan.resolve(call.pick)
         arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
-        attempt = Attempt(call, self.listener, self._route, self._hang_ups)
+        attempt = Attempt(call, self.listener, self._route, self._reconnect_backoff)
         for name, value in headers_of(self._plan, kind, body, model).items():
             if parameter := self._parameters[kind.stream].get(name.lower()):
                 arguments[parameter] = value
@@ -90,9 +90,9 @@ class ReferenceTransport(TaskedTransport):
             if attempt.transport and (not call.end or attempt.transport.is_closing()):
                 attempt.transport.abort()
         if call.first_byte:
-            self._hang_ups.clear()
+            self._reconnect_backoff.clear()
         elif attempt.connecting_since:
-            self._hang_ups.add()
+            self._reconnect_backoff.add()
         return failure
 
     async def _exchange(

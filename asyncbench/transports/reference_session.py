@@ -17,7 +17,7 @@ from aiohttp.connector import Connection
 from asyncbench.core import limits
 from asyncbench.core.call import Call, Listener
 from asyncbench.core.units import KIB
-from asyncbench.transports.hang_ups import HangUps
+from asyncbench.transports.hang_ups import ReconnectBackoff
 from asyncbench.transports.resolver import Resolver
 from asyncbench.transports.route import Route
 
@@ -30,7 +30,7 @@ class Attempt:
     call: Call
     listener: Listener
     route: Route
-    hang_ups: HangUps
+    hang_ups: ReconnectBackoff
     extra_headers: dict[str, str] = field(default_factory=dict)
     waiting_since: int = 0  # these two stay 0 on a connection that was kept alive
     connecting_since: int = 0

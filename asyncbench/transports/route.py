@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from asyncbench.core.errors import Note, StartError
-from asyncbench.core.plan import Target
+from asyncbench.core.plan import PlannedTarget
 from asyncbench.transports.credentials import AwsAccess
 from asyncbench.wire.address import Address
-from asyncbench.wire.failures import presentable
-from asyncbench.wire.sigv4 import Keys
+from asyncbench.wire.failures import redact
+from asyncbench.wire.sigv4 import Credentials
 
 _KEY_CHECK_S = 0.05
 _EXPIRY_MARGIN_S = 0.25  # stopping this early spares the figures a burst of refusals
@@ -27,9 +27,9 @@ class Route:
     proxy: Address | None
     tls: ssl.SSLContext | None
     region: str = ""
-    keys: Keys | None = None
+    keys: Credentials | None = None
     access: AwsAccess | None = None
-    _old_keys: deque[Keys] = field(default_factory=lambda: deque(maxlen=_KEYS_REMEMBERED))
+    _old_keys: deque[Credentials] = field(default_factory=lambda: deque(maxlen=_KEYS_REMEMBERED))
 
     def secrets(self) -> list[str]:
         known = [*self._old_keys, *([self.keys] if self.keys else [])]
@@ -42,7 +42,9 @@ class Route:
         if self.access:
             self.access.refused()
 
-    async def follow_keys(self, use: Callable[[Keys], None], halt: Callable[[Note], None]) -> None:
+    async def follow_keys(
+        self, use: Callable[[Credentials], None], halt: Callable[[Note], None]
+    ) -> None:
         """Hands on renewed keys, until it is cancelled or they run out."""
         while self.access and self.keys:
             if self.access.keys != self.keys:
@@ -50,7 +52,7 @@ class Route:
                 self.keys = self.access.keys
                 use(self.keys)
             if time.time() > self.access.expires_at - _EXPIRY_MARGIN_S:
-                trouble = presentable(self.access.trouble, self.secrets())
+                trouble = redact(self.access.trouble, self.secrets())
                 cause = f" ({trouble})" if trouble else ""
                 message = (
                     f"The AWS credentials ran out and could not be renewed{cause}. Log in again; "
@@ -68,11 +70,11 @@ class Routes:
         self._access: dict[tuple[str | None, ...], AwsAccess] = {}
         self._contexts: dict[tuple[str | None, bool, bool], ssl.SSLContext] = {}
 
-    async def to(self, target: Target) -> Route:
+    async def to(self, target: PlannedTarget) -> Route:
         """Raises StartError."""
         if target.simulator_keys:
             address = Address.parse(target.origin or target.endpoint_url or "")
-            keys = Keys(*target.simulator_keys) if target.endpoint else None
+            keys = Credentials(*target.simulator_keys) if target.endpoint else None
             return Route(address, None, None, target.region or "us-east-1", keys)
         access = await self._aws_access(target) if target.endpoint else None
         address = _parse(access.endpoint_url if access else target.origin or "", "The target's URL")
@@ -96,7 +98,7 @@ class Routes:
         while self._access:
             await self._access.popitem()[1].close()
 
-    async def _aws_access(self, target: Target) -> AwsAccess:
+    async def _aws_access(self, target: PlannedTarget) -> AwsAccess:
         identity = (target.profile, target.region, target.endpoint_url)
         known = self._access.get(identity)
         if known and not known.is_usable:
@@ -114,7 +116,7 @@ def _parse(url: str, what: str) -> Address:
         raise StartError(f"{what} cannot be used: {error}.") from None
 
 
-def _proxy_for(target: Target, address: Address) -> Address | None:
+def _proxy_for(target: PlannedTarget, address: Address) -> Address | None:
     if target.proxy is not None:
         return _parse(target.proxy, "target.proxy") if target.proxy else None
     from urllib.request import getproxies, proxy_bypass

@@ -20,7 +20,7 @@ class TaskedTransport(ABC):
 
     def send(self, call: Call) -> None:
         stand_in = Call(call.user)
-        stand_in.index, stand_in.pick, stand_in.extras = call.index, call.pick, call.extras
+        stand_in.index, stand_in.pick, stand_in.details = call.index, call.pick, call.details
         task = asyncio.create_task(self._run(call, stand_in))
         task.add_done_callback(self._tasks.discard)
         self._tasks.add(task)
@@ -41,7 +41,7 @@ class TaskedTransport(ABC):
             failure = await self.attempt(stand_in)
             if call.holder is stand_in:
                 _copy_progress(stand_in, call)
-                call.end, call.extras = stand_in.end or perf_counter_ns(), stand_in.extras
+                call.end, call.details = stand_in.end or perf_counter_ns(), stand_in.details
                 if failure:
                     call.extend().failure = failure
                 self.listener.done(call)

@@ -113,10 +113,10 @@ class _StreamReader:
             self._in_bytes.feed(payload)
 
     def finish(self, call: Call, *, whole: bool) -> Failure | None:
-        extras, tokens = call.extend(), self._tokens
+        details, tokens = call.extend(), self._tokens
         tokens.finish()
-        extras.first_chunk, extras.tokens = self._first_chunk, tokens.tokens
-        extras.first_token, extras.last_token = tokens.first_at, tokens.last_at
+        details.first_chunk, details.tokens = self._first_chunk, tokens.tokens
+        details.first_token, details.last_token = tokens.first_at, tokens.last_at
         if tokens.error is not None:  # it was in a last line that had no end
             return Failure(Outcome.MODEL_ERROR, self._status, "stream_error", tokens.error)
         if self._frames and self._frames.is_inside_frame:

@@ -21,7 +21,7 @@ def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> 
 
 def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
     """The planned body's own bytes, unless an embedder made one or a marker must be replaced."""
-    made = call.extras.body if call.extras else None
+    made = call.details.body if call.details else None
     data = planned.data if made is None else made
     if kind.unique:
         # Not from the seed: a repeat of the run must not meet a warm prefix cache either.

@@ -9,7 +9,7 @@ from asyncbench.core.units import KIB, MIB, NEVER, SECOND
 from asyncbench.core.version import VERSION
 from asyncbench.wire.address import Address
 from asyncbench.wire.content import body_of, headers_of
-from asyncbench.wire.sigv4 import Canonical, Keys, Signer, canonicalize, hash_body
+from asyncbench.wire.sigv4 import Canonical, Credentials, Signer, canonicalize, hash_body
 
 _LARGEST_JOINED_BODY = 32 * KIB
 _MOST_READY_BYTES = 32 * MIB
@@ -30,7 +30,12 @@ class Encoder:
     """`ready` holds finished messages by pick. They may be sent until `fresh_until`."""
 
     def __init__(
-        self, plan: Plan, address: Address, proxy: Address | None, region: str, keys: Keys | None
+        self,
+        plan: Plan,
+        address: Address,
+        proxy: Address | None,
+        region: str,
+        keys: Credentials | None,
     ) -> None:
         self.ready: dict[int, Message] = {}
         self.fresh_until = 0
@@ -42,7 +47,7 @@ class Encoder:
         self._signer: Signer | None = None
         self._ready_bytes = 0
 
-    def use(self, keys: Keys) -> None:
+    def use(self, keys: Credentials) -> None:
         self._keys, self.fresh_until = keys, 0
         self._drafts.clear()
 

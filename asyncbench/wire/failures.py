@@ -119,7 +119,7 @@ def masked(message: str, secrets: Iterable[str]) -> str:
     return message
 
 
-def presentable(message: str, secrets: Iterable[str]) -> str:
+def redact(message: str, secrets: Iterable[str]) -> str:
     """Masked before it is cut, or half a secret could be left."""
     message = " ".join(masked(message, secrets).encode(errors="replace").decode().split())
     longest = limits.ERROR_MESSAGE_CHARACTERS

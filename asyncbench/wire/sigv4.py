@@ -22,7 +22,7 @@ _UNSIGNED = frozenset(
 
 
 @dataclass(frozen=True)
-class Keys:
+class Credentials:
     access_key: str = field(repr=False)
     secret_key: str = field(repr=False)
     token: str | None = field(default=None, repr=False)
@@ -59,7 +59,7 @@ def hash_body(body: bytes) -> bytes:
 class Signer:
     """Signs with one set of keys, for one second."""
 
-    def __init__(self, keys: Keys, region: str, unix_second: int) -> None:
+    def __init__(self, keys: Credentials, region: str, unix_second: int) -> None:
         date = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(unix_second))
         scope = (date[:8], region, _SERVICE, "aws4_request")
         key = f"AWS4{keys.secret_key}".encode()

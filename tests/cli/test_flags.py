@@ -74,7 +74,7 @@ def test_the_use_case_is_the_built_in_ramp(spec_for):
     assert [stage["duration"] for stage in found] == [30] * 10 + [40]
     planned = plan(spec)
     assert planned.think_ns == (50_000_000, 500_000_000)
-    assert planned.outline.models == tuple(f"bert-v{i}.tar.gz" for i in range(5))
+    assert planned.metadata.models == tuple(f"bert-v{i}.tar.gz" for i in range(5))
     assert spec.request[0].content_type == "application/octet-stream"
     assert b"attention_mask" in planned.requests[0].bodies[0].data
 
@@ -108,7 +108,7 @@ def test_load_flags_replace_the_stages(flags, expected, spec_for):
 def test_a_rate_drops_what_only_a_closed_loop_takes(spec_for):
     planned = plan(spec_for("staged.toml --rate 5"))
     assert planned.think_ns == (0, 0)
-    assert [(phase.is_open, phase.load) for phase in planned.outline.phases] == [(True, 5)] * 2
+    assert [(phase.is_open, phase.load) for phase in planned.metadata.phases] == [(True, 5)] * 2
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pandas
 import pytest
 
 import asyncbench
-from asyncbench.execution.bookkeeper import Bookkeeper
+from asyncbench.execution.bookkeeper import Aggregator
 from tests.field.runs import sets, started, wait_until, with_startup_code
 from tests.support.figures import codes
 from tests.support.server import answer_after
@@ -174,7 +174,7 @@ def test_a_bug_in_a_worker_exits_70_with_the_figures_so_far(server, tmp_path):
 
 def test_a_bug_in_the_coordinator_exits_70_too(command, server, monkeypatch):
     server.script = answer_after(0.01)
-    monkeypatch.setattr(Bookkeeper, "_progress", lambda *_: 1 / 0)
+    monkeypatch.setattr(Aggregator, "_progress", lambda *_: 1 / 0)
     done = command("run", "--url", server.url, "-u1", "-t60", "--out=out")
     assert done.returncode == 70
     assert "report it" in done.stderr

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from asyncbench import Spec, StartError
-from asyncbench.execution.ray_cluster.nodes import eligible_nodes, seats
+from asyncbench.execution.ray_cluster.nodes import eligible_nodes, placement
 from asyncbench.spec.planning import plan
 
 
@@ -26,7 +26,7 @@ def listed(host, *, cores=0, head=False, alive=True):
 
 
 def dealt(nodes, plan):
-    seated = seats(eligible_nodes(nodes, plan), plan)
+    seated = placement(eligible_nodes(nodes, plan), plan)
     assert [share.worker for _, _, share in seated] == list(range(len(seated)))
     return [f"{node.host} {share.index}/{share.count}" for node, _, share in seated]
 

@@ -21,7 +21,7 @@ class Recording:
     def __init__(self, *played):
         self._played = (*played, events.Finished())
 
-    async def enlist(self, plan):
+    async def acquire(self, plan):
         return [(self, Share())]
 
     async def prepare(self, plan, share):

@@ -4,8 +4,8 @@ import pytest
 
 from asyncbench import render
 from asyncbench.core.errors import Note, SpecError
-from asyncbench.experiments.boundary import Boundary, Span
-from asyncbench.experiments.hopeless import Cutoff
+from asyncbench.experiments.boundary import Bisection, Span
+from asyncbench.experiments.hopeless import EarlyStop
 from asyncbench.experiments.search import recovery_seconds, run_search
 from asyncbench.experiments.search_plan import plan_search
 from asyncbench.results.model import Verdict
@@ -18,7 +18,7 @@ STAGE = {"rate": 1, "duration": 3}
 
 
 def explore(span, answer):
-    boundary, tried = Boundary(span), []
+    boundary, tried = Bisection(span), []
     while (value := boundary.next_value()) is not None:
         tried.append(value)
         assert span.low <= value <= span.high
@@ -198,10 +198,10 @@ async def test_a_bad_search_is_refused(key, ends, options, said):
         await search(ends, key, **options)
 
 
-def would_be_cut(cutoff, result):
+def would_be_cut(early_stop, result):
     """Counts only grow, so one that ends within its budget was always within it."""
     counts = result.total.outcomes | {"errors": result.total.errors, "slow": result.total.slow}
-    rules = map(parse_rule, cutoff.spec.slo.stop_if)
+    rules = map(parse_rule, early_stop.spec.slo.stop_if)
     return any(rule.holds(counts[rule.metric]) for rule in rules)
 
 
@@ -209,15 +209,15 @@ def would_be_cut(cutoff, result):
 def test_a_trial_with_all_its_bad_requests_first_is_cut_only_if_it_would_fail(load):
     think = {"think": "90ms"} if "users" in load else {}
     slo = {"require": ["p90 <= 12ms", "error_rate <= 5%"]}
-    cutoff = Cutoff(spec_of(stage=load | {"duration": 2}, load=think, slo=slo))
+    early_stop = EarlyStop(spec_of(stage=load | {"duration": 2}, load=think, slo=slo))
     seen = set()
     for slow, failing in [(0, 10), (19, 10), (20, 0), (21, 0), (0, 13), (45, 0)]:
         server = Server(
             lambda call, bad=slow + failing: 15 if call.index < bad else 10,
             lambda call, failing=failing: THROTTLE if call.index < failing else None,
         )
-        result = result_of(cutoff.spec, server)
-        seen.add((result.verdict.status, would_be_cut(cutoff, result)))
+        result = result_of(early_stop.spec, server)
+        seen.add((result.verdict.status, would_be_cut(early_stop, result)))
     assert seen == {("passed", False), ("failed", False), ("failed", True)}
 
 
@@ -231,23 +231,25 @@ def test_a_trial_with_all_its_bad_requests_first_is_cut_only_if_it_would_fail(lo
 )
 def test_no_trial_is_cut_where_no_count_could_prove_it_lost(tables):
     spec = spec_of(**{"slo": SLO} | tables)
-    assert Cutoff(spec).spec == spec
+    assert EarlyStop(spec).spec == spec
 
 
 def test_the_users_own_slow_limit_is_kept():
     spec = spec_of(slo=SLO, report={"slow_after": "10ms"})
-    trial = Cutoff(spec).spec
+    trial = EarlyStop(spec).spec
     assert (trial.report.slow_after, trial.slo.stop_if) == (0.01, ["errors > 0"])
 
 
 def test_a_cut_that_the_generator_caused_is_inconclusive():
-    cutoff = Cutoff(spec_of(slo=SLO))
-    stop = Note("stop_if", f"Stopped after 1 s because {cutoff.spec.slo.stop_if[0]}: it measured 9")
+    early_stop = EarlyStop(spec_of(slo=SLO))
+    stop = Note(
+        "stop_if", f"Stopped after 1 s because {early_stop.spec.slo.stop_if[0]}: it measured 9"
+    )
     behind, missed = Note("generator_behind", "Late."), Note("rule_missed", "Missed.")
-    result = result_of(cutoff.spec)
+    result = result_of(early_stop.spec)
     for reasons, status in ([stop], "inconclusive"), ([stop, missed], "failed"):
         result.verdict = Verdict(status="failed", reasons=reasons, warnings=[behind], rules=[])
-        cutoff.amend(result)
+        early_stop.amend(result)
         assert result.verdict.status == status
 
 

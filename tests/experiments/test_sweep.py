@@ -9,7 +9,7 @@ import pytest
 
 from asyncbench import render
 from asyncbench.core.errors import ResultError, SpecError, StartError
-from asyncbench.experiments.logbook import Logbook
+from asyncbench.experiments.logbook import ExperimentStore
 from asyncbench.experiments.observer import Observer
 from asyncbench.experiments.sweep import run_sweep
 from asyncbench.experiments.sweep_plan import plan_sweep
@@ -206,8 +206,8 @@ async def test_a_varied_secret_reaches_the_run_and_no_file(tmp_path):
 
 async def test_fields_that_a_kind_adds_survive_saving_and_loading(tmp_path):
     asked = Experiment.begin("sweep", "sizing", {}, simulated=True)
-    async with Logbook(asked, tmp_path) as logbook:
-        await logbook.run(VirtualRunner(), spec_of(), {"deploy.memory_mb": 1024})
+    async with ExperimentStore(asked, tmp_path) as store:
+        await store.run(VirtualRunner(), spec_of(), {"deploy.memory_mb": 1024})
         asked.sizes, asked.recommended_memory_mb = [{"memory_mb": 1024}], None
     saved = json.loads((tmp_path / "experiment.json").read_bytes())
     assert (saved["sizes"], saved["recommended_memory_mb"]) == ([{"memory_mb": 1024}], None)

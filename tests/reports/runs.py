@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 
 from asyncbench.core.call import Failure
-from asyncbench.core.plan import Outline, Share
+from asyncbench.core.plan import PlanMetadata, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.sealer import Sealer
-from asyncbench.execution.bookkeeper import Bookkeeper
-from asyncbench.results.ending import Ending, WorkerInfo
+from asyncbench.execution.bookkeeper import Aggregator
+from asyncbench.results.ending import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
@@ -103,7 +103,7 @@ class Server:
 @dataclass
 class Run:
     result: Result
-    outline: Outline
+    metadata: PlanMetadata
     progress: list
 
 
@@ -118,11 +118,11 @@ def run(spec, *servers, stop_at_s=None):
         reports += _work(planned, Share(at, at, len(servers)), server, stop_at_s)
     nodes = [f"node{at}" if len(servers) > 1 else None for at in range(len(servers))]
     workers = [WorkerInfo("load-1", node) for node in nodes]
-    ending = Ending(STARTED_AT, workers, "planned" if stop_at_s is None else "interrupted")
-    books = Bookkeeper(planned, None, ending)
+    run_info = RunInfo(STARTED_AT, workers, "planned" if stop_at_s is None else "interrupted")
+    books = Aggregator(planned, None, run_info)
     by_second = itertools.groupby(sorted(reports, key=_second), _second)
     progress = [books.add(second, list(group))[0] for second, group in by_second]
-    return Run(books.result(), planned.outline, list(filter(None, progress)))
+    return Run(books.result(), planned.metadata, list(filter(None, progress)))
 
 
 def _second(report):
@@ -138,7 +138,7 @@ def _work(planned, share, server, stop_at_s):
         clock.at(clock.now() + round(stop_at_s * SECOND), lambda: engine.tell(events.Stop(0)))
     clock.run()
     sealer = Sealer(planned, share)
-    return [sealer.seal(event) for event in said if isinstance(event, events.Report)]
+    return [sealer.seal(event) for event in said if isinstance(event, events.Snapshot)]
 
 
 def scattered(median_ms):

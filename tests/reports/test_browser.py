@@ -4,7 +4,7 @@ import pytest
 import pytest_asyncio
 
 import asyncbench
-from asyncbench.library.brake import Brake
+from asyncbench.library.brake import StopToken
 from asyncbench.library.runner import Setup, open_runner
 from asyncbench.reports.html import render_html
 from asyncbench.reports.live import LivePage
@@ -114,11 +114,11 @@ async def test_the_live_page_follows_a_run_stops_it_and_shows_the_report(browser
 
 async def test_stop_ends_a_real_run(browser):
     spec = asyncbench.Spec.from_dict({"stage": {"rate": 20, "duration": "10m"}})
-    brake = Brake()
+    stop_token = StopToken()
     async with (
-        LivePage(0, brake.pull) as live,
+        LivePage(0, stop_token.request) as live,
         visiting(browser, live.url) as page,
-        open_runner(Setup(simulate=True, brake=brake, watchers=[live.update])) as runner,
+        open_runner(Setup(simulate=True, stop_token=stop_token, watchers=[live.update])) as runner,
     ):
         running = asyncio.create_task(runner.run(spec))
         await page.locator(".series").first.wait_for(state="attached")

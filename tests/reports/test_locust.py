@@ -25,7 +25,7 @@ def cells(row, columns):
 
 
 def follow(run, prefix, *, full_history=True, seconds=None):
-    files = LocustFiles(prefix, full_history=full_history, outline=run.outline)
+    files = LocustFiles(prefix, full_history=full_history, metadata=run.metadata)
     for progress in run.progress[:seconds]:
         files.update(progress)
     return files

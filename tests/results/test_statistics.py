@@ -4,10 +4,10 @@ from hdrh.histogram import HdrHistogram
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncbench.core.plan import Outline, Phase
+from asyncbench.core.plan import Phase, PlanMetadata
 from asyncbench.results.builder import Grouping, TallyBuilder
 from asyncbench.results.histogram import Histogram, bucket_of, highest_in, two_digits
-from asyncbench.results.keys import Counter, Table
+from asyncbench.results.keys import Counter, TallyTable
 from asyncbench.results.packing import pack, unpack
 from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally, merge
 from asyncbench.results.timeline import Timeline, locust_rounded_ms
@@ -70,7 +70,7 @@ def tallies(draw):
         st.lists(st.tuples(st.integers(0, 3), st.integers(0, 10**7)), min_size=1, max_size=8)
     )
     rows, values = np.array(pairs).T
-    builder, grouping = TallyBuilder(), Grouping.by(Table.MODEL, rows)
+    builder, grouping = TallyBuilder(), Grouping.by(TallyTable.MODEL, rows)
     builder.distribution(grouping, "latency", values)
     builder.counter(grouping, Counter.BYTES_SENT, values)
     at = draw(st.integers(0, 5))
@@ -98,9 +98,9 @@ def test_packing_loses_nothing(tally):
 
 
 def test_a_long_timeline_widens_and_keeps_true_percentiles():
-    timeline = Timeline(Outline("day", {}, (Phase("s", "rate", 1, 1, 1),), ("request",)))
+    timeline = Timeline(PlanMetadata("day", {}, (Phase("s", "rate", 1, 1, 1),), ("request",)))
     seconds = np.arange(0, 86_400, 30)
-    builder, grouping = TallyBuilder(), Grouping.by(Table.SECOND, seconds)
+    builder, grouping = TallyBuilder(), Grouping.by(TallyTable.SECOND, seconds)
     builder.outcomes(grouping, np.zeros_like(seconds))
     builder.distribution(grouping, "latency", 1000 * (1 + seconds % 300))
     timeline.add(merge(builder.take()))

@@ -3,7 +3,7 @@ import pytest
 from asyncbench.core.call import Failure
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import SECOND
-from asyncbench.results.tripwire import Tripwire
+from asyncbench.results.tripwire import StopIfMonitor
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
 from tests.support.figures import codes
@@ -131,7 +131,7 @@ def test_a_closed_loop_warns_that_it_hides_a_stall():
 
 def tripped_at(stop_if, answer, stage=STEADY, **more):
     data = {"stage": [stage], "slo": {"stop_if": [stop_if], "window": 3}, **more}
-    tripwire = Tripwire(plan(Spec.from_dict(data), simulated=True).outline)
+    tripwire = StopIfMonitor(plan(Spec.from_dict(data), simulated=True).metadata)
     for report in run_virtually(data, answer).reports:
         if not report.draining and tripwire.check(report.second, report.tally, [report.waiting]):
             return report.second

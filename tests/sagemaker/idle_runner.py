@@ -3,8 +3,8 @@
 import asyncio
 import time
 
-from asyncbench.results.ending import Ending
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.ending import RunInfo
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.spec.planning import plan
@@ -24,7 +24,7 @@ class IdleRunner:
     async def run(self, spec, *, folder=None, watchers=()):
         self.specs.append(spec)
         self._during(spec)
-        return Result(**summarize(Ledger(plan(spec).outline), Ending(time.time())))
+        return Result(**summarize(RunTotals(plan(spec).metadata), RunInfo(time.time())))
 
 
 def codes(result):

@@ -9,7 +9,7 @@ from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
 from asyncbench.sagemaker import cost, patience
 from asyncbench.sagemaker.appraisal import add_cloudwatch_later
 from asyncbench.sagemaker.aws import Aws
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.prices import FROM_AWS, FROM_TABLE, FROM_USER, Prices
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.spec.model import Spec
@@ -124,7 +124,7 @@ async def test_a_missing_permission_is_a_warning_and_can_be_made_good_later(fake
     assert "cloudwatch:GetMetricData" in result.verdict.warnings[0].message
 
     fake.denied = set()
-    await add_cloudwatch_later(result, Dialogue())
+    await add_cloudwatch_later(result, Prompts())
     assert result.extras["cloudwatch"]["total"]["invocations"] == 15
     assert "cloudwatch_failed" not in codes(result)
 

@@ -5,10 +5,10 @@ import pytest
 
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import gpu, patience
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.inventory import take_down
 from asyncbench.sagemaker.names import from_tag_value, to_tag_value, unique_name
-from asyncbench.sagemaker.record import Record, Resource
+from asyncbench.sagemaker.record import Manifest, Resource
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.spec.model import Spec
@@ -19,8 +19,8 @@ from tests.sagemaker.idle_runner import IdleRunner, codes
 NO_FIT = {"deploy__fit_gpu_memory": None, "deploy__metrics_model": None, "models__count": 2}
 
 
-async def run(*specs, inner=None, dialogue=None):
-    async with SageMakerRunner(inner or IdleRunner(), dialogue) as runner:
+async def run(*specs, inner=None, prompts=None):
+    async with SageMakerRunner(inner or IdleRunner(), prompts) as runner:
         runner.expect(specs)
         results = [await runner.run(spec) for spec in specs]
     return results if specs[1:] else results[0]
@@ -86,7 +86,7 @@ async def test_each_resource_is_written_down_before_it_is_made(fake):
 
     def look(operation):
         if operation.startswith(("Create", "Copy")):
-            written[operation] = Record.read_all()[0].resources[-1].kind
+            written[operation] = Manifest.read_all()[0].resources[-1].kind
 
     fake.before = look
     await run(notebook_spec(**NO_FIT))
@@ -150,7 +150,7 @@ async def test_a_secret_that_aws_quotes_is_masked_and_a_blip_is_waited_out(fake,
 async def test_a_stop_during_creation_waits_for_aws_to_allow_the_delete(fake, account):
     fake.creating_polls, inner, said = 8, IdleRunner(), []
     fake.after = lambda operation: operation == "DescribeEndpoint" and inner.stopping.set()
-    result = await run(notebook_spec(**NO_FIT), inner=inner, dialogue=Dialogue(said.append))
+    result = await run(notebook_spec(**NO_FIT), inner=inner, prompts=Prompts(said.append))
     assert result.verdict.status == "interrupted" and not inner.specs
     assert fake.calls.count("DeleteEndpoint") > 1
     assert any("asyncbench endpoint down asyncbench-bert-base-pt-" in line for line in said)
@@ -188,7 +188,7 @@ async def test_in_an_outage_everything_is_named_with_its_command(fake, account, 
         await run(
             notebook_spec(**NO_FIT), inner=IdleRunner(lambda _: setattr(fake, "before", fail))
         )
-    [record] = Record.read_all()
+    [record] = Manifest.read_all()
     assert set(record.resources) == account.added()
     command = f"aws sagemaker delete-endpoint --endpoint-name {record.name} --region us-east-1"
     assert command in str(caught.value)
@@ -211,7 +211,7 @@ async def test_the_question_names_the_price_and_a_no_creates_nothing(fake, accou
         return False
 
     with pytest.raises(StartError, match="answer was no"):
-        await run(notebook_spec(deploy__instance_count=2), dialogue=Dialogue(confirm=decline))
+        await run(notebook_spec(deploy__instance_count=2), prompts=Prompts(confirm=decline))
     assert "2 x ml.g4dn.2xlarge, $2.50 an hour (AWS Price List API)" in asked[0]
     assert set(fake.calls) == {"GetProducts"}
 
@@ -224,7 +224,7 @@ async def test_each_setting_is_deployed_once_and_no_longer_than_needed(
     specs = [notebook_spec(**NO_FIT, deploy__instance_type=types[each]) for each in order]
     copies, said = [], []
     inner = IdleRunner(lambda _: copies.append(sum(k == "object" for k, _ in account.added())))
-    await run(*specs, inner=inner, dialogue=Dialogue(said.append))
+    await run(*specs, inner=inner, prompts=Prompts(said.append))
     assert (fake.calls.count("CreateEndpoint"), fake.most_endpoints) == (2, at_once)
     assert ("2 endpoints are billed at once" in said[0]) == (at_once == 2)
     assert copies == [2, 2, 2, 2]
@@ -254,7 +254,7 @@ async def test_no_endpoint_is_billed_while_a_search_asks_about_the_next(fake):
         running.append(len(fake.endpoints))
         return True
 
-    async with SageMakerRunner(IdleRunner(), Dialogue(confirm=agree)) as runner:
+    async with SageMakerRunner(IdleRunner(), Prompts(confirm=agree)) as runner:
         for count in (8, 4):
             deploy = {"model": LOOKALIKE, "instance_type": "ml.m5.large", "instance_count": count}
             await runner.run(notebook_spec(deploy=deploy, models=None))
@@ -264,11 +264,11 @@ async def test_no_endpoint_is_billed_while_a_search_asks_about_the_next(fake):
 async def test_a_profile_that_is_gone_does_not_keep_another_endpoint_running(fake, account):
     async with SageMakerRunner(IdleRunner(), keep=True) as runner:
         name = (await runner.run(notebook_spec(**NO_FIT))).extras["deploy"]["endpoint"]
-    stale = Record("asyncbench-a", "us-east-1", "gone", "999999999999")
+    stale = Manifest("asyncbench-a", "us-east-1", "gone", "999999999999")
     stale.write_down([Resource("endpoint", stale.name)])
     stale.close()
     with pytest.raises(LeftBehind, match="--profile gone"):
-        await take_down([stale.name, name], Dialogue())
+        await take_down([stale.name, name], Prompts())
     assert not account.added()
 
 
@@ -284,13 +284,13 @@ async def test_an_existing_model_is_used_and_kept(fake, account, monkeypatch):
 
 
 def test_a_record_cut_short_is_still_read_and_its_lock_tells_of_a_live_run():
-    record = Record("asyncbench-x", "eu-west-1")
+    record = Manifest("asyncbench-x", "eu-west-1")
     record.write_down([Resource("model", "asyncbench-x")])
-    assert Record.read("asyncbench-x").is_in_use()
+    assert Manifest.read("asyncbench-x").is_in_use()
     record.close()
     with record.path.open("ab") as file:
         file.write(b'["endpoint-con')
-    again = Record.read("asyncbench-x")
+    again = Manifest.read("asyncbench-x")
     assert (again.region, again.resources, again.is_in_use()) == (
         "eu-west-1",
         record.resources,

@@ -9,9 +9,9 @@ import pytest
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import inventory, job, patience, pool
 from asyncbench.sagemaker.aws import Aws
-from asyncbench.sagemaker.dialogue import Dialogue
-from asyncbench.sagemaker.job_files import Shipment
-from asyncbench.sagemaker.record import Record
+from asyncbench.sagemaker.dialogue import Prompts
+from asyncbench.sagemaker.job_files import JobBundle
+from asyncbench.sagemaker.record import Manifest
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.serverless import run_serverless
 from asyncbench.sagemaker.serverless_plan import Options, base_spec
@@ -97,11 +97,11 @@ async def check_that_nothing_stays(account, fault, outcome, where):
     if isinstance(outcome, LeftBehind):
         assert fault is refuse, where
         assert account.added() == {each.resource for each in outcome.leftovers}, where
-        [record] = Record.read_all()
+        [record] = Manifest.read_all()
         assert f"asyncbench endpoint down {record.name}" in str(outcome)
-        await inventory.take_down([record.name], Dialogue())
+        await inventory.take_down([record.name], Prompts())
     assert not account.added(), where
-    assert not Record.read_all(), where
+    assert not Manifest.read_all(), where
 
 
 @pytest.mark.parametrize("fault", [refuse, lose_the_answer, stop, cancel])
@@ -147,7 +147,7 @@ async def test_a_fault_at_each_call_of_submitting_a_job(fault, fake, account, aw
 
     async def work(inner):
         said.clear()
-        await job.submit(aws, Shipment.of(["demo"]), dialogue=Dialogue(said.append), **settings)
+        await job.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(said.append), **settings)
 
     async for outcome, where in rounds(fake, fault, work):
         jobs = account.sagemaker.list_processing_jobs()["ProcessingJobSummaries"]

@@ -15,8 +15,8 @@ import asyncbench
 from asyncbench.cli.app import app
 from asyncbench.sagemaker import job
 from asyncbench.sagemaker.aws import Aws
-from asyncbench.sagemaker.dialogue import Dialogue
-from asyncbench.sagemaker.job_files import Shipment
+from asyncbench.sagemaker.dialogue import Prompts
+from asyncbench.sagemaker.job_files import JobBundle
 from asyncbench.sagemaker.names import S3Path
 from tests.sagemaker.account import BUCKET, ROLE
 from tests.sagemaker.commands import command, finish, launch, until_call
@@ -117,18 +117,18 @@ def test_files_keep_their_relative_places(spec, tmp_path, monkeypatch):
     (tmp_path / "specs" / "b.json").write_bytes(b"2")
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")
-    shipment = Shipment.of(["sweep", str(spec), "--vary=request.file=b.json"], [str(spec)])
-    assert shipment.command == ["sweep", "../specs/a.toml", "--vary", "request.file=b.json"]
-    assert shipment.folder == "work"
-    names = zipfile.ZipFile(io.BytesIO(shipment.zipped())).namelist()
+    bundle = JobBundle.of(["sweep", str(spec), "--vary=request.file=b.json"], [str(spec)])
+    assert bundle.command == ["sweep", "../specs/a.toml", "--vary", "request.file=b.json"]
+    assert bundle.folder == "work"
+    names = zipfile.ZipFile(io.BytesIO(bundle.zipped())).namelist()
     assert names == ["bodies/1.json", "specs/a.toml", "specs/b.json"]
     with pytest.raises(asyncbench.SpecError, match="absolute path"):
-        Shipment.of(["run", "--set", f"request.file={spec}"])
+        JobBundle.of(["run", "--set", f"request.file={spec}"])
 
 
 async def submit(aws):
     settings = {"role": ROLE, "s3": f"s3://{BUCKET}", "instance_type": "ml.c5.xlarge"}
-    return await job.submit(aws, Shipment.of(["demo"]), dialogue=Dialogue(), **settings)
+    return await job.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(), **settings)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_a_bad_spec_is_refused_before_a_job_is_paid_for(words, spec):
 async def test_a_job_stopped_before_it_wrote_anything(fake):
     async with Aws() as aws:
         name, fake.job_status = await submit(aws), "InProgress"
-        await job.stop_job(aws, await job.describe_job(aws, name), Dialogue())
+        await job.stop_job(aws, await job.describe_job(aws, name), Prompts())
         fake.job_status = None
         stopped = await job.describe_job(aws, name)
         assert (stopped.status, await job.exit_code(aws, stopped)) == ("Stopped", 130)

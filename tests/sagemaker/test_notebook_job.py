@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import asyncbench
-from asyncbench.sagemaker.dialogue import Dialogue
+from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.inventory import abandoned, list_deployments, take_down, usage_of
-from asyncbench.sagemaker.record import Record
+from asyncbench.sagemaker.record import Manifest
 from tests.sagemaker.account import BUCKET, LOOKALIKE, notebook_spec
 from tests.sagemaker.commands import command, finish, launch, until_call, write_spec
 
@@ -35,7 +35,7 @@ async def test_one_spec_deploys_fills_ramps_reports_and_deletes(runtime, account
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     for title in ("GPU fill", "Instance readings", "where the time goes", "a million requests"):
         assert title in done.stdout and title in page
-    assert not account.added() and not Record.read_all()
+    assert not account.added() and not Manifest.read_all()
 
     runtime.metrics.put(result.extras["deploy"]["endpoint"], runtime.last_call, GPUUtilization=77)
     await command("report", "out", "--cloudwatch")
@@ -71,14 +71,14 @@ async def test_what_a_killed_run_left_is_cleared(fake, account, tmp_path):
     fake.creating_polls = 10**6
     process = await launch("run", write_spec(tmp_path / "bert.toml", notebook_spec()))
     await until_call(fake, "DescribeEndpoint", process)
-    assert await abandoned(Dialogue()) == []  # while it lives
+    assert await abandoned(Prompts()) == []  # while it lives
     process.kill()
     await process.communicate()
     [endpoint] = fake.endpoints.values()
     endpoint.polls_left = 0
     assert len(account.added()) == 4
     await command("endpoint", "down", "--all")
-    assert not account.added() and not Record.read_all()
+    assert not account.added() and not Manifest.read_all()
 
 
 @posix_only
@@ -98,23 +98,23 @@ async def test_by_hand_in_a_terminal_and_from_another_machine(fake, account, tmp
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
     monkeypatch.setenv("LOGNAME", "a-colleague")
-    assert [(each.name, each.status) for each in await list_deployments(Dialogue())] == [
+    assert [(each.name, each.status) for each in await list_deployments(Prompts())] == [
         (name, "InService")
     ]
     assert (await usage_of(name))["gpu_memory_used_mib"] == 12165
-    assert await abandoned(Dialogue()) == []
+    assert await abandoned(Prompts()) == []
     with pytest.raises(asyncbench.StartError, match="not made by asyncbench"):
-        await take_down([LOOKALIKE], Dialogue())
-    await take_down([name], Dialogue())
+        await take_down([LOOKALIKE], Prompts())
+    await take_down([name], Prompts())
     assert not account.added()
 
 
 async def test_a_record_is_kept_when_the_credentials_are_another_accounts(fake, account):
     async with asyncbench.deploy(notebook_spec(models__count=1), keep=True) as endpoint:
-        path = Record.read(endpoint.name).path
+        path = Manifest.read(endpoint.name).path
     path.write_bytes(path.read_bytes().replace(b"123456789012", b"999999999999"))
     with pytest.raises(asyncbench.StartError, match="in the account 999999999999"):
-        await take_down([endpoint.name], Dialogue())
+        await take_down([endpoint.name], Prompts())
     assert path.exists() and account.added()
 
 
@@ -142,7 +142,7 @@ async def test_a_simulated_run_neither_calls_aws_nor_needs_its_settings(fake):
     spec = notebook_spec(deploy__role="${UNSET}", report__cloudwatch=True, models__count=2)
     result = await asyncbench.run_async(spec, simulate=True)
     assert result.total.ok == 12 and result.extras["cost"]["price_per_hour"] == 0.94
-    assert not fake.calls and not Record.read_all()
+    assert not fake.calls and not Manifest.read_all()
 
 
 def test_the_runner_alone_imports_nothing_of_aws():

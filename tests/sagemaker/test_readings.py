@@ -13,7 +13,7 @@ async def test_each_stage_is_read_once_while_its_load_is_still_on():
         {"users": 2, "requests": 9},
         {"users": 3, "duration": 10},
     ]
-    outline = plan(notebook_spec(stage=stages, warmup={"duration": 5})).outline
+    metadata = plan(notebook_spec(stage=stages, warmup={"duration": 5})).metadata
     now = 0
 
     async def read():
@@ -24,7 +24,7 @@ async def test_each_stage_is_read_once_while_its_load_is_still_on():
     readings = StageReadings(read)
     for now in range(1, 31):
         progress = SimpleNamespace(
-            outline=outline,
+            metadata=metadata,
             phase_starts_s=[start for start in (0, 5, 15, 20) if start < now],
             row=SimpleNamespace(t_s=now - 1),
             detail=SimpleNamespace(duration_s=1),

@@ -82,7 +82,7 @@ def test_a_spec_from_windows_in_an_awkward_folder(tmp_path, encoding):
     text = '[request]\r\nfile = "*.bin"\r\n[[stage]]\r\nrate = 5\r\nduration = "1m"\r\n'
     (folder / "ramp.toml").write_bytes(text.encode(encoding))
     made = plan(load_spec(folder / "ramp.toml"), simulated=True)
-    assert (made.outline.name, made.outline.phases[0].duration_ns) == ("ramp", 60 * 10**9)
+    assert (made.metadata.name, made.metadata.phases[0].duration_ns) == ("ramp", 60 * 10**9)
     assert made.requests[0].bodies[0].data == b"\xef\xbb\xbf\r\n"
 
 
@@ -158,11 +158,11 @@ def test_nonsense_rules_are_refused(text):
 def test_templates_plan_without_warnings(tmp_path, name):
     for file, content in template_files(name).items():
         (tmp_path / file).write_bytes(content)
-    assert plan(load_spec(tmp_path / "spec.toml"), simulated=True).outline.warnings == ()
+    assert plan(load_spec(tmp_path / "spec.toml"), simulated=True).metadata.warnings == ()
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_examples_plan_the_same_from_their_saved_spec(path):
     first = plan(load_spec(path), simulated=True)
-    again = plan(Spec.from_dict(first.outline.spec), simulated=True)
-    assert (again.outline, again.requests) == (first.outline, first.requests)
+    again = plan(Spec.from_dict(first.metadata.spec), simulated=True)
+    assert (again.metadata, again.requests) == (first.metadata, first.requests)

@@ -16,10 +16,10 @@ def test_warm_up_comes_first_at_the_ramps_lower_end(planned):
         warmup={"each_model": 2, "requests": 7},
         stage=[{"rate": [0, 50], "duration": 1}],
     )
-    phases = [(each.kind, each.load, each.requests, each.warmup) for each in made.outline.phases]
+    phases = [(each.kind, each.load, each.requests, each.warmup) for each in made.metadata.phases]
     assert phases == [("each_model", 1, 6, True), ("rate", 50, 7, True), ("rate", 0, None, False)]
-    assert (made.outline.models, made.mix.weights) == (("m01", "m02", "m03"), (1, 1 / 2, 1 / 3))
-    assert [rule.text for rule in made.outline.slo.require] == ["error_rate < 1%"]
+    assert (made.metadata.models, made.mix.weights) == (("m01", "m02", "m03"), (1, 1 / 2, 1 / 3))
+    assert [rule.text for rule in made.metadata.slo.require] == ["error_rate < 1%"]
 
 
 def test_a_stream_has_its_own_accept_header_and_timeout(planned):
@@ -38,8 +38,8 @@ def test_secrets_are_sent_but_never_saved_or_shown(planned, refused, monkeypatch
     assert made.requests[0].path == "/%C3%A9?api_key=hush3"
     assert dict(made.requests[0].headers)["Authorization"] == "Basic bWU6aHVzaDI="
     assert {f"hush{number}" for number in range(1, 6)} <= set(made.secrets)
-    assert made.outline.spec["request"][0]["headers"] == {"X-A": "${TOKEN}", "Cookie": "***"}
-    assert "hush" not in repr(made.outline) + repr(Spec.from_dict(made.outline.spec | tables))
+    assert made.metadata.spec["request"][0]["headers"] == {"X-A": "${TOKEN}", "Cookie": "***"}
+    assert "hush" not in repr(made.metadata) + repr(Spec.from_dict(made.metadata.spec | tables))
     assert "hush" not in refused(target={"url": "ftp://me:hush@127.0.0.1"})
     monkeypatch.setenv("TOKEN", "a\nb")
     assert "line break" in refused(**tables)
@@ -68,7 +68,7 @@ def test_lines_and_invoke_args(planned, refused):
 
 def test_rules_that_could_never_be_judged_are_caught_before_the_run(planned, refused):
     assert "no models" in refused(slo={"per": "model"})
-    [warning] = planned(slo={"stop_if": "first_token.p95 > 1s"}).outline.warnings
+    [warning] = planned(slo={"stop_if": "first_token.p95 > 1s"}).metadata.warnings
     assert "stream = true" in warning.message
 
 
@@ -96,9 +96,9 @@ def test_a_warm_up_that_would_never_end_is_refused(refused):
 
 
 def test_an_empty_weight_column_is_pointed_out(planned):
-    [warning] = planned("name,weight\na,\nb,\n", models={"file": "data"}).outline.warnings
+    [warning] = planned("name,weight\na,\nb,\n", models={"file": "data"}).metadata.warnings
     assert "empty weight column" in warning.message
-    assert not planned("a\nb\n", models={"file": "data"}).outline.warnings
+    assert not planned("a\nb\n", models={"file": "data"}).metadata.warnings
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_times_that_can_only_be_seconds_are_not_taken_for_days(planned, data):
 
 
 def test_a_large_body_is_only_a_warning(planned):
-    assert [note.code for note in planned(request={"random": "7MB"}).outline.warnings] == [
+    assert [note.code for note in planned(request={"random": "7MB"}).metadata.warnings] == [
         "large_body"
     ]
 
@@ -128,7 +128,7 @@ def test_a_large_body_is_only_a_warning(planned):
 def test_a_trace_reads_the_same_however_it_was_saved(planned, data):
     made = planned(data, stage=[{"replay": "data", "speed": 2}], warmup={"duration": 1})
     assert made.traces[1].offsets_ns.tolist() == [0, 750_000_000]
-    assert (made.outline.models, made.traces[1].models.tolist()) == (("a", "b"), [0, 1])
+    assert (made.metadata.models, made.traces[1].models.tolist()) == (("a", "b"), [0, 1])
 
 
 @pytest.mark.parametrize(
@@ -160,4 +160,4 @@ def test_an_ambiguous_trace_is_refused(refused, data, words):
 )
 def test_a_model_list_reads_the_same_however_it_was_saved(planned, data, weights):
     made = planned(data, models={"file": "data"})
-    assert (made.outline.models, made.mix.weights) == (("a", "b"), weights)
+    assert (made.metadata.models, made.mix.weights) == (("a", "b"), weights)

@@ -10,8 +10,8 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.sealer import Sealer
-from asyncbench.results.ending import Ending, WorkerInfo
-from asyncbench.results.ledger import Ledger
+from asyncbench.results.ending import RunInfo, WorkerInfo
+from asyncbench.results.ledger import RunTotals
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.results.tally import merge
@@ -125,7 +125,7 @@ class ScriptedTransport:
 class Trial:
     clock: VirtualClock
     sent: list[Sent] = field(default_factory=list)
-    reports: list[events.Report] = field(default_factory=list)
+    reports: list[events.Snapshot] = field(default_factory=list)
     other_events: list = field(default_factory=list)
     engines: list[Engine] = field(default_factory=list)
     result: Result | None = None
@@ -146,7 +146,7 @@ def run_virtually(data, answer=5 * MS, *, workers=1, stalls=(), busy=0.0, script
         sealer = Sealer(plan, share)
 
         def emit(event):
-            if isinstance(event, events.Report):
+            if isinstance(event, events.Snapshot):
                 trial.reports.append(sealer.seal(event))
             elif isinstance(event, events.CountDone):
                 counts_done.append(share)
@@ -171,8 +171,8 @@ def run_virtually(data, answer=5 * MS, *, workers=1, stalls=(), busy=0.0, script
     start_all()
     trial.clock.run()
 
-    ledger = Ledger(plan.outline)
+    totals = RunTotals(plan.metadata)
     for second in sorted({report.second for report in trial.reports}):
-        ledger.add(merge(*(each.tally for each in trial.reports if each.second == second)))
-    trial.result = Result(**summarize(ledger, Ending(0, [WorkerInfo("here")] * workers)))
+        totals.add(merge(*(each.tally for each in trial.reports if each.second == second)))
+    trial.result = Result(**summarize(totals, RunInfo(0, [WorkerInfo("here")] * workers)))
     return trial

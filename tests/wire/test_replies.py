@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
-from asyncbench.wire.failures import from_reply, presentable
+from asyncbench.wire.failures import from_reply, redact
 from asyncbench.wire.reply import ReplyParser
 from tests.support.streams import chat, event, exception, part, pieces
 
@@ -33,12 +33,12 @@ def read(kind, reads, parser=None):
     parser.expect(call, kind)
     if not any(parser.feed(data, 1) for data in reads):
         parser.closed(CUT, 1, cleanly=True)
-    extras = call.extend()
+    details = call.extend()
     return (
-        extras.failure.code if extras.failure else "ok",
+        details.failure.code if details.failure else "ok",
         call.received,
         call.variant,
-        extras.tokens,
+        details.tokens,
     )
 
 
@@ -109,7 +109,5 @@ def test_the_code_wins_over_the_status(status, header, body, right):
 
 
 def test_a_secret_is_masked_in_every_spelling_and_before_the_cut():
-    assert presentable("ab/c+d ab%2Fc%2Bd\nab\\/c+d", ["ab/c+d"]) == "*** *** ***"
-    assert presentable("x" * 490 + "secret" * 50 + "y" * 50, ["secret" * 50]).endswith(
-        "x***yyyy..."
-    )
+    assert redact("ab/c+d ab%2Fc%2Bd\nab\\/c+d", ["ab/c+d"]) == "*** *** ***"
+    assert redact("x" * 490 + "secret" * 50 + "y" * 50, ["secret" * 50]).endswith("x***yyyy...")

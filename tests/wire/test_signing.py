@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncbench.core.call import Call
-from asyncbench.core.plan import Body, Outline, Plan, RequestKind, Target
+from asyncbench.core.plan import Body, Plan, PlanMetadata, PlannedTarget, RequestKind
 from asyncbench.core.units import SECOND
 from asyncbench.wire.address import Address
 from asyncbench.wire.encoder import Encoder
-from asyncbench.wire.sigv4 import Keys
+from asyncbench.wire.sigv4 import Credentials
 from tests.support.signatures import botocore_signature
 
 NEW_YEAR_NS = 1_735_689_600 * SECOND
@@ -18,7 +18,9 @@ AWS = "https://runtime.sagemaker.us-east-1.amazonaws.com"
 
 def encoder_for(keys, headers=(), body=b"{}", model="m1.tar.gz", url=AWS, region="us-east-1"):
     kind = RequestKind("request", (Body(body),), headers=tuple(headers))
-    plan = Plan(Outline("run", {}, (), ("request",), (model,)), Target("demo"), (kind,), seed=0)
+    plan = Plan(
+        PlanMetadata("run", {}, (), ("request",), (model,)), PlannedTarget("demo"), (kind,), seed=0
+    )
     return Encoder(plan, Address.parse(url), None, region, keys)
 
 
@@ -31,7 +33,9 @@ def encode(encoder, unix_ns, now=0):
 
 
 def test_a_signature_that_botocore_made():
-    encoder = encoder_for(Keys("testing", "testing", "tok"), [("Content-Type", "application/json")])
+    encoder = encoder_for(
+        Credentials("testing", "testing", "tok"), [("Content-Type", "application/json")]
+    )
     assert encode(encoder, NEW_YEAR_NS)[1]["authorization"] == (
         "AWS4-HMAC-SHA256 Credential=testing/20250101/us-east-1/sagemaker/aws4_request, "
         "SignedHeaders=content-type;host;x-amz-date;x-amz-security-token;"
@@ -53,7 +57,7 @@ urls = st.builds(
 
 
 @given(
-    keys=st.builds(Keys, secrets, secrets, st.none() | secrets),
+    keys=st.builds(Credentials, secrets, secrets, st.none() | secrets),
     headers=st.dictionaries(names, values, max_size=5),
     body=st.builds(bytes.__mul__, st.binary(), st.sampled_from([1, 40_000])),
     model=values,
@@ -74,12 +78,12 @@ def test_signatures_equal_botocores(keys, headers, body, model, url, region, uni
 
 
 def test_a_finished_request_is_kept_for_its_second_and_its_keys_only():
-    encoder = encoder_for(Keys("old", "secret", "old-token"))
+    encoder = encoder_for(Credentials("old", "secret", "old-token"))
     encode(encoder, NEW_YEAR_NS - SECOND // 4, now=5 * SECOND)
     assert (list(encoder.ready), encoder.fresh_until) == ([0], 5 * SECOND + SECOND // 4)
     later = encoder.fresh_until
     assert "=old/20250101/" in encode(encoder, NEW_YEAR_NS, later)[1]["authorization"]
-    encoder.use(Keys("new", "secret", "new-token"))
+    encoder.use(Credentials("new", "secret", "new-token"))
     assert encoder.fresh_until <= later
     headers = encode(encoder, NEW_YEAR_NS, later)[1]
     assert "=new/20250101/" in headers["authorization"]

@@ -58,8 +58,8 @@ class AsyncbenchWorker:
         self._resident = import_module("asyncbench.execution.ray_cluster.resident").Resident()
         return []
 
-    def prepare(self, parcel: bytes, share: bytes) -> None:
-        self._resident.prepare(parcel, share)
+    def prepare(self, payload: bytes, share: bytes) -> None:
+        self._resident.prepare(payload, share)
 
     def tell(self, command: bytes) -> None:
         self._resident.tell(command)

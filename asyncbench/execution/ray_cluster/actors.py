@@ -12,8 +12,8 @@ import ray
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.execution.ray_cluster import actor
-from asyncbench.execution.ray_cluster.nodes import Node, eligible_nodes, named, seats
-from asyncbench.execution.ray_cluster.parcel import Parcel, package_sources
+from asyncbench.execution.ray_cluster.nodes import Node, eligible_nodes, named, placement
+from asyncbench.execution.ray_cluster.parcel import Payload, package_sources
 from asyncbench.execution.ray_cluster.remote_worker import RemoteWorker
 
 
@@ -27,11 +27,11 @@ class Actors:
         self._folder = str(Path.cwd())
         self._workers: dict[tuple[Node, int], RemoteWorker] = {}
 
-    async def enlist(self, plan: Plan) -> list[tuple[RemoteWorker, Share]]:
+    async def acquire(self, plan: Plan) -> list[tuple[RemoteWorker, Share]]:
         """Raises StartError."""
         while True:
             nodes = eligible_nodes(ray.nodes(), plan)
-            seated = {(node, place): share for node, place, share in seats(nodes, plan)}
+            seated = {(node, place): share for node, place, share in placement(nodes, plan)}
             faults = await self._fill(list(seated))
             if not faults:
                 return [(self._workers[seat], share) for seat, share in seated.items()]
@@ -47,7 +47,7 @@ class Actors:
     async def ship(self, plan: Plan) -> Any:
         """Each node then fetches the plan once, for all its workers."""
         return await asyncio.to_thread(
-            lambda: ray.put(pickle.dumps(Parcel.of(plan), pickle.HIGHEST_PROTOCOL))
+            lambda: ray.put(pickle.dumps(Payload.of(plan), pickle.HIGHEST_PROTOCOL))
         )
 
     async def close(self) -> None:

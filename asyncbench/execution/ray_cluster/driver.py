@@ -55,7 +55,7 @@ class Driver:
         self._own_process = own_process
         self._actors: Actors | None = None
         self._workers: list[RemoteWorker] = []
-        self._parcel: Any = None
+        self._payload: Any = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._clock_turn = asyncio.Semaphore(_CLOCKS_AT_ONCE)
 
@@ -81,7 +81,7 @@ class Driver:
             case None, str(address):
                 self._answer(None, self._connect(address))
             case None, Plan() as plan:
-                self._answer(None, self._enlist(plan))
+                self._answer(None, self._acquire(plan))
             case worker, Share() as share:
                 self._answer(worker, self._run(share))
             case worker, command:
@@ -103,20 +103,20 @@ class Driver:
             connect(address)
         self._channel.send((None, Connected()))
 
-    async def _enlist(self, plan: Plan) -> None:
+    async def _acquire(self, plan: Plan) -> None:
         if not is_ray_initialised():
             raise StartError("Ray was shut down. Keep it up until the last run has ended.")
         from asyncbench.execution.ray_cluster.actors import Actors
 
         self._actors = self._actors or Actors()
-        enlisted = await self._actors.enlist(plan)
-        self._workers = [worker for worker, _ in enlisted]
-        self._parcel = await self._actors.ship(plan)
-        self._channel.send((None, [share for _, share in enlisted]))
+        acquired = await self._actors.acquire(plan)
+        self._workers = [worker for worker, _ in acquired]
+        self._payload = await self._actors.ship(plan)
+        self._channel.send((None, [share for _, share in acquired]))
 
     async def _run(self, share: Share) -> None:
         worker = self._workers[share.worker]
-        ready = await worker.prepare(self._parcel, share, self._clock_turn)
+        ready = await worker.prepare(self._payload, share, self._clock_turn)
         self._channel.send((share.worker, Prepared(ready, worker.round_trip_ns)))
         async for event in worker.events():
             self._channel.send((share.worker, event))

@@ -20,7 +20,7 @@ _LEAD_PER_WORKER_NS = MILLISECOND  # the driver tells them one after another
 _LEAD_ROUND_TRIPS = 3
 
 
-class Link:
+class DriverLink:
     """To one driver. Messages are addressed by worker, or by None for the whole fleet."""
 
     def __init__(self) -> None:
@@ -78,11 +78,11 @@ class Link:
 
 
 class RayWorker:
-    def __init__(self, link: Link, number: int, on_round_trip: Callable[[int], None]) -> None:
+    def __init__(self, link: DriverLink, number: int, on_round_trip: Callable[[int], None]) -> None:
         self._link, self._number, self._on_round_trip = link, number, on_round_trip
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
-        """The plan has gone ahead, once for all, in `enlist`."""
+        """The plan has gone ahead, once for all, in `acquire`."""
         prepared = await self._link.ask(self._number, share)
         self._on_round_trip(prepared.round_trip_ns)
         ready: Ready = prepared.ready
@@ -106,10 +106,10 @@ class RayFleet:
 
     def __init__(self, address: str) -> None:
         self._address = address
-        self._link: Link | None = None
+        self._link: DriverLink | None = None
         self.lead_ns = _LEAST_LEAD_NS
 
-    async def enlist(self, plan: Plan) -> list[tuple[Worker, Share]]:
+    async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         link = self._link if self._link and self._link.is_open else await self._connect()
         shares: list[Share] = await link.ask(None, plan)
         self.lead_ns = telling_ns = _LEAST_LEAD_NS + _LEAD_PER_WORKER_NS * len(shares)
@@ -124,9 +124,9 @@ class RayFleet:
         if link:
             await link.close()
 
-    async def _connect(self) -> Link:
+    async def _connect(self) -> DriverLink:
         await self.close()
-        self._link = link = Link()
+        self._link = link = DriverLink()
         try:
             await asyncio.wait_for(link.ask(None, self._address), _CONNECT_S)
         except TimeoutError:

@@ -45,7 +45,7 @@ def eligible_nodes(listed: Iterable[Mapping[str, Any]], plan: Plan) -> list[Node
             else "The Ray cluster has no live node. See `ray status`."
         )
     elsewhere = [node for node in nodes if node.host != socket.gethostname()]
-    if elsewhere and plan.outline.simulated:
+    if elsewhere and plan.metadata.simulated:
         raise StartError(
             f"{named(elsewhere)}: not on this machine, and the simulator listens only here. "
             "Use --simulate without a cluster, or the cluster without --simulate."
@@ -53,7 +53,7 @@ def eligible_nodes(listed: Iterable[Mapping[str, Any]], plan: Plan) -> list[Node
     return nodes
 
 
-def seats(nodes: Sequence[Node], plan: Plan) -> list[tuple[Node, int, Share]]:
+def placement(nodes: Sequence[Node], plan: Plan) -> list[tuple[Node, int, Share]]:
     """Each worker's node, its place on that node, and its share."""
     assert plan.cluster
     counts = {node: process_count(plan, max(1, node.cores)) for node in nodes}

@@ -21,7 +21,7 @@ def package_sources() -> dict[str, bytes]:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     plan: Plan
     ca_bundle: bytes | None = None
 

@@ -63,10 +63,10 @@ class RemoteWorker:
         self._tasks = [asyncio.create_task(self._repeat(s)) for s in (self._collect, self._deliver)]
         return None
 
-    async def prepare(self, parcel: Any, share: Share, turn: asyncio.Semaphore) -> Ready:
-        """`parcel` is in the object store. Clocks are compared in turns, to keep trips short."""
+    async def prepare(self, payload: Any, share: Share, turn: asyncio.Semaphore) -> Ready:
+        """`payload` is in the object store. Clocks are compared in turns, to keep trips short."""
         try:
-            await self._call("prepare", parcel, pickle.dumps(share), patience_s=_DELIVERY_S)
+            await self._call("prepare", payload, pickle.dumps(share), patience_s=_DELIVERY_S)
             match await self._inbox.get():
                 case Ready() as ready:
                     async with turn:

@@ -15,7 +15,7 @@ from asyncbench.core.plan import Share
 from asyncbench.engine.events import Crashed
 from asyncbench.execution.child_main import tune_interpreter
 from asyncbench.execution.local import LocalWorker
-from asyncbench.execution.ray_cluster.parcel import Parcel
+from asyncbench.execution.ray_cluster.parcel import Payload
 
 # A driver and its workers speak at least once a second. After this long, either gives the other up.
 LONGEST_SILENCE_S = 8
@@ -27,15 +27,15 @@ class Resident:
     def __init__(self) -> None:
         self._loop = new_loop()
         self._worker = LocalWorker(spin=True)
-        self._orders: asyncio.Queue[tuple[Parcel, Share]] = asyncio.Queue()
+        self._orders: asyncio.Queue[tuple[Payload, Share]] = asyncio.Queue()
         self._outbox: SimpleQueue[object] = SimpleQueue()
         self._heard = threading.Event()
         self._is_tuned = False
         for work in (lambda: self._loop.run_until_complete(self._serve()), self._watch_driver):
             threading.Thread(target=work, daemon=True).start()
 
-    def prepare(self, parcel: bytes, share: bytes) -> None:
-        order = (pickle.loads(parcel), pickle.loads(share))
+    def prepare(self, payload: bytes, share: bytes) -> None:
+        order = (pickle.loads(payload), pickle.loads(share))
         self._loop.call_soon_threadsafe(self._orders.put_nowait, order)
 
     def tell(self, command: bytes) -> None:
@@ -61,8 +61,8 @@ class Resident:
                 self._outbox.put(Crashed.of(error))
             gc.collect()
 
-    async def _run(self, parcel: Parcel, share: Share) -> None:
-        with parcel.opened() as plan:
+    async def _run(self, payload: Payload, share: Share) -> None:
+        with payload.opened() as plan:
             ready = await self._worker.prepare(plan, share)
         if not self._is_tuned:
             self._is_tuned = True
