@@ -22,15 +22,16 @@ from pathlib import Path
 import numpy as np
 
 from asyncbench import Request, Spec
-from asyncbench.core.loops import new_loop
+from asyncbench.core.aio import new_loop
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Snapshot, StartAt
 from asyncbench.execution.bookkeeper import Aggregator
 from asyncbench.execution.local import LocalWorker
-from asyncbench.results import files, keys
+from asyncbench.metrics import keys
+from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.keys import TallyTable
+from asyncbench.results import files
 from asyncbench.results.ending import RunInfo, WorkerInfo
-from asyncbench.results.histogram import Ints
-from asyncbench.results.keys import TallyTable
 from asyncbench.spec.planning import plan as make_plan
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from asyncbench.core.units import SECOND
 from asyncbench.engine.folding import SampleAggregator
 from asyncbench.engine.timetable import Timetable
-from asyncbench.results import keys
-from asyncbench.results.builder import TallyBuilder
+from asyncbench.metrics import keys
+from asyncbench.metrics.builder import TallyBuilder
+from asyncbench.metrics.samples import Samples, pack_plain
+from asyncbench.metrics.tally import merge
 from asyncbench.results.ending import RunInfo
 from asyncbench.results.ledger import RunTotals
 from asyncbench.results.result import Result
-from asyncbench.results.samples import Samples, pack_plain
 from asyncbench.results.summary import summarize
-from asyncbench.results.tally import merge
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
 from benchmarks.rig import check

@@ -19,7 +19,7 @@ from typing import Any, cast
 
 import httptools
 
-from asyncbench.core.loops import new_loop
+from asyncbench.core.aio import new_loop
 from benchmarks.rig import ENVIRONMENT, SERVER_CORE, free_port, on_core, wait_for_port
 
 FREEZE_S = (4, 6)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.errors import Note
-from asyncbench.core.rules import SloRules
+from asyncbench.core.slo import SloRules
 from asyncbench.core.units import SECOND
 
 Headers = tuple[tuple[str, str], ...]

@@ -10,7 +10,7 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import Alarm, Clock
 from asyncbench.engine.recorder import Recorder
-from asyncbench.schedule.seeds import Stream, generator
+from asyncbench.schedule.draws import Stream, generator
 
 # Starting more than this between two polls for I/O would leave replies waiting.
 STARTS_PER_TURN = 64

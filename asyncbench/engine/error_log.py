@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from asyncbench.core import limits
 from asyncbench.core.call import Failure
-from asyncbench.results.tally import ErrorGroup, ErrorKey
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey
 
 
 class ErrorLog:

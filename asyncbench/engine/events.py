@@ -5,9 +5,9 @@ from traceback import format_exception
 from typing import Self
 
 from asyncbench.core.errors import Note
-from asyncbench.results.histogram import Histogram
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.tally import Tally
 from asyncbench.results.sample_log import RawSamples
-from asyncbench.results.tally import Tally
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ import numpy as np
 
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
-from asyncbench.core.rules import DISTRIBUTIONS
+from asyncbench.core.slo import DISTRIBUTIONS
 from asyncbench.core.units import NEVER, SECOND
 from asyncbench.engine.timetable import Timetable
-from asyncbench.results import keys
-from asyncbench.results.builder import Grouping, Subset, TallyBuilder
-from asyncbench.results.histogram import Ints, bucket_of, two_digits
-from asyncbench.results.keys import Counter, Peak, TallyTable
-from asyncbench.results.samples import PickTable, Samples, microseconds
+from asyncbench.metrics import keys
+from asyncbench.metrics.builder import Grouping, Subset, TallyBuilder
+from asyncbench.metrics.histogram import Ints, bucket_of, two_digits
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.samples import PickTable, Samples, microseconds
 from asyncbench.results.timeline import locust_rounded_ms
 
 Mask = np.ndarray

@@ -14,11 +14,11 @@ from asyncbench.engine.error_log import ErrorLog
 from asyncbench.engine.folding import SampleAggregator
 from asyncbench.engine.refusals import Refusals
 from asyncbench.engine.timetable import Timetable
-from asyncbench.results.builder import Grouping, TallyBuilder
-from asyncbench.results.histogram import Ints
-from asyncbench.results.keys import OUTCOME_CELLS, Counter, TallyTable
-from asyncbench.results.samples import Samples, microseconds, pack_plain, pack_whole
-from asyncbench.results.tally import Tally
+from asyncbench.metrics.builder import Grouping, TallyBuilder
+from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.keys import OUTCOME_CELLS, Counter, TallyTable
+from asyncbench.metrics.samples import Samples, microseconds, pack_plain, pack_whole
+from asyncbench.metrics.tally import Tally
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
 _FOLD_SIZE = 4096

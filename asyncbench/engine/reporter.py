@@ -9,11 +9,11 @@ from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.events import Snapshot
 from asyncbench.engine.recorder import Recorder
 from asyncbench.engine.timetable import Timetable
-from asyncbench.results import keys
-from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Counter, Peak, TallyTable
+from asyncbench.metrics import keys
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.samples import microseconds
 from asyncbench.results.sample_log import RawSamples
-from asyncbench.results.samples import microseconds
 from asyncbench.schedule.users import UserSteps
 
 

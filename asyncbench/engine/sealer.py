@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Snapshot
-from asyncbench.results import keys
-from asyncbench.results.keys import TallyTable
-from asyncbench.results.sparse import Sparse
-from asyncbench.results.tally import Tally, merge
+from asyncbench.metrics import keys
+from asyncbench.metrics.keys import TallyTable
+from asyncbench.metrics.sparse import Sparse
+from asyncbench.metrics.tally import Tally, merge
 
 _DISTURBING_DELAY_US = 10_000
 

@@ -14,17 +14,18 @@ import numpy as np
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Snapshot
-from asyncbench.results import files, journal, keys
+from asyncbench.metrics import keys
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.keys import Peak, TallyTable
+from asyncbench.metrics.tally import Tally, merge
+from asyncbench.results import files, journal
 from asyncbench.results.ending import RunInfo
 from asyncbench.results.error_details import error_details
-from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Peak, TallyTable
 from asyncbench.results.ledger import RunTotals
 from asyncbench.results.progress import Progress
 from asyncbench.results.result import Result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
 from asyncbench.results.summary import summarize
-from asyncbench.results.tally import Tally, merge
 from asyncbench.results.tripwire import StopIfMonitor
 
 

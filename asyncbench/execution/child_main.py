@@ -6,8 +6,8 @@ import os
 import sys
 from typing import IO, Any
 
+from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
-from asyncbench.core.loops import new_loop
 from asyncbench.engine.events import Command, Crashed
 from asyncbench.execution.channel import Channel
 from asyncbench.execution.local import LocalWorker

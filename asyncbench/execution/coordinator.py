@@ -8,18 +8,17 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from asyncbench.core.aio import SideThread, cancel_all
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
-from asyncbench.core.tasks import cancel_all
 from asyncbench.core.units import SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
 from asyncbench.execution.bookkeeper import Aggregator
 from asyncbench.execution.runner import RunCrashed, Watcher
-from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Fleet, Ready, Worker
+from asyncbench.metrics.keys import TallyTable
 from asyncbench.results.ending import Cause, RunInfo
-from asyncbench.results.keys import TallyTable
 from asyncbench.results.result import Result
 
 _PATROL_S = 0.1

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 
+from asyncbench.core.aio import SideThread
 from asyncbench.core.call import Transport
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
@@ -15,7 +16,6 @@ from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, Event, Finished, Snapshot
 from asyncbench.engine.sealer import Sealer
-from asyncbench.execution.side_thread import SideThread
 from asyncbench.execution.worker import Ready, Worker
 from asyncbench.results.ending import WorkerInfo
 from asyncbench.schedule.users import user_steps

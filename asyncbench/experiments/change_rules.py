@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from asyncbench.core.rules import Rule
+from asyncbench.core.slo import Rule
 from asyncbench.results.comparison import Unit
 from asyncbench.spec.problems import BadValue, Problems, show
 from asyncbench.spec.rules import parse_rule

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist, fmean
 
-from asyncbench.core.rules import Rule
+from asyncbench.core.slo import Rule
+from asyncbench.metrics.histogram import Histogram, rank_of
 from asyncbench.reports.nodes import merged
 from asyncbench.results.comparison import Unit
 from asyncbench.results.experiment_statistics import (
@@ -15,7 +16,6 @@ from asyncbench.results.experiment_statistics import (
     difference_of_means,
     student_t,
 )
-from asyncbench.results.histogram import Histogram, rank_of
 from asyncbench.results.measuring import samples_needed
 from asyncbench.results.model import Distribution, FullStats
 

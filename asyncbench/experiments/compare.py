@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from asyncbench.core.errors import Note
-from asyncbench.core.rules import Rule
+from asyncbench.core.slo import Rule
 from asyncbench.experiments.change_rules import ChangeRule, metric_named, parse_change_rules
 from asyncbench.experiments.changes import Measured, Sample, is_over_runs, measure
 from asyncbench.experiments.sides import (

@@ -5,7 +5,7 @@ import math
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Phase, Plan
 from asyncbench.core.request import Outcome
-from asyncbench.core.rules import Rule
+from asyncbench.core.slo import Rule
 from asyncbench.core.units import SECOND
 from asyncbench.results.measuring import samples_needed
 from asyncbench.results.model import Verdict

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from asyncbench.core.loops import new_loop
+from asyncbench.core.aio import new_loop
 from asyncbench.library.runner import Setup, with_runner
 from asyncbench.sagemaker.runner import SageMakerRunner
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import AsyncbenchError
-from asyncbench.core.tasks import cancel_all
 from asyncbench.library.blocking import run_blocking
 from asyncbench.library.runner import Setup, with_runner
 from asyncbench.results.model import TimelineRow

@@ -5,8 +5,8 @@ from datetime import datetime
 
 import numpy as np
 
+from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
 from asyncbench.reports.figures import moment
-from asyncbench.results.histogram import Histogram, bucket_of, highest_in, two_digits
 from asyncbench.results.model import ResultData
 
 

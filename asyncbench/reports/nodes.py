@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from asyncbench.results.histogram import Histogram
+from asyncbench.metrics.histogram import Histogram
 from asyncbench.results.model import Distribution, WorkerStats
 
 _SLOW_FACTOR = 2

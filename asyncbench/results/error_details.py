@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from asyncbench.core import limits
 from asyncbench.core.plan import PlanMetadata
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally
 from asyncbench.results import model
-from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally
 
 
 def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetail]:

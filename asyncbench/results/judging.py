@@ -8,12 +8,12 @@ from typing import Literal
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
-from asyncbench.core.rules import PER_SECOND, Rule
-from asyncbench.results.keys import TallyTable
+from asyncbench.core.slo import PER_SECOND, Rule
+from asyncbench.metrics.keys import TallyTable
+from asyncbench.metrics.tally import Row, Tally, pool
 from asyncbench.results.measuring import Reading, read, samples_needed, show
 from asyncbench.results.model import RuleCheck
 from asyncbench.results.phases import PhaseRun, total_seconds
-from asyncbench.results.tally import Row, Tally, pool
 
 BUSY_LIMIT = 0.9
 MORE_WORKERS = "Raise load.processes, use a larger or quieter machine, or lower the load."

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.results.keys import TallyTable
-from asyncbench.results.sparse import Accumulator
-from asyncbench.results.tally import Tally, merge
+from asyncbench.metrics.keys import TallyTable
+from asyncbench.metrics.sparse import Accumulator
+from asyncbench.metrics.tally import Tally, merge
 from asyncbench.results.timeline import Timeline
 
 

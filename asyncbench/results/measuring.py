@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from asyncbench.core.rules import DISTRIBUTIONS, Rule
-from asyncbench.results.histogram import Histogram, rank_of
+from asyncbench.core.slo import DISTRIBUTIONS, Rule
+from asyncbench.metrics.histogram import Histogram, rank_of
+from asyncbench.metrics.tally import Row
 from asyncbench.results.statistics import numbers
-from asyncbench.results.tally import Row
 
 _MOST_DECIMALS = 9
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from asyncbench.core.plan import Phase, PlanMetadata
-from asyncbench.results import keys
-from asyncbench.results.keys import Counter, Peak, TallyTable
-from asyncbench.results.tally import Row, Tally
+from asyncbench.metrics import keys
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.tally import Row, Tally
 
 # Below this, one start-up hiccup would pass for a worker with no time to spare.
 _SHORTEST_BUSY_US = 200_000

@@ -13,8 +13,8 @@ import orjson
 
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
-from asyncbench.results.histogram import Ints
-from asyncbench.results.samples import PickTable, Samples, microseconds
+from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.samples import PickTable, Samples, microseconds
 
 _LINE_START = b'{"due_s":'
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from asyncbench.core.rules import DISTRIBUTIONS
-from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Counter
+from asyncbench.core.slo import DISTRIBUTIONS
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.keys import Counter
+from asyncbench.metrics.tally import Row
 from asyncbench.results.model import Distribution
-from asyncbench.results.tally import Row
 
 _PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
 

@@ -8,15 +8,16 @@ import numpy as np
 
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
-from asyncbench.results import keys, model
+from asyncbench.metrics import keys
+from asyncbench.metrics.histogram import highest_in
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.tally import Row, Tally, pool
+from asyncbench.results import model
 from asyncbench.results.ending import RunInfo
 from asyncbench.results.error_details import error_details
-from asyncbench.results.histogram import highest_in
-from asyncbench.results.keys import Counter, Peak, TallyTable
 from asyncbench.results.ledger import RunTotals
 from asyncbench.results.phases import PhaseRun, busy_share, phases_run, total_seconds
 from asyncbench.results.statistics import stats
-from asyncbench.results.tally import Row, Tally, pool
 from asyncbench.results.verdict import decide
 
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.results import keys
-from asyncbench.results.builder import TallyBuilder
-from asyncbench.results.histogram import Ints, bucket_of, highest_in, two_digits
-from asyncbench.results.keys import Counter, Peak, TallyTable
+from asyncbench.metrics import keys
+from asyncbench.metrics.builder import TallyBuilder
+from asyncbench.metrics.histogram import Ints, bucket_of, highest_in, two_digits
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.sparse import Sparse
+from asyncbench.metrics.tally import Row, Tally, merge, pack, unpack
 from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
-from asyncbench.results.packing import pack, unpack
-from asyncbench.results.sparse import Sparse
-from asyncbench.results.tally import Row, Tally, merge
 
 _FINE_ROWS = 3_700  # an hour, with room for its drain
 _COARSE_ROWS = 720

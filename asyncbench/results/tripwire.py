@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.core.rules import PER_SECOND, Rule
-from asyncbench.results.histogram import Histogram
-from asyncbench.results.keys import Peak, TallyTable
+from asyncbench.core.slo import PER_SECOND, Rule
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.keys import Peak, TallyTable
+from asyncbench.metrics.tally import Row, Tally, pool
 from asyncbench.results.measuring import read, show
-from asyncbench.results.tally import Row, Tally, pool
 
 _FEWEST_SAMPLES = 20
 

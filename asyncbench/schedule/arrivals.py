@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Plan, Share, Trace
+from asyncbench.schedule.draws import Stream, generator
 from asyncbench.schedule.rates import RateCurve
-from asyncbench.schedule.seeds import Stream, generator
 
 
 class ArrivalBatch(NamedTuple):

@@ -1,16 +1,29 @@
-"""What each request carries, drawn in batches, as picks (see Plan.pick_stride)."""
+"""The seeded random draws of a run: each request's body and model, and think times."""
 
 from collections.abc import Callable, Iterator
+from enum import IntEnum
 from itertools import chain, count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Plan, Share
-from asyncbench.schedule.seeds import Stream, generator
 
 Ints = NDArray[np.int64]
 BATCH = 1024
+
+
+class Stream(IntEnum):
+    ARRIVALS = 0
+    MODELS = 1
+    REQUESTS = 2
+    BODIES = 3
+    THINKING = 4
+    BACKOFF = 5
+
+
+def generator(seed: int, stream: Stream, *place: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *place)))
 
 
 class Draws:

@@ -12,8 +12,8 @@ from typing import Any
 
 from aiohttp import web
 
+from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
-from asyncbench.core.loops import new_loop
 from asyncbench.simulator.runtime import Runtime
 from asyncbench.simulator.settings import ACCESS_KEY_ID, SECRET_ACCESS_KEY, Settings
 from asyncbench.simulator.signatures import Verifier

@@ -5,7 +5,7 @@ from random import SystemRandom
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix, Plan, PlanMetadata, PlannedCluster, RequestKind, Trace
-from asyncbench.core.rules import SloRules
+from asyncbench.core.slo import SloRules
 from asyncbench.spec.bodies import BINARY, BodyLoader
 from asyncbench.spec.checks import request_key
 from asyncbench.spec.environment import Environment

@@ -5,7 +5,7 @@ import re
 from typing import cast
 
 from asyncbench.core.request import Outcome
-from asyncbench.core.rules import DISTRIBUTIONS, NUMBERS, PER_SECOND, STATISTICS, Operator, Rule
+from asyncbench.core.slo import DISTRIBUTIONS, NUMBERS, PER_SECOND, STATISTICS, Operator, Rule
 from asyncbench.spec.problems import BadValue, suggest
 from asyncbench.spec.values import NUMBER, parse_duration, parse_size
 

@@ -9,7 +9,7 @@ from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome, Reply, Request
 from asyncbench.transports.tasked import TaskedTransport
-from asyncbench.wire.content import body_of
+from asyncbench.wire.encoder import body_of
 
 Send = Callable[[Request], Awaitable[Reply | None]]
 

@@ -2,9 +2,9 @@
 
 import asyncio
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Listener
 from asyncbench.core.plan import Plan
-from asyncbench.core.tasks import cancel_all
 from asyncbench.transports.batch import Batch
 from asyncbench.transports.connection import Connection, Owner
 from asyncbench.transports.dialer import Dialer, OpenSocket

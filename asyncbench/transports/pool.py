@@ -6,9 +6,9 @@ from collections.abc import Callable
 from itertools import takewhile
 from time import perf_counter_ns
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.request import Outcome
-from asyncbench.core.tasks import cancel_all
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.transports.connection import Connection, Owner
 from asyncbench.transports.dialer import Dialer, DialError, OpenSocket

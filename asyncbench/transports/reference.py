@@ -11,9 +11,9 @@ from aiobotocore.credentials import AioCredentials
 from aiobotocore.session import AioSession
 from botocore.credentials import ReadOnlyCredentials
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.plan import Plan, RequestKind
-from asyncbench.core.tasks import cancel_all
 from asyncbench.transports.dialer import Dialer, DialError
 from asyncbench.transports.hang_ups import ReconnectBackoff
 from asyncbench.transports.network_failures import start_error
@@ -27,7 +27,7 @@ from asyncbench.transports.reference_session import (
 )
 from asyncbench.transports.route import Route
 from asyncbench.transports.tasked import TaskedTransport
-from asyncbench.wire.content import body_of, headers_of
+from asyncbench.wire.encoder import body_of, headers_of
 
 # The route has resolved everything already, so this session must read no profile of its own.
 _NO_PROFILE = {

@@ -17,9 +17,9 @@ from asyncbench.transports.network_failures import (
     tunnel_failure,
 )
 from asyncbench.transports.reference_session import Attempt
-from asyncbench.wire.bodies import body_reader
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
+from asyncbench.wire.readers import body_reader
 
 _TOO_LONG = ("Too many headers", "Got more than")  # aiohttp tells these apart only in words
 

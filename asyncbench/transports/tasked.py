@@ -4,8 +4,8 @@ import asyncio
 from abc import ABC, abstractmethod
 from time import perf_counter_ns
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
-from asyncbench.core.tasks import cancel_all
 
 
 class TaskedTransport(ABC):

@@ -1,5 +1,6 @@
 """Requests as HTTP/1.1 bytes. A signature has no nonce, so they are kept for its second."""
 
+import os
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -8,8 +9,13 @@ from asyncbench.core.plan import Body, Plan, RequestKind
 from asyncbench.core.units import KIB, MIB, NEVER, SECOND
 from asyncbench.core.version import VERSION
 from asyncbench.wire.address import Address
-from asyncbench.wire.content import body_of, headers_of
 from asyncbench.wire.sigv4 import Canonical, Credentials, Signer, canonicalize, hash_body
+
+MODEL_HEADERS = {
+    "target_model": "X-Amzn-SageMaker-Target-Model",
+    "inference_component": "X-Amzn-SageMaker-Inference-Component",
+}
+
 
 _LARGEST_JOINED_BODY = 32 * KIB
 _MOST_READY_BYTES = 32 * MIB
@@ -17,6 +23,26 @@ _MOST_DRAFTS = 30_000
 
 # What to write at once; the body, if it is too large to have been joined to that; and the kind.
 Message = tuple[bytes, bytes, RequestKind]
+
+
+def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> dict[str, str]:
+    """Later ones replace earlier ones, in any letter case."""
+    headers = [*kind.headers, *body.headers]
+    if model is not None and plan.target and plan.target.endpoint:
+        headers.append((MODEL_HEADERS[plan.mix.send_as], model))
+    return dict({name.lower(): (name, value) for name, value in headers}.values())
+
+
+def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
+    """The planned body's own bytes, unless an embedder made one or a marker must be replaced."""
+    made = call.details.body if call.details else None
+    data = planned.data if made is None else made
+    if kind.unique:
+        # Not from the seed: a repeat of the run must not meet a warm prefix cache either.
+        data = data.replace(kind.unique, os.urandom(8).hex().encode())
+    if data is not planned.data:
+        call.extend().resized = len(data) - len(planned.data)
+    return data
 
 
 class _Draft(NamedTuple):

@@ -10,9 +10,9 @@ from httptools import (
 from asyncbench.core import limits
 from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
-from asyncbench.wire.bodies import BodyReader, body_reader
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
+from asyncbench.wire.readers import BodyReader, body_reader
 
 _VARIANT = b"\r\nx-amzn-invoked-production-variant:"
 _ERROR_TYPE = b"\r\nx-amzn-errortype:"

@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asyncbench.core.plan import Phase, PlanMetadata
-from asyncbench.results.builder import Grouping, TallyBuilder
-from asyncbench.results.histogram import Histogram, bucket_of, highest_in, two_digits
-from asyncbench.results.keys import Counter, TallyTable
-from asyncbench.results.packing import pack, unpack
-from asyncbench.results.tally import ErrorGroup, ErrorKey, Tally, merge
+from asyncbench.metrics.builder import Grouping, TallyBuilder
+from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
+from asyncbench.metrics.keys import Counter, TallyTable
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, merge, pack, unpack
 from asyncbench.results.timeline import Timeline, locust_rounded_ms
 from tests.support.virtual import run_virtually
 

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 import asyncbench
-from asyncbench.core.loops import new_loop
+from asyncbench.core.aio import new_loop
 
 
 @dataclass

@@ -18,9 +18,9 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
-from asyncbench.core.tasks import cancel_all
 from asyncbench.engine.events import Crashed
 from asyncbench.execution.channel import Channel
 from asyncbench.execution.ray_cluster.connection import connect

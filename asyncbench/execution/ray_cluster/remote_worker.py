@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Share
-from asyncbench.core.tasks import cancel_all
 from asyncbench.core.units import MILLISECOND
 from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost, StartAt
 from asyncbench.execution.ray_cluster.connection import gist

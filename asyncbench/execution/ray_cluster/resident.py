@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
-from asyncbench.core.loops import new_loop
 from asyncbench.core.plan import Share
 from asyncbench.engine.events import Crashed
 from asyncbench.execution.child_main import tune_interpreter

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from asyncbench.results import keys
-from asyncbench.results.histogram import Ints, bucket_of
-from asyncbench.results.keys import Counter, Peak, TallyTable
-from asyncbench.results.sparse import Sparse, run_starts
-from asyncbench.results.tally import Tally
+from asyncbench.metrics import keys
+from asyncbench.metrics.histogram import Ints, bucket_of
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.sparse import Sparse, run_starts
+from asyncbench.metrics.tally import Tally
 
 Subset = np.ndarray | slice
 

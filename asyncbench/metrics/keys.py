@@ -6,7 +6,7 @@ intervals.jsonl stores these numbers, so they are part of the format: only ever 
 from enum import IntEnum
 
 from asyncbench.core.request import Outcome
-from asyncbench.core.rules import DISTRIBUTIONS
+from asyncbench.core.slo import DISTRIBUTIONS
 
 TABLE_SHIFT = 58
 ROW_SHIFT = 22

@@ -1,5 +1,7 @@
-"""Everything counted over some span by some workers. Merging is associative and commutative."""
+"""A tally: everything counted over some span by some workers. Merging is order-independent."""
 
+import struct
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from asyncbench.core.request import Outcome
-from asyncbench.results import keys
-from asyncbench.results.histogram import Histogram, Ints
-from asyncbench.results.keys import Counter, Peak, TallyTable
-from asyncbench.results.sparse import EMPTY, Sparse, combine, run_starts
+from asyncbench.metrics import keys
+from asyncbench.metrics.histogram import Histogram, Ints
+from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.sparse import EMPTY, Sparse, combine, run_starts
 
 _MERGED_AT_ONCE = 16
+
+
+_LENGTHS = struct.Struct("<II")
 
 
 class ErrorKey(NamedTuple):
@@ -167,4 +172,24 @@ def merge(*tallies: Tally) -> Tally:
         combine([tally.peaks for tally in tallies], np.maximum),
         errors,
         variants,
+    )
+
+
+def pack(tally: Tally) -> bytes:
+    sums, peaks = tally.sums, tally.peaks
+    numbers = np.concatenate(
+        [np.diff(sums.keys, prepend=0), sums.values, np.diff(peaks.keys, prepend=0), peaks.values]
+    )
+    # Key gaps and counts are small, so grouping bytes by their place leaves long runs of zeros.
+    by_place = numbers.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()
+    return _LENGTHS.pack(len(sums.keys), len(peaks.keys)) + zlib.compress(by_place, 3)
+
+
+def unpack(packed: bytes) -> Tally:
+    sums, peaks = _LENGTHS.unpack_from(packed)
+    by_place = np.frombuffer(zlib.decompress(packed[_LENGTHS.size :]), np.uint8)
+    numbers = by_place.reshape(8, 2 * (sums + peaks)).T.copy().view("<i8").ravel().astype(np.int64)
+    return Tally(
+        Sparse(numbers[:sums].cumsum(), numbers[sums : 2 * sums]),
+        Sparse(numbers[2 * sums : 2 * sums + peaks].cumsum(), numbers[2 * sums + peaks :]),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncbench.results.histogram import Ints
+from asyncbench.metrics.histogram import Ints
 
 
 class Sparse(NamedTuple):

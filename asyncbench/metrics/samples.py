@@ -6,7 +6,7 @@ from struct import Struct
 import numpy as np
 
 from asyncbench.core.plan import Plan
-from asyncbench.results.histogram import Ints
+from asyncbench.metrics.histogram import Ints
 
 # Instants are nanoseconds on the worker's clock; `sent` and `first_byte` are 0 if they never came.
 _COMMON_FIELDS = 10

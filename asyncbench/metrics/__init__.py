@@ -1,0 +1,1 @@
+"""Samples, histograms and the tallies that they are counted into."""
