@@ -31,7 +31,7 @@ from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Ints
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.results import files
-from asyncbench.results.ending import RunInfo, WorkerInfo
+from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.spec.planning import plan as make_plan
 
 

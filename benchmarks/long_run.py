@@ -12,10 +12,10 @@ from asyncbench.metrics import keys
 from asyncbench.metrics.builder import TallyBuilder
 from asyncbench.metrics.samples import Samples, pack_plain
 from asyncbench.metrics.tally import merge
-from asyncbench.results.ending import RunInfo
-from asyncbench.results.ledger import RunTotals
+from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
+from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
 from benchmarks.rig import check

@@ -12,7 +12,7 @@ from asyncbench.cli.plan_text import counted_requests, load_text
 from asyncbench.core.units import SECOND
 from asyncbench.reports.escaping import printable
 from asyncbench.reports.figures import counted, duration, number
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress
 from asyncbench.schedule.rates import durations_ns
 
 _RECENT_ROWS = 8

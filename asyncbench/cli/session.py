@@ -19,7 +19,7 @@ from asyncbench.core.plan import Plan
 from asyncbench.library.brake import StopToken
 from asyncbench.library.runner import Setup, open_runner
 from asyncbench.reports.escaping import printable
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress
 from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.patience import Stopped
 from asyncbench.sagemaker.runner import SageMakerRunner

@@ -16,7 +16,7 @@ from asyncbench.execution.runner import RunCrashed
 from asyncbench.reports.formats import render
 from asyncbench.reports.text import summary
 from asyncbench.results.files import REPORT, RESULT
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 

@@ -19,14 +19,12 @@ from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.tally import Tally, merge
 from asyncbench.results import files, journal
-from asyncbench.results.ending import RunInfo
-from asyncbench.results.error_details import error_details
-from asyncbench.results.ledger import RunTotals
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress, RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
-from asyncbench.results.summary import summarize
-from asyncbench.results.tripwire import StopIfMonitor
+from asyncbench.results.summary import error_details, summarize
+from asyncbench.results.timeline import RunTotals
+from asyncbench.results.verdict.stop_if import StopIfMonitor
 
 
 class Aggregator:

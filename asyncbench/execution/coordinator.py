@@ -18,7 +18,7 @@ from asyncbench.execution.bookkeeper import Aggregator
 from asyncbench.execution.runner import RunCrashed, Watcher
 from asyncbench.execution.worker import Fleet, Ready, Worker
 from asyncbench.metrics.keys import TallyTable
-from asyncbench.results.ending import Cause, RunInfo
+from asyncbench.results.model import Cause, RunInfo
 from asyncbench.results.result import Result
 
 _PATROL_S = 0.1

@@ -17,7 +17,7 @@ from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, Event, Finished, Snapshot
 from asyncbench.engine.sealer import Sealer
 from asyncbench.execution.worker import Ready, Worker
-from asyncbench.results.ending import WorkerInfo
+from asyncbench.results.model import WorkerInfo
 from asyncbench.schedule.users import user_steps
 from asyncbench.transports.body_maker import BodyMaker, MakeBody
 from asyncbench.transports.descriptors import room_for_connections

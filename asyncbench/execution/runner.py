@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Command, Event
-from asyncbench.results.ending import WorkerInfo
+from asyncbench.results.model import WorkerInfo
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,9 @@ from asyncbench.core.slo import Rule
 from asyncbench.metrics.histogram import Histogram, rank_of
 from asyncbench.reports.nodes import merged
 from asyncbench.results.comparison import Unit
-from asyncbench.results.experiment_statistics import (
-    CONFIDENCE,
-    Estimate,
-    difference_of_means,
-    student_t,
-)
-from asyncbench.results.measuring import samples_needed
+from asyncbench.results.confidence import CONFIDENCE, Estimate, difference_of_means, student_t
 from asyncbench.results.model import Distribution, FullStats
+from asyncbench.results.verdict.rules import samples_needed
 
 FEWEST_RUNS = 3
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)

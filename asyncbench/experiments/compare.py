@@ -26,7 +26,7 @@ from asyncbench.results.comparison import (
     Pairing,
     Unit,
 )
-from asyncbench.results.experiment_statistics import CONFIDENCE
+from asyncbench.results.confidence import CONFIDENCE
 
 _ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
 _FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")

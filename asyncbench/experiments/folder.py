@@ -12,8 +12,7 @@ from asyncbench.core.errors import ResultError
 from asyncbench.reports.experiment_formats import page_of
 from asyncbench.reports.experiment_tables import summary_csv
 from asyncbench.results import files
-from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
-from asyncbench.results.experiment_points import show_value
+from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment, show_value
 
 SUMMARY = "summary.csv"
 _RUN_FILES = (files.RESULT, files.INTERVALS, files.SAMPLES, files.REPORT)

@@ -7,9 +7,9 @@ from asyncbench.core.plan import Phase, Plan
 from asyncbench.core.request import Outcome
 from asyncbench.core.slo import Rule
 from asyncbench.core.units import SECOND
-from asyncbench.results.measuring import samples_needed
 from asyncbench.results.model import Verdict
 from asyncbench.results.result import Result
+from asyncbench.results.verdict.rules import samples_needed
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
 

@@ -11,8 +11,7 @@ from asyncbench.experiments.logbook import ExperimentStore, rest
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.search_plan import SearchPlan
 from asyncbench.experiments.sizing import Capacity
-from asyncbench.results.experiment import Experiment
-from asyncbench.results.experiment_points import show_values
+from asyncbench.results.experiment import Experiment, show_values
 from asyncbench.results.result import Result
 
 _LONGEST_RECOVERY_S = 120

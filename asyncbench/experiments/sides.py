@@ -10,10 +10,13 @@ from asyncbench.reports.figures import counted
 from asyncbench.results.experiment import (
     Experiment,
     ExperimentRun,
+    Point,
     holds_experiment,
     load_experiment,
+    points_of,
+    show_values,
+    values_key,
 )
-from asyncbench.results.experiment_points import Point, points_of, show_values, values_key
 from asyncbench.results.model import ResultData
 from asyncbench.results.result import load_result
 

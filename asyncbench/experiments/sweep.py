@@ -11,8 +11,7 @@ from asyncbench.execution.runner import Runner
 from asyncbench.experiments.logbook import ExperimentStore, rest
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.sweep_plan import Combination, SweepPlan
-from asyncbench.results.experiment import Experiment
-from asyncbench.results.experiment_points import values_key
+from asyncbench.results.experiment import Experiment, values_key
 from asyncbench.spec.model import Spec
 
 

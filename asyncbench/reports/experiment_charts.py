@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from asyncbench.reports.charts import PALETTE, Axis, Chart, Color, Mark, Series, fitting_axis
 from asyncbench.reports.experiment_tables import short_keys, varied_keys
-from asyncbench.results.experiment import Experiment
-from asyncbench.results.experiment_points import Point, points_of, show_value, show_values
-from asyncbench.results.experiment_statistics import Estimate
+from asyncbench.results.confidence import Estimate
+from asyncbench.results.experiment import Experiment, Point, points_of, show_value, show_values
 
 _WIDE_RANGE = 16
 _MOST_TICKS = 12

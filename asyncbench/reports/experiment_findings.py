@@ -5,8 +5,13 @@ from dataclasses import replace
 
 from asyncbench.reports.figures import counted, dollars, moment, number
 from asyncbench.reports.page import Banner
-from asyncbench.results.experiment import Autoscaling, Experiment, ExperimentRun, FleetSize
-from asyncbench.results.experiment_points import show_values
+from asyncbench.results.experiment import (
+    Autoscaling,
+    Experiment,
+    ExperimentRun,
+    FleetSize,
+    show_values,
+)
 
 
 def facts_of(experiment: Experiment) -> list[str]:

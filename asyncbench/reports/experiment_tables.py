@@ -7,9 +7,15 @@ from collections.abc import Callable, Sequence
 from asyncbench.reports.figures import NONE, dollars, number, percent
 from asyncbench.reports.section import STATUS_TONES, Marked, Section, marked_status
 from asyncbench.reports.spreadsheet import csv_table
-from asyncbench.results.experiment import Experiment, ExperimentRun
-from asyncbench.results.experiment_points import Point, points_of, run_row, show_value
-from asyncbench.results.experiment_statistics import CONFIDENCE, Estimate
+from asyncbench.results.confidence import CONFIDENCE, Estimate
+from asyncbench.results.experiment import (
+    Experiment,
+    ExperimentRun,
+    Point,
+    points_of,
+    run_row,
+    show_value,
+)
 
 INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 from asyncbench.core.errors import StartError
 from asyncbench.reports.live_view import WAITING, LiveView
 from asyncbench.reports.page import render_page
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress
 
 _ADDRESS = "127.0.0.1"
 # Any port, since a tunnel may change it. Another name is how a site would reach us through DNS.

@@ -9,8 +9,7 @@ from asyncbench.reports.figures import counted, duration, number
 from asyncbench.reports.page import Banner, Page, render_piece
 from asyncbench.reports.tables import error_table
 from asyncbench.reports.time_charts import History, error_charts, traffic_charts
-from asyncbench.results.model import TimelineRow
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress, TimelineRow
 
 _KEPT_S = 30 * 60
 WAITING = Page(

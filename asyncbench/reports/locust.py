@@ -16,8 +16,7 @@ from asyncbench.reports.locust_stats import PERCENTILES, Book
 from asyncbench.reports.output import write_output, writing
 from asyncbench.reports.spreadsheet import csv_text
 from asyncbench.results.files import write_atomically
-from asyncbench.results.model import ErrorDetail, IntervalDetail, ResultData, TimelineRow
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import ErrorDetail, IntervalDetail, Progress, ResultData, TimelineRow
 
 Row = Sequence[object]
 _TOTALS = (

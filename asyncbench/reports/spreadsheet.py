@@ -7,7 +7,7 @@ from itertools import chain
 
 from asyncbench.reports.escaping import for_spreadsheet
 from asyncbench.results.model import ResultData
-from asyncbench.results.rows import flat_rows
+from asyncbench.results.result import flat_rows
 
 
 def csv_text(rows: Iterable[Iterable[object]], ending: str = "\n") -> str:

@@ -1,9 +1,12 @@
-"""An experiment, exactly as experiment.json holds it: a row for each run, and what they show."""
+"""An experiment as experiment.json holds it: a row for each run, and what the runs show."""
 
 import hashlib
+import json
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,7 +17,9 @@ from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.version import VERSION
 from asyncbench.results import files
+from asyncbench.results.confidence import Estimate, mean_of
 from asyncbench.results.model import FullStats, Record, ResultData, Status
+from asyncbench.results.result import flatten
 
 FORMAT = 1
 Kind = Literal["sweep", "search", "serverless"]
@@ -24,6 +29,13 @@ EXTRA_FIGURES = {
     "cost_per_million": ("cost", "per_million"),
     "copies_that_fit": ("gpu_fit", "count"),
 }
+
+
+_FIGURES = (
+    *("offered", "throughput", "error_rate", "tokens_per_s"),
+    *("latency_ms.mean", "latency_ms.p50", "latency_ms.p90", "latency_ms.p99"),
+    *("first_token_ms.p50", "first_token_ms.p99", "per_token_ms.p50"),
+)
 
 
 class ExperimentRun(Record):
@@ -141,7 +153,6 @@ class Experiment(Record):
 
     def rows(self, table: str = "runs") -> list[dict[str, Any]]:
         """Flat dicts: "runs", as in summary.csv, or "points", where repeats are taken together."""
-        from asyncbench.results.experiment_points import flat_rows
 
         return flat_rows(self.runs, table)
 
@@ -193,3 +204,83 @@ def _load_digest(spec: dict[str, Any]) -> str:
         if name not in ("seed", "processes")
     }
     return hashlib.sha256(orjson.dumps(load, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One spec with one set of values."""
+
+    name: str
+    values: dict[str, Any]
+    runs: list[ExperimentRun]
+
+    @property
+    def counted(self) -> list[ExperimentRun]:
+        """A run that the user cut short stands in only while there is no other."""
+        return [run for run in self.runs if run.status != "interrupted"] or self.runs
+
+    def estimate(self, figure: str) -> Estimate | None:
+        """The mean over the runs of a figure such as "latency_ms.p99", if any run has it."""
+        readings = [value for run in self.counted if (value := _read(run, figure)) is not None]
+        return mean_of(readings) if readings else None
+
+
+def points_of(runs: Iterable[ExperimentRun]) -> list[Point]:
+    """In the order in which each was first run."""
+    points: dict[tuple[str, str], Point] = {}
+    for run in runs:
+        key = (run.name, values_key(run.values))
+        points.setdefault(key, Point(run.name, run.values, [])).runs.append(run)
+    return list(points.values())
+
+
+def values_key(values: Mapping[str, Any]) -> str:
+    return json.dumps(values, sort_keys=True)
+
+
+def show_value(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def show_values(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={show_value(value)}" for key, value in values.items())
+
+
+def flat_rows(runs: list[ExperimentRun], table: str) -> list[dict[str, Any]]:
+    if table == "runs":
+        return [run_row(run) for run in runs]
+    if table == "points":
+        return [_point_row(point) for point in points_of(runs)]
+    raise ValueError(f"There is no table {table!r}. Use runs or points.")
+
+
+def run_row(run: ExperimentRun) -> dict[str, Any]:
+    standing = {"repeat": run.repeat, "status": run.status, "dir": run.dir}
+    return _labels(run.name, run.values) | standing | flatten(run.total)
+
+
+def _labels(name: str, values: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name} | {
+        key: show_value(value) if isinstance(value, list | dict) else value
+        for key, value in values.items()
+    }
+
+
+def _point_row(point: Point) -> dict[str, Any]:
+    row = _labels(point.name, point.values) | {"runs": len(point.counted)}
+    for figure in _FIGURES:
+        if estimate := point.estimate(figure):
+            bounded = math.isfinite(estimate.high)
+            row[figure] = estimate.value
+            row[f"{figure}.low"] = max(estimate.low, 0.0) if bounded else None
+            row[f"{figure}.high"] = estimate.high if bounded else None
+    return row
+
+
+def _read(run: ExperimentRun, figure: str) -> float | None:
+    if figure in EXTRA_FIGURES:
+        return run.extra_figure(figure)
+    found: Any = run.total
+    for part in figure.split("."):
+        found = getattr(found, part)
+    return None if found is None else float(found)

@@ -14,10 +14,9 @@ from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, merge, pack, unpack
-from asyncbench.results.ending import RunInfo, WorkerInfo
 from asyncbench.results.files import check_format
-from asyncbench.results.ledger import RunTotals
-from asyncbench.results.model import FORMAT, TimelineRow
+from asyncbench.results.model import FORMAT, RunInfo, TimelineRow, WorkerInfo
+from asyncbench.results.timeline import RunTotals
 
 _DAMAGE = (ValueError, KeyError, TypeError, struct.error, zlib.error)
 

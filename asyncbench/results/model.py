@@ -1,13 +1,21 @@
-"""The result, exactly as result.json holds it. Times are in the unit that ends each name."""
+"""The records of a run: the result as result.json holds it, and what is known while it runs.
 
+Times are in the unit that ends each name.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from asyncbench.core.errors import Note
+from asyncbench.core.plan import PlanMetadata
 
 FORMAT = 1
 Status = Literal["passed", "failed", "inconclusive", "interrupted"]
+
+
+Cause = Literal["planned", "interrupted", "stop_if", "generator"]
 
 
 class Record(BaseModel):
@@ -186,3 +194,36 @@ class ResultData(Record):
     timeline: list[TimelineRow]
     intervals: list[IntervalDetail]
     extras: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    host: str
+    node: str | None = None
+    clock_offset_ms: float | None = None
+    lost: bool = False
+
+
+@dataclass
+class RunInfo:
+    """`cause` is "generator" when something on our side stopped the run; `reasons` say what."""
+
+    started_at: float  # Unix time
+    workers: list[WorkerInfo] = field(default_factory=list)
+    cause: Cause = "planned"
+    reasons: list[Note] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Progress:
+    metadata: PlanMetadata
+    started_at: float  # Unix time
+    row: TimelineRow
+    detail: IntervalDetail
+    phase_starts_s: tuple[float, ...]  # of the phases begun so far; the last is the current one
+    phase_requests: int  # ended so far, of those due in the current phase
+    draining: bool
+    requests: int  # so far, warm-up included
+    errors: int
+    error_details: list[ErrorDetail]  # so far

@@ -1,4 +1,4 @@
-"""A run's result as users hold it, and the way to and from its folder."""
+"""A run's result as users hold it, with its tables as flat rows, and loading it from a folder."""
 
 import os
 from pathlib import Path
@@ -8,11 +8,17 @@ from pydantic import PrivateAttr, ValidationError
 
 from asyncbench.core.errors import ResultError
 from asyncbench.results import files
-from asyncbench.results.model import ResultData
-from asyncbench.results.rows import flat_rows
+from asyncbench.results.model import Record, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
 
 _LONG_TABLES = ("by_model", "timeline", "intervals")
+
+
+_NAME_COLUMNS = {"by_model": "model", "by_request": "request", "by_variant": "variant"}
+_TABLES = (
+    *("total", "warmup", "stages", *_NAME_COLUMNS),
+    *("workers", "error_details", "timeline", "rules"),
+)
 
 
 class Result(ResultData):
@@ -87,3 +93,29 @@ def _read(path: Path) -> Result:
             f"{path} is not a whole result ({where}: {first['msg']}). "
             "Name a result.json as asyncbench wrote it."
         ) from error
+
+
+def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:
+    if table not in _TABLES:
+        raise ValueError(f"There is no table {table!r}. Use one of {', '.join(_TABLES)}.")
+    content = result.verdict.rules if table == "rules" else getattr(result, table)
+    if isinstance(content, dict):
+        return [{_NAME_COLUMNS[table]: name} | flatten(row) for name, row in content.items()]
+    if isinstance(content, list):
+        return [flatten(row) for row in content]
+    return [flatten(content)] if content else []
+
+
+def flatten(record: Record) -> dict[str, Any]:
+    """Nested figures get dotted names, like "latency_ms.p99". A ramp has "rate" and "end_rate"."""
+    fields = record.to_dict()
+    fields.pop("by_request", None)
+    flat = {"name": fields.pop("name")} if "name" in fields else {}
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{part}": figure for part, figure in value.items() if part != "hdr"}
+        elif isinstance(value, list):
+            flat[name], flat[f"end_{name}"] = value
+        else:
+            flat[name] = value
+    return flat

@@ -1,4 +1,4 @@
-"""From tallies to a result. It is pure, so it also rebuilds a run that was killed."""
+"""Makes a result from tallies alone, so that it can also rebuild a run that was killed."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from asyncbench.core import limits
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import highest_in
 from asyncbench.metrics.keys import Counter, Peak, TallyTable
-from asyncbench.metrics.tally import Row, Tally, pool
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Row, Tally, pool
 from asyncbench.results import model
-from asyncbench.results.ending import RunInfo
-from asyncbench.results.error_details import error_details
-from asyncbench.results.ledger import RunTotals
-from asyncbench.results.phases import PhaseRun, busy_share, phases_run, total_seconds
+from asyncbench.results.model import RunInfo
 from asyncbench.results.statistics import stats
-from asyncbench.results.verdict import decide
+from asyncbench.results.timeline import RunTotals
+from asyncbench.results.verdict.decide import decide
+from asyncbench.results.verdict.stages import PhaseRun, busy_share, phases_run, total_seconds
 
 
 def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
@@ -135,3 +135,32 @@ def _iso(unix_time: float) -> str:
 def _drain_s(runs: list[PhaseRun]) -> float:
     last_response = max((run.row.peak(Peak.LAST_RESPONSE_US) or 0 for run in runs), default=0)
     return max(0, last_response - runs[-1].end_us) / 1e6 if runs else 0.0
+
+
+def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetail]:
+    kinds: dict[ErrorKey, dict[int, ErrorGroup]] = defaultdict(dict)
+    for error, group in sorted(tally.errors.items(), key=lambda item: -item[1].requests):
+        if error.warmup:
+            continue
+        kind = error._replace(request=0)
+        if kind not in kinds and len(kinds) >= limits.ERROR_GROUPS:
+            kind = kind._replace(status=None, code="other")
+        known = kinds[kind].get(error.request)
+        kinds[kind][error.request] = known.joined(group) if known else group
+    details = [
+        model.ErrorDetail(
+            outcome=kind.outcome,
+            status=kind.status,
+            code=kind.code,
+            message=min(groups.values()).message,
+            count=sum(group.requests for group in groups.values()),
+            by_request={
+                metadata.requests[request]: model.ErrorOccurrences(
+                    count=group.requests, first_s=group.first_us / 1e6, last_s=group.last_us / 1e6
+                )
+                for request, group in groups.items()
+            },
+        )
+        for kind, groups in kinds.items()
+    ]
+    return sorted(details, key=lambda detail: -detail.count)

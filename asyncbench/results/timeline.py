@@ -1,6 +1,7 @@
-"""The run second by second, in bounded memory: rows are packed, and widen as the run grows."""
+"""A run's totals so far, with its timeline in bounded memory: rows widen as the run grows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from asyncbench.metrics import keys
 from asyncbench.metrics.builder import TallyBuilder
 from asyncbench.metrics.histogram import Ints, bucket_of, highest_in, two_digits
 from asyncbench.metrics.keys import Counter, Peak, TallyTable
-from asyncbench.metrics.sparse import Sparse
+from asyncbench.metrics.sparse import Accumulator, Sparse
 from asyncbench.metrics.tally import Row, Tally, merge, pack, unpack
 from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
 
@@ -132,3 +133,22 @@ def _response_times(row: Row) -> ResponseTimes:
         max_ms=times.highest / 1000 if times.count else None,
         rounded_ms=list(zip(rounded.tolist(), times.counts.tolist(), strict=True)),
     )
+
+
+class RunTotals:
+    def __init__(self, metadata: PlanMetadata) -> None:
+        self.metadata = metadata
+        self.timeline = Timeline(metadata)
+        self.names = Tally()  # the errors and the variants so far, without the numbers
+        self._sums, self._peaks = Accumulator(np.add), Accumulator(np.maximum)
+
+    def add(self, tally: Tally) -> None:
+        self.timeline.add(tally)
+        kept = tally.tables(TallyTable.PHASE, max(TallyTable))
+        self._sums.add(kept.sums)
+        self._peaks.add(kept.peaks)
+        self.names = merge(self.names, Tally(errors=tally.errors, variants=tally.variants))
+
+    def total(self) -> Tally:
+        """Everything but the tables by the second, which the timeline holds."""
+        return replace(self.names, sums=self._sums.total(), peaks=self._peaks.total())

@@ -6,7 +6,7 @@ from typing import Any
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.units import SECOND
-from asyncbench.results.progress import Progress
+from asyncbench.results.model import Progress
 from asyncbench.sagemaker import patience
 from asyncbench.sagemaker.gpu import Reading
 

@@ -10,10 +10,10 @@ from typing import Self
 
 from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner, Watcher
-from asyncbench.results.ending import RunInfo
-from asyncbench.results.ledger import RunTotals
+from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
+from asyncbench.results.timeline import RunTotals
 from asyncbench.sagemaker.appraisal import add_cloudwatch, add_cost, deployed_hosting, warn
 from asyncbench.sagemaker.aws import target_section
 from asyncbench.sagemaker.deployment import Deployment

@@ -5,7 +5,7 @@ from asyncbench.core.plan import Share
 from asyncbench.engine import events
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.worker import Ready
-from asyncbench.results.ending import WorkerInfo
+from asyncbench.results.model import WorkerInfo
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan
 from tests.support.virtual import run_virtually

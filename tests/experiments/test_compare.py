@@ -9,8 +9,8 @@ from asyncbench.core.errors import ResultError, SpecError
 from asyncbench.experiments.change_rules import metric_named
 from asyncbench.experiments.changes import Sample, measure
 from asyncbench.metrics.histogram import Histogram
+from asyncbench.results.confidence import difference_of_means, student_t
 from asyncbench.results.experiment import Experiment, ExperimentRun
-from asyncbench.results.experiment_statistics import difference_of_means, student_t
 from asyncbench.results.statistics import describe
 from tests.experiments.virtual import blame_generator, result_of, spec_of
 from tests.reports.runs import HOSTILE_NAME, THROTTLE, Server

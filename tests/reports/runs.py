@@ -14,7 +14,7 @@ from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.sealer import Sealer
 from asyncbench.execution.bookkeeper import Aggregator
-from asyncbench.results.ending import RunInfo, WorkerInfo
+from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from asyncbench.results.ending import RunInfo
-from asyncbench.results.ledger import RunTotals
+from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
+from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.planning import plan
 
 

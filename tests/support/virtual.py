@@ -11,10 +11,10 @@ from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.sealer import Sealer
 from asyncbench.metrics.tally import merge
-from asyncbench.results.ending import RunInfo, WorkerInfo
-from asyncbench.results.ledger import RunTotals
+from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
+from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.model import Spec
 from asyncbench.spec.planning import plan as make_plan
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from asyncbench.core.errors import Note
 from asyncbench.metrics.keys import Counter
 from asyncbench.metrics.tally import Tally
-from asyncbench.results.judging import BUSY_LIMIT, MORE_WORKERS, Finding
-from asyncbench.results.phases import PhaseRun
+from asyncbench.results.verdict.rules import BUSY_LIMIT, MORE_WORKERS, Finding
+from asyncbench.results.verdict.stages import PhaseRun
 from asyncbench.wire.failures import CLOCK_ADVICE, is_clock_skew
 
 _HICCUP_US = 50_000

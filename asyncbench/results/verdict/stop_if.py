@@ -10,7 +10,7 @@ from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.tally import Row, Tally, pool
-from asyncbench.results.measuring import read, show
+from asyncbench.results.verdict.rules import read, show
 
 _FEWEST_SAMPLES = 20
 

@@ -6,11 +6,10 @@ from itertools import groupby
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.tally import Tally
-from asyncbench.results.cautions import cautions
-from asyncbench.results.ending import RunInfo
-from asyncbench.results.judging import MORE_WORKERS, Finding, judge_rules
-from asyncbench.results.model import Status, Verdict
-from asyncbench.results.phases import PhaseRun
+from asyncbench.results.model import RunInfo, Status, Verdict
+from asyncbench.results.verdict.rules import MORE_WORKERS, Finding, judge_rules
+from asyncbench.results.verdict.stages import PhaseRun
+from asyncbench.results.verdict.warnings import cautions
 
 _REASONS_PER_RULE = 3
 _OWN_DROPS = {

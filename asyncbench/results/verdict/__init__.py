@@ -1,0 +1,1 @@
+"""Judges a run: its rules, `stop_if`, the status and the warnings."""
