@@ -30,9 +30,9 @@ from asyncbench.execution.local import LocalWorker
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Ints
 from asyncbench.metrics.keys import TallyTable
+from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results import files
 from asyncbench.results.model import RunInfo, WorkerInfo
-from asyncbench.spec.planning import plan as make_plan
 
 
 async def send(request: Request) -> None:

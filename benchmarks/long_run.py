@@ -12,12 +12,12 @@ from asyncbench.metrics import keys
 from asyncbench.metrics.builder import TallyBuilder
 from asyncbench.metrics.samples import Samples, pack_plain
 from asyncbench.metrics.tally import merge
+from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 from benchmarks.rig import check
 
 _DAY_S, _BATCH_S, _RATE, _MODELS = 86_400, 60, 100, 50

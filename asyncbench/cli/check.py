@@ -29,8 +29,8 @@ def check(
 
     from asyncbench.cli.plan_text import describe_plan
     from asyncbench.cli.printing import print_for_people
+    from asyncbench.planning.planner import plan as make_plan
     from asyncbench.spec.loading import load_spec
-    from asyncbench.spec.planning import plan as make_plan
 
     loaded = load_spec(spec, options.overrides_from(set_))
     plan = make_plan(loaded, simulated=simulate)

@@ -18,7 +18,7 @@ def init(
     force: Annotated[bool, Option("--force", help="Overwrite files that are there.")] = False,
 ) -> None:
     """Write a commented spec.toml and its payload here."""
-    from asyncbench.spec.templates import TEMPLATES, template_files
+    from asyncbench.spec.loading import TEMPLATES, template_files
 
     files = template_files(template)
     if not force and (taken := [name for name in files if Path(name).exists()]):

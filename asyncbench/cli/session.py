@@ -18,13 +18,13 @@ from asyncbench.core.errors import Note, ResultError, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.library.brake import StopToken
 from asyncbench.library.runner import Setup, open_runner
+from asyncbench.planning.planner import plan as make_plan
 from asyncbench.reports.escaping import printable
 from asyncbench.results.model import Progress
 from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.patience import Stopped
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan as make_plan
 
 if TYPE_CHECKING:
     from asyncbench.reports.live import LivePage

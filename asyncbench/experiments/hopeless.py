@@ -7,11 +7,11 @@ from asyncbench.core.plan import Phase, Plan
 from asyncbench.core.request import Outcome
 from asyncbench.core.slo import Rule
 from asyncbench.core.units import SECOND
+from asyncbench.planning.planner import plan
 from asyncbench.results.model import Verdict
 from asyncbench.results.result import Result
 from asyncbench.results.verdict.rules import samples_needed
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 
 _FAILURES = {"errors", *(outcome.value for outcome in Outcome)} - {"ok", "cancelled"}
 _POISSON_DEVIATIONS = 8

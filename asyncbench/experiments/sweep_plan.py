@@ -9,9 +9,9 @@ from typing import Any
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
 from asyncbench.experiments.variants import checked_variant, refuse_other_types, terms_of
+from asyncbench.planning.phases import distinct
 from asyncbench.results.experiment import show_value, show_values
 from asyncbench.spec.model import Spec
-from asyncbench.spec.phases import distinct
 from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.secrets import Secrets
 

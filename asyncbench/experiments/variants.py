@@ -6,8 +6,8 @@ from typing import Any
 
 from asyncbench.core.errors import SpecError
 from asyncbench.execution.runner import Runner
+from asyncbench.planning.planner import plan
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 from asyncbench.spec.secrets import Secrets
 
 

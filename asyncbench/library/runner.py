@@ -14,6 +14,7 @@ from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.runner import Watcher
 from asyncbench.execution.worker import Fleet, process_count
 from asyncbench.library.brake import StopToken
+from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results.result import Result
 from asyncbench.sagemaker.dialogue import Prompts
 from asyncbench.sagemaker.runner import SageMakerRunner
@@ -21,7 +22,6 @@ from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan as make_plan
 from asyncbench.transports.body_maker import MakeBody
 from asyncbench.transports.function import Send
 

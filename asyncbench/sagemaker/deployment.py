@@ -5,6 +5,7 @@ from typing import Any
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
+from asyncbench.planning.planner import plan
 from asyncbench.sagemaker import endpoints, gpu
 from asyncbench.sagemaker.aws import Aws, AwsError
 from asyncbench.sagemaker.copies import Copies
@@ -15,7 +16,6 @@ from asyncbench.sagemaker.record import Kind, Manifest
 from asyncbench.sagemaker.teardown import ORDER, Leftover, Teardown
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 from asyncbench.spec.secrets import MASK
 from asyncbench.spec.sections import Deploy
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import StartError
-from asyncbench.spec.files import find_files
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.overrides import parse_value
+from asyncbench.spec.paths import find_files
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import VARIABLE
 

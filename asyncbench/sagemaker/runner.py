@@ -10,6 +10,7 @@ from typing import Self
 
 from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner, Watcher
+from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
@@ -26,7 +27,6 @@ from asyncbench.sagemaker.readings import StageReadings
 from asyncbench.sagemaker.teardown import down_command
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 from asyncbench.spec.secrets import Secrets
 
 

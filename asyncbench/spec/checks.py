@@ -1,25 +1,76 @@
-"""What the keys of a spec mean for one another."""
+"""Checks what the keys of a spec mean for one another, before any file is read."""
 
 import re
+from collections.abc import Sequence
 from string import Formatter
 from typing import TYPE_CHECKING
 
 from asyncbench.core import limits
+from asyncbench.core.units import SECOND
 from asyncbench.spec import sections
-from asyncbench.spec.check_deploy import check_deploy
-from asyncbench.spec.check_stages import check_stages
-from asyncbench.spec.checker import Checker
-from asyncbench.spec.files import find_files, require_file
-from asyncbench.spec.problems import show
+from asyncbench.spec.paths import find_files, require_file
+from asyncbench.spec.problems import Problems, show
 from asyncbench.spec.secrets import VARIABLE
+from asyncbench.spec.sections import (
+    ENDINGS,
+    LOADS,
+    NEW_MODEL,
+    ON_INSTANCES,
+    SERVERLESS,
+    Deploy,
+    SpecTable,
+    Stage,
+    StageEnd,
+    Warmup,
+)
 from asyncbench.spec.validation import dotted, unknown_key_fix
 
 if TYPE_CHECKING:
     from asyncbench.spec.model import Spec
+if TYPE_CHECKING:
+    from asyncbench.spec.model import Spec
+if TYPE_CHECKING:
+    from asyncbench.spec.model import Spec
+
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _SIGNING_HEADERS = ("authorization", "host", "x-amz-date", "x-amz-security-token")
+
+
+Figure = float | tuple[float, float]
+
+
+_MULTI_MODEL_ONLY = ("copies_of", "metrics_model", "fit_gpu_memory")
+
+
+class Checker:
+    """`damaged` names the tables that lost a wrong key, which has been reported already."""
+
+    def __init__(self, damaged: set[str], problems: Problems) -> None:
+        self._damaged = damaged
+        self.problems = problems
+        self.add = problems.add
+
+    def is_whole(self, table: str) -> bool:
+        return table not in self._damaged
+
+    def missing(self, table: str, message: str, fix: str) -> None:
+        """Stays quiet where the missing key may be the one that was misspelt or wrong."""
+        if self.is_whole(table):
+            self.add(table, message, fix)
+
+    def one_of(self, table: str, section: SpecTable, keys: Sequence[str]) -> list[str]:
+        """Refuses more than one of these keys, and returns those that are given."""
+        given = section.given(*keys)
+        if len(given) > 1:
+            message = f"has {' and '.join(given)}, but takes only one of {', '.join(keys)}"
+            self.add(table, message, "keep one and remove the rest")
+        return given
+
+    def unused(self, table: str, section: SpecTable, keys: Sequence[str], purpose: str) -> None:
+        for key in section.given(*keys):
+            self.add(f"{table}.{key}", f"is set, but applies only to {purpose}", "remove it")
 
 
 def check_spec(spec: "Spec", check: Checker) -> None:
@@ -163,3 +214,125 @@ STREAM_WITH_TARGET_MODEL = (
     "is true, but SageMaker's streaming call takes no TargetModel",
     'name no models, or set send_as = "inference_component" under [models]',
 )
+
+
+def ends(figure: Figure) -> tuple[float, float]:
+    return figure if isinstance(figure, tuple) else (figure, figure)
+
+
+def check_stages(spec: "Spec", check: Checker) -> None:
+    if not spec.stage and check.is_whole(""):
+        check.add(
+            "stage", "is missing", 'add a [[stage]], with rate = 10 and duration = "30s", say'
+        )
+    for index, stage in enumerate(spec.stage):
+        _stage(f"stage.{index}", stage, check)
+    loads = [stage.given(*LOADS) for stage in spec.stage]
+    closed = {given == ["users"] for given in loads if len(given) == 1}
+    if len(closed) > 1:
+        message = "mixes an open loop (rate, replay) with a closed one (users)"
+        check.add("stage", message, "use one kind in all stages, or make two specs")
+    if spec.warmup:
+        _warmup(spec.warmup, check, open_stages=closed == {False})
+        closed |= {key == "users" for key in spec.warmup.given("rate", "users")}
+    if closed == {False}:
+        check.unused("load", spec.load, ("think",), "a closed loop (users)")
+    if closed == {True}:
+        check.unused("load", spec.load, ("arrivals", "max_in_flight"), "an open loop (rate)")
+
+
+def _stage(key: str, stage: Stage, check: Checker) -> None:
+    loads = check.one_of(key, stage, LOADS)
+    if not loads:
+        check.missing(key, "has no load", "give rate, users or replay")
+    if stage.replay:
+        check.unused(key, stage, ENDINGS, "rate and users: a replay ends with its trace")
+        with check.problems.gathering():
+            require_file(f"{key}.replay", stage.replay)
+    elif not check.one_of(key, stage, ENDINGS):
+        check.missing(key, "has no end", 'give duration = "30s", requests or requests_per_user')
+    if loads and not stage.replay:
+        check.unused(key, stage, ("speed",), "replay")
+    if loads and not isinstance(stage.users, int):
+        check.unused(key, stage, ("spawn_rate",), "a stage with one users figure")
+    _counts(key, stage, stage.rate, stage.users, check)
+
+
+def _counts(
+    key: str, section: StageEnd, rate: Figure | None, users: Figure | None, check: Checker
+) -> None:
+    if rate is not None:
+        check.unused(key, section, ("requests_per_user",), "a closed loop (users)")
+    figure = users if rate is None else rate
+    counted = section.given("requests", "requests_per_user")
+    if figure is None or not counted:
+        return
+    start, end = ends(figure)
+    where = f"{key}.{counted[0]}"
+    if start != end or start == 0:
+        message = f"needs a steady load above 0, but the load is {show(figure)}"
+        check.add(where, message, "give one figure above 0, or end by duration")
+    elif rate is not None and (section.requests or 0) / start * SECOND > limits.DURATION_NS:
+        check.add(where, "would take over a year at this rate", "raise the rate, or send fewer")
+    elif (section.requests_per_user or 0) * start > limits.REQUESTS:
+        check.add(where, f"comes to more than {limits.REQUESTS:,} requests", "send fewer")
+
+
+def _warmup(warmup: Warmup, check: Checker, *, open_stages: bool) -> None:
+    loads = check.one_of("warmup", warmup, ("rate", "users"))
+    if not check.one_of("warmup", warmup, ENDINGS) and loads:
+        check.missing("warmup", f"has {loads[0]} but no end", "give duration or requests")
+    if not loads and open_stages and warmup.requests_per_user:
+        message = "has requests_per_user, but the stages have no users"
+        check.missing("warmup", message, "give users here, or end by requests")
+    _counts("warmup", warmup, warmup.rate, warmup.users, check)
+
+
+def check_deploy(spec: "Spec", deploy: Deploy, check: Checker) -> None:
+    if spec.target:
+        existing = ("endpoint", "url", "variant", "inference_component")
+        check.unused("target", spec.target, existing, "a spec without [deploy]")
+    if spec.models:
+        check.unused("models", spec.models, ("send_as",), "a spec without [deploy]")
+    _model(deploy, check)
+    _hosting(deploy, check)
+    if deploy.copies_of and not spec.models and check.is_whole(""):
+        check.add("deploy.copies_of", "needs [models] to name the copies", "add pattern and count")
+    needs = {"copies_of", "metrics_model"}.difference(deploy.given("copies_of", "metrics_model"))
+    if deploy.fit_gpu_memory and needs:
+        missing = " and ".join(sorted(needs))
+        check.missing("deploy", f"has fit_gpu_memory, which needs {missing}", f"add {missing}")
+    for key in deploy.given("copies_of", "metrics_model"):
+        if (uri := getattr(deploy, key)).endswith("/"):
+            check.add(f"deploy.{key}", f"is {show(uri)}, a prefix", "name the .tar.gz itself")
+
+
+def _model(deploy: Deploy, check: Checker) -> None:
+    if deploy.model:
+        check.unused("deploy", deploy, NEW_MODEL, "a new model, and model names an existing one")
+        return
+    if not deploy.image:
+        check.missing("deploy", "has no model", "name an existing model, or give image and role")
+        return
+    if not deploy.role:
+        check.missing("deploy", "has an image but no role", "add the execution role's ARN as role")
+    if not deploy.multi_model:
+        if check.is_whole("deploy"):
+            check.unused("deploy", deploy, _MULTI_MODEL_ONLY, "multi_model = true")
+    elif not (deploy.model_data or "").endswith(("/", "}")):
+        fix = 'set model_data to a prefix that ends in a slash, such as "s3://bucket/models/"'
+        check.missing("deploy", "is multi-model, but model_data is not an S3 prefix", fix)
+
+
+def _hosting(deploy: Deploy, check: Checker) -> None:
+    hosting = check.one_of("deploy", deploy, ("instance_type", "memory_mb"))
+    if not hosting:
+        check.missing("deploy", "has nothing to run on", "give instance_type, or memory_mb")
+    elif hosting == ["instance_type"]:
+        check.unused("deploy", deploy, SERVERLESS, "a serverless endpoint (memory_mb)")
+    elif hosting == ["memory_mb"]:
+        keys = (*ON_INSTANCES, "multi_model", *_MULTI_MODEL_ONLY)
+        check.unused("deploy", deploy, keys, "instances, and memory_mb makes this serverless")
+        if (deploy.provisioned_concurrency or 0) > (deploy.max_concurrency or 0):
+            message = "has provisioned_concurrency above max_concurrency"
+            check.missing("deploy", message, "set max_concurrency at least as high")

@@ -1,18 +1,19 @@
-"""Reads a spec file."""
+"""Reads a spec file, and the templates that `init` writes."""
 
 import re
 import tomllib
 from collections.abc import Mapping
+from importlib import resources
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.errors import SpecError
-from asyncbench.spec.files import file_refusal, read_text, unfenced
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides
-from asyncbench.spec.problems import Problems, printable
+from asyncbench.spec.paths import file_refusal, read_text, unfenced
+from asyncbench.spec.problems import Problems, printable, refusal, show, suggest
 
 # tomllib needs memory in the square of a dotted key's depth, so this is looked for first.
 _ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"' \t-]++\.){1000}""", re.MULTILINE)
@@ -37,6 +38,16 @@ _FIXES = (
     ("", r"""^[^=]*:|=\s*\{\s*"[^"]*"\s*:""", "write key = value; TOML does not use a colon"),
     ("", r"=[\s\[]*[\w./$]", 'put text and durations in quotes, as in duration = "30s"'),
 )
+
+
+TEMPLATES = {
+    "multi-model": "a ramp of users on a multi-model endpoint, after loading every model",
+    "slo-gate": "a fixed rate that passes or fails on latency and errors, for CI",
+    "llm-stream": "streamed chat completions, with time to first token and per token",
+    "http": "a weighted mix of requests to a plain HTTP server",
+    "replay": "recorded traffic, sent again with its own timing and models",
+    "embed": "the engine around a client of your own, from Python",
+}
 
 
 def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -82,3 +93,12 @@ def spec_from_data(
         problems.found += error.problems
         problems.raise_any(printable(file))
         raise
+
+
+def template_files(name: str) -> dict[str, bytes]:
+    """The content of each file of a template, by file name."""
+    if name not in TEMPLATES:
+        raise refusal("The template", f"{show(name)} does not exist", suggest(name, TEMPLATES))
+    folder = resources.files("asyncbench") / "templates" / name
+    files = sorted((each for each in folder.iterdir() if each.is_file()), key=lambda f: f.name)
+    return {file.name: file.read_bytes() for file in files}

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PrivateAttr
 
 from asyncbench.spec import sections
-from asyncbench.spec.checker import Checker
-from asyncbench.spec.checks import check_spec
+from asyncbench.spec.checks import Checker, check_spec
 from asyncbench.spec.fields import Line, listed
 from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.problems import Problems
@@ -46,7 +45,7 @@ class Spec(sections.SpecTable):
         check = Checker(damaged, problems)
         check_spec(spec, check)
         if problems.found:
-            from asyncbench.spec.check_data import check_data_files  # it brings in numpy
+            from asyncbench.planning.check_data import check_data_files  # it brings in numpy
 
             check_data_files(spec, check)
         problems.raise_any()

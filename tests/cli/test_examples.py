@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from asyncbench.cli.exits import exit_for
-from asyncbench.spec.templates import TEMPLATES
+from asyncbench.spec.loading import TEMPLATES
 from tests.field.runs import sets
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -8,7 +8,7 @@ import pytest
 import asyncbench
 from asyncbench.cli import single_run
 from asyncbench.cli.quota import quota_question
-from asyncbench.spec.planning import plan
+from asyncbench.planning.planner import plan
 
 STAGED = """
 target.endpoint = "from-file"

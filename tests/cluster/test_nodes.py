@@ -6,7 +6,7 @@ import pytest
 
 from asyncbench import Spec, StartError
 from asyncbench.execution.ray_cluster.nodes import eligible_nodes, placement
-from asyncbench.spec.planning import plan
+from asyncbench.planning.planner import plan
 
 
 def planned(*, processes=1, simulated=False, **cluster):

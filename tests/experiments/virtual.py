@@ -3,9 +3,9 @@
 import asyncio
 
 from asyncbench.core.errors import Note
+from asyncbench.planning.planner import plan
 from asyncbench.results.model import Verdict
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 from tests.reports import runs
 from tests.reports.runs import Server
 

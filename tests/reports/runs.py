@@ -14,10 +14,10 @@ from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.sealer import Sealer
 from asyncbench.execution.bookkeeper import Aggregator
+from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 
 STARTED_AT = 1_800_000_000.25
 THROTTLE = Failure(Outcome.THROTTLED, 400, "ThrottlingException")

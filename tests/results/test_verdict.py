@@ -3,9 +3,9 @@ import pytest
 from asyncbench.core.call import Failure
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import SECOND
+from asyncbench.planning.planner import plan
 from asyncbench.results.verdict.stop_if import StopIfMonitor
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 from tests.support.figures import codes
 from tests.support.virtual import MS, run_virtually
 

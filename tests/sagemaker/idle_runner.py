@@ -3,11 +3,11 @@
 import asyncio
 import time
 
+from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
-from asyncbench.spec.planning import plan
 
 
 class IdleRunner:

@@ -2,8 +2,8 @@ import asyncio
 from types import SimpleNamespace
 
 from asyncbench.core.errors import StartError
+from asyncbench.planning.planner import plan
 from asyncbench.sagemaker.readings import StageReadings
-from asyncbench.spec.planning import plan
 from tests.sagemaker.account import notebook_spec
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from asyncbench.core.errors import SpecError
+from asyncbench.planning.planner import plan
 from asyncbench.spec.model import Spec
-from asyncbench.spec.planning import plan
 
 BASE = {"target": {"endpoint": "demo"}, "stage": [{"rate": 10, "duration": 1}], "load": {"seed": 1}}
 

@@ -6,12 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asyncbench.core.errors import SpecError
-from asyncbench.spec.loading import load_spec
+from asyncbench.planning.planner import plan
+from asyncbench.spec.loading import TEMPLATES, load_spec, template_files
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_assignment
-from asyncbench.spec.planning import plan
 from asyncbench.spec.rules import parse_rule
-from asyncbench.spec.templates import TEMPLATES, template_files
 from asyncbench.spec.validation import keys_of
 from asyncbench.spec.values import parse_duration, parse_size
 

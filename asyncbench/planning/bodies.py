@@ -10,13 +10,13 @@ import numpy as np
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Body, Headers
-from asyncbench.spec import tensors
-from asyncbench.spec.files import decode, file_refusal, find_files, marked_encoding, read_bytes
-from asyncbench.spec.invoke_args import read_invoke_args
+from asyncbench.planning import tensors
+from asyncbench.planning.invoke_args import read_invoke_args
+from asyncbench.planning.models import ModelNames
+from asyncbench.spec.paths import decode, file_refusal, find_files, marked_encoding, read_bytes
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import RequestSpec
-from asyncbench.spec.tenants import ModelNames
 
 JSON = "application/json"
 BINARY = "application/octet-stream"

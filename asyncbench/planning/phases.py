@@ -6,7 +6,7 @@ from dataclasses import replace
 from asyncbench.core import limits
 from asyncbench.core.plan import Phase, Trace
 from asyncbench.core.units import MILLISECOND, SECOND
-from asyncbench.spec.check_stages import ends
+from asyncbench.spec.checks import ends
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.sections import Stage, StageEnd, Warmup

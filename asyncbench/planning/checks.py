@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, RequestKind
 from asyncbench.core.units import MIB
-from asyncbench.spec.bodies import TRITON_BINARY
+from asyncbench.planning.bodies import TRITON_BINARY
+from asyncbench.planning.target import MODEL_MARK, SAGEMAKER
 from asyncbench.spec.checks import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, show
-from asyncbench.spec.targets import MODEL_MARK, SAGEMAKER
 
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB

@@ -6,20 +6,20 @@ from random import SystemRandom
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix, Plan, PlanMetadata, PlannedCluster, RequestKind, Trace
 from asyncbench.core.slo import SloRules
-from asyncbench.spec.bodies import BINARY, BodyLoader
+from asyncbench.planning.bodies import BINARY, BodyLoader
+from asyncbench.planning.checks import check_plan, plan_warnings
+from asyncbench.planning.models import ModelNames, plan_mix
+from asyncbench.planning.phases import distinct, plan_phases
+from asyncbench.planning.target import merge_headers, plan_target, request_path, spec_headers
+from asyncbench.planning.traces import load_trace
 from asyncbench.spec.checks import request_key
 from asyncbench.spec.environment import Environment
-from asyncbench.spec.files import require_file
 from asyncbench.spec.model import Spec
-from asyncbench.spec.phases import distinct, plan_phases
-from asyncbench.spec.plan_checks import check_plan, plan_warnings
+from asyncbench.spec.paths import require_file
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import BODY_SOURCES, RequestSpec, Slo, Target
-from asyncbench.spec.targets import merge_headers, plan_target, request_path, spec_headers
-from asyncbench.spec.tenants import ModelNames, plan_mix
-from asyncbench.spec.traces import load_trace
 from asyncbench.spec.values import nanoseconds
 
 _TIMEOUT_S = 70

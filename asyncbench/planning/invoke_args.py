@@ -8,13 +8,13 @@ from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Body
+from asyncbench.planning.models import ModelNames, name_in
+from asyncbench.planning.rows import DataFile, parse_table
+from asyncbench.planning.target import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.fields import line
-from asyncbench.spec.files import decode, file_refusal, read_bytes
+from asyncbench.spec.paths import decode, file_refusal, read_bytes
 from asyncbench.spec.problems import BadValue, show, suggest
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.tables import DataFile, parse_table
-from asyncbench.spec.targets import ARGUMENT_HEADERS, header_for
-from asyncbench.spec.tenants import ModelNames, name_in
 
 # EndpointName is passed over: the spec says where the load goes.
 _ARGUMENTS = ("Body", "BodyBase64", "TargetModel", *ARGUMENT_HEADERS, "EndpointName")

@@ -6,11 +6,10 @@ from typing import Any
 from asyncbench.core import limits
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix
+from asyncbench.planning.rows import SPREADSHEET_ERROR, DataFile, is_number, numbers, read_table
 from asyncbench.spec.fields import model_name, resource_name, text
-from asyncbench.spec.numerals import is_number, numbers
 from asyncbench.spec.problems import BadValue, printable, refusal, show
 from asyncbench.spec.sections import Models
-from asyncbench.spec.tables import SPREADSHEET_ERROR, DataFile, read_table
 
 MODEL_HEADINGS = ("model", "target model", "model name", "model id", "inference component")
 _HEADINGS = {

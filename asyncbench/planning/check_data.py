@@ -5,12 +5,11 @@ For a sound spec this is left to planning, which has to read them anyway.
 
 from typing import TYPE_CHECKING
 
-from asyncbench.spec.bodies import BodyLoader
-from asyncbench.spec.checker import Checker
-from asyncbench.spec.checks import request_key
+from asyncbench.planning.bodies import BodyLoader
+from asyncbench.planning.models import ModelNames, plan_mix
+from asyncbench.planning.traces import load_trace
+from asyncbench.spec.checks import Checker, request_key
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.tenants import ModelNames, plan_mix
-from asyncbench.spec.traces import load_trace
 
 if TYPE_CHECKING:
     from asyncbench.spec.model import Spec

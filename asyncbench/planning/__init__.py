@@ -1,0 +1,1 @@
+"""Turns a spec into a plan: variables expanded, files read and the seed drawn."""
