@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from asyncbench.core.units import SECOND
-from asyncbench.engine.folding import SampleAggregator
+from asyncbench.engine.fold import SampleAggregator
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics import keys
 from asyncbench.metrics.builder import TallyBuilder

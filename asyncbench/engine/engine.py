@@ -12,7 +12,7 @@ from asyncbench.engine.closed_loop import ClosedLoop
 from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.open_loop import OpenLoop
 from asyncbench.engine.recorder import Recorder
-from asyncbench.engine.reporter import Reporter
+from asyncbench.engine.snapshots import Reporter
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.draws import Draws
 from asyncbench.wire.failures import redact

@@ -10,18 +10,71 @@ from asyncbench.core import limits
 from asyncbench.core.call import Call, CallDetails, Failure
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
-from asyncbench.engine.error_log import ErrorLog
-from asyncbench.engine.folding import SampleAggregator
-from asyncbench.engine.refusals import Refusals
+from asyncbench.engine.fold import SampleAggregator
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import Grouping, TallyBuilder
 from asyncbench.metrics.histogram import Ints
 from asyncbench.metrics.keys import OUTCOME_CELLS, Counter, TallyTable
 from asyncbench.metrics.samples import Samples, microseconds, pack_plain, pack_whole
-from asyncbench.metrics.tally import Tally
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally
+
+_FIRST_RESPONSES = 20
+
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
 _FOLD_SIZE = 4096
+
+
+class ErrorLog:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._presentable = redact
+        self._kinds: dict[tuple[str, int | None, str | None], tuple[ErrorKey, str]] = {}
+        self._groups: dict[ErrorKey, ErrorGroup] = {}
+
+    def add(self, failure: Failure, request: int, warmup: bool, at_us: int, count: int = 1) -> None:
+        kind = failure[:3]
+        if kind not in self._kinds and len(self._kinds) >= limits.ERROR_GROUPS:
+            kind = (failure.outcome, None, "other")
+        if kind not in self._kinds:
+            code = kind[2] and self._presentable(kind[2])
+            key = ErrorKey(failure.outcome.value, kind[1], code, 0, False)
+            self._kinds[kind] = key, self._presentable(failure.message)
+        (outcome, status, code, _, _), message = self._kinds[kind]
+        key = ErrorKey(outcome, status, code, request, warmup)
+        first_us, _, _, earlier = self._groups.get(key) or (at_us, "", 0, 0)
+        self._groups[key] = ErrorGroup(first_us, message, at_us, earlier + count)
+
+    def take(self) -> dict[ErrorKey, ErrorGroup]:
+        groups, self._groups = self._groups, {}
+        return groups
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self.first: Failure | None = None
+        self._refused = self._unanswered = 0
+        self._expired_since_asked = self._failed_since_asked = 0
+
+    def add(self, failure: Failure) -> None:
+        self._failed_since_asked += 1
+        self._expired_since_asked += failure.keys_expired
+        if failure.refusal:
+            self.first = self.first or failure
+            self._refused += 1
+        elif failure.status is None:
+            self._unanswered += 1
+
+    def are_all(self, ended: int) -> bool:
+        """Whether every response among that many ended requests was a refusal."""
+        return 0 < self._refused == ended - self._unanswered
+
+    def are_decisive(self, ended: int) -> bool:
+        return self._refused == _FIRST_RESPONSES and self.are_all(ended)
+
+    def keys_have_expired(self, ended_since_asked: int) -> bool:
+        expired = self._expired_since_asked > 0 and self._failed_since_asked == ended_since_asked
+        self._expired_since_asked = self._failed_since_asked = 0
+        return expired
 
 
 class _VariantIds(dict[str, int]):

@@ -15,14 +15,12 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, Event, Finished, Snapshot
-from asyncbench.engine.sealer import Sealer
+from asyncbench.engine.fold import Sealer
 from asyncbench.execution.worker import Ready, Worker
 from asyncbench.results.model import WorkerInfo
 from asyncbench.schedule.users import user_steps
-from asyncbench.transports.body_maker import BodyMaker, MakeBody
-from asyncbench.transports.descriptors import room_for_connections
-from asyncbench.transports.function import FunctionTransport, Send
-from asyncbench.transports.native import NativeTransport
+from asyncbench.transports.function import BodyMaker, FunctionTransport, MakeBody, Send
+from asyncbench.transports.http.transport import NativeTransport, room_for_connections
 from asyncbench.transports.route import Routes
 
 _OPEN_LOOP_CONNECTIONS = (2, 64)  # to open before the start, by the rate
@@ -84,7 +82,7 @@ class LocalWorker:
         elif plan.target is None:
             raise ValueError("The plan has no target, and there is no function to send with")
         elif plan.target.endpoint and plan.target.transport == "aiobotocore":
-            from asyncbench.transports.reference import AiobotocoreTransport
+            from asyncbench.transports.aiobotocore import AiobotocoreTransport
 
             transport = AiobotocoreTransport(plan, await self._routes.to(plan.target))
         else:

@@ -22,8 +22,7 @@ from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from asyncbench.spec.model import Spec
-from asyncbench.transports.body_maker import MakeBody
-from asyncbench.transports.function import Send
+from asyncbench.transports.function import MakeBody, Send
 
 T = TypeVar("T")
 

@@ -13,8 +13,7 @@ from asyncbench.library.runner import Setup, with_runner
 from asyncbench.results.model import TimelineRow
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
-from asyncbench.transports.body_maker import MakeBody
-from asyncbench.transports.function import Send
+from asyncbench.transports.function import MakeBody, Send
 
 
 def run(

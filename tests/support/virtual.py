@@ -9,7 +9,7 @@ from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
-from asyncbench.engine.sealer import Sealer
+from asyncbench.engine.fold import Sealer
 from asyncbench.metrics.tally import merge
 from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results.model import RunInfo, WorkerInfo

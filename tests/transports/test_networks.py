@@ -10,8 +10,9 @@ from contextlib import ExitStack
 import pytest
 
 from asyncbench import StartError
-from asyncbench.transports import pool, resolver
-from asyncbench.transports.dialer import Dialer
+from asyncbench.transports import resolver
+from asyncbench.transports.http import pool
+from asyncbench.transports.http.dialer import Dialer
 from tests.support.cli import asyncbench
 from tests.support.figures import errors, outcomes
 from tests.support.proxy import proxy_to

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from asyncbench.core import limits
 from asyncbench.core.call import Failure
-from asyncbench.transports.network_failures import dial_failure, tunnel_failure
+from asyncbench.transports.failures import dial_failure, tunnel_failure
 from asyncbench.transports.resolver import Resolver
 from asyncbench.transports.route import Route
 from asyncbench.wire.address import Address

@@ -8,15 +8,9 @@ from typing import Protocol
 
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.units import KIB
-from asyncbench.transports.batch import Batch
-from asyncbench.transports.dialer import OpenSocket
-from asyncbench.transports.network_failures import (
-    CLOSED,
-    RACE_WINDOW_NS,
-    RESET,
-    STALE,
-    connection_failure,
-)
+from asyncbench.transports.failures import CLOSED, RACE_WINDOW_NS, RESET, STALE, connection_failure
+from asyncbench.transports.http.batch import Batch
+from asyncbench.transports.http.dialer import OpenSocket
 from asyncbench.wire.encoder import Encoder
 from asyncbench.wire.reply import ReplyParser
 

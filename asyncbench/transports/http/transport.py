@@ -1,17 +1,22 @@
 """The default transport: our own HTTP/1.1, TLS and signing."""
 
 import asyncio
+import os
+import sys
+from contextlib import suppress
 
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Listener
 from asyncbench.core.plan import Plan
-from asyncbench.transports.batch import Batch
-from asyncbench.transports.connection import Connection, Owner
-from asyncbench.transports.dialer import Dialer, OpenSocket
-from asyncbench.transports.pool import Pool
+from asyncbench.transports.http.batch import Batch
+from asyncbench.transports.http.connection import Connection, Owner
+from asyncbench.transports.http.dialer import Dialer, OpenSocket
+from asyncbench.transports.http.pool import Pool
 from asyncbench.transports.route import Route
 from asyncbench.wire.encoder import Encoder
 from asyncbench.wire.reply import ReplyParser
+
+_RESERVE = 24  # for files and pipes that are opened later
 
 
 class NativeTransport:
@@ -43,3 +48,31 @@ class NativeTransport:
         return Connection(
             link, set_up_ns, self._encoder, parser, self._batch, owner, self._listener
         )
+
+
+def room_for_connections(wanted: int) -> int:
+    """Raises this process's limit on open files if it must, and says how many connections fit."""
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return wanted
+    others = _in_use() + _RESERVE
+    needed = wanted + others if hard == resource.RLIM_INFINITY else min(wanted + others, hard)
+    while needed > soft:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+            soft = needed
+        needed //= 2  # macOS has a lower ceiling than the one that it reports
+    return max(1, soft - others)
+
+
+def _in_use() -> int:
+    """An embedder's process may hold many already."""
+    try:
+        with os.scandir("/dev/fd") as entries:
+            return sum(1 for _ in entries)
+    except OSError:
+        return _RESERVE

@@ -10,11 +10,11 @@ from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
-from asyncbench.transports.connection import Connection, Owner
-from asyncbench.transports.dialer import Dialer, DialError, OpenSocket
-from asyncbench.transports.hang_ups import ReconnectBackoff
-from asyncbench.transports.network_failures import start_error
-from asyncbench.transports.pacer import DialLimiter
+from asyncbench.transports.failures import start_error
+from asyncbench.transports.http.connection import Connection, Owner
+from asyncbench.transports.http.dial_limiter import DialLimiter
+from asyncbench.transports.http.dialer import Dialer, DialError, OpenSocket
+from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
 
 _HANG_UP_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32

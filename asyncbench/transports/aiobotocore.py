@@ -1,0 +1,373 @@
+"""The aiobotocore transport: slow, but AWS's own code, so the native one must agree with it."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from typing import Any
+from weakref import WeakValueDictionary
+
+import aiohttp
+from aiobotocore.config import AioConfig
+from aiobotocore.credentials import AioCredentials
+from aiobotocore.httpsession import AIOHTTPSession
+from aiobotocore.session import AioSession
+from aiohttp.abc import AbstractResolver, ResolveResult
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError
+from botocore.credentials import ReadOnlyCredentials
+
+from asyncbench.core import limits
+from asyncbench.core.aio import cancel_all
+from asyncbench.core.call import Call, Failure, Listener
+from asyncbench.core.plan import Plan, RequestKind
+from asyncbench.core.units import KIB
+from asyncbench.transports.failures import (
+    CLOSED,
+    RACE_WINDOW_NS,
+    RESET,
+    STALE,
+    dial_failure,
+    start_error,
+    tunnel_failure,
+)
+from asyncbench.transports.http.dialer import Dialer, DialError
+from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
+from asyncbench.transports.resolver import Resolver
+from asyncbench.transports.route import Route
+from asyncbench.transports.tasked import TaskedTransport
+from asyncbench.wire.encoder import body_of, headers_of
+from asyncbench.wire.eventstream import BrokenStream
+from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
+from asyncbench.wire.readers import body_reader
+
+_TOO_LONG = ("Too many headers", "Got more than")  # aiohttp tells these apart only in words
+
+
+_SLICE = 64 * KIB
+_SHORTEST_HEADER_BYTES = 16
+
+
+# The route has resolved everything already, so this session must read no profile of its own.
+_NO_PROFILE = {
+    "profile": (None, None, None, None),
+    "config_file": (None, None, os.devnull, None),
+    "credentials_file": (None, None, os.devnull, None),
+}
+
+
+@dataclass
+class Attempt:
+    call: Call
+    listener: Listener
+    route: Route
+    hang_ups: ReconnectBackoff
+    extra_headers: dict[str, str] = field(default_factory=dict)
+    waiting_since: int = 0  # these two stay 0 on a connection that was kept alive
+    connecting_since: int = 0
+    transport: asyncio.Transport | None = None  # until another attempt takes it over
+
+
+current_attempt: ContextVar[Attempt] = ContextVar("attempt")
+
+
+class Answered(BaseException):
+    """Takes the response out of botocore unread; it would buffer errors and drop stream faults."""
+
+
+class TimedSession(AIOHTTPSession):  # type: ignore[misc]
+    """aiobotocore's own session follows redirects and cannot tell when a request left."""
+
+    _timed: aiohttp.ClientSession | None = None
+
+    async def send(self, request: Any) -> None:
+        route = current_attempt.get().route
+        if self._timed is None:
+            self._timed = _traced_session(route)
+        proxy, body = route.proxy, request.body
+        login = (
+            {"Proxy-Authorization": f"Basic {proxy.basic_login}"} if proxy and proxy.login else {}
+        )
+        add_extra_headers(request)  # again, since botocore puts its own User-Agent back
+        headers = {
+            name: value.decode() if isinstance(value, bytes) else value
+            for name, value in request.headers.items()
+        }
+        try:
+            response = await self._timed.request(
+                request.method,
+                request.url,
+                data=_in_slices(body) if body and len(body) > _SLICE else body,
+                headers=headers if route.address.is_tls else headers | login,
+                proxy=proxy.origin if proxy else None,
+                proxy_headers=login,
+                allow_redirects=False,
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            raise Answered(error) from None
+        raise Answered(response)
+
+    async def __aexit__(self, *details: object) -> None:
+        if self._timed:
+            await self._timed.close()
+        await super().__aexit__(*details)
+
+
+def add_extra_headers(request: Any, **_: Any) -> None:
+    for name, value in current_attempt.get().extra_headers.items():
+        if name in request.headers:
+            del request.headers[name]
+        request.headers[name] = value
+
+
+async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
+    """Given it whole, each connection would buffer a copy."""
+    for start in range(0, len(body), _SLICE):
+        yield body[start : start + _SLICE]
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._holders: WeakValueDictionary[int, Attempt] = WeakValueDictionary()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection, attempt = await super().connect(*arguments, **options), current_attempt.get()
+        if earlier := self._holders.get(id(connection.transport)):
+            earlier.transport = None
+        if connection.transport:  # under TLS the default is half a megabyte for each
+            connection.transport.set_write_buffer_limits(_SLICE // 2)
+        attempt.transport, self._holders[id(connection.transport)] = connection.transport, attempt
+        return connection
+
+
+class _Addresses(AbstractResolver):
+    """Spreads connections, and outlasts a failing name server, as the native transport does."""
+
+    def __init__(self, route: Route) -> None:
+        first_hop = route.proxy or route.address
+        self._resolver = Resolver(first_hop.host, first_hop.port)
+
+    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in await self._resolver.candidates()
+        ]
+
+    async def close(self) -> None:
+        """It holds nothing open."""
+
+
+def _traced_session(route: Route) -> aiohttp.ClientSession:
+    async def connecting(*_: Any) -> None:
+        attempt = current_attempt.get()
+        attempt.waiting_since = perf_counter_ns()
+        if attempt.call.user >= 0:
+            await attempt.hang_ups.pause()
+        attempt.connecting_since = perf_counter_ns()
+
+    async def connected(*_: Any) -> None:
+        attempt, now = current_attempt.get(), perf_counter_ns()
+        attempt.call.waited = now - attempt.waiting_since
+        attempt.listener.connected(now - attempt.connecting_since)
+
+    async def sent(*_: Any) -> None:
+        current_attempt.get().call.sent = perf_counter_ns()
+
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_create_start.append(connecting)
+    trace.on_connection_create_end.append(connected)
+    trace.on_request_headers_sent.append(sent)
+    connector = _Connector(
+        limit=0,
+        ssl=route.tls or True,
+        keepalive_timeout=10,
+        resolver=_Addresses(route),
+        use_dns_cache=False,
+    )
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(),
+        skip_auto_headers=("Content-Type", "Accept", "Accept-Encoding"),
+        auto_decompress=False,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_field_size=limits.RESPONSE_HEAD_BYTES,
+        max_headers=limits.RESPONSE_HEAD_BYTES // _SHORTEST_HEADER_BYTES,
+        trace_configs=[trace],
+    )
+
+
+async def read(
+    response: aiohttp.ClientResponse, kind: RequestKind, attempt: Attempt
+) -> Failure | None:
+    """It sets the call's `end` only if it read to the end of what came."""
+    call, cut = attempt.call, None
+    call.first_byte = perf_counter_ns()
+    head_bytes = sum(len(name) + len(value) + 4 for name, value in response.raw_headers)
+    if head_bytes > limits.RESPONSE_HEAD_BYTES:
+        return HEAD_TOO_LONG
+    call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
+    error_type = response.headers.get("x-amzn-errortype", "")
+    reader = body_reader(kind, response.status, error_type, signed=True)
+    try:
+        async for data in response.content.iter_any():
+            call.received += len(data)
+            if reader:
+                reader.feed(data, perf_counter_ns())
+    except BrokenStream as error:
+        if reader:
+            reader.finish(call, whole=False)  # keeps what came before
+        return Failure(error.outcome, response.status, *error.args)
+    except HttpProcessingError as error:
+        return not_http(error.message)
+    except (aiohttp.ClientError, OSError) as error:
+        cut = RESET if "ConnectionResetError" in repr(error) else CLOSED
+    call.end = perf_counter_ns()
+    if response.status in BODY_UNREAD and attempt.transport:
+        attempt.transport.abort()
+    return (reader and reader.finish(call, whole=cut is None)) or cut
+
+
+def describe(error: Exception, attempt: Attempt) -> Failure:
+    """For a request that got no reply."""
+    route, call = attempt.route, attempt.call
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+        proxied = isinstance(error, aiohttp.ClientProxyConnectionError)
+        where = f"the proxy {route.proxy.origin}" if proxied and route.proxy else None
+        return dial_failure(cause, where or route.address.origin, has_worked=True, proxied=proxied)
+    if isinstance(error, aiohttp.ClientHttpProxyError) and route.proxy:
+        return tunnel_failure(route.proxy.origin, error.status)
+    if isinstance(error, aiohttp.ClientResponseError):
+        return HEAD_TOO_LONG if error.message.startswith(_TOO_LONG) else not_http(error.message)
+    is_closed = isinstance(error, aiohttp.ServerDisconnectedError)
+    has_begun = is_closed and not isinstance(error.args[0], str)  # else it holds the head so far
+    is_race = not call.sent or perf_counter_ns() - call.sent < RACE_WINDOW_NS
+    if is_race and not (attempt.connecting_since or has_begun):
+        return STALE
+    return CLOSED if is_closed else RESET
+
+
+class AiobotocoreTransport(TaskedTransport):
+    def __init__(self, plan: Plan, route: Route) -> None:
+        super().__init__()
+        self._plan, self._route = plan, route
+        self._endpoint = plan.target and plan.target.endpoint
+        self._stack = AsyncExitStack()
+        self._reconnect_backoff = ReconnectBackoff()
+        self.secrets, self.keys_expired = route.secrets, route.keys_expired
+
+    async def open(self, listener: Listener, connections: int) -> None:
+        self.listener, route = listener, self._route
+        try:
+            (await Dialer(route).dial()).transport.abort()
+        except DialError as error:
+            raise start_error(error.failure) from None
+        session = AioSession(session_vars=_NO_PROFILE)
+        session.register_component("credential_provider", _RouteKeys(route))
+        client = session.create_client(
+            "sagemaker-runtime",
+            region_name=route.region,
+            endpoint_url=route.address.origin + route.address.path,
+            verify=True,  # the route has chosen what to trust
+            config=_config(),
+        )
+        self._client = await self._stack.enter_async_context(client)
+        self._client.meta.events.register("before-sign", add_extra_headers)
+        self._parameters = {
+            stream: _parameters_by_header(self._client, stream) for stream in (False, True)
+        }
+        follower = asyncio.create_task(route.follow_keys(lambda keys: None, listener.halt))
+        self._stack.push_async_callback(cancel_all, [follower])
+
+    async def close(self) -> None:
+        await super().close()
+        await self._stack.aclose()
+
+    async def attempt(self, call: Call) -> Failure | None:
+        kind, body, model = self._plan.resolve(call.pick)
+        arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
+        attempt = Attempt(call, self.listener, self._route, self._reconnect_backoff)
+        for name, value in headers_of(self._plan, kind, body, model).items():
+            if parameter := self._parameters[kind.stream].get(name.lower()):
+                arguments[parameter] = value
+            else:
+                attempt.extra_headers[name] = value
+        current_attempt.set(attempt)
+        try:
+            failure = await self._exchange(attempt, kind, arguments)
+        finally:
+            # aiohttp closes politely, which never ends if the server has stopped reading.
+            if attempt.transport and (not call.end or attempt.transport.is_closing()):
+                attempt.transport.abort()
+        if call.first_byte:
+            self._reconnect_backoff.clear()
+        elif attempt.connecting_since:
+            self._reconnect_backoff.add()
+        return failure
+
+    async def _exchange(
+        self, attempt: Attempt, kind: RequestKind, arguments: dict[str, Any]
+    ) -> Failure | None:
+        client = self._client
+        invoke = (
+            client.invoke_endpoint_with_response_stream if kind.stream else client.invoke_endpoint
+        )
+        try:
+            await invoke(**arguments)
+        except Answered as answered:
+            [answer] = answered.args
+        if not isinstance(answer, aiohttp.ClientResponse):
+            return describe(answer, attempt)
+        async with answer:
+            return await read(answer, kind, attempt)
+
+
+def _config() -> AioConfig:
+    """The defaults (ten connections, five attempts, its own timeouts) would falsify a run."""
+    return AioConfig(
+        max_pool_connections=0,
+        retries={"total_max_attempts": 1},
+        parameter_validation=False,
+        defaults_mode="legacy",
+        use_fips_endpoint=False,
+        use_dualstack_endpoint=False,
+        proxies={},
+        http_session_cls=TimedSession,
+    )
+
+
+def _parameters_by_header(client: Any, stream: bool) -> dict[str, str]:
+    operation = "InvokeEndpointWithResponseStream" if stream else "InvokeEndpoint"
+    members = client.meta.service_model.operation_model(operation).input_shape.members
+    return {
+        shape.serialization["name"].lower(): parameter
+        for parameter, shape in members.items()
+        if shape.serialization.get("location") == "header"
+    }
+
+
+class _RouteKeys(AioCredentials):  # type: ignore[misc]
+    """Both the credential provider and its credentials: always the route's newest keys."""
+
+    def __init__(self, route: Route) -> None:
+        super().__init__("", "")
+        self._route = route
+
+    async def load_credentials(self) -> "_RouteKeys":
+        return self
+
+    async def get_frozen_credentials(self) -> Any:
+        keys = self._route.keys
+        return keys and ReadOnlyCredentials(keys.access_key, keys.secret_key, keys.token)

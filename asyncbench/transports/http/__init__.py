@@ -1,0 +1,1 @@
+"""The default transport: HTTP/1.1 connections, their pool, and how they are opened."""
