@@ -25,7 +25,7 @@ from asyncbench import Request, Spec
 from asyncbench.core.aio import new_loop
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Snapshot, StartAt
-from asyncbench.execution.bookkeeper import Aggregator
+from asyncbench.execution.aggregator import Aggregator
 from asyncbench.execution.local import LocalWorker
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Ints

@@ -14,7 +14,7 @@ from asyncbench.core.plan import Plan
 from asyncbench.core.units import SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
-from asyncbench.execution.bookkeeper import Aggregator
+from asyncbench.execution.aggregator import Aggregator
 from asyncbench.execution.runner import RunCrashed, Watcher
 from asyncbench.execution.worker import Fleet, Ready, Worker
 from asyncbench.metrics.keys import TallyTable

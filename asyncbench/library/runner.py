@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from asyncbench.core.errors import Note, Problem, SpecError
 from asyncbench.core.plan import Plan, PlannedTarget
-from asyncbench.execution.children import SubprocessFleet
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.runner import Watcher
+from asyncbench.execution.subprocess import SubprocessFleet
 from asyncbench.execution.worker import Fleet, process_count
 from asyncbench.library.brake import StopToken
 from asyncbench.planning.planner import plan as make_plan
@@ -135,7 +135,7 @@ class EngineRunner:
 
     def _new_fleet(self, plan: Plan, in_children: bool) -> Fleet:
         if plan.cluster:
-            from asyncbench.execution.ray_cluster.fleet import RayFleet
+            from asyncbench.execution.ray.fleet import RayFleet
 
             return RayFleet(plan.cluster.address)
         if in_children:

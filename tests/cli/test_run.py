@@ -10,7 +10,7 @@ import pandas
 import pytest
 
 import asyncbench
-from asyncbench.execution.bookkeeper import Aggregator
+from asyncbench.execution.aggregator import Aggregator
 from tests.field.runs import sets, started, wait_until, with_startup_code
 from tests.support.figures import codes
 from tests.support.server import answer_after
@@ -19,7 +19,7 @@ BRIEF = ("-u2", "--requests=10")
 WORKER_WITH_A_BUG = """
 import sys
 
-if "asyncbench.execution.child_main" in sys.orig_argv:
+if "asyncbench.execution.worker_main" in sys.orig_argv:
     from asyncbench.engine.reporter import Reporter
 
     report = Reporter.report

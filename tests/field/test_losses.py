@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 SECOND_WORKER_IS_LATE = """
 import os, sys, time
 
-if "asyncbench.execution.child_main" in sys.orig_argv:
+if "asyncbench.execution.worker_main" in sys.orig_argv:
     try:
         os.mkdir("first")
     except FileExistsError:

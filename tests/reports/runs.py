@@ -13,7 +13,7 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.fold import Sealer
-from asyncbench.execution.bookkeeper import Aggregator
+from asyncbench.execution.aggregator import Aggregator
 from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result

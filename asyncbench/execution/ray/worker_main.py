@@ -13,9 +13,9 @@ from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Share
 from asyncbench.engine.events import Crashed
-from asyncbench.execution.child_main import tune_interpreter
 from asyncbench.execution.local import LocalWorker
-from asyncbench.execution.ray_cluster.parcel import Payload
+from asyncbench.execution.ray.payload import Payload
+from asyncbench.execution.worker_main import tune_interpreter
 
 # A driver and its workers speak at least once a second. After this long, either gives the other up.
 LONGEST_SILENCE_S = 8

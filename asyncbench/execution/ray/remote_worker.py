@@ -16,9 +16,9 @@ from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND
 from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost, StartAt
-from asyncbench.execution.ray_cluster.connection import gist
-from asyncbench.execution.ray_cluster.nodes import Node, named
-from asyncbench.execution.ray_cluster.resident import LONGEST_SILENCE_S
+from asyncbench.execution.ray.connection import gist
+from asyncbench.execution.ray.nodes import Node, named
+from asyncbench.execution.ray.worker_main import LONGEST_SILENCE_S
 from asyncbench.execution.worker import Ready
 
 _DELIVERY_S = 600  # a node may have to install a job's packages, or fetch large bodies

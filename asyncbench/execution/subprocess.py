@@ -24,7 +24,7 @@ class SubprocessWorker:
         # One thread for numpy: its idle helpers would spin beside the sending loop.
         variables = {"OPENBLAS_NUM_THREADS": "1"}
         try:
-            self._process = process = spawn_module("asyncbench.execution.child_main", variables)
+            self._process = process = spawn_module("asyncbench.execution.worker_main", variables)
         except OSError as error:
             raise StartError(f"Cannot start a worker: {error}. Lower load.processes.") from error
         assert process.stdin and process.stdout

@@ -1,23 +1,91 @@
 """The cluster as the coordinator sees it. Nothing here imports Ray."""
 
 import asyncio
+import os
+import subprocess
+import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from contextlib import suppress
+from typing import IO, Any
 
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
+from asyncbench.core.processes import spawn_module
 from asyncbench.core.units import MILLISECOND
 from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost
 from asyncbench.execution.channel import Channel
-from asyncbench.execution.ray_cluster.driver import is_ray_initialised
-from asyncbench.execution.ray_cluster.hosts import DriverProcess, DriverThread
+from asyncbench.execution.ray.driver import WIND_DOWN_S, Driver, is_ray_initialised
 from asyncbench.execution.worker import Ready, Worker
+
+_RAY_SETTINGS = {
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # never start a cluster
+    "RAY_NUM_REDIS_GET_RETRIES": "1",  # attempts to reach the head
+}
+
 
 _CONNECT_S = 40
 _LEAST_LEAD_NS = 20 * MILLISECOND
 _LEAD_PER_WORKER_NS = MILLISECOND  # the driver tells them one after another
 _LEAD_ROUND_TRIPS = 3
+
+
+class DriverProcess:
+    def __init__(self) -> None:
+        try:
+            self._log = tempfile.TemporaryFile()  # noqa: SIM115
+            self._process = process = spawn_module(
+                "asyncbench.execution.ray.driver_main", _RAY_SETTINGS, stderr=self._log
+            )
+        except OSError as error:
+            raise StartError(f"Cannot start a process to drive Ray: {error}.") from error
+        assert process.stdin and process.stdout
+        self.answers, self.orders = process.stdout, process.stdin
+
+    def last_words(self) -> str:
+        self._log.seek(0)
+        lines = self._log.read().decode(errors="replace").splitlines()
+        # Ray's fatal lines are marked with a C, and followed by a stack.
+        fatal = [line.partition(": ")[2] for line in lines if " C " in line]
+        return next(iter(fatal or lines[-1:]), "").strip().rstrip(".")[:400]
+
+    def wait(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(WIND_DOWN_S)
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._log.close()
+
+
+class DriverThread:
+    """Uses the caller's connection, and leaves it open."""
+
+    def __init__(self) -> None:
+        incoming, self.orders = _pipe()
+        self.answers, outgoing = _pipe()
+        self._thread = threading.Thread(
+            target=lambda: asyncio.run(Driver(own_process=False).serve(incoming, outgoing)),
+            name="asyncbench-ray",
+            daemon=True,
+        )
+        self._thread.start()
+
+    def last_words(self) -> str:
+        return ""
+
+    def wait(self) -> None:
+        self._thread.join(WIND_DOWN_S)
+
+    def end(self) -> None:
+        """It ends by itself, now that its orders have."""
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    reading, writing = os.pipe()
+    return os.fdopen(reading, "rb"), os.fdopen(writing, "wb")
 
 
 class DriverLink:

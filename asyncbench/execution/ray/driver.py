@@ -23,12 +23,12 @@ from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Crashed
 from asyncbench.execution.channel import Channel
-from asyncbench.execution.ray_cluster.connection import connect
+from asyncbench.execution.ray.connection import connect
 from asyncbench.execution.worker import Ready
 
 if TYPE_CHECKING:
-    from asyncbench.execution.ray_cluster.actors import Actors
-    from asyncbench.execution.ray_cluster.remote_worker import RemoteWorker
+    from asyncbench.execution.ray.actors import Actors
+    from asyncbench.execution.ray.remote_worker import RemoteWorker
 
 WIND_DOWN_S = 3
 _CLOCKS_AT_ONCE = 2
@@ -106,7 +106,7 @@ class Driver:
     async def _acquire(self, plan: Plan) -> None:
         if not is_ray_initialised():
             raise StartError("Ray was shut down. Keep it up until the last run has ended.")
-        from asyncbench.execution.ray_cluster.actors import Actors
+        from asyncbench.execution.ray.actors import Actors
 
         self._actors = self._actors or Actors()
         acquired = await self._actors.acquire(plan)

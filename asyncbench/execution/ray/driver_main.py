@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from asyncbench.execution.ray_cluster.driver import Driver, is_ray_initialised
+from asyncbench.execution.ray.driver import Driver, is_ray_initialised
 
 
 def main() -> None:

@@ -55,7 +55,7 @@ class AsyncbenchWorker:
         for name in [name for name in sys.modules if name.partition(".")[0] == "asyncbench"]:
             del sys.modules[name]
         sys.meta_path.insert(0, SentPackage(sources))
-        self._resident = import_module("asyncbench.execution.ray_cluster.resident").Resident()
+        self._resident = import_module("asyncbench.execution.ray.worker_main").Resident()
         return []
 
     def prepare(self, payload: bytes, share: bytes) -> None:

@@ -11,10 +11,10 @@ import ray
 
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
-from asyncbench.execution.ray_cluster import actor
-from asyncbench.execution.ray_cluster.nodes import Node, eligible_nodes, named, placement
-from asyncbench.execution.ray_cluster.parcel import Payload, package_sources
-from asyncbench.execution.ray_cluster.remote_worker import RemoteWorker
+from asyncbench.execution.ray import actor
+from asyncbench.execution.ray.nodes import Node, eligible_nodes, named, placement
+from asyncbench.execution.ray.payload import Payload, package_sources
+from asyncbench.execution.ray.remote_worker import RemoteWorker
 
 
 class Actors:

@@ -1,0 +1,6 @@
+"""Workers on a Ray cluster.
+
+The coordinator holds `fleet`, which talks over pipes to `driver`. Only the driver calls Ray
+(`connection`, `actors`, `remote_worker`). On a node, `actor` loads asyncbench and runs
+`worker_main`.
+"""
