@@ -78,7 +78,7 @@ def _exit_code() -> int:
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
     except AsyncbenchError as error:
-        from asyncbench.reports.escaping import printable
+        from asyncbench.reports.figures import printable
 
         for line in (*str(error).splitlines(), *getattr(error, "__notes__", ())):
             print(printable(line), file=sys.stderr)

@@ -57,7 +57,7 @@ async def _probe(plan: "Plan", spec: "Spec") -> "Probe":
 
 
 def _show(probe: "Probe") -> Exit:
-    from asyncbench.reports.escaping import printable
+    from asyncbench.reports.figures import printable
 
     failure = probe.failure
     facts = [failure.outcome.value if failure else "ok", f"{probe.took_ms:,.1f} ms"]

@@ -8,7 +8,7 @@ from asyncbench.core.errors import ResultError
 from asyncbench.results import files
 from asyncbench.results.experiment import holds_experiment, load_experiment
 from asyncbench.results.result import load_result
-from asyncbench.sagemaker.appraisal import add_cloudwatch_later
+from asyncbench.sagemaker.enrich import add_cloudwatch_later
 
 
 def add_to_saved(path: Path) -> None:

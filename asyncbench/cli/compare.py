@@ -35,9 +35,9 @@ def compare(
     import orjson
 
     from asyncbench.cli.printing import print_for_people, write_stdout
-    from asyncbench.experiments.compare import compare as compare_sides
-    from asyncbench.reports.comparison import comparison_summary, render_comparison
-    from asyncbench.reports.output import write_output
+    from asyncbench.experiments.compare.judge import compare as compare_sides
+    from asyncbench.reports.views.comparison import comparison_summary, render_comparison
+    from asyncbench.reports.writing import write_output
 
     comparison = compare_sides(base, new, require or ())
     format_ = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")

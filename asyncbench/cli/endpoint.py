@@ -26,7 +26,7 @@ def in_session(
 ) -> T:
     """Ctrl-C cancels `work`, which is left to clear up after itself."""
     from asyncbench.cli.session import Session
-    from asyncbench.sagemaker.patience import Stopped, unless_stopped
+    from asyncbench.sagemaker.polling import Stopped, unless_stopped
 
     session = Session(options.LoadOptions(yes=yes, keep=keep))
     try:
@@ -77,7 +77,7 @@ def down(
     yes: options.Yes = False,
 ) -> None:
     """Delete an endpoint that asyncbench made, with its config, model and copies."""
-    from asyncbench.sagemaker.inventory import abandoned, take_down
+    from asyncbench.sagemaker.deploy.inventory import abandoned, take_down
 
     if all_ == (name is not None):
         raise SpecError(Problem("endpoint down", "takes a NAME or --all", "give one of the two"))
@@ -94,9 +94,8 @@ def down(
 @app.command("list")
 def list_() -> None:
     """Show what asyncbench has deployed and not deleted."""
-    from asyncbench.reports.escaping import printable
-    from asyncbench.reports.figures import NONE, moment
-    from asyncbench.sagemaker.inventory import list_deployments
+    from asyncbench.reports.figures import NONE, moment, printable
+    from asyncbench.sagemaker.deploy.inventory import list_deployments
 
     found = in_session(lambda session: list_deployments(session.prompts))
     if not found:
@@ -116,7 +115,7 @@ def list_() -> None:
 @app.command()
 def usage(name: Annotated[str, Argument(metavar="NAME", help="The endpoint.")]) -> None:
     """Print the reading of an endpoint's metrics model."""
-    from asyncbench.sagemaker.inventory import usage_of
+    from asyncbench.sagemaker.deploy.inventory import usage_of
 
     for key, value in in_session(lambda session: usage_of(name)).items():
         print(f"{key:<22}{value:g}")

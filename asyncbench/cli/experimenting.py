@@ -13,8 +13,8 @@ from asyncbench.cli.session import Session
 from asyncbench.core.errors import ResultError, StartError
 from asyncbench.execution.runner import Runner
 from asyncbench.experiments.observer import Observer, Step
-from asyncbench.experiments.search_plan import SearchPlan
-from asyncbench.experiments.sweep_plan import SweepPlan
+from asyncbench.experiments.search.plan import SearchPlan
+from asyncbench.experiments.sweep import SweepPlan
 from asyncbench.reports.experiment_formats import page_of, summary_of
 from asyncbench.reports.figures import duration, number, percent
 from asyncbench.results.experiment import (

@@ -14,9 +14,9 @@ from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
     from asyncbench.cli.session import Session
-    from asyncbench.sagemaker.aws import Aws
-    from asyncbench.sagemaker.job import Job
-    from asyncbench.sagemaker.job_files import JobBundle
+    from asyncbench.sagemaker.client import Aws
+    from asyncbench.sagemaker.job.api import Job
+    from asyncbench.sagemaker.job.bundle import JobBundle
 
 _NOT_PATHS = ("model", "name", "template")  # every other positional argument is one
 
@@ -40,7 +40,7 @@ def submit(
     yes: options.Yes = False,
 ) -> None:
     """Upload asyncbench and a command's files, and start the job."""
-    from asyncbench.sagemaker import job
+    from asyncbench.sagemaker.job import api as job
 
     bundle = _bundle(context, command[1:] if command[0] == "asyncbench" else command)
 
@@ -70,7 +70,7 @@ def submit(
 @app.command()
 def status(name: Name) -> None:
     """Print a job's state."""
-    from asyncbench.sagemaker.job import describe_job, exit_code
+    from asyncbench.sagemaker.job.api import describe_job, exit_code
 
     async def work(session: "Session", aws: "Aws") -> None:
         found = await describe_job(aws, name)
@@ -91,7 +91,7 @@ def fetch(
 ) -> None:
     """Download a job's results, and print their folder."""
     from asyncbench.results.files import claim_folder
-    from asyncbench.sagemaker.job import describe_job, download, output_files
+    from asyncbench.sagemaker.job.api import describe_job, download, output_files
 
     async def work(session: "Session", aws: "Aws") -> None:
         found = await describe_job(aws, name)
@@ -107,7 +107,7 @@ def fetch(
 @app.command()
 def stop(name: Name, yes: options.Yes = False) -> None:
     """Stop a job."""
-    from asyncbench.sagemaker.job import describe_job, stop_job
+    from asyncbench.sagemaker.job.api import describe_job, stop_job
 
     async def work(session: "Session", aws: "Aws") -> None:
         await stop_job(aws, await describe_job(aws, name), session.prompts)
@@ -117,7 +117,7 @@ def stop(name: Name, yes: options.Yes = False) -> None:
 
 
 def _with_aws(work: Callable[["Session", "Aws"], Awaitable[T]], *, yes: bool = False) -> T:
-    from asyncbench.sagemaker.aws import Aws
+    from asyncbench.sagemaker.client import Aws
 
     async def connected(session: "Session") -> T:
         async with Aws() as aws:
@@ -127,15 +127,15 @@ def _with_aws(work: Callable[["Session", "Aws"], Awaitable[T]], *, yes: bool = F
 
 
 def _state(job: "Job") -> str:
-    from asyncbench.reports.escaping import printable
+    from asyncbench.reports.figures import printable
 
     return printable(f"{job.name} is {job.status}. {job.message}".strip())
 
 
 def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":
     """Parses the command as the job will, so that a slip is found before it is paid for."""
-    from asyncbench.sagemaker.job_entry import OUTPUT_MARK
-    from asyncbench.sagemaker.job_files import JobBundle
+    from asyncbench.sagemaker.job.bundle import JobBundle
+    from asyncbench.sagemaker.job.entry import OUTPUT_MARK
 
     command: Any = context.find_root().command
     depth = 0

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from asyncbench.core.plan import Phase, Plan, RequestKind
 from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.reports.document import Marked, Section
 from asyncbench.reports.figures import duration, number
-from asyncbench.reports.section import Marked, Section
-from asyncbench.reports.terminal import Line, Printout
+from asyncbench.reports.render.terminal import Line, Printout
 from asyncbench.schedule.rates import durations_ns, rate_curves
 
 

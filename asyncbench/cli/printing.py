@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console, RenderableType
 
 from asyncbench.core.errors import ResultError
-from asyncbench.reports.terminal import WIDTH
+from asyncbench.reports.render.terminal import WIDTH
 
 
 class _Console(Console):

@@ -10,8 +10,7 @@ from rich.text import Text
 
 from asyncbench.cli.plan_text import counted_requests, load_text
 from asyncbench.core.units import SECOND
-from asyncbench.reports.escaping import printable
-from asyncbench.reports.figures import counted, duration, number
+from asyncbench.reports.figures import counted, duration, number, printable
 from asyncbench.results.model import Progress
 from asyncbench.schedule.rates import durations_ns
 

@@ -22,7 +22,7 @@ def report(
 ) -> None:
     """Render a saved result or experiment."""
     from asyncbench.cli.printing import print_for_people, write_stdout
-    from asyncbench.reports.text import summary
+    from asyncbench.reports.views.run import summary
     from asyncbench.results.experiment import holds_experiment
     from asyncbench.results.result import load_result
 
@@ -45,7 +45,7 @@ def report(
 def _report_experiment(folder: Path, format_: str, output: Path | None) -> None:
     from asyncbench.cli.printing import print_for_people, write_stdout
     from asyncbench.reports.experiment_formats import render_experiment, summary_of
-    from asyncbench.reports.output import write_output
+    from asyncbench.reports.writing import write_output
     from asyncbench.results.experiment import load_experiment
 
     experiment = load_experiment(folder)

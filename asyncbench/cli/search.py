@@ -42,8 +42,8 @@ def search(
 ) -> None:
     """Find the most load, or the least of a key, that meets the SLO."""
     from asyncbench.cli.experimenting import conduct
-    from asyncbench.experiments.search import run_search
-    from asyncbench.experiments.search_plan import plan_search
+    from asyncbench.experiments.search.plan import plan_search
+    from asyncbench.experiments.search.run import run_search
     from asyncbench.spec.loading import load_spec
 
     key, ends = _parse_range(max_, min_)

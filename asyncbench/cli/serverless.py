@@ -53,8 +53,8 @@ def serverless(
     from asyncbench.cli.experimenting import Narrator, exit_of, present
     from asyncbench.cli.folders import output_folder
     from asyncbench.cli.session import Session
-    from asyncbench.sagemaker.serverless import run_serverless
-    from asyncbench.sagemaker.serverless_plan import Options, base_spec
+    from asyncbench.sagemaker.serverless.plan import Options, base_spec
+    from asyncbench.sagemaker.serverless.run import run_serverless
     from asyncbench.spec.overrides import parse_value
 
     def values(text: str) -> list[Any]:

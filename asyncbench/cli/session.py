@@ -18,16 +18,16 @@ from asyncbench.core.errors import Note, ResultError, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.library.brake import StopToken
 from asyncbench.library.runner import Setup, open_runner
+from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import plan as make_plan
-from asyncbench.reports.escaping import printable
+from asyncbench.reports.figures import printable
 from asyncbench.results.model import Progress
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.patience import Stopped
+from asyncbench.sagemaker.polling import Stopped
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.spec.model import Spec
 
 if TYPE_CHECKING:
-    from asyncbench.reports.live import LivePage
+    from asyncbench.outputs.live import LivePage
 
 T = TypeVar("T")
 
@@ -103,7 +103,7 @@ class Session:
             stack.enter_context(SIGNALS.calling(lambda: loop.call_soon_threadsafe(self._stop)))
             stack.callback(self._view.close)
             if self.options.web is not None:
-                from asyncbench.reports.live import LivePage
+                from asyncbench.outputs.live import LivePage
 
                 self._page = await stack.enter_async_context(LivePage(self.options.web, self._stop))
                 self._to_stderr(f"Live page: {self._page.url}")

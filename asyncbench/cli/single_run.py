@@ -14,14 +14,14 @@ from asyncbench.core.errors import ResultError
 from asyncbench.core.plan import Plan
 from asyncbench.execution.runner import RunCrashed
 from asyncbench.reports.formats import render
-from asyncbench.reports.text import summary
+from asyncbench.reports.views.run import summary
 from asyncbench.results.files import REPORT, RESULT
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 
 if TYPE_CHECKING:
-    from asyncbench.reports.locust import LocustFiles
+    from asyncbench.reports.export.locust import LocustFiles
 
 
 def run_once(
@@ -54,7 +54,7 @@ def run_once(
 def _save(result: Result, folder: Path, session: Session) -> bool:
     try:
         if any(worker.node for worker in result.workers):
-            from asyncbench.reports.cluster_json import write_test_output
+            from asyncbench.reports.export.cluster_json import write_test_output
 
             write_test_output(result)
     except ResultError as error:
@@ -88,7 +88,7 @@ class _LocustWriter:
         self._write(lambda files: files.finish(result))
 
     def _open(self, plan: Plan) -> None:
-        from asyncbench.reports.locust import LocustFiles
+        from asyncbench.reports.export.locust import LocustFiles
 
         self._files = LocustFiles(
             self._prefix, full_history=self._full_history, metadata=plan.metadata

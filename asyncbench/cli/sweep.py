@@ -42,8 +42,7 @@ def sweep(
 ) -> None:
     """Run every combination of some values, and draw the curves."""
     from asyncbench.cli.experimenting import conduct
-    from asyncbench.experiments.sweep import run_sweep
-    from asyncbench.experiments.sweep_plan import plan_sweep
+    from asyncbench.experiments.sweep import plan_sweep, run_sweep
     from asyncbench.spec.loading import load_spec
     from asyncbench.spec.problems import Problems
 

@@ -1,18 +1,121 @@
-"""Runs every combination of a sweep."""
+"""A sweep: every combination of some values, checked first and then run."""
 
+import itertools
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
+from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.logbook import ExperimentStore, rest
 from asyncbench.experiments.observer import Observer, Step
-from asyncbench.experiments.sweep_plan import Combination, SweepPlan
-from asyncbench.results.experiment import Experiment, values_key
+from asyncbench.experiments.store import ExperimentStore, rest
+from asyncbench.experiments.variants import checked_variant, refuse_other_types, terms_of
+from asyncbench.planning.phases import distinct
+from asyncbench.results.experiment import Experiment, show_value, show_values, values_key
 from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import Problems, refusal
+from asyncbench.spec.secrets import Secrets
+
+MOST_RUNS = 10_000
+
+
+@dataclass(frozen=True)
+class Combination:
+    spec: Spec
+    values: dict[str, Any]  # as they are saved and shown, so with secrets masked
+    repeat: int
+    cooldown_s: float
+    prefix: str  # the spec's name, where there are several
+
+    @property
+    def label(self) -> str:
+        return f"{self.prefix} {show_values(self.values)}".strip() or self.spec.name
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    name: str
+    combinations: list[Combination]
+    terms: dict[str, Any]
+
+    def runs(self) -> Iterator[tuple[Combination, int]]:
+        """Every combination once, then again, so that drift in the target falls on all alike."""
+        for repeat in range(1, max(each.repeat for each in self.combinations) + 1):
+            yield from ((each, repeat) for each in self.combinations if repeat <= each.repeat)
+
+
+def plan_sweep(
+    runner: Runner,
+    specs: Sequence[Spec],
+    vary: Mapping[str, Any] | None = None,
+    repeat: int | None = None,
+    cooldown: float | str | None = None,
+) -> SweepPlan:
+    """The options win over each spec's [sweep]. Raises SpecError with every problem."""
+    refuse_other_types(runner, specs)
+    if not specs:
+        raise refusal("sweep", "has no spec to run", "give at least one")
+    options = {f"sweep.vary.{key}": values for key, values in (vary or {}).items()}
+    options |= {"sweep.repeat": repeat, "sweep.cooldown": cooldown}
+    given = {key: value for key, value in options.items() if value is not None}
+    names = distinct(spec.name for spec in specs)
+    specs = [s.with_overrides(given | {"name": n}) for s, n in zip(specs, names, strict=True)]
+    count = sum(math.prod(map(len, s.sweep.vary.values())) * s.sweep.repeat for s in specs)
+    if count > MOST_RUNS:
+        message = f"would make {count:,} runs, and the limit is {MOST_RUNS:,}"
+        raise refusal("sweep", message, "vary fewer keys or values, or split it up")
+
+    problems = Problems()
+    combinations, terms = [], []
+    for spec in specs:
+        with problems.gathering():
+            shown = {key: _shown(key, values) for key, values in spec.sweep.vary.items()}
+            own = _combinations(runner, spec, shown, spec.name if specs[1:] else "")
+            combinations += own
+            asked = {"vary": shown, "repeat": spec.sweep.repeat}
+            terms.append(terms_of(spec, (each.spec for each in own)) | asked)
+    problems.raise_any()
+    name = names[0] if len(names) == 1 else "sweep"
+    return SweepPlan(name, combinations, {"specs": terms})
+
+
+def _combinations(
+    runner: Runner, spec: Spec, shown: dict[str, list[Any]], prefix: str
+) -> list[Combination]:
+    sweep, found = spec.sweep, []
+    problems: dict[Problem, Problem] = {}
+    for real, masked in zip(_product(sweep.vary), _product(shown), strict=True):
+        label = f"{spec.name} with {show_values(masked)}" if masked else spec.name
+        try:
+            variant = checked_variant(runner, spec, real, label)
+        except SpecError as error:
+            # A bad value spoils many combinations, and is told once.
+            for problem in error.problems:
+                problems.setdefault(replace(problem, file=""), problem)
+        else:
+            found.append(Combination(variant, masked, sweep.repeat, sweep.cooldown, prefix))
+    if problems:
+        raise SpecError(problems.values())
+    return found
+
+
+def _product(vary: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(vary, values, strict=True)) for values in itertools.product(*vary.values()))
+
+
+def _shown(key: str, values: list[Any]) -> list[Any]:
+    if key.partition(".")[0] == "sweep":
+        raise refusal(key, "cannot be varied", "vary a key of the run itself")
+    if len(set(map(repr, values))) < len(values):
+        raise refusal(key, "is given the same value twice", "to run each again, use repeat")
+    masked = [Secrets().mask(value, key) for value in values]
+    texts = list(map(show_value, masked))
+    return masked if len(set(texts)) == len(texts) else distinct(texts)
 
 
 @runtime_checkable

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.compare import compare
-from asyncbench.experiments.search import run_search
-from asyncbench.experiments.search_plan import plan_search
-from asyncbench.experiments.sweep import run_sweep
-from asyncbench.experiments.sweep_plan import plan_sweep
+from asyncbench.experiments.compare.judge import compare
+from asyncbench.experiments.search.plan import plan_search
+from asyncbench.experiments.search.run import run_search
+from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.library.blocking import run_blocking
 from asyncbench.library.runner import Setup
 from asyncbench.reports import formats
-from asyncbench.reports import plot as plots
-from asyncbench.reports.comparison import render_comparison
 from asyncbench.reports.experiment_formats import plot_experiment, render_experiment
+from asyncbench.reports.render import plotly as plots
+from asyncbench.reports.views.comparison import render_comparison
 from asyncbench.results.comparison import Comparison
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.model import ResultData

@@ -14,11 +14,11 @@ from asyncbench.execution.runner import Watcher
 from asyncbench.execution.subprocess import SubprocessFleet
 from asyncbench.execution.worker import Fleet, process_count
 from asyncbench.library.brake import StopToken
+from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results.result import Result
-from asyncbench.sagemaker.dialogue import Prompts
+from asyncbench.sagemaker.deploy.teardown import LeftBehind
 from asyncbench.sagemaker.runner import SageMakerRunner
-from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from asyncbench.spec.model import Spec

@@ -11,14 +11,14 @@ from typing import Any, Self, TypeVar
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.library.blocking import run_blocking
 from asyncbench.library.runner import EngineRunner, Setup
+from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.experiment import Experiment
-from asyncbench.sagemaker.deployment import Deployment
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.gpu import Reading
-from asyncbench.sagemaker.patience import Stopped, unless_stopped
-from asyncbench.sagemaker.pool import DeploymentManager
-from asyncbench.sagemaker.serverless import run_serverless
-from asyncbench.sagemaker.serverless_plan import Options, base_spec
+from asyncbench.sagemaker.deploy.deployment import Deployment
+from asyncbench.sagemaker.deploy.gpu import Reading
+from asyncbench.sagemaker.deploy.manager import DeploymentManager
+from asyncbench.sagemaker.polling import Stopped, unless_stopped
+from asyncbench.sagemaker.serverless.plan import Options, base_spec
+from asyncbench.sagemaker.serverless.run import run_serverless
 from asyncbench.spec.model import Spec
 
 T = TypeVar("T")

@@ -4,16 +4,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.reports.brief import Brief
-from asyncbench.reports.experiment_charts import experiment_charts
-from asyncbench.reports.experiment_findings import conclusion, facts_of
-from asyncbench.reports.experiment_html import experiment_html
-from asyncbench.reports.experiment_tables import point_table, run_table, summary_csv
-from asyncbench.reports.line import line_table
-from asyncbench.reports.plot import figure_of
-from asyncbench.reports.serverless_html import serverless_charts, serverless_html
-from asyncbench.reports.serverless_tables import Findings
-from asyncbench.reports.terminal import Printout
+from asyncbench.reports.export.csv import line_table
+from asyncbench.reports.render.brief import Brief
+from asyncbench.reports.render.plotly import figure_of
+from asyncbench.reports.render.terminal import Printout
+from asyncbench.reports.views.experiment import (
+    conclusion,
+    experiment_html,
+    facts_of,
+    point_table,
+    run_table,
+    summary_csv,
+)
+from asyncbench.reports.views.experiment_charts import experiment_charts
+from asyncbench.reports.views.serverless import Findings, serverless_charts, serverless_html
 from asyncbench.results.experiment import Experiment
 
 if TYPE_CHECKING:

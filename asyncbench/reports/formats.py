@@ -11,14 +11,14 @@ if TYPE_CHECKING:
 
 # Imported on use, so that naming the formats in --help loads nothing heavy.
 _RENDERERS = {
-    "text": ("text", "render_text"),
-    "html": ("html", "render_html"),
-    "markdown": ("markdown", "render_markdown"),
-    "junit": ("junit", "render_junit"),
-    "csv": ("spreadsheet", "render_csv"),
-    "hlog": ("hlog", "render_hlog"),
-    "line": ("line", "render_line"),
-    "cluster-json": ("cluster_json", "render_cluster_json"),
+    "text": ("views.run", "render_text"),
+    "html": ("views.run_page", "render_html"),
+    "markdown": ("render.markdown", "render_markdown"),
+    "junit": ("export.junit", "render_junit"),
+    "csv": ("export.csv", "render_csv"),
+    "hlog": ("export.hlog", "render_hlog"),
+    "line": ("export.csv", "render_line"),
+    "cluster-json": ("export.cluster_json", "render_cluster_json"),
 }
 FORMATS = (*_RENDERERS, "locust")
 
@@ -38,8 +38,8 @@ def render(result: "ResultData", format: str = "text") -> str:  # noqa: A002
 
 def write_report(result: "ResultData", format: str, output: Path) -> None:  # noqa: A002
     """For "locust", `output` is the prefix of four files."""
-    from asyncbench.reports.locust import write_locust
-    from asyncbench.reports.output import write_output
+    from asyncbench.reports.export.locust import write_locust
+    from asyncbench.reports.writing import write_output
 
     if format == "locust":
         write_locust(result, output)

@@ -30,7 +30,7 @@ class Result(ResultData):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes result.json and report.html, and samples.jsonl if the spec asked for it."""
-        from asyncbench.reports.html import render_html
+        from asyncbench.reports.views.run_page import render_html
 
         self.save_figures(Path(folder))
         files.write_atomically(Path(folder, files.REPORT), render_html(self).encode(), sync=False)
@@ -57,7 +57,7 @@ class Result(ResultData):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        from asyncbench.reports.notebook import notebook_html
+        from asyncbench.reports.render.notebook import notebook_html
 
         return notebook_html(self)
 

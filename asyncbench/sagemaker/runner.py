@@ -10,21 +10,21 @@ from typing import Self
 
 from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner, Watcher
+from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
-from asyncbench.sagemaker.appraisal import add_cloudwatch, add_cost, deployed_hosting, warn
-from asyncbench.sagemaker.aws import target_section
-from asyncbench.sagemaker.deployment import Deployment
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.endpoints import Hosting
-from asyncbench.sagemaker.patience import Stopped, unless_stopped
-from asyncbench.sagemaker.pool import DeploymentManager
-from asyncbench.sagemaker.prices import Prices
-from asyncbench.sagemaker.readings import StageReadings
-from asyncbench.sagemaker.teardown import down_command
+from asyncbench.sagemaker.client import target_section
+from asyncbench.sagemaker.cost import Prices
+from asyncbench.sagemaker.deploy.deployment import Deployment
+from asyncbench.sagemaker.deploy.endpoints import Hosting
+from asyncbench.sagemaker.deploy.gpu import StageReadings
+from asyncbench.sagemaker.deploy.manager import DeploymentManager
+from asyncbench.sagemaker.deploy.teardown import down_command
+from asyncbench.sagemaker.enrich import add_cloudwatch, add_cost, deployed_hosting, warn
+from asyncbench.sagemaker.polling import Stopped, unless_stopped
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.secrets import Secrets

@@ -6,8 +6,8 @@ import pytest
 
 from asyncbench import compare, render
 from asyncbench.core.errors import ResultError, SpecError
-from asyncbench.experiments.change_rules import metric_named
-from asyncbench.experiments.changes import Sample, measure
+from asyncbench.experiments.compare.intervals import Sample, measure
+from asyncbench.experiments.compare.rules import metric_named
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.results.confidence import difference_of_means, student_t
 from asyncbench.results.experiment import Experiment, ExperimentRun

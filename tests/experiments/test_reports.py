@@ -6,7 +6,7 @@ import pytest
 
 from asyncbench import SpecError, plot, render
 from asyncbench.core.errors import ResultError
-from asyncbench.reports.experiment_charts import experiment_charts
+from asyncbench.reports.views.experiment_charts import experiment_charts
 from asyncbench.results.experiment import load_experiment
 from tests.reports.runs import HOSTILE_NAME
 

@@ -4,10 +4,10 @@ import pytest
 
 from asyncbench import render
 from asyncbench.core.errors import Note, SpecError
-from asyncbench.experiments.boundary import Bisection, Span
-from asyncbench.experiments.hopeless import EarlyStop
-from asyncbench.experiments.search import recovery_seconds, run_search
-from asyncbench.experiments.search_plan import plan_search
+from asyncbench.experiments.search.bisect import Bisection, Span
+from asyncbench.experiments.search.early_stop import EarlyStop
+from asyncbench.experiments.search.plan import plan_search
+from asyncbench.experiments.search.run import recovery_seconds, run_search
 from asyncbench.results.model import Verdict
 from asyncbench.spec.rules import parse_rule
 from tests.experiments.virtual import VirtualRunner, blame_generator, result_of, spec_of

@@ -9,10 +9,9 @@ import pytest
 
 from asyncbench import render
 from asyncbench.core.errors import ResultError, SpecError, StartError
-from asyncbench.experiments.logbook import ExperimentStore
 from asyncbench.experiments.observer import Observer
-from asyncbench.experiments.sweep import run_sweep
-from asyncbench.experiments.sweep_plan import plan_sweep
+from asyncbench.experiments.store import ExperimentStore
+from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.results.experiment import Experiment, load_experiment
 from asyncbench.results.result import Result, load_result
 from tests.experiments.virtual import VirtualRunner, spec_of

@@ -6,8 +6,8 @@ import pytest_asyncio
 import asyncbench
 from asyncbench.library.brake import StopToken
 from asyncbench.library.runner import Setup, open_runner
-from asyncbench.reports.html import render_html
-from asyncbench.reports.live import LivePage
+from asyncbench.outputs.live import LivePage
+from asyncbench.reports.views.run_page import render_html
 from tests.reports import runs
 from tests.support.browser import chromium, visiting
 

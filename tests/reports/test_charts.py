@@ -5,10 +5,15 @@ import pytest
 
 from asyncbench.core.errors import Note
 from asyncbench.core.units import SECOND
-from asyncbench.reports.load_charts import load_charts, spectrum_charts
-from asyncbench.reports.plot import plot
-from asyncbench.reports.saturation import find_saturation
-from asyncbench.reports.time_charts import History, error_charts, traffic_charts
+from asyncbench.reports.render.plotly import plot
+from asyncbench.reports.views.run_charts import (
+    History,
+    error_charts,
+    load_charts,
+    spectrum_charts,
+    traffic_charts,
+)
+from asyncbench.reports.views.saturation import find_saturation
 from tests.reports import runs
 from tests.reports.runs import Server, run, stages
 

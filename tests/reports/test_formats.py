@@ -12,9 +12,9 @@ from hdrh.log import HistogramLogReader
 from markdown_it import MarkdownIt
 
 from asyncbench.core.errors import ResultError, SpecError
-from asyncbench.reports.cluster_json import write_test_output
+from asyncbench.reports.export.cluster_json import write_test_output
 from asyncbench.reports.formats import FORMATS, render, write_report
-from asyncbench.reports.spec_text import as_toml
+from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.results.result import load_result
 from tests.reports import runs
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from asyncbench.core.errors import StartError
-from asyncbench.reports.live import LivePage
+from asyncbench.outputs.live import LivePage
 from tests.reports import runs
 
 

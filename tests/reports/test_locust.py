@@ -6,9 +6,8 @@ import pandas
 import pytest
 
 from asyncbench.core.errors import ResultError
+from asyncbench.reports.export.locust import GrowingFile, LocustFiles
 from asyncbench.reports.formats import write_report
-from asyncbench.reports.growing_file import GrowingFile
-from asyncbench.reports.locust import LocustFiles
 from tests.reports import runs
 
 KINDS = ("stats", "stats_history", "failures", "exceptions")

@@ -4,9 +4,9 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from asyncbench.reports.advice import advice_for
 from asyncbench.reports.figures import duration, number, percent
-from asyncbench.reports.text import render_text, summary
+from asyncbench.reports.views.advice import advice_for
+from asyncbench.reports.views.run import render_text, summary
 from asyncbench.results.model import ErrorDetail
 from tests.reports import runs
 

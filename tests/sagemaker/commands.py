@@ -3,7 +3,7 @@
 import asyncio
 from subprocess import DEVNULL, PIPE, CompletedProcess
 
-from asyncbench.reports.spec_text import as_toml
+from asyncbench.reports.render.spec_text import as_toml
 from tests.support.cli import COMMAND
 
 LAUNCHED = []

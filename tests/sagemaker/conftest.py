@@ -5,8 +5,8 @@ import botocore.session
 import pytest
 from moto.server import ThreadedMotoServer
 
-from asyncbench.sagemaker import aws as aws_module
-from asyncbench.sagemaker import patience
+from asyncbench.sagemaker import client as aws_module
+from asyncbench.sagemaker import polling
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from tests.sagemaker.account import Account
@@ -32,9 +32,9 @@ def quick_and_contained(monkeypatch, tmp_path):
     # Each session would otherwise parse the service models again.
     monkeypatch.setattr(botocore.session, "create_loader", lambda *_: LOADER)
     monkeypatch.setattr(aws_module, "_ATTEMPTS", 1)
-    monkeypatch.setattr(patience, "FIRST_POLL_S", 0.002)
-    monkeypatch.setattr(patience, "VISIBLE_S", 0.02)
-    monkeypatch.setattr(patience, "LOOK_UP_S", 60)
+    monkeypatch.setattr(polling, "FIRST_POLL_S", 0.002)
+    monkeypatch.setattr(polling, "VISIBLE_S", 0.02)
+    monkeypatch.setattr(polling, "LOOK_UP_S", 60)
 
 
 @pytest.fixture

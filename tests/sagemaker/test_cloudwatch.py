@@ -3,14 +3,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from asyncbench.reports.html import render_html
-from asyncbench.reports.text import render_text
+from asyncbench.outputs.prompts import Prompts
+from asyncbench.reports.views.run import render_text
+from asyncbench.reports.views.run_page import render_html
 from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
-from asyncbench.sagemaker import cost, patience
-from asyncbench.sagemaker.appraisal import add_cloudwatch_later
-from asyncbench.sagemaker.aws import Aws
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.prices import FROM_AWS, FROM_TABLE, FROM_USER, Prices
+from asyncbench.sagemaker import cost, polling
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.cost import FROM_AWS, FROM_TABLE, FROM_USER, Prices
+from asyncbench.sagemaker.enrich import add_cloudwatch_later
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.spec.model import Spec
 from tests.sagemaker.account import LOOKALIKE
@@ -131,7 +131,7 @@ async def test_a_missing_permission_is_a_warning_and_can_be_made_good_later(fake
 
 async def test_the_wait_for_late_data_has_an_end(fake, monkeypatch):
     inner = PastRunner()
-    monkeypatch.setattr(patience, "LATE_METRICS_S", time.time() - inner.began - 300 + 0.3)
+    monkeypatch.setattr(polling, "LATE_METRICS_S", time.time() - inner.began - 300 + 0.3)
     fake.metrics.put(None, inner.began, BLUE, Invocations=1)
     result = await run(inner, spec_for())
     assert not result.extras["cloudwatch"]["complete"]
@@ -158,7 +158,7 @@ async def test_the_users_price_wins_and_needs_no_call_to_aws(fake):
 async def test_a_silent_price_list_gets_one_try_and_then_the_table(fake, monkeypatch):
     fake.hanging = {"GetProducts"}
     async with Aws() as aws:
-        monkeypatch.setattr(patience, "LOOK_UP_S", 0.3)
+        monkeypatch.setattr(polling, "LOOK_UP_S", 0.3)
         prices = Prices(aws)
         price = await prices.per_hour("ml.g4dn.xlarge")
         assert (price.usd, price.source) == (0.736, FROM_TABLE)

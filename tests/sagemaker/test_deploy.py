@@ -4,13 +4,14 @@ import re
 import pytest
 
 from asyncbench.core.errors import StartError
-from asyncbench.sagemaker import gpu, patience
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.inventory import take_down
+from asyncbench.outputs.prompts import Prompts
+from asyncbench.sagemaker import polling
+from asyncbench.sagemaker.deploy import gpu
+from asyncbench.sagemaker.deploy.inventory import take_down
+from asyncbench.sagemaker.deploy.manifest import Manifest, Resource
+from asyncbench.sagemaker.deploy.teardown import LeftBehind
 from asyncbench.sagemaker.names import from_tag_value, to_tag_value, unique_name
-from asyncbench.sagemaker.record import Manifest, Resource
 from asyncbench.sagemaker.runner import SageMakerRunner
-from asyncbench.sagemaker.teardown import LeftBehind
 from asyncbench.spec.model import Spec
 from tests.sagemaker.account import BUCKET, LOOKALIKE, notebook_spec
 from tests.sagemaker.fake_aws import Refusal
@@ -183,7 +184,7 @@ async def test_in_an_outage_everything_is_named_with_its_command(fake, account, 
     def fail(operation):
         raise Refusal("ServiceUnavailable", "down", 503)
 
-    monkeypatch.setattr(patience, "OUTAGE_S", 0.05)
+    monkeypatch.setattr(polling, "OUTAGE_S", 0.05)
     with pytest.raises(LeftBehind) as caught:
         await run(
             notebook_spec(**NO_FIT), inner=IdleRunner(lambda _: setattr(fake, "before", fail))

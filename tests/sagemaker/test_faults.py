@@ -7,15 +7,17 @@ from pathlib import Path
 import pytest
 
 from asyncbench.core.errors import StartError
-from asyncbench.sagemaker import inventory, job, patience, pool
-from asyncbench.sagemaker.aws import Aws
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.job_files import JobBundle
-from asyncbench.sagemaker.record import Manifest
+from asyncbench.outputs.prompts import Prompts
+from asyncbench.sagemaker import polling
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.deploy import inventory, manager
+from asyncbench.sagemaker.deploy.manifest import Manifest
+from asyncbench.sagemaker.deploy.teardown import LeftBehind
+from asyncbench.sagemaker.job import api
+from asyncbench.sagemaker.job.bundle import JobBundle
 from asyncbench.sagemaker.runner import SageMakerRunner
-from asyncbench.sagemaker.serverless import run_serverless
-from asyncbench.sagemaker.serverless_plan import Options, base_spec
-from asyncbench.sagemaker.teardown import LeftBehind
+from asyncbench.sagemaker.serverless.plan import Options, base_spec
+from asyncbench.sagemaker.serverless.run import run_serverless
 from tests.reports import runs
 from tests.sagemaker.account import BUCKET, LOOKALIKE, ROLE, notebook_spec
 from tests.sagemaker.fake_aws import Refusal
@@ -33,7 +35,7 @@ async def aws(fake, monkeypatch):
             pass
 
     aws = StaysOpen()
-    for module in (pool, inventory):
+    for module in (manager, inventory):
         monkeypatch.setattr(module, "Aws", lambda access: aws)
     yield aws
     await Aws.close(aws)
@@ -122,7 +124,7 @@ async def test_a_fault_at_each_call_of_a_deployment(fault, fake, account, aws):
 
 @pytest.mark.parametrize("fault", [refuse, stop])
 async def test_a_fault_at_each_call_of_serverless_sizing(fault, fake, account, aws, monkeypatch):
-    monkeypatch.setattr(patience, "LATE_METRICS_S", 0)
+    monkeypatch.setattr(polling, "LATE_METRICS_S", 0)
     fake.creating_polls = 0
     options = Options(memory=[1024], max_concurrency=[2], clients_multiplier=[1])
     base = base_spec(LOOKALIKE, INVOKE_ARGS, options, {})
@@ -141,13 +143,13 @@ async def test_a_fault_at_each_call_of_serverless_sizing(fault, fake, account, a
 
 @pytest.mark.parametrize("fault", [refuse, lose_the_answer, cancel])
 async def test_a_fault_at_each_call_of_submitting_a_job(fault, fake, account, aws, monkeypatch):
-    monkeypatch.setattr(job, "package_zip", lambda: b"asyncbench")
+    monkeypatch.setattr(api, "package_zip", lambda: b"asyncbench")
     settings = {"role": ROLE, "s3": f"s3://{BUCKET}", "instance_type": "ml.c5.xlarge"}
     said, known = [], set()
 
     async def work(inner):
         said.clear()
-        await job.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(said.append), **settings)
+        await api.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(said.append), **settings)
 
     async for outcome, where in rounds(fake, fault, work):
         jobs = account.sagemaker.list_processing_jobs()["ProcessingJobSummaries"]

@@ -13,10 +13,10 @@ from packaging.requirements import Requirement
 
 import asyncbench
 from asyncbench.cli.app import app
-from asyncbench.sagemaker import job
-from asyncbench.sagemaker.aws import Aws
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.job_files import JobBundle
+from asyncbench.outputs.prompts import Prompts
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.job import api
+from asyncbench.sagemaker.job.bundle import JobBundle
 from asyncbench.sagemaker.names import S3Path
 from tests.sagemaker.account import BUCKET, ROLE
 from tests.sagemaker.commands import command, finish, launch, until_call
@@ -128,7 +128,7 @@ def test_files_keep_their_relative_places(spec, tmp_path, monkeypatch):
 
 async def submit(aws):
     settings = {"role": ROLE, "s3": f"s3://{BUCKET}", "instance_type": "ml.c5.xlarge"}
-    return await job.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(), **settings)
+    return await api.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(), **settings)
 
 
 @pytest.mark.parametrize(
@@ -143,9 +143,9 @@ def test_a_bad_spec_is_refused_before_a_job_is_paid_for(words, spec):
 async def test_a_job_stopped_before_it_wrote_anything(fake):
     async with Aws() as aws:
         name, fake.job_status = await submit(aws), "InProgress"
-        await job.stop_job(aws, await job.describe_job(aws, name), Prompts())
+        await api.stop_job(aws, await api.describe_job(aws, name), Prompts())
         fake.job_status = None
-        stopped = await job.describe_job(aws, name)
-        assert (stopped.status, await job.exit_code(aws, stopped)) == ("Stopped", 130)
+        stopped = await api.describe_job(aws, name)
+        assert (stopped.status, await api.exit_code(aws, stopped)) == ("Stopped", 130)
         with pytest.raises(asyncbench.AsyncbenchError, match="no results"):
-            await job.output_files(aws, stopped)
+            await api.output_files(aws, stopped)

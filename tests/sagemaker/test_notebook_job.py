@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import asyncbench
-from asyncbench.sagemaker.dialogue import Prompts
-from asyncbench.sagemaker.inventory import abandoned, list_deployments, take_down, usage_of
-from asyncbench.sagemaker.record import Manifest
+from asyncbench.outputs.prompts import Prompts
+from asyncbench.sagemaker.deploy.inventory import abandoned, list_deployments, take_down, usage_of
+from asyncbench.sagemaker.deploy.manifest import Manifest
 from tests.sagemaker.account import BUCKET, LOOKALIKE, notebook_spec
 from tests.sagemaker.commands import command, finish, launch, until_call, write_spec
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 from asyncbench.core.errors import StartError
 from asyncbench.planning.planner import plan
-from asyncbench.sagemaker.readings import StageReadings
+from asyncbench.sagemaker.deploy.gpu import StageReadings
 from tests.sagemaker.account import notebook_spec
 
 

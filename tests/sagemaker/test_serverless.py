@@ -5,10 +5,10 @@ import pytest
 
 import asyncbench
 from asyncbench.results.experiment import load_experiment
-from asyncbench.sagemaker import serverless_findings as findings
 from asyncbench.sagemaker.runner import SageMakerRunner
-from asyncbench.sagemaker.serverless import run_serverless
-from asyncbench.sagemaker.serverless_plan import Options, base_spec
+from asyncbench.sagemaker.serverless import findings
+from asyncbench.sagemaker.serverless.plan import Options, base_spec
+from asyncbench.sagemaker.serverless.run import run_serverless
 from tests.sagemaker.account import LOOKALIKE
 from tests.sagemaker.commands import command
 from tests.sagemaker.idle_runner import IdleRunner

@@ -32,6 +32,12 @@ _LEAD_ROUND_TRIPS = 3
 
 
 class DriverProcess:
+    """Runs the driver in a process of its own, unless the caller has joined a cluster already.
+
+    A process that joins a cluster gets Ray's signal handlers and Ray's prints, cannot give up a
+    connection attempt, and is ended by Ray when the head dies.
+    """
+
     def __init__(self) -> None:
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115

@@ -1,0 +1,1 @@
+"""Says whether one set of runs is worse than another."""

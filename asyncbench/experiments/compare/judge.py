@@ -1,0 +1,119 @@
+"""Says whether one set of runs is worse than another, as far as their noise lets anyone say."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from asyncbench.core.errors import Note
+from asyncbench.core.slo import Rule
+from asyncbench.experiments.compare.intervals import Measured, Sample, is_over_runs, measure
+from asyncbench.experiments.compare.pairs import (
+    Pair,
+    Source,
+    cautions,
+    is_doubtful,
+    open_side,
+    pair_up,
+    usable_runs,
+)
+from asyncbench.experiments.compare.rules import ChangeRule, metric_named, parse_change_rules
+from asyncbench.results.comparison import (
+    FORMAT,
+    Change,
+    ChangeCheck,
+    Comparison,
+    Judgement,
+    Pairing,
+    Unit,
+)
+from asyncbench.results.confidence import CONFIDENCE
+
+_ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
+_FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")
+_WORST_FIRST: tuple[Judgement, ...] = ("failed", "inconclusive")
+
+
+def compare(base: Source, new: Source, require: str | Iterable[str] = ()) -> Comparison:
+    """Each side is a result or a sweep, or the folder of one. Rules read like "p99 <= +10%"."""
+    rules = parse_change_rules([require] if isinstance(require, str) else require)
+    before, after = open_side(base), open_side(new)
+    pairs, warnings = pair_up(before, after)
+    warnings += [note for pair in pairs for note in cautions(pair)]
+    if before.simulated != after.simulated:
+        message = "One side ran against the simulator and the other did not. Check the folders."
+        warnings.append(Note("simulated_differs", message))
+    pairings = [_pairing(pair, rules) for pair in pairs]
+    statuses = {check.status for pairing in pairings for check in pairing.rules}
+    return Comparison(
+        format=FORMAT,
+        base=before.name,
+        new=after.name,
+        simulated=before.simulated or after.simulated,
+        confidence=CONFIDENCE,
+        status=next((status for status in _WORST_FIRST if status in statuses), "passed"),
+        warnings=list(dict.fromkeys(warnings)),
+        pairs=pairings,
+    )
+
+
+def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
+    runs = usable_runs(pair.base), usable_runs(pair.new)
+    base, new = (Sample([run.total for run in side]) for side in runs)
+    changes = []
+    for name in (*_ALWAYS, *_FOR_STREAMS):
+        unit: Unit = "points" if name == "error_rate" else "relative"
+        found = measure(metric_named(name), unit, base, new)
+        if name in _ALWAYS or found.base or found.new:
+            changes.append(Change(**_fields(name, unit, found)))
+    doubtful = any(is_doubtful(run) for side in runs for run in side)
+    return Pairing(
+        label=pair.label,
+        values=pair.new.values,
+        base_runs=len(base.totals),
+        new_runs=len(new.totals),
+        over="runs" if is_over_runs(base, new) else "requests",
+        changes=changes,
+        rules=[_check(rule, base, new, doubtful) for rule in rules],
+    )
+
+
+def _check(asked: ChangeRule, base: Sample, new: Sample, doubtful: bool) -> ChangeCheck:
+    rule = asked.rule
+    found = measure(rule, asked.unit, base, new)
+    status, note = _judge(rule, found, base, new)
+    if doubtful:
+        status, note = "inconclusive", "a run was limited by the generator; make it again"
+    fields = _fields(asked.name, asked.unit, found)
+    return ChangeCheck(**fields, rule=rule.text, status=status, note=note, default=rule.default)
+
+
+def _judge(rule: Rule, found: Measured, base: Sample, new: Sample) -> tuple[Judgement, str]:
+    if (change := found.change) is None:
+        return "inconclusive", "a side has no such figure"
+    over_runs = is_over_runs(base, new)
+    sides = [side.each_run if over_runs else [side] for side in (base, new)]
+    if rule.percentile and any(part.is_thin(rule) for side in sides for part in side):
+        return "inconclusive", "too few requests for this percentile; make the runs longer"
+    low, high = change.low, change.high
+    if rule.percentile:
+        base_cut, new_cut = (any(part.is_lower_bound(rule) for part in side) for side in sides)
+        low, high = -math.inf if base_cut else low, math.inf if new_cut else high
+        if (base_cut or new_cut) and rule.holds(low) != rule.holds(high):
+            return "inconclusive", "the percentile lies among requests that were never answered"
+    if rule.holds(low) == rule.holds(high):
+        return "passed" if rule.holds(low) else "failed", ""
+    # A rule that nobody asked for must not hold up short runs in which nothing went wrong.
+    if rule.default and rule.holds(change.value):
+        return "passed", ""
+    more = "repeats" if over_runs else "requests, or repeats"
+    return "inconclusive", f"the interval spans the limit; it narrows with more {more}"
+
+
+def _fields(name: str, unit: Unit, found: Measured) -> dict[str, Any]:
+    change, low, high = map(_finite, found.change or (None, None, None))
+    ends = {"base": _finite(found.base), "new": _finite(found.new)}
+    return {"metric": name, **ends, "unit": unit, "change": change, "low": low, "high": high}
+
+
+def _finite(value: float | None) -> float | None:
+    return round(value, 8) if value is not None and math.isfinite(value) else None

@@ -1,0 +1,1 @@
+"""Finds the highest, or lowest, value of a key at which a spec meets its SLO."""

@@ -1,0 +1,1 @@
+"""Whatever watches a run: the `Output` class, and the built-in outputs."""

@@ -1,0 +1,141 @@
+"""Serves the live page on loopback."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from asyncbench.core.errors import StartError
+from asyncbench.reports.render.html import render_page
+from asyncbench.reports.views.live import WAITING, LiveView
+from asyncbench.results.model import Progress
+
+_ADDRESS = "127.0.0.1"
+# Any port, since a tunnel may change it. Another name is how a site would reach us through DNS.
+_OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
+_FAREWELL_S = 3
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class LivePage:
+    """An async context manager. `on_stop` is called on the loop, at most once."""
+
+    def __init__(self, port: int, on_stop: Callable[[], object]) -> None:
+        self._port, self._on_stop = port, on_stop
+        self._view = LiveView()
+        self._stopping = False
+        self._event: bytes | None = None  # drawn only when a page asks, and once for all pages
+        self._watchers: set[asyncio.Event] = set()
+        self._report: str | None = None
+        self._fetches = asyncio.Semaphore(0)
+
+    @property
+    def url(self) -> str:
+        return f"http://{_ADDRESS}:{self._port}/"
+
+    async def __aenter__(self) -> Self:
+        app = web.Application(middlewares=[_only_our_own_page])
+        app.on_response_prepare.append(_add_headers)
+        app.router.add_get("/", self._page)
+        app.router.add_get("/events", self._events, allow_head=False)
+        app.router.add_post("/stop", self._stop)
+        self._runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2
+        )
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, _ADDRESS, self._port).start()
+        except (OSError, OverflowError) as error:
+            await self._runner.cleanup()
+            number = getattr(error, "errno", None)
+            cause = os.strerror(number) if number else "ports run from 0 to 65535"
+            raise StartError(
+                f"Cannot serve the live page on port {self._port}: {cause}. "
+                "Give --web another port, or 0 for any free one."
+            ) from error
+        self._port = self._runner.addresses[0][1]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.cleanup()
+
+    def update(self, progress: Progress) -> None:
+        self._view.add(progress)
+        self._wake_watchers()
+
+    async def finish(self, html: str) -> None:
+        """Shows the final report, and gives the pages that are open a moment to fetch it."""
+        self._report = html
+        open_pages = len(self._watchers)
+        self._wake_watchers()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FAREWELL_S):
+                for _ in range(open_pages):
+                    await self._fetches.acquire()
+
+    def _wake_watchers(self) -> None:
+        self._event = None
+        for watcher in self._watchers:
+            watcher.set()
+
+    async def _page(self, request: web.Request) -> web.StreamResponse:
+        report = self._report
+        text = render_page(WAITING, live=True) if report is None else report
+        response = web.Response(text=text, content_type="text/html")
+        if report is not None:
+            await response.prepare(request)
+            await response.write_eof()
+            self._fetches.release()
+        return response
+
+    async def _events(self, request: web.Request) -> web.StreamResponse:
+        """Each event is the whole state, so a slow page skips some and nothing piles up."""
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        changed = asyncio.Event()
+        self._watchers.add(changed)
+        try:
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                while self._report is None:
+                    changed.clear()
+                    if self._event is None:
+                        state = orjson.dumps(self._view.state(stopping=self._stopping))
+                        self._event = b"data: " + state + b"\n\n"
+                    await response.write(self._event)
+                    await changed.wait()
+                await response.write(b"event: finished\ndata: {}\n\n")
+        finally:
+            self._watchers.discard(changed)
+        return response
+
+    async def _stop(self, _: web.Request) -> web.Response:
+        if not self._stopping and self._report is None:
+            self._stopping = True
+            self._on_stop()
+            self._wake_watchers()
+        return web.Response(status=204)
+
+
+@web.middleware
+async def _only_our_own_page(request: web.Request, handler: Handler) -> web.StreamResponse:
+    host = request.headers.get("Host", "")
+    # Browsers name the origin of every POST, so one without it is not from our page.
+    origin = request.headers.get("Origin", "" if request.method == "POST" else f"http://{host}")
+    if not _OWN_HOST.fullmatch(host) or origin != f"http://{host}":
+        raise web.HTTPForbidden(text="Only the live page itself may ask. Open it at 127.0.0.1.\n")
+    return await handler(request)
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

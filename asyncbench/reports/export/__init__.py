@@ -1,0 +1,1 @@
+"""Files for other tools, written straight from a result."""

@@ -1,0 +1,45 @@
+"""The flat JSON of Ray Serve's wrk release tests. A wrk thread is one of our workers."""
+
+import json
+import os
+from pathlib import Path
+
+from asyncbench.core.units import KIB
+from asyncbench.reports.writing import write_output
+from asyncbench.results.analysis import nodes_of, percentile_ms
+from asyncbench.results.model import ResultData
+
+_PERCENTILES = (50, 75, 90, 99)
+
+
+def cluster_figures(result: ResultData) -> dict[str, float | None]:
+    total, workers, nodes = result.total, result.workers, nodes_of(result.workers)
+    received_kib = total.bytes_received / KIB
+    kib_per_s = received_kib / total.duration_s if total.duration_s else 0.0
+    figures = {
+        "per_thread_latency_avg_ms": total.latency_ms.mean,
+        "per_thread_latency_max_ms": total.latency_ms.max,
+        "per_thread_avg_tps": total.throughput / (len(workers) or 1),
+        "per_thread_max_tps": max((worker.throughput for worker in workers), default=0.0),
+        "per_node_avg_tps": total.throughput / (len(nodes) or 1),
+        "per_node_avg_transfer_per_sec_KB": kib_per_s / (len(nodes) or 1),
+        "cluster_total_thoughput": total.requests,  # misspelt as its readers expect
+        "cluster_total_transfer_KB": received_kib,
+        "cluster_total_timeout_requests": total.outcomes.get("timeout", 0),
+    }
+    for at in _PERCENTILES:
+        times = (percentile_ms(node.latency, at) or 0 for node in nodes if node.latency.count)
+        figures[f"cluster_max_P{at}_latency_ms"] = max(times, default=None)
+    for at in _PERCENTILES:
+        figures[f"cluster_P{at}_latency_ms"] = getattr(total.latency_ms, f"p{at}")
+    return {name: figure and round(figure, 3) for name, figure in figures.items()}
+
+
+def render_cluster_json(result: ResultData) -> str:
+    return json.dumps(cluster_figures(result), indent=2) + "\n"
+
+
+def write_test_output(result: ResultData) -> None:
+    """Writes to the file that TEST_OUTPUT_JSON names, if it names one."""
+    if path := os.environ.get("TEST_OUTPUT_JSON"):
+        write_output(Path(path), render_cluster_json(result))

@@ -1,0 +1,1 @@
+"""Each renderer draws a Document."""

@@ -1,0 +1,151 @@
+"""Charts as one plotly figure, for notebooks."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from asyncbench.reports.document import Axis, Chart, Color, Series
+from asyncbench.reports.figures import printable
+from asyncbench.reports.views.run_charts import (
+    History,
+    error_charts,
+    load_charts,
+    spectrum_charts,
+    token_charts,
+    traffic_charts,
+)
+from asyncbench.results.model import ResultData
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_COLORS: dict[Color, str] = {
+    "blue": "#2166d9",
+    "orange": "#e07b12",
+    "teal": "#0d9488",
+    "purple": "#8447d6",
+    "red": "#d63a3a",
+    "gold": "#b99a06",
+    "pink": "#d1478f",
+    "brown": "#8d6242",
+    "green": "#3f9a35",
+    "gray": "#6f7989",
+}
+_LOG_AXIS = {"type": "log", "dtick": "D2", "tickformat": ",~r"}
+_ROW_PIXELS = 320
+_MOST_NAMED_BANDS = 24
+
+
+def plot(result: ResultData) -> "Figure":
+    """The charts of report.html, one under another."""
+    history = History.of(result)
+    charts = [
+        *traffic_charts(history),
+        *error_charts(history),
+        *load_charts(result),
+        *token_charts(result),
+        *spectrum_charts(result),
+    ]
+    simulated = " (simulated)" if result.simulated else ""
+    return figure_of(f"{result.name}: {result.verdict.status}{simulated}", charts)
+
+
+def figure_of(title: str, charts: Sequence[Chart]) -> "Figure":
+    from plotly.subplots import make_subplots
+
+    rows = max(1, len(charts))
+    titles = [_text(chart.title) for chart in charts]
+    figure = make_subplots(rows=rows, subplot_titles=titles, vertical_spacing=0.33 / rows)
+    layout: dict[str, Any] = {"shapes": []}
+    for row, chart in enumerate(charts, 1):
+        suffix = str(row) if row > 1 else ""
+        for series in chart.series:
+            figure.add_trace(_trace(chart, series) | {"legend": f"legend{suffix}"}, row, 1)
+        layout[f"xaxis{suffix}"], layout[f"yaxis{suffix}"] = _axis(chart.x), _axis(chart.y)
+        layout[f"legend{suffix}"] = {
+            "y": figure.layout[f"yaxis{suffix}"].domain[1],
+            "yanchor": "top",
+        }
+        if chart.bands:
+            layout[f"xaxis{suffix}"]["range"] = [chart.bands[0].start, chart.bands[-1].end]
+        layout["shapes"] += _guides(chart, suffix)
+    return figure.update_layout(
+        layout,
+        title=_text(title),
+        height=_ROW_PIXELS * rows + 100,
+        template="plotly_white",
+        barmode="stack",
+        hovermode="x unified",
+    )
+
+
+def _trace(chart: Chart, series: Series) -> dict[str, Any]:
+    color = _COLORS[series.color]
+    trace: dict[str, Any] = {
+        "name": _text(series.name),
+        "x": list(chart.xs),
+        "y": list(series.values),
+        "hovertext": [_text(label) for label in chart.labels] or None,
+        "marker": {"color": color},
+    }
+    if series.low and series.high:
+        spans = list(zip(series.low, series.values, series.high, strict=True))
+        trace["error_y"] = {
+            "array": [_gap(value, high) for _, value, high in spans],
+            "arrayminus": [_gap(low, value) for low, value, _ in spans],
+        }
+    if chart.kind == "stack":
+        return trace | {"type": "bar"}
+    return trace | {
+        "type": "scatter",
+        "mode": "lines+markers" if chart.kind == "points" or len(chart.xs) < 3 else "lines",
+        "connectgaps": chart.kind == "points",
+        "line": {"color": color, "dash": "dash" if series.dashed else "solid"},
+    }
+
+
+def _gap(low: float | None, high: float | None) -> float | None:
+    return None if low is None or high is None else high - low
+
+
+def _axis(axis: Axis) -> dict[str, Any]:
+    settings: dict[str, Any] = {
+        "title": _text(axis.label) + (" (s)" if axis.scale == "time" else "")
+    }
+    settings |= _LOG_AXIS if axis.scale == "log" else {"rangemode": "tozero"}
+    if axis.ticks:
+        settings["tickvals"] = [value for value, _ in axis.ticks]
+        settings["ticktext"] = [_text(text) for _, text in axis.ticks]
+    return settings
+
+
+def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
+    """The bands and marks, as shapes that carry their own labels."""
+    upright = {"xref": f"x{suffix}", "yref": f"y{suffix} domain", "y0": 0, "y1": 1}
+    level = {"xref": f"x{suffix} domain", "yref": f"y{suffix}", "x0": 0, "x1": 1}
+    shapes = [
+        upright
+        | {"type": "rect", "x0": band.start, "x1": band.end, "layer": "below"}
+        | {"fillcolor": f"rgba(128,128,128,{0.12 * band.shaded})"}
+        | {"line": {"color": "rgba(128,128,128,0.3)", "width": 1}}
+        | (_label(band.name, "gray", "top left") if len(chart.bands) <= _MOST_NAMED_BANDS else {})
+        for band in chart.bands
+    ]
+    shapes += [
+        (upright if mark.axis == "x" else level)
+        | {"type": "line", f"{mark.axis}0": mark.at, f"{mark.axis}1": mark.at}
+        | {"line": {"color": _COLORS["red"], "dash": "dash", "width": 1}}
+        | _label(mark.name, "red", "end")
+        for mark in chart.marks
+    ]
+    return shapes
+
+
+def _label(name: str, color: Color, position: str) -> dict[str, Any]:
+    font = {"size": 10, "color": _COLORS[color]}
+    return {"label": {"text": _text(name), "textposition": position, "textangle": 0, "font": font}}
+
+
+def _text(text: str) -> str:
+    """plotly reads tags in text, and formulas between dollar signs."""
+    return escape(printable(text), quote=False).replace("$", "&#36;")

@@ -1,0 +1,1 @@
+"""Each view turns a result into a Document."""

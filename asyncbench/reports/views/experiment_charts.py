@@ -1,0 +1,148 @@
+"""An experiment's figures against the key that was varied, with a line for each other setting."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from asyncbench.reports.document import PALETTE, Axis, Chart, Color, Mark, Series, fitting_axis
+from asyncbench.results.confidence import Estimate
+from asyncbench.results.experiment import (
+    Experiment,
+    ExperimentRun,
+    Point,
+    points_of,
+    show_value,
+    show_values,
+)
+
+_ROOM_FOR_KEYS = 30
+_WIDE_RANGE = 16
+_MOST_TICKS = 12
+_P99 = "latency_ms.p99"
+
+
+def experiment_charts(experiment: Experiment) -> list[Chart]:
+    if not experiment.runs:
+        return []
+    grid = _Grid(experiment)
+    has_errors = any(run.total.errors for run in experiment.runs)
+    charts = [
+        *grid.chart("Throughput", "ok/s", "throughput"),
+        *grid.chart("Latency p99", "ms", _P99),
+        *grid.chart("Latency p50", "ms", "latency_ms.p50"),
+        *(grid.chart("Errors", "%", "error_rate", scale=100) if has_errors else ()),
+        *grid.chart("Tokens", "tokens/s", "tokens_per_s"),
+        *grid.chart("Time to first token, p50", "ms", "first_token_ms.p50"),
+        *grid.chart("Cost", "$ a million requests", "cost_per_million"),
+    ]
+    if experiment.best is not None:
+        charts = [replace(chart, marks=[Mark("best", experiment.best)]) for chart in charts]
+    return [*charts, *grid.curve()]
+
+
+class _Grid:
+    """The key with the most values goes along x, a numeric one for choice."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        points, keys = points_of(experiment.runs), varied_keys(experiment.runs)
+        self._key = max(reversed(keys), key=lambda key: _fitness(points, key), default=None)
+        places = {self._tick(point): point.values.get(self._key or "") for point in points}
+        numbers = {tick: value for tick, value in places.items() if _is_number(value)}
+        if len(numbers) == len(places):
+            ticks = sorted((float(value or 0), tick) for tick, value in numbers.items())
+            is_wide = ticks[-1][0] >= _WIDE_RANGE * ticks[0][0] > 0
+            # A search's values crowd round its boundary, too close to label one by one.
+            named = is_wide and experiment.kind == "sweep" and len(ticks) <= _MOST_TICKS
+            self._axis = Axis(self._key or "", "log" if is_wide else "linear", ticks * named)
+        else:
+            ticks = [(float(place), tick) for place, tick in enumerate(places)]
+            self._axis = Axis(self._key or "spec", ticks=ticks)
+        self._ticks = ticks
+        several = self._key is not None and len({point.name for point in points}) > 1
+        short = short_keys(keys)
+        self._lines: dict[str, dict[str, Point]] = {}
+        for point in points:
+            others = {short[key]: value for key, value in point.values.items() if key != self._key}
+            name = " ".join(filter(None, [point.name * several, show_values(others)]))
+            self._lines.setdefault(name or experiment.name, {})[self._tick(point)] = point
+
+    def _tick(self, point: Point) -> str:
+        return show_value(point.values.get(self._key, "not set")) if self._key else point.name
+
+    def chart(self, title: str, unit: str, figure: str, scale: float = 1) -> list[Chart]:
+        found = {
+            name: [line[tick].estimate(figure) if tick in line else None for _, tick in self._ticks]
+            for name, line in self._lines.items()
+        }
+        if not any(map(any, found.values())):
+            return []
+        y, series = _drawn(unit, found, scale)
+        labels = [f"{self._axis.label} = {tick}" for _, tick in self._ticks]
+        xs = [x for x, _ in self._ticks]
+        return [Chart(title, self._axis, y, xs, series, "points", labels=labels)]
+
+    def curve(self) -> list[Chart]:
+        """Joined in the order of the key, since past saturation throughput wanders or falls."""
+        dots = [
+            (rate.value, name, tick, latency)
+            for name, line in self._lines.items()
+            for _, tick in self._ticks
+            if (point := line.get(tick))
+            and (rate := point.estimate("throughput"))
+            and (latency := point.estimate(_P99))
+        ]
+        if len(dots) < 2:
+            return []
+        found = {
+            name: [latency if owner == name else None for _, owner, _, latency in dots]
+            for name in self._lines
+        }
+        y, series = _drawn("p99 ms", found, 1)
+        xs, labels = [dot[0] for dot in dots], [f"{self._axis.label} = {dot[2]}" for dot in dots]
+        note = "Where the curve turns upward, more load buys only waiting."
+        x = Axis("Throughput (ok/s)")
+        return [Chart("Latency against throughput", x, y, xs, series, "points", note, labels)]
+
+
+def _drawn(
+    unit: str, lines: dict[str, list[Estimate | None]], scale: float
+) -> tuple[Axis, list[Series]]:
+    series = [
+        _series(name, estimates, scale, PALETTE[place % len(PALETTE)], place >= len(PALETTE))
+        for place, (name, estimates) in enumerate(lines.items())
+    ]
+    return fitting_axis(unit, series) if unit.endswith("ms") else Axis(unit), series
+
+
+def _series(
+    name: str, estimates: Sequence[Estimate | None], scale: float, color: Color, dashed: bool
+) -> Series:
+    values = [each.value * scale if each else None for each in estimates]
+    bounded = [each if each and math.isfinite(each.high) else None for each in estimates]
+    if not any(bounded):
+        return Series(name, values, color, dashed)
+    low = [max(each.low, 0) * scale if each else None for each in bounded]
+    high = [each.high * scale if each else None for each in bounded]
+    return Series(name, values, color, dashed, low, high)
+
+
+def _fitness(points: list[Point], key: str) -> tuple[bool, bool, int]:
+    values = [point.values.get(key) for point in points]
+    count = len(set(map(show_value, values)))
+    return count > 1, all(map(_is_number, values)), count
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def varied_keys(runs: Sequence[ExperimentRun]) -> list[str]:
+    return list(dict.fromkeys(key for run in runs for key in run.values))
+
+
+def short_keys(keys: Sequence[str]) -> dict[str, str]:
+    """Keys that would crowd a row go by their last parts, if those tell them apart."""
+    ends = {key: key.rpartition(".")[2] for key in keys}
+    is_crowded = sum(map(len, keys)) > _ROOM_FOR_KEYS
+    is_clear = len(set(ends.values())) == len(keys) and not any(map(str.isdecimal, ends.values()))
+    return ends if is_crowded and is_clear else {key: key for key in keys}

@@ -1,0 +1,227 @@
+"""A run's charts: over time, against its load, and the shape of its latency."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from asyncbench.reports.document import Axis, Band, Chart, Color, Kind, Mark, Series, fitting_axis
+from asyncbench.reports.views.saturation import find_saturation, load_of, whole_rows
+from asyncbench.results.analysis import merged
+from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow
+
+PERCENTILE_COLORS: dict[str, Color] = {"p50": "teal", "p90": "orange", "p99": "purple"}
+_OUTCOME_COLORS: dict[str, Color] = {
+    "throttled": "orange",
+    "not_ready": "gold",
+    "model_error": "red",
+    "http_error": "purple",
+    "timeout": "blue",
+    "connection_error": "teal",
+    "bad_response": "pink",
+    "exception": "brown",
+    "dropped": "gray",
+}
+_TIME = Axis("Time since the start", "time")
+_SLACK_S = 0.02
+
+
+_STEPS_PER_NINE = 20
+_NINES = 4
+_MEDIAN_NINES = math.log10(2)
+_FEWEST_RAMP_ROWS = 4
+_RATE = "requests/s"
+
+
+@dataclass(frozen=True)
+class History:
+    rows: Sequence[TimelineRow]
+    outcomes: Sequence[dict[str, int]]  # for each row
+    bands: Sequence[Band]
+    width_s: int = 1
+    sending_ends_s: float = math.inf
+    replies_end_s: float = math.inf
+
+    @classmethod
+    def of(cls, result: ResultData) -> "History":
+        bands = [Band(s.name, s.start_s, s.start_s + s.duration_s) for s in result.stages]
+        if result.warmup:
+            until = bands[0].start if bands else result.warmup.duration_s
+            bands.insert(0, Band("warm-up", 0, until, shaded=True))
+        end_s = bands[-1].end if bands else 0.0
+        if result.drain_s >= 1:
+            bands.append(Band("drain", end_s, end_s + result.drain_s, shaded=True))
+        outcomes = [interval.outcomes for interval in result.intervals]
+        width_s = result.intervals[0].duration_s if result.intervals else 1
+        ends_s = (end_s, end_s + result.drain_s)
+        return cls(result.timeline, outcomes, bands, width_s, *ends_s)
+
+    def until(self, end_s: float, field: str) -> list[float | None]:
+        """A row that `end_s` cuts short is left out: its rate would read as a collapse."""
+        last_s = end_s - self.width_s + _SLACK_S
+        return [getattr(row, field) if row.t_s <= last_s else None for row in self.rows]
+
+    def chart(
+        self, title: str, y: Axis, series: list[Series], note: str = "", kind: Kind = "lines"
+    ) -> list[Chart]:
+        if all(value is None for each in series for value in each.values):
+            return []
+        xs = [row.t_s + self.width_s / 2 for row in self.rows]
+        return [Chart(title, _TIME, y, xs, series, kind, note, bands=self.bands, wide=True)]
+
+
+def traffic_charts(history: History) -> list[Chart]:
+    # Rates end with the sending: in the drain they fall only because nothing more is asked.
+    sending, replying = history.sending_ends_s, history.replies_end_s
+    rates = [
+        Series("Throughput (ok)", history.until(sending, "throughput")),
+        Series("Offered", history.until(sending, "offered"), "gray", dashed=True),
+    ]
+    # The stragglers of a brief drain are the slowest requests, and would draw a false spike.
+    timed = math.inf if replying - sending >= 1 else sending
+    times = [
+        Series(name, history.until(timed, f"{name}_ms"), color)
+        for name, color in PERCENTILE_COLORS.items()
+    ]
+    crowd = [Series("In flight", history.until(min(timed, replying), "in_flight"), "pink")]
+    crowd_title = "Requests in flight"
+    if any(row.users is not None for row in history.rows):
+        crowd.append(Series("Users", history.until(sending, "users"), "gray", dashed=True))
+        crowd_title = "Users, and requests in flight"
+    gap = "A gap between the lines is load that failed or is still waiting."
+    return [
+        *history.chart("Throughput and offered load", Axis("requests/s"), rates, gap),
+        *history.chart("Latency", fitting_axis("ms", times), times, "Of ok requests, by end time."),
+        *history.chart(crowd_title, Axis("at once"), crowd),
+    ]
+
+
+def error_charts(history: History) -> list[Chart]:
+    series = [
+        Series(name, [each.get(name, 0) / history.width_s for each in history.outcomes], color)
+        for name, color in _OUTCOME_COLORS.items()
+        if any(name in each for each in history.outcomes)
+    ]
+    return history.chart("Errors by outcome", Axis("errors/s"), series, kind="stack")
+
+
+def _loaded_stages(result: ResultData) -> list[StageStats]:
+    """In order of load, or none if the load never changed."""
+    stages = sorted((stage for stage in result.stages if stage.requests), key=load_of)
+    loads = {str((stage.users, stage.rate)) for stage in stages}
+    return stages if len(loads) > 1 else []
+
+
+def _load_axis(stage: StageStats) -> Axis:
+    return Axis(f"Offered load ({_RATE})" if stage.mean_users is None else "Users (mean)")
+
+
+def _percentiles(distributions: Sequence[Distribution]) -> list[Series]:
+    return [
+        Series(name, [getattr(each, name) for each in distributions], color)
+        for name, color in PERCENTILE_COLORS.items()
+    ]
+
+
+def _stage_chart(title: str, unit: Axis, stages: list[StageStats], series: list[Series]) -> Chart:
+    xs, names = [load_of(stage) for stage in stages], [stage.name for stage in stages]
+    return Chart(title, _load_axis(stages[0]), unit, xs, series, "points", labels=names)
+
+
+def load_charts(result: ResultData) -> list[Chart]:
+    stages = _loaded_stages(result)
+    charts = _stage_charts(result, stages) if stages else _ramp_charts(result)
+    if saturation := find_saturation(result):
+        return [replace(chart, marks=[Mark("saturation", saturation.load)]) for chart in charts]
+    return charts
+
+
+def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
+    rates = [Series("Throughput (ok)", [stage.throughput for stage in stages])]
+    if stages[0].mean_users is None:
+        rates.append(Series("Offered", [stage.offered for stage in stages], "gray", dashed=True))
+    charts = [_stage_chart("Throughput by stage", Axis(_RATE), stages, rates)]
+    if result.total.ok:
+        times = _percentiles([stage.latency_ms for stage in stages])
+        charts.append(_stage_chart("Latency by stage", fitting_axis("ms", times), stages, times))
+    return charts
+
+
+def _ramp_charts(result: ResultData) -> list[Chart]:
+    """A lone ramp has one row of figures, but each of its seconds is a load of its own."""
+    ramps = [stage for stage in result.stages if isinstance(stage.users or stage.rate, list)]
+    if not ramps or not result.total.ok:
+        return []
+    ramp = ramps[0]
+    rows = whole_rows(result, ramp.start_s, ramp.start_s + ramp.duration_s)
+    if len(rows) < _FEWEST_RAMP_ROWS:
+        return []
+    load = attrgetter("offered" if ramp.users is None else "users")
+    rows.sort(key=load)
+    xs = list(map(load, rows))
+    rates = [Series("Throughput (ok)", [row.throughput for row in rows])]
+    if ramp.users is None:
+        rates.append(Series("Offered", xs, "gray", dashed=True))
+    times = [
+        Series(name, [getattr(row, f"{name}_ms") for row in rows], color)
+        for name, color in PERCENTILE_COLORS.items()
+    ]
+    x = _load_axis(ramp) if ramp.users is None else Axis("Users")
+    return [
+        Chart("Throughput along the ramp", x, Axis(_RATE), xs, rates),
+        Chart("Latency along the ramp", x, fitting_axis("ms", times), xs, times),
+    ]
+
+
+def token_charts(result: ResultData) -> list[Chart]:
+    if not result.total.first_token_ms.count:
+        return []
+    stages = _loaded_stages(result)
+    if not stages:
+        return [
+            *_spectrum(
+                "Time to first token", [("First token", result.total.first_token_ms, "teal")]
+            ),
+            *_spectrum("Time per token", [("Per token", result.total.per_token_ms, "purple")]),
+        ]
+    waits = _percentiles([stage.first_token_ms for stage in stages])
+    rates = [Series("Output", [stage.tokens_per_s for stage in stages])]
+    return [
+        _stage_chart("Tokens by stage", Axis("tokens/s"), stages, rates),
+        _stage_chart("Time to first token by stage", fitting_axis("ms", waits), stages, waits),
+    ]
+
+
+def spectrum_charts(result: ResultData) -> list[Chart]:
+    total = result.total
+    note = (
+        "Latency runs from when a request was due, and service time from when it was sent. "
+        "The curves end where the samples do."
+    )
+    charts = _spectrum(
+        "Latency by percentile",
+        [("Latency", total.latency_ms, "blue"), ("Service time", total.service_time_ms, "orange")],
+    )
+    return [replace(chart, note=note, wide=True) for chart in charts]
+
+
+def _spectrum(title: str, curves: list[tuple[str, Distribution, Color]]) -> list[Chart]:
+    """x counts nines, so that p90, p99 and p99.9 are evenly spaced."""
+    if curves[0][1].count < 2:
+        return []
+    xs = [step / _STEPS_PER_NINE for step in range(_NINES * _STEPS_PER_NINE + 1)]
+    xs[round(_MEDIAN_NINES * _STEPS_PER_NINE)] = _MEDIAN_NINES
+    percentiles = [100 - 100 / 10**x for x in xs]
+    series: list[Series] = []
+    for name, distribution, color in curves:
+        if (histogram := merged([distribution])).count:
+            found = zip(xs, histogram.percentiles(*percentiles), strict=True)
+            last_x = math.log10(histogram.count) + 1 / _STEPS_PER_NINE  # the step to the maximum
+            values = [us / 1000 if x < last_x else None for x, us in found]
+            series.append(Series(name, values, color, dashed=bool(series)))
+    labels = [f"p{round(at, int(x) + 1):g}" for x, at in zip(xs, percentiles, strict=True)]
+    ticks = [
+        (x, label) for x, label in zip(xs, labels, strict=True) if x % 1 == 0 or label == "p50"
+    ]
+    x_axis = Axis("Percentile", ticks=ticks)
+    return [Chart(title, x_axis, fitting_axis("ms", series), xs, series, labels=labels)]

@@ -1,0 +1,1 @@
+"""Creates endpoints for `[deploy]`, and deletes them again."""

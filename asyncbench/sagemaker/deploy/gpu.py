@@ -1,0 +1,183 @@
+"""Reads the metrics model, to fill a GPU with copies of a model and as each stage ends."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from asyncbench.core.errors import Note, StartError
+from asyncbench.core.plan import Plan
+from asyncbench.core.units import SECOND
+from asyncbench.outputs.prompts import Prompts
+from asyncbench.results.model import Progress
+from asyncbench.sagemaker import polling
+from asyncbench.sagemaker.client import RUNTIME, Aws, AwsError
+
+Reading = dict[str, float]
+
+# The metrics model ignores its input, but Triton insists on one.
+_METRICS_CALL = {
+    "ContentType": "application/octet-stream",
+    "Body": b'{"inputs": [{"name": "INPUT__0", "shape": [1], "datatype": "BYTES", "data": ["?"]}]}',
+}
+_PARAMETERS = {
+    "content-type": "ContentType",
+    "accept": "Accept",
+    "x-amzn-sagemaker-custom-attributes": "CustomAttributes",
+    "x-amzn-sagemaker-target-container-hostname": "TargetContainerHostname",
+}
+
+
+# Progress comes once a second and a little late; any later, and the stage's load would be gone.
+_LEAD_S = 2
+_LONGEST_READ_S = 30
+
+
+async def invoke_model(aws: Aws, endpoint: str, model: str, call: dict[str, Any]) -> bytes:
+    """Waits for a model that is still loading."""
+    async for _ in polling.polls(polling.MODEL_LOAD_S):
+        try:
+            answer = await aws.call(
+                RUNTIME, "invoke_endpoint", EndpointName=endpoint, TargetModel=model, **call
+            )
+            return bytes(answer["Body"])
+        except AwsError as error:
+            if error.code not in ("ModelNotReadyException", "ThrottlingException"):
+                raise
+            failure = error
+    raise failure
+
+
+def sample_call(plan: Plan) -> dict[str, Any]:
+    """The run's first request, as arguments of InvokeEndpoint."""
+    kind, body = plan.bodies[0]
+    headers = {name.lower(): value for name, value in (*kind.headers, *body.headers)}
+    known = {key: headers[name] for name, key in _PARAMETERS.items() if name in headers}
+    return {"Body": body.data, **known}
+
+
+async def read_usage(aws: Aws, endpoint: str, metrics_model: str) -> Reading:
+    return parse_reading(await invoke_model(aws, endpoint, metrics_model, _METRICS_CALL))
+
+
+def parse_reading(body: bytes) -> Reading:
+    """Each output has an element for each GPU, so the host's own figures come repeated."""
+    try:
+        outputs = {each["name"]: each["data"] for each in json.loads(body)["outputs"]}
+        used, total = sum(outputs["gpu_used_memory"]), sum(outputs["gpu_total_memory"])
+        return {
+            "gpus": len(outputs["gpu_total_memory"]),
+            "gpu_memory_used_mib": used,
+            "gpu_memory_total_mib": total,
+            "gpu_memory_percent": round(100 * used / total, 2),
+            "gpu_percent": round(fmean(outputs["gpu_utilization"]), 2),
+            "cpu_percent": round(outputs["cpu_utilization"][0], 2),
+            "memory_percent": round(100 * outputs["memory_utilization"][0], 2),
+        }
+    except (ValueError, LookupError, TypeError, ZeroDivisionError) as error:
+        raise StartError(
+            f"The metrics model's reply is not a reading ({type(error).__name__}: {error}). It "
+            "must give the KServe v2 outputs gpu_used_memory, gpu_total_memory, gpu_utilization, "
+            "cpu_utilization and memory_utilization."
+        ) from error
+
+
+def is_full(reading: Reading, loaded: int, share: float) -> bool:
+    """Whether one more copy of the average size so far would reach `share` of GPU memory."""
+    used = reading["gpu_memory_used_mib"]
+    return (used + used / loaded) / reading["gpu_memory_total_mib"] >= share
+
+
+@dataclass
+class Fit:
+    share: float
+    cap: int
+    limited_by: str = "cap"  # or "gpu_memory", or "load_failed"
+    failure: str | None = None
+    loads: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return len(self.loads)
+
+
+async def fill_gpu(
+    names: Sequence[str],
+    share: float,
+    *,
+    copy: Callable[[str], Awaitable[object]],
+    load: Callable[[str], Awaitable[object]],
+    read: Callable[[], Awaitable[Reading]],
+    prompts: Prompts,
+) -> Fit:
+    fit = Fit(share, len(names))
+    for name in names:
+        await copy(name)
+        started = time.perf_counter()
+        try:
+            await load(name)
+        except AwsError as error:
+            if not fit.loads:
+                raise StartError(f"Not even one copy would load. {name}: {error}") from error
+            fit.limited_by, fit.failure = "load_failed", f"{name}: {error}"
+            break
+        load_ms = round((time.perf_counter() - started) * 1000, 3)
+        reading = await read()
+        fit.loads.append({"model": name, "load_ms": load_ms, **reading})
+        prompts.say(
+            f"Loaded {name} in {load_ms / 1000:,.1f} s; "
+            f"GPU memory is {reading['gpu_memory_percent']:.1f}% full"
+        )
+        if is_full(reading, fit.count, share):
+            fit.limited_by = "gpu_memory"
+            break
+    return fit
+
+
+class StageReadings:
+    def __init__(self, read: Callable[[], Awaitable[Reading]]) -> None:
+        self._read = read
+        self._tasks: dict[int, asyncio.Task[Reading | str]] = {}
+
+    def watch(self, progress: Progress) -> None:
+        phases, starts = progress.metadata.phases, progress.phase_starts_s
+        if not starts:
+            return
+        ended, duration_ns = len(starts) - 1, phases[len(starts) - 1].duration_ns
+        now_s = progress.row.t_s + progress.detail.duration_s
+        if progress.draining or (
+            duration_ns is not None and now_s + _LEAD_S > starts[-1] + duration_ns / SECOND
+        ):
+            ended += 1
+        self._read_up_to(ended - sum(phase.warmup for phase in phases))
+
+    async def finish(self, stages: list[str]) -> tuple[list[dict[str, Any]], list[Note]]:
+        self._read_up_to(len(stages))
+        answers = [(name, await self._tasks[index]) for index, name in enumerate(stages)]
+        rows = [{"name": name, **answer} for name, answer in answers if isinstance(answer, dict)]
+        failed = [(name, answer) for name, answer in answers if isinstance(answer, str)]
+        if not failed:
+            return rows, []
+        names = ", ".join(name for name, _ in failed[:5]) + (" and others" if failed[5:] else "")
+        message = f"The metrics model gave no reading after {names}. {failed[0][1]}"
+        return rows, [Note("reading_failed", message)]
+
+    async def close(self) -> None:
+        await polling.end_all(set(self._tasks.values()))
+
+    def _read_up_to(self, stages: int) -> None:
+        if stages > len(self._tasks):
+            task = asyncio.create_task(self._reading())
+            self._tasks |= dict.fromkeys(range(len(self._tasks), stages), task)
+
+    async def _reading(self) -> Reading | str:
+        try:
+            async with asyncio.timeout(_LONGEST_READ_S):
+                return await self._read()
+        except StartError as error:
+            return str(error)
+        except TimeoutError:
+            return f"It did not answer within {_LONGEST_READ_S} s."

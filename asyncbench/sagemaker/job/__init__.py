@@ -1,0 +1,1 @@
+"""Runs a command inside AWS, as a SageMaker Processing job."""

@@ -1,0 +1,167 @@
+"""Packs what a job needs: this package, its dependencies' names, and the files a command names."""
+
+import importlib.metadata
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from asyncbench.core.errors import StartError
+from asyncbench.spec.loading import read_spec_data
+from asyncbench.spec.overrides import parse_value
+from asyncbench.spec.paths import find_files
+from asyncbench.spec.problems import refusal
+from asyncbench.spec.secrets import VARIABLE
+
+_FILE_KEYS = ("file", "lines", "invoke_args", "replay", "ca_bundle")
+_FILE_FLAGS = ("--payload", "--invoke-args")
+_WRITING_FLAGS = ("--out", "--output", "--csv")
+
+
+def package_zip() -> bytes:
+    package = Path(__file__).resolve().parents[2]
+    files = (path for path in _files_under(package) if "__pycache__" not in path.parts)
+    return _zipped(files, package.parent)
+
+
+def requirements() -> str:
+    try:
+        declared = importlib.metadata.requires("asyncbench") or []
+    except importlib.metadata.PackageNotFoundError:
+        raise StartError(
+            "asyncbench is not installed, so its dependencies are unknown. Run pip install on its "
+            "folder or wheel first."
+        ) from None
+    return "".join(f"{line}\n" for line in declared if "extra ==" not in line)
+
+
+@dataclass
+class JobBundle:
+    """A command's files keep their places relative to each other and to the working folder."""
+
+    command: list[str] = field(default_factory=list)
+    files: set[Path] = field(default_factory=set)
+    variables: set[str] = field(default_factory=set)  # which its specs read from the environment
+    _spec_folders: set[Path] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, command: Sequence[str], paths: Iterable[str] = ()) -> "JobBundle":
+        """`paths` are those of the command's positional arguments that name files or folders."""
+        bundle, named = cls(), set(paths)
+        words = [part for word in command for part in _split_flag(word)]
+        bundle._spec_folders = {_absolute(path).parent for path in named if _is_spec(path)}
+        for flag, word in zip(["", *words], words, strict=False):
+            if flag in _FILE_FLAGS:
+                word = bundle._take(flag, word)
+            elif flag in ("--set", "--vary"):
+                word = bundle._assignment(word, several=flag == "--vary")
+            elif flag in _WRITING_FLAGS:
+                # Only what is written below the working folder comes back.
+                outside = Path(word).anchor or ".." in Path(word).parts
+                word = Path(word).name if outside else Path(word).as_posix()
+            elif word in named:
+                word = bundle._argument(word)
+            bundle.command.append(word)
+        return bundle
+
+    @property
+    def root(self) -> Path:
+        return Path(os.path.commonpath([Path.cwd(), *(path.parent for path in self.files)]))
+
+    @property
+    def folder(self) -> str:
+        return Path.cwd().relative_to(self.root).as_posix()
+
+    def zipped(self) -> bytes:
+        return _zipped(self.files, self.root)
+
+    def _argument(self, word: str) -> str:
+        path = _absolute(word)
+        if path.is_dir():
+            self.files.update(_files_under(path))
+            return _relative(path)
+        shipped = self._take("", word)
+        if _is_spec(word):
+            self._spec(path)
+        return shipped
+
+    def _take(self, key: str, pattern: str) -> str:
+        self.files.update(map(_absolute, find_files(key, str(_absolute(pattern)))))
+        return _relative(_absolute(pattern))
+
+    def _spec(self, path: Path) -> None:
+        data = read_spec_data(path)
+        for key, value in _leaves(data):
+            self.variables.update(VARIABLE.findall(value) if _expands(key) else ())
+            if _names_file(key) and not VARIABLE.search(value):
+                self._take_relative(key, path.parent, value)
+
+    def _assignment(self, word: str, *, several: bool) -> str:
+        key, _, text = word.partition("=")
+        if not _names_file(key.strip()):
+            return word
+        values = [str(parse_value(each)) for each in (text.split(",") if several else [text])]
+        for value in values:
+            for folder in self._spec_folders or [Path.cwd()]:
+                self._take_relative(key, folder, value)
+        return word
+
+    def _take_relative(self, key: str, folder: Path, pattern: str) -> None:
+        if Path(pattern).anchor or pattern.startswith("~/"):
+            cause = f"is {pattern}, an absolute path, which a job will not have"
+            raise refusal(key, cause, "write it relative to the spec file")
+        self._take(key, str(folder / pattern))
+
+
+def _is_spec(word: str) -> bool:
+    return Path(word).is_file() and Path(word).suffix not in (".json", ".jsonl")
+
+
+def _split_flag(word: str) -> list[str]:
+    flag, equals, value = word.partition("=")
+    known = flag in (*_FILE_FLAGS, *_WRITING_FLAGS, "--set", "--vary")
+    return [flag, value] if equals and known else [word]
+
+
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _leaves(item, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, key)
+    elif isinstance(value, str):
+        yield key, value
+
+
+def _names_file(key: str) -> bool:
+    parts = key.split(".")
+    return parts[-1] in _FILE_KEYS and not {"json", "headers", "environment"}.intersection(parts)
+
+
+def _expands(key: str) -> bool:
+    return bool({"target", "deploy", "headers"}.intersection(key.split(".")))
+
+
+def _absolute(path: str | Path) -> Path:
+    # Not resolve(), which would follow links and so move a file away from where it is named.
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+
+
+def _relative(path: Path) -> str:
+    return Path(os.path.relpath(path)).as_posix()
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    return (path for path in folder.rglob("*") if path.is_file())
+
+
+def _zipped(files: Iterable[Path], root: Path) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path in sorted(files):
+            archive.write(path, path.relative_to(root).as_posix())
+    return content.getvalue()

@@ -1,0 +1,1 @@
+"""Finds a serverless memory size and concurrency for a model."""
