@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from asyncbench.core.version import VERSION
 
 if TYPE_CHECKING:
+    from asyncbench.api.experiments import compare, plot, render, search, sweep
+    from asyncbench.api.runs import run, run_async, start
+    from asyncbench.api.sagemaker import deploy, serverless
     from asyncbench.core.errors import AsyncbenchError, SpecError, StartError
     from asyncbench.core.request import Reply, Request
-    from asyncbench.library.experiments import compare, plot, render, search, sweep
-    from asyncbench.library.runs import run, run_async, start
-    from asyncbench.library.sagemaker import deploy, serverless
     from asyncbench.results.result import Result, load_result
     from asyncbench.spec.loading import load_spec
     from asyncbench.spec.model import Spec
@@ -45,9 +45,9 @@ __all__ = [
 _HOMES = {
     "core.errors": ("AsyncbenchError", "SpecError", "StartError"),
     "core.request": ("Reply", "Request"),
-    "library.experiments": ("compare", "plot", "render", "search", "sweep"),
-    "library.runs": ("run", "run_async", "start"),
-    "library.sagemaker": ("deploy", "serverless"),
+    "api.experiments": ("compare", "plot", "render", "search", "sweep"),
+    "api.runs": ("run", "run_async", "start"),
+    "api.sagemaker": ("deploy", "serverless"),
     "results.result": ("Result", "load_result"),
     "spec.loading": ("load_spec",),
     "spec.model": ("Spec",),

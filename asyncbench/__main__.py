@@ -1,7 +1,6 @@
 """The `asyncbench` command."""
 
-from asyncbench.cli.exits import Exit
-from asyncbench.cli.signals import SIGNALS
+from asyncbench.cli.process import SIGNALS, Exit
 
 
 def main() -> None:

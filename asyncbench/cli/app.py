@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from asyncbench.cli import (
+from asyncbench.cli.commands import (
     check,
     compare,
     demo,
@@ -23,9 +23,7 @@ from asyncbench.cli import (
     simulate,
     sweep,
 )
-from asyncbench.cli.exits import Exit
-from asyncbench.cli.signals import SIGNALS, interrupt
-from asyncbench.cli.stdio import forgiving_stdio
+from asyncbench.cli.process import SIGNALS, Exit, forgiving_stdio, interrupt
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
 from asyncbench.core.version import VERSION
 

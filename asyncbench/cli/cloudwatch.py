@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from asyncbench.cli.endpoint import in_session
-from asyncbench.cli.session import Session
+from asyncbench.cli.commands.endpoint import in_session
+from asyncbench.cli.console import Session
 from asyncbench.core.errors import ResultError
 from asyncbench.results import files
 from asyncbench.results.experiment import holds_experiment, load_experiment

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from asyncbench.cli.exits import Exit
+from asyncbench.cli.console import Session
 from asyncbench.cli.folders import output_folder
 from asyncbench.cli.options import LoadOptions
-from asyncbench.cli.session import Session
+from asyncbench.cli.process import Exit
 from asyncbench.core.errors import ResultError, StartError
 from asyncbench.execution.runner import Runner
 from asyncbench.experiments.observer import Observer, Step

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from asyncbench.cli.exits import Exit, exit_for
+from asyncbench.cli.console import Session
 from asyncbench.cli.folders import output_folder
 from asyncbench.cli.options import LoadOptions
-from asyncbench.cli.session import Session
+from asyncbench.cli.process import Exit, exit_for
 from asyncbench.core.errors import ResultError
 from asyncbench.core.plan import Plan
 from asyncbench.execution.runner import RunCrashed

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from asyncbench.cli.exits import exit_for
+from asyncbench.cli.process import exit_for
 from asyncbench.spec.loading import TEMPLATES
 from tests.field.runs import sets
 

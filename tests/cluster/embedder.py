@@ -9,7 +9,7 @@ import ray
 from lab import eventually, titled
 
 from asyncbench import Spec
-from asyncbench.library.runner import Setup, open_runner
+from asyncbench.api.client import Setup, open_runner
 
 
 def actors():

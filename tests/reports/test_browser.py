@@ -4,8 +4,7 @@ import pytest
 import pytest_asyncio
 
 import asyncbench
-from asyncbench.library.brake import StopToken
-from asyncbench.library.runner import Setup, open_runner
+from asyncbench.api.client import Setup, StopToken, open_runner
 from asyncbench.outputs.live import LivePage
 from asyncbench.reports.views.run_page import render_html
 from tests.reports import runs

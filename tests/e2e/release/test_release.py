@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import asyncbench
-from asyncbench.cli.exits import Exit
+from asyncbench.cli.process import Exit
 from tests.e2e.release import surface
 from tests.support.cli import asyncbench as command
 from tests.support.server import Server

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from asyncbench.cli import options
-from asyncbench.cli.sweep import Cooldown, Resume
+from asyncbench.cli.commands.sweep import Cooldown, Resume
 
 _RANGE = "KEY=LOW..HIGH"
 

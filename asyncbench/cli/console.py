@@ -2,25 +2,24 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 
+from asyncbench.api.client import Setup, StopToken, open_runner
 from asyncbench.cli.options import LoadOptions
-from asyncbench.cli.printing import open_console, print_for_people, write_stdout
-from asyncbench.cli.progress_view import ProgressView
+from asyncbench.cli.process import SIGNALS, interrupt
+from asyncbench.cli.progress import ProgressView
 from asyncbench.cli.quota import quota_question
-from asyncbench.cli.signals import SIGNALS, interrupt
 from asyncbench.core.errors import Note, ResultError, StartError
 from asyncbench.core.plan import Plan
-from asyncbench.library.brake import StopToken
-from asyncbench.library.runner import Setup, open_runner
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import plan as make_plan
 from asyncbench.reports.figures import printable
+from asyncbench.reports.render.terminal import WIDTH
 from asyncbench.results.model import Progress
 from asyncbench.sagemaker.polling import Stopped
 from asyncbench.sagemaker.runner import SageMakerRunner
@@ -29,7 +28,46 @@ from asyncbench.spec.model import Spec
 if TYPE_CHECKING:
     from asyncbench.outputs.live import LivePage
 
+
 T = TypeVar("T")
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit, and a run would lose its results for want of a reader."""
+        self.quiet = True
+
+
+def open_console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    return _Console(stderr=stderr, highlight=False, width=None if stream.isatty() else WIDTH)
+
+
+def print_for_people(renderable: RenderableType) -> None:
+    with _explaining_failure():
+        open_console().print(renderable)
+
+
+def write_stdout(content: bytes) -> None:
+    """For programs: UTF-8 and the line ends as given, whatever the platform."""
+    with _explaining_failure():
+        sys.stdout.flush()
+        unwritten = memoryview(content)
+        while unwritten:  # under PYTHONUNBUFFERED, a write may take only a part
+            unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        pass  # the reader has seen enough
+    except OSError as error:
+        raise ResultError(
+            f"Cannot write to stdout: {error.strerror}. Send it elsewhere."
+        ) from error
 
 
 class Session:

@@ -21,7 +21,7 @@ def report(
     ] = False,
 ) -> None:
     """Render a saved result or experiment."""
-    from asyncbench.cli.printing import print_for_people, write_stdout
+    from asyncbench.cli.console import print_for_people, write_stdout
     from asyncbench.reports.views.run import summary
     from asyncbench.results.experiment import holds_experiment
     from asyncbench.results.result import load_result
@@ -43,7 +43,7 @@ def report(
 
 
 def _report_experiment(folder: Path, format_: str, output: Path | None) -> None:
-    from asyncbench.cli.printing import print_for_people, write_stdout
+    from asyncbench.cli.console import print_for_people, write_stdout
     from asyncbench.reports.experiment_formats import render_experiment, summary_of
     from asyncbench.reports.writing import write_output
     from asyncbench.results.experiment import load_experiment

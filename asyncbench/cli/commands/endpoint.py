@@ -10,11 +10,11 @@ import typer
 from typer import Argument, Option
 
 from asyncbench.cli import options
-from asyncbench.cli.exits import Exit
+from asyncbench.cli.process import Exit
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
-    from asyncbench.cli.session import Session
+    from asyncbench.cli.console import Session
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ def in_session(
     work: Callable[["Session"], Coroutine[Any, Any, T]], *, yes: bool = False, keep: bool = False
 ) -> T:
     """Ctrl-C cancels `work`, which is left to clear up after itself."""
-    from asyncbench.cli.session import Session
+    from asyncbench.cli.console import Session
     from asyncbench.sagemaker.polling import Stopped, unless_stopped
 
     session = Session(options.LoadOptions(yes=yes, keep=keep))

@@ -6,10 +6,9 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Self
 
+from asyncbench.api.client import Setup, run_blocking, with_runner
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import AsyncbenchError
-from asyncbench.library.blocking import run_blocking
-from asyncbench.library.runner import Setup, with_runner
 from asyncbench.results.model import TimelineRow
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec

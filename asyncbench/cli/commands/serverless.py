@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from asyncbench.cli import options
-from asyncbench.cli.exits import Exit
+from asyncbench.cli.process import Exit
 
 
 def _listed(meaning: str) -> Any:
@@ -50,9 +50,9 @@ def serverless(
     yes: options.Yes = False,
 ) -> None:
     """Find a serverless memory size and concurrency for a model."""
+    from asyncbench.cli.console import Session
     from asyncbench.cli.experimenting import Narrator, exit_of, present
     from asyncbench.cli.folders import output_folder
-    from asyncbench.cli.session import Session
     from asyncbench.sagemaker.serverless.plan import Options, base_spec
     from asyncbench.sagemaker.serverless.run import run_serverless
     from asyncbench.spec.overrides import parse_value

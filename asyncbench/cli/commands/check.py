@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from asyncbench.cli import options
-from asyncbench.cli.exits import Exit
+from asyncbench.cli.process import Exit
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
@@ -27,8 +27,8 @@ def check(
     """Validate a spec and print its plan."""
     import asyncio
 
+    from asyncbench.cli.console import print_for_people
     from asyncbench.cli.plan_text import describe_plan
-    from asyncbench.cli.printing import print_for_people
     from asyncbench.planning.planner import plan as make_plan
     from asyncbench.spec.loading import load_spec
 
@@ -47,8 +47,8 @@ def check(
 async def _probe(plan: "Plan", spec: "Spec") -> "Probe":
     from contextlib import AsyncExitStack
 
+    from asyncbench.api.client import EngineRunner, Setup
     from asyncbench.execution.probe import probe
-    from asyncbench.library.runner import EngineRunner, Setup
 
     async with AsyncExitStack() as stack:
         if plan.metadata.simulated:

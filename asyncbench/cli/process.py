@@ -1,8 +1,12 @@
-"""What SIGINT and SIGTERM mean at each moment of a command."""
+"""The command as a process: its exit codes, its signals, and its stdout and stderr."""
 
+import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
 
 Action = Callable[[], object]
 _STOP_SIGNALS = [
@@ -10,6 +14,20 @@ _STOP_SIGNALS = [
     for number in signal.Signals
     if number.name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP")
 ]
+
+
+class Exit(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    COULD_NOT_START = 4
+    BUG = 70
+    INTERRUPTED = 130
+
+
+def exit_for(status: str) -> Exit:
+    return Exit[status.upper()]
 
 
 def interrupt() -> None:
@@ -55,3 +73,20 @@ class Signals:
 
 
 SIGNALS = Signals()
+
+
+@contextmanager
+def forgiving_stdio() -> Iterator[None]:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed before we started
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
+        if reconfigure := getattr(getattr(sys, name), "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        yield
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again as it leaves, and exit with 120
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from asyncbench.api.client import Setup, run_blocking
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
 from asyncbench.experiments.compare.judge import compare
 from asyncbench.experiments.search.plan import plan_search
 from asyncbench.experiments.search.run import run_search
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
-from asyncbench.library.blocking import run_blocking
-from asyncbench.library.runner import Setup
 from asyncbench.reports import formats
 from asyncbench.reports.experiment_formats import plot_experiment, render_experiment
 from asyncbench.reports.render import plotly as plots

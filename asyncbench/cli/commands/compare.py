@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from asyncbench.cli import options
-from asyncbench.cli.exits import exit_for
+from asyncbench.cli.process import exit_for
 
 _BY_SUFFIX = {".md": "markdown", ".html": "html"}
 
@@ -34,7 +34,7 @@ def compare(
     """
     import orjson
 
-    from asyncbench.cli.printing import print_for_people, write_stdout
+    from asyncbench.cli.console import print_for_people, write_stdout
     from asyncbench.experiments.compare.judge import compare as compare_sides
     from asyncbench.reports.views.comparison import comparison_summary, render_comparison
     from asyncbench.reports.writing import write_output

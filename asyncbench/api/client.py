@@ -1,19 +1,22 @@
-"""Puts the parts together: plans a spec, starts the simulator if asked, and picks the workers."""
+"""Puts a runner together for the public calls, and runs one from blocking code."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+import contextvars
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
+from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import Note, Problem, SpecError
 from asyncbench.core.plan import Plan, PlannedTarget
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.runner import Watcher
 from asyncbench.execution.subprocess import SubprocessFleet
 from asyncbench.execution.worker import Fleet, process_count
-from asyncbench.library.brake import StopToken
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results.result import Result
@@ -25,6 +28,41 @@ from asyncbench.spec.model import Spec
 from asyncbench.transports.function import MakeBody, Send
 
 T = TypeVar("T")
+
+
+_WAKE_S = 0.1  # Windows delivers KeyboardInterrupt only between waits
+
+
+class Interrupt(Protocol):
+    def __call__(self, *, at_once: bool) -> None: ...
+
+
+class StopToken:
+    """Pulled once, it stops new requests. Pulled again, it cancels those in flight."""
+
+    def __init__(self) -> None:
+        self.requested = asyncio.Event()
+        self._requests = 0
+        self._interrupt: Interrupt | None = None
+
+    def request(self) -> None:
+        """On the run's loop only."""
+        self._requests += 1
+        self.requested.set()
+        self._pass_on()
+
+    @contextmanager
+    def acting_on(self, interrupt: Interrupt) -> Iterator[None]:
+        self._interrupt = interrupt
+        try:
+            self._pass_on()
+            yield
+        finally:
+            self._interrupt = None
+
+    def _pass_on(self) -> None:
+        if self._interrupt and self._requests:
+            self._interrupt(at_once=self._requests > 1)
 
 
 @dataclass(frozen=True)
@@ -144,3 +182,39 @@ class EngineRunner:
 
         setup = self._setup
         return LocalWorker(spin=setup.own_loop, send=setup.send, body=setup.body)
+
+
+def run_blocking(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) -> T:
+    """On a thread and a loop of its own, so no signal handler is needed: KeyboardInterrupt comes
+    to the caller's thread, which pulls the stop_token and goes on waiting for the result.
+    """
+    loop = new_loop()
+    outcome: Future[T] = Future()
+
+    def live() -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                value = runner.run(with_runner(work, replace(setup, own_loop=True)))
+            outcome.set_result(value)
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    def request_stop() -> None:
+        with suppress(RuntimeError):  # the loop has just closed
+            loop.call_soon_threadsafe(setup.stop_token.request)
+
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=(live,), name="asyncbench", daemon=True)
+    thread.start()
+    while not outcome.done():
+        try:
+            wait([outcome], _WAKE_S)
+        except KeyboardInterrupt:
+            request_stop()
+        except BaseException:  # such as SystemExit from the caller's own signal handler
+            request_stop()
+            request_stop()
+            thread.join()
+            raise
+    thread.join()
+    return outcome.result()

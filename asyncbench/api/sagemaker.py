@@ -8,9 +8,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
+from asyncbench.api.client import EngineRunner, Setup, run_blocking
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.library.blocking import run_blocking
-from asyncbench.library.runner import EngineRunner, Setup
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.experiment import Experiment
 from asyncbench.sagemaker.deploy.deployment import Deployment

@@ -9,11 +9,11 @@ import typer
 from typer import Argument, Option
 
 from asyncbench.cli import options
-from asyncbench.cli.endpoint import in_session
+from asyncbench.cli.commands.endpoint import in_session
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
-    from asyncbench.cli.session import Session
+    from asyncbench.cli.console import Session
     from asyncbench.sagemaker.client import Aws
     from asyncbench.sagemaker.job.api import Job
     from asyncbench.sagemaker.job.bundle import JobBundle

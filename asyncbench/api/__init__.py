@@ -1,0 +1,1 @@
+"""The public calls. The command line goes through them too."""
