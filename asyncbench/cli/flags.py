@@ -1,15 +1,19 @@
 """Lays the flags of `run` over a spec, or makes one out of them."""
 
 import glob
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.spec.fields import listed
+from asyncbench.core.shapes import shape_of
+from asyncbench.spec.fields import listed, number, shaped
 from asyncbench.spec.loading import read_spec_data, spec_from_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_value
+from asyncbench.spec.problems import BadValue
 from asyncbench.spec.sections import BODY_SOURCES
 from asyncbench.spec.values import parse_duration
 
@@ -207,11 +211,21 @@ def _cut(stages: list[Data], left_s: float) -> list[Data]:
             continue
         last = stage | {"duration": left_s}
         for key, as_number in (("rate", float), ("users", round)):
-            match stage.get(key):
-                case [int() | float() as start, int() | float() as end] if left_s < planned_s:
-                    last[key] = [start, as_number(start + (end - start) * left_s / planned_s)]
+            if key in stage and left_s < planned_s:
+                last[key] = _cut_load(stage[key], left_s / planned_s, as_number)
         return [*kept, last]
     return kept
+
+
+def _cut_load(value: Any, share: float, figure: Callable[[float], float]) -> Any:
+    try:
+        shape = shape_of(shaped(number(0, math.inf, ""))(value))
+    except BadValue:
+        return value  # the spec's own check will name it
+    if (first_part := shape.cut(share, figure)) is None:
+        fix = "end the run between two stages, or change the stage in the spec"
+        raise SpecError(Problem("--run-time", f"cannot cut a load of {shape.describe()}", fix))
+    return first_part
 
 
 def _seconds(key: str, value: object) -> float:

@@ -15,7 +15,7 @@ def load_text(phase: Phase) -> str:
         return "pause"
     if phase.kind == "each_model":
         return f"each model, {phase.load:g} at once"
-    ends = " to ".join(f"{load:,.10g}" for load in dict.fromkeys((phase.load, phase.end_load)))
+    ends = phase.shape.describe()
     if phase.kind == "replay":
         return f"replay, about {number(phase.load)}/s"
     return f"{ends}/s" if phase.is_open else f"{ends} user{'' if ends == '1' else 's'}"

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.errors import Note
+from asyncbench.core.shapes import shape_of
+from asyncbench.core.shapes.base import Shape
 from asyncbench.core.slo import SloRules
 from asyncbench.core.units import SECOND
 
@@ -18,9 +20,9 @@ Headers = tuple[tuple[str, str], ...]
 class Phase:
     """A stage, or a part of the warm-up. One of the three ways to end is set.
 
-    `load` and `end_load` are requests a second or users, and differ on a ramp. An `each_model`
-    phase has its concurrency as the load and ends by `requests`. A replay has its mean rate as
-    the load, and a duration that reaches past its last request.
+    `load` and `end_load` are the two ends of its shape, in requests a second or users. An
+    `each_model` phase has its concurrency as the load and ends by `requests`. A replay has its
+    mean rate as the load, and a duration that reaches past its last request.
     """
 
     name: str
@@ -33,6 +35,11 @@ class Phase:
     spawn_rate: float | None = None
     warmup: bool = False
     judge: bool = True
+    shape_value: Any = None  # as the spec has it; None stands for a line between the two ends
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.shape_value or (self.load, self.end_load))
 
     @property
     def is_open(self) -> bool:
@@ -40,7 +47,7 @@ class Phase:
 
     @property
     def is_pause(self) -> bool:
-        return self.load == self.end_load == 0
+        return self.peak_load == 0
 
     @property
     def is_judged(self) -> bool:
@@ -48,7 +55,7 @@ class Phase:
 
     @property
     def peak_load(self) -> float:
-        return max(self.load, self.end_load)
+        return self.shape.peak
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Phase, Trace
+from asyncbench.core.shapes import shape_of
 from asyncbench.core.units import MILLISECOND, SECOND
-from asyncbench.spec.checks import ends
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.sections import Stage, StageEnd, Warmup
@@ -45,11 +45,17 @@ def _stage(name: str, stage: Stage, trace: Trace | None) -> Phase:
         duration_ns = last_ns + max(min(gap_ns, SECOND), MILLISECOND)
         rate = rows * SECOND / duration_ns
         return Phase(name, "replay", rate, rate, duration_ns, judge=stage.judge)
-    if stage.rate is not None:
-        phase = Phase(name, "rate", *ends(stage.rate))
-    else:
-        phase = Phase(name, "users", *ends(stage.users or 0), spawn_rate=stage.spawn_rate)
-    return _ended(replace(phase, judge=stage.judge), stage)
+    is_open = stage.rate is not None
+    shape = shape_of(stage.rate if is_open else stage.users)
+    phase = Phase(
+        name,
+        "rate" if is_open else "users",
+        *shape.ends,
+        spawn_rate=stage.spawn_rate,
+        judge=stage.judge,
+        shape_value=shape.value,
+    )
+    return _ended(phase, stage)
 
 
 def _ended(phase: Phase, ending: StageEnd) -> Phase:
@@ -76,7 +82,8 @@ def _warmup(warmup: Warmup, stages: list[Phase], model_count: int) -> Iterable[P
         first = next((stage for stage in stages if not stage.is_pause), None)
         if first is None:
             raise refusal("warmup", "has no load, and every stage is a pause", "give rate or users")
-        load, is_open = min(end for end in (first.load, first.end_load) if end), first.is_open
+        load = min(filter(None, first.shape.ends), default=first.peak_load)
+        is_open = first.is_open
         if is_open and (warmup.requests or 0) / load * SECOND > limits.DURATION_NS:
             message = "would take over a year at the first stage's rate"
             raise refusal("warmup.requests", message, "give a rate here, or send fewer")

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Phase
+from asyncbench.core.shapes.base import Shape
 from asyncbench.core.units import SECOND
 
 
@@ -16,37 +17,29 @@ from asyncbench.core.units import SECOND
 class RateCurve:
     """One phase's rate. It gets `count` requests; the first is due when its area reaches `lead`."""
 
-    rate: float
-    end_rate: float
+    shape: Shape
     duration_ns: int
     first: int  # how many requests the earlier phases had
     count: int
     lead: float
 
-    @property
-    def _slope(self) -> float:
-        return (self.end_rate - self.rate) * SECOND / self.duration_ns
-
     def area_at(self, offset_ns: int) -> float:
-        seconds = offset_ns / SECOND
-        return (self.rate + self._slope * seconds / 2) * seconds
+        return self.shape.area_at(offset_ns, self.duration_ns)
 
     def offsets_at(self, areas: NDArray[np.floating]) -> NDArray[np.int64]:
-        # This form of the quadratic's root holds for a slope of zero, and loses no digits near it.
-        root = np.sqrt(np.maximum(self.rate**2 + 2 * self._slope * areas, 0))
-        offsets = np.rint(2 * SECOND * areas / np.maximum(self.rate + root, 1e-300))
+        offsets = np.rint(self.shape.offsets_at(areas, self.duration_ns))
         within: NDArray[np.int64] = np.minimum(offsets.astype(np.int64), self.duration_ns - 1)
         return within
 
 
 def rate_curves(phases: Sequence[Phase]) -> dict[int, RateCurve]:
-    """By phase. Fractions keep 0.1 a second for 30 s at exactly 3, and carry remainders over."""
+    """The curve of each phase that has a rate. A part of a request carries over to the next."""
     curves = {}
     before = Fraction(0)
     for index, phase in enumerate(phases):
         if phase.kind != "rate":
             continue
-        mean_rate = (Fraction(str(phase.load)) + Fraction(str(phase.end_load))) / 2
+        mean_rate = phase.shape.mean
         first = math.ceil(before)
         if phase.duration_ns is not None:
             duration_ns = phase.duration_ns
@@ -55,7 +48,7 @@ def rate_curves(phases: Sequence[Phase]) -> dict[int, RateCurve]:
             after = Fraction(first + (phase.requests or 0))
             duration_ns = max(1, round((after - before) * SECOND / mean_rate))
         count, lead = math.ceil(after) - first, float(first - before)
-        curves[index] = RateCurve(phase.load, phase.end_load, duration_ns, first, count, lead)
+        curves[index] = RateCurve(phase.shape, duration_ns, first, count, lead)
         before = after
     return curves
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Phase, Share
+from asyncbench.core.shapes.linear import counting
 from asyncbench.core.units import NEVER, SECOND
 
 
@@ -44,24 +45,14 @@ def users_before(phases: Sequence[Phase]) -> list[int]:
 
 
 def _total_steps(phase: Phase, previous: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    start, end = int(phase.load), int(phase.end_load)
     duration_ns = phase.duration_ns or NEVER
-    if start != end:
-        # Each user comes or goes as the line passes the half, so the mean is the line's own.
-        totals = _from_to(start, end)
-        offsets = np.maximum(np.arange(len(totals)) - 0.5, 0) * duration_ns / abs(end - start)
-    elif phase.spawn_rate and previous != end:
-        totals = _from_to(previous, end)[1:]
-        offsets = np.arange(len(totals)) * SECOND / phase.spawn_rate
+    if phase.spawn_rate and previous != phase.load:
+        totals = counting(previous, int(phase.load))[1:]
+        offsets: NDArray[np.floating] = np.arange(len(totals)) * SECOND / phase.spawn_rate
     else:
-        totals, offsets = np.array([end]), np.zeros(1)
+        offsets, totals = phase.shape.user_steps(duration_ns)
     in_time = offsets < duration_ns
     return np.rint(offsets[in_time]).astype(np.int64), totals[in_time]
-
-
-def _from_to(start: int, end: int) -> NDArray[np.int64]:
-    step = 1 if end > start else -1
-    return np.arange(start, end + step, step)
 
 
 def share_of_count(requests: int, users: int, share: Share) -> int:

@@ -6,6 +6,7 @@ from string import Formatter
 from typing import TYPE_CHECKING
 
 from asyncbench.core import limits
+from asyncbench.core.shapes import shape_of
 from asyncbench.core.units import SECOND
 from asyncbench.spec import sections
 from asyncbench.spec.paths import find_files, require_file
@@ -216,10 +217,6 @@ STREAM_WITH_TARGET_MODEL = (
 )
 
 
-def ends(figure: Figure) -> tuple[float, float]:
-    return figure if isinstance(figure, tuple) else (figure, figure)
-
-
 def check_stages(spec: "Spec", check: Checker) -> None:
     if not spec.stage and check.is_whole(""):
         check.add(
@@ -267,14 +264,14 @@ def _counts(
     counted = section.given("requests", "requests_per_user")
     if figure is None or not counted:
         return
-    start, end = ends(figure)
+    shape = shape_of(figure)
     where = f"{key}.{counted[0]}"
-    if start != end or start == 0:
+    if not shape.is_steady or not shape.peak:
         message = f"needs a steady load above 0, but the load is {show(figure)}"
         check.add(where, message, "give one figure above 0, or end by duration")
-    elif rate is not None and (section.requests or 0) / start * SECOND > limits.DURATION_NS:
+    elif rate is not None and (section.requests or 0) / shape.peak * SECOND > limits.DURATION_NS:
         check.add(where, "would take over a year at this rate", "raise the rate, or send fewer")
-    elif (section.requests_per_user or 0) * start > limits.REQUESTS:
+    elif (section.requests_per_user or 0) * shape.peak > limits.REQUESTS:
         check.add(where, f"comes to more than {limits.REQUESTS:,} requests", "send fewer")
 
 

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import orjson
-from pydantic import BeforeValidator, ValidationInfo
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator, ValidationInfo
 
 from asyncbench.core import limits
+from asyncbench.core.shapes import find_shape, shape_classes
 from asyncbench.spec.problems import BadValue, show, suggest
 from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import VARIABLE
@@ -44,23 +45,36 @@ def count(low: int, high: int, example: int) -> Check:
     return number(low, high, f"write a whole number, such as {example}", whole=True)
 
 
-def one_or_two(check: Check, *, ordered: bool = False) -> Check:
-    """A figure, or a pair of them. An ordered pair is a range, so one figure is both its ends."""
+def shaped(figure: Check) -> Check:
+    """A load in any of the shapes, each of whose figures passes `figure`."""
 
-    def check_each(value: Any) -> Any:
-        if not isinstance(value, list):
-            return (check(value),) * 2 if ordered else check(value)
-        if len(value) != 2:
-            raise BadValue(value, "must be one value or a pair", "write a pair as [from, to]")
+    def check(value: Any) -> Any:
+        if not (shape := find_shape(value)):
+            fix = f"write {', or '.join(each.example for each in shape_classes())}"
+            raise BadValue(value, "must be one value or a pair", fix)
         try:
-            first, second = map(check, value)
+            return shape.check(value, figure)
         except BadValue as error:
-            raise BadValue(value, f"each end {error.cause}", error.fix) from None
-        if ordered and first > second:
-            raise BadValue(value, "must have its lower end first", f"write {show(value[::-1])}")
-        return first, second
+            if error.value is value:
+                raise
+            raise BadValue(value, f"each figure {error.cause}", error.fix) from None
 
-    return check_each
+    return check
+
+
+def _duration_range(value: Any) -> tuple[float, float]:
+    """A pair of durations, the lower first. One duration is both ends."""
+    if not isinstance(value, list):
+        return parse_duration(value), parse_duration(value)
+    if len(value) != 2:
+        raise BadValue(value, "must be one value or a pair", "write a pair as [from, to]")
+    try:
+        low, high = map(parse_duration, value)
+    except BadValue as error:
+        raise BadValue(value, f"each end {error.cause}", error.fix) from None
+    if low > high:
+        raise BadValue(value, "must have its lower end first", f"write {show(value[::-1])}")
+    return low, high
 
 
 def listed(value: Any) -> list[Any]:
@@ -207,6 +221,9 @@ resource_name = matching(
 )
 _s3_uri = matching(r"(?:s3|https)://[^/]+/.*", "must be in S3", 'write it like "s3://bucket/key"')
 
+# A shape's value may be of any type, so pydantic must not hold it to the declared ones.
+_AS_IT_IS = PlainSerializer(lambda value: value)
+
 Flag = Annotated[bool, BeforeValidator(flag)]
 Text = Annotated[str, BeforeValidator(text)]
 FilledText = Annotated[str, BeforeValidator(filled)]
@@ -222,12 +239,10 @@ S3Uri = Annotated[str, BeforeValidator(_s3_uri)]
 ModelName = Annotated[str, BeforeValidator(model_name)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Span = Annotated[float, BeforeValidator(_span)]
-DurationRange = Annotated[
-    tuple[float, float], BeforeValidator(one_or_two(parse_duration, ordered=True))
-]
+DurationRange = Annotated[tuple[float, float], BeforeValidator(_duration_range)]
 BodySize = Annotated[int, BeforeValidator(_body_size)]
-Rate = Annotated[float | tuple[float, float], BeforeValidator(one_or_two(_rate))]
-Users = Annotated[int | tuple[int, int], BeforeValidator(one_or_two(_users))]
+Rate = Annotated[float | tuple[float, float], PlainValidator(shaped(_rate)), _AS_IT_IS]
+Users = Annotated[int | tuple[int, int], PlainValidator(shaped(_users)), _AS_IT_IS]
 SteadyRate = Annotated[float, BeforeValidator(_rate)]
 SteadyUsers = Annotated[int, BeforeValidator(_users)]
 Count = Annotated[int, BeforeValidator(count(1, limits.REQUESTS, 100))]

@@ -11,7 +11,7 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS
-from tests.field.runs import sets
+from tests.e2e.runs import sets
 from tests.support.cli import COMMAND
 
 SAVED = Path(__file__).parents[1] / "fixtures/format-1"

@@ -11,7 +11,7 @@ import pytest
 
 import asyncbench
 from asyncbench.execution.aggregator import Aggregator
-from tests.field.runs import sets, started, wait_until, with_startup_code
+from tests.e2e.runs import sets, started, wait_until, with_startup_code
 from tests.support.figures import codes
 from tests.support.server import answer_after
 

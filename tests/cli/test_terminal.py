@@ -13,7 +13,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 import asyncbench
-from tests.field.runs import SMALL_DISK, sets, started, wait_until, with_startup_code
+from tests.e2e.runs import SMALL_DISK, sets, started, wait_until, with_startup_code
 from tests.support.cli import COMMAND
 
 pty = pytest.importorskip("pty")

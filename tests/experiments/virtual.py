@@ -6,8 +6,8 @@ from asyncbench.core.errors import Note
 from asyncbench.planning.planner import plan
 from asyncbench.results.model import Verdict
 from asyncbench.spec.model import Spec
-from tests.reports import runs
-from tests.reports.runs import Server
+from tests.support import runs
+from tests.support.runs import Server
 
 
 def spec_of(**tables):

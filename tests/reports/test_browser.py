@@ -7,7 +7,7 @@ import asyncbench
 from asyncbench.api.client import Setup, StopToken, open_runner
 from asyncbench.outputs.live import LivePage
 from asyncbench.reports.views.run_page import render_html
-from tests.reports import runs
+from tests.support import runs
 from tests.support.browser import chromium, visiting
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

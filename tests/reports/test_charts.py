@@ -14,8 +14,8 @@ from asyncbench.reports.views.run_charts import (
     traffic_charts,
 )
 from asyncbench.reports.views.saturation import find_saturation
-from tests.reports import runs
-from tests.reports.runs import Server, run, stages
+from tests.support import runs
+from tests.support.runs import Server, run, stages
 
 
 def saturation_of(stage, server, **load):

@@ -16,7 +16,7 @@ from asyncbench.reports.export.cluster_json import write_test_output
 from asyncbench.reports.formats import FORMATS, render, write_report
 from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.results.result import load_result
-from tests.reports import runs
+from tests.support import runs
 
 TEXT_FORMATS = [name for name in FORMATS if name != "locust"]
 STEADY = {"stage": runs.stages("rate", [20], 3)}

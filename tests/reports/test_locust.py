@@ -8,7 +8,7 @@ import pytest
 from asyncbench.core.errors import ResultError
 from asyncbench.reports.export.locust import GrowingFile, LocustFiles
 from asyncbench.reports.formats import write_report
-from tests.reports import runs
+from tests.support import runs
 
 KINDS = ("stats", "stats_history", "failures", "exceptions")
 PERCENTILES = "50%,66%,75%,80%,90%,95%,98%,99%,99.9%,99.99%,100%"

@@ -8,7 +8,7 @@ from asyncbench.reports.figures import duration, number, percent
 from asyncbench.reports.views.advice import advice_for
 from asyncbench.reports.views.run import render_text, summary
 from asyncbench.results.model import ErrorDetail
-from tests.reports import runs
+from tests.support import runs
 
 EVERY_RUN = [
     *(runs.steady, runs.saturated, runs.crowded, runs.failing),

@@ -18,10 +18,10 @@ from asyncbench.sagemaker.job.bundle import JobBundle
 from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.serverless.plan import Options, base_spec
 from asyncbench.sagemaker.serverless.run import run_serverless
-from tests.reports import runs
 from tests.sagemaker.account import BUCKET, LOOKALIKE, ROLE, notebook_spec
 from tests.sagemaker.fake_aws import Refusal
 from tests.sagemaker.idle_runner import IdleRunner
+from tests.support import runs
 
 INVOKE_ARGS = Path(__file__).parents[2] / "payloads" / "invoke-args.jsonl"
 

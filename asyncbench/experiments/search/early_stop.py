@@ -103,7 +103,7 @@ def _most_requests(planned: Plan) -> float:
     """Infinite where nothing bounds it, as for users who never think."""
     if planned.cluster and planned.cluster.per_node:
         return math.inf
-    users = max(max(phase.load, phase.end_load) for phase in planned.metadata.phases)
+    users = max(phase.peak_load for phase in planned.metadata.phases)
     return sum(_most_in(stage, planned, users) for stage in _stages(planned))
 
 
@@ -112,7 +112,7 @@ def _most_in(stage: Phase, planned: Plan, users: float) -> float:
         return stage.requests or (stage.requests_per_user or 0) * users
     seconds = (stage.duration_ns or 0) / SECOND
     if stage.is_open:
-        mean = (stage.load + stage.end_load) / 2 * seconds
+        mean = float(stage.shape.mean) * seconds
         return mean + 1 + planned.poisson * _POISSON_DEVIATIONS * (math.sqrt(mean) + 2)
     think_s = planned.think_ns[0] / SECOND
     return users * (seconds / think_s + 1) if think_s else math.inf

@@ -14,7 +14,7 @@ import pandas
 import pytest
 
 import asyncbench
-from tests.field.runs import at_endpoint, at_url, spec_of
+from tests.e2e.runs import at_endpoint, at_url, spec_of
 from tests.support.figures import outcomes
 from tests.support.server import Server
 

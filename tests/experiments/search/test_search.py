@@ -11,7 +11,7 @@ from asyncbench.experiments.search.run import recovery_seconds, run_search
 from asyncbench.results.model import Verdict
 from asyncbench.spec.rules import parse_rule
 from tests.experiments.virtual import VirtualRunner, blame_generator, result_of, spec_of
-from tests.reports.runs import THROTTLE, Server
+from tests.support.runs import THROTTLE, Server
 
 SLO = {"require": ["p90 < 70ms"]}
 STAGE = {"rate": 1, "duration": 3}

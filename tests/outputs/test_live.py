@@ -9,7 +9,7 @@ import pytest
 
 from asyncbench.core.errors import StartError
 from asyncbench.outputs.live import LivePage
-from tests.reports import runs
+from tests.support import runs
 
 
 @pytest.fixture

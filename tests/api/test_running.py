@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import asyncbench
-from tests.field.runs import PATIENCE_S, at_endpoint, at_url, spec_of, with_startup_code
+from tests.e2e.runs import PATIENCE_S, at_endpoint, at_url, spec_of, with_startup_code
 from tests.support.figures import outcomes
 from tests.support.server import Server, answer_after
 

@@ -10,7 +10,7 @@ import pytest
 
 from asyncbench.cli.process import exit_for
 from asyncbench.spec.loading import TEMPLATES
-from tests.field.runs import sets
+from tests.e2e.runs import sets
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -13,7 +13,7 @@ from asyncbench.results.confidence import difference_of_means, student_t
 from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.statistics import describe
 from tests.experiments.virtual import blame_generator, result_of, spec_of
-from tests.reports.runs import HOSTILE_NAME, THROTTLE, Server
+from tests.support.runs import HOSTILE_NAME, THROTTLE, Server
 
 SPEC = spec_of(stage={"rate": 500, "duration": 2})
 LIMIT = "p99 <= +10%"

@@ -7,7 +7,7 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS, write_report
-from tests.field.runs import sets
+from tests.e2e.runs import sets
 from tests.support import cli
 from tests.support.server import Server
 

@@ -11,7 +11,7 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS, write_report
-from tests.field.runs import is_running, sets, started, wait_until, with_startup_code
+from tests.e2e.runs import is_running, sets, started, wait_until, with_startup_code
 from tests.support.figures import outcomes
 from tests.support.server import Server, answer_after
 

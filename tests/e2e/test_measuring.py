@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import asyncbench
-from tests.field.runs import at_endpoint, at_url
+from tests.e2e.runs import at_endpoint, at_url
 from tests.support.figures import codes, outcomes
 from tests.support.server import Server, answer_after
 

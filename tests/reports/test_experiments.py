@@ -8,9 +8,9 @@ from asyncbench import SpecError, plot, render
 from asyncbench.core.errors import ResultError
 from asyncbench.reports.views.experiment_charts import experiment_charts
 from asyncbench.results.experiment import load_experiment
-from tests.reports.runs import HOSTILE_NAME
+from tests.support.runs import HOSTILE_NAME
 
-SAVED = Path(__file__).parent / "format-1"
+SAVED = Path(__file__).parents[1] / "experiments/format-1"
 
 
 @pytest.fixture

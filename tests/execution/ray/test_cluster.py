@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cluster.lab import (
+from tests.execution.ray.lab import (
     ADDRESS,
     PLAIN,
     SECURE,

@@ -14,8 +14,8 @@ import asyncbench as library
 from asyncbench.cli.commands.sweep import parse_vary
 from asyncbench.results.experiment import load_experiment
 from tests.experiments.virtual import result_of, spec_of
-from tests.reports.runs import Server as VirtualServer
 from tests.support.cli import COMMAND, asyncbench
+from tests.support.runs import Server as VirtualServer
 from tests.support.server import Server
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

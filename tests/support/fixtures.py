@@ -1,8 +1,15 @@
+"""Fixtures that tests of several packages use."""
+
+import sys
+from subprocess import CompletedProcess
+
 import pytest
 
+from asyncbench.cli.app import run_app
 from asyncbench.core.errors import SpecError
 from asyncbench.planning.planner import plan
 from asyncbench.spec.model import Spec
+from tests.support.server import Server
 
 BASE = {"target": {"endpoint": "demo"}, "stage": [{"rate": 10, "duration": 1}], "load": {"seed": 1}}
 
@@ -27,3 +34,25 @@ def refused(planned):
         return str(caught.value)
 
     return message
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """The command in this process, which spares a second of imports. It works in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["asyncbench", *map(str, arguments)])
+        try:
+            code = run_app()
+        except SystemExit as leaving:
+            code = leaving.code
+        return CompletedProcess(arguments, code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.field.runs import sets, started, wait_until
+from tests.e2e.runs import sets, started, wait_until
 from tests.support.figures import codes, outcomes
 from tests.support.server import Server, answer_after, ca_bundle, server_tls
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import asyncbench
-from tests.field.runs import (
+from tests.e2e.runs import (
     SMALL_DISK,
     at_url,
     is_running,
