@@ -5,18 +5,20 @@ and its workers start quickly.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from asyncbench.core import rendering as _rendering
 from asyncbench.core.version import VERSION
 
 if TYPE_CHECKING:
-    from asyncbench.api.experiments import compare, plot, render, search, sweep
+    from asyncbench.api.experiments import compare, search, sweep
     from asyncbench.api.runs import run, run_async, start
     from asyncbench.api.sagemaker import deploy, serverless
+    from asyncbench.api.specs import load_spec
     from asyncbench.core.errors import AsyncbenchError, SpecError, StartError
     from asyncbench.core.request import Reply, Request
+    from asyncbench.reports.formats import plot, render
     from asyncbench.results.result import Result, load_result
-    from asyncbench.spec.loading import load_spec
     from asyncbench.spec.model import Spec
 
 __version__ = VERSION
@@ -45,13 +47,23 @@ __all__ = [
 _HOMES = {
     "core.errors": ("AsyncbenchError", "SpecError", "StartError"),
     "core.request": ("Reply", "Request"),
-    "api.experiments": ("compare", "plot", "render", "search", "sweep"),
+    "api.experiments": ("compare", "search", "sweep"),
+    "reports.formats": ("plot", "render"),
     "api.runs": ("run", "run_async", "start"),
     "api.sagemaker": ("deploy", "serverless"),
     "results.result": ("Result", "load_result"),
-    "spec.loading": ("load_spec",),
+    "api.specs": ("load_spec",),
     "spec.model": ("Spec",),
 }
+
+
+def _render(subject: Any, format: Any) -> str:  # noqa: A002
+    from asyncbench.reports.formats import render
+
+    return render(subject, format)
+
+
+_rendering.render = _render
 
 
 def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asyncbench.api.client import Setup, run_blocking
 from asyncbench.core.errors import Problem, SpecError
@@ -12,19 +12,10 @@ from asyncbench.experiments.compare.judge import compare
 from asyncbench.experiments.search.plan import plan_search
 from asyncbench.experiments.search.run import run_search
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
-from asyncbench.reports import formats
-from asyncbench.reports.experiment_formats import plot_experiment, render_experiment
-from asyncbench.reports.render import plotly as plots
-from asyncbench.reports.views.comparison import render_comparison
-from asyncbench.results.comparison import Comparison
 from asyncbench.results.experiment import Experiment
-from asyncbench.results.model import ResultData
 from asyncbench.spec.model import Spec
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-__all__ = ["compare", "plot", "render", "search", "sweep"]
+__all__ = ["compare", "search", "sweep"]
 
 
 def sweep(
@@ -93,20 +84,6 @@ def search(
         return await run_search(runner, plan, _folder(out), force=force, resume=resume)
 
     return run_blocking(work, _setup(simulate))
-
-
-def render(result: ResultData | Experiment | Comparison, format: str = "text") -> str:  # noqa: A002
-    """A result, an experiment or a comparison as text, markdown or html, or another format."""
-    if isinstance(result, Experiment):
-        return render_experiment(result, format)
-    if isinstance(result, Comparison):
-        return render_comparison(result, format)
-    return formats.render(result, format)
-
-
-def plot(result: ResultData | Experiment) -> "Figure":
-    """The charts of a result's or an experiment's report, as a plotly figure."""
-    return plot_experiment(result) if isinstance(result, Experiment) else plots.plot(result)
 
 
 def _setup(simulate: bool) -> Setup:

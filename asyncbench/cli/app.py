@@ -24,7 +24,7 @@ from asyncbench.cli.commands import (
     sweep,
 )
 from asyncbench.cli.process import SIGNALS, Exit, forgiving_stdio, interrupt
-from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError
+from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError, naming_flags
 from asyncbench.core.version import VERSION
 
 # These turn a signal during start-up into a saved, interrupted result.
@@ -66,7 +66,7 @@ def _before(
 
 
 def run_app() -> int:
-    with forgiving_stdio():
+    with forgiving_stdio(), naming_flags():
         return _exit_code()
 
 

@@ -15,8 +15,8 @@ from asyncbench.execution.runner import Runner
 from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.search.plan import SearchPlan
 from asyncbench.experiments.sweep import SweepPlan
-from asyncbench.reports.experiment_formats import page_of, summary_of
 from asyncbench.reports.figures import duration, number, percent
+from asyncbench.reports.formats import for_terminal, render
 from asyncbench.results.experiment import (
     Experiment,
     ExperimentRun,
@@ -68,10 +68,10 @@ def conduct(
 
 async def present(session: Session, experiment: Experiment, folder: Path) -> None:
     if experiment.runs or session.options.json:
-        session.show(summary_of(experiment), experiment.to_dict)
+        session.show(for_terminal(experiment), experiment.to_dict)
     if experiment.runs:
         session.say(f"Report: {folder / REPORT}")
-        await session.finish_page(lambda: page_of(experiment))
+        await session.finish_page(lambda: render(experiment, "html"))
 
 
 def exit_of(experiment: Experiment, *, found: bool) -> Exit:

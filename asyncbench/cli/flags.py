@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from asyncbench.api.specs import spec_from_data
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.core.shapes import shape_of
 from asyncbench.spec.fields import listed, number, shaped
-from asyncbench.spec.loading import read_spec_data, spec_from_data
+from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_value
 from asyncbench.spec.problems import BadValue

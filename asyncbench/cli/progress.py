@@ -8,9 +8,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from asyncbench.cli.plan_text import counted_requests, load_text
 from asyncbench.core.units import SECOND
 from asyncbench.reports.figures import counted, duration, number, printable
+from asyncbench.reports.views.plan import counted_requests, load_text
 from asyncbench.results.model import Progress
 from asyncbench.schedule.rates import durations_ns
 

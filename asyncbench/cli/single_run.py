@@ -13,8 +13,7 @@ from asyncbench.cli.process import Exit, exit_for
 from asyncbench.core.errors import ResultError
 from asyncbench.core.plan import Plan
 from asyncbench.execution.runner import RunCrashed
-from asyncbench.reports.formats import render
-from asyncbench.reports.views.run import summary
+from asyncbench.reports.formats import for_terminal, render
 from asyncbench.results.files import REPORT, RESULT
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
@@ -41,7 +40,7 @@ def run_once(
         is_saved = await asyncio.to_thread(_save, result, folder, session)
         if locust:
             locust.finish(result)
-        session.show(summary(result), result.to_dict)
+        session.show(for_terminal(result), result.to_dict)
         if is_saved:
             session.say(f"Report: {folder / REPORT}")
         await session.finish_page(lambda: render(result, "html"))

@@ -1,7 +1,12 @@
 """What asyncbench raises. A failed request is never one of these: it is data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
+
+_NAMING_FLAGS = ContextVar("naming_flags", default=False)
 
 
 class AsyncbenchError(Exception):
@@ -27,6 +32,9 @@ class Problem:
 class SpecError(AsyncbenchError):
     """The spec, the command line or a file that they name is wrong. Nothing was sent."""
 
+    # What was sound in a refused spec, and the names of the tables that lost a key.
+    salvaged: tuple[Any, set[str]] | None = None
+
     def __init__(self, problems: Problem | Iterable[Problem]) -> None:
         self.problems = [problems] if isinstance(problems, Problem) else list(problems)
         super().__init__(self.problems)
@@ -49,3 +57,20 @@ class Note:
 
     code: str
     message: str
+
+
+def argument(name: str, value: bool | None = None) -> str:
+    """An argument of a public call, as a message names it: `force=True`, or --force."""
+    if _NAMING_FLAGS.get():
+        return f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+    return f"`{name}`" if value is None else f"`{name}={value}`"
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """For the command line: within it, messages name flags in place of arguments."""
+    token = _NAMING_FLAGS.set(True)
+    try:
+        yield
+    finally:
+        _NAMING_FLAGS.reset(token)

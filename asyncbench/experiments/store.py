@@ -12,8 +12,7 @@ import orjson
 
 from asyncbench.core.errors import ResultError
 from asyncbench.execution.runner import RunCrashed, Runner
-from asyncbench.reports.experiment_formats import page_of
-from asyncbench.reports.views.experiment import summary_csv
+from asyncbench.reports.formats import render
 from asyncbench.results import files
 from asyncbench.results.experiment import (
     Experiment,
@@ -234,8 +233,8 @@ def _record(experiment: Experiment) -> Iterator[bytes]:
 
 
 def write_reports(folder: Path, experiment: Experiment) -> None:
-    files.write_atomically(folder / SUMMARY, summary_csv(experiment).encode(), sync=False)
-    files.write_atomically(folder / files.REPORT, page_of(experiment).encode(), sync=False)
+    files.write_atomically(folder / SUMMARY, render(experiment, "csv").encode(), sync=False)
+    files.write_atomically(folder / files.REPORT, render(experiment, "html").encode(), sync=False)
 
 
 def _terms(experiment: Experiment) -> dict[str, Any]:

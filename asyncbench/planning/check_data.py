@@ -3,22 +3,21 @@
 For a sound spec this is left to planning, which has to read them anyway.
 """
 
-from typing import TYPE_CHECKING
-
+from asyncbench.core.errors import Problem
 from asyncbench.planning.bodies import BodyLoader
 from asyncbench.planning.models import ModelNames, plan_mix
 from asyncbench.planning.traces import load_trace
 from asyncbench.spec.checks import Checker, request_key
+from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import Problems
 from asyncbench.spec.secrets import Secrets
 
-if TYPE_CHECKING:
-    from asyncbench.spec.model import Spec
 
-
-def check_data_files(spec: "Spec", check: Checker) -> None:
+def problems_in_data_files(spec: Spec, damaged: set[str]) -> list[Problem]:
     """A table that lost a key is passed over: that key may have said how to read the file."""
+    check = Checker(damaged, Problems())
     if not check.is_whole("models"):
-        return
+        return []
     names = ModelNames(spec.models)
     if spec.models and spec.models.file:
         with check.problems.gathering():
@@ -32,3 +31,4 @@ def check_data_files(spec: "Spec", check: Checker) -> None:
         if stage.replay and check.is_whole(f"stage.{index}"):
             with check.problems.gathering():
                 load_trace(f"stage.{index}.replay", stage.replay, stage.speed or 1, names)
+    return check.problems.found

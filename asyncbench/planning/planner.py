@@ -1,6 +1,7 @@
 """Makes a spec ready to run: variables expanded, seed drawn, files read, defaults filled in."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from random import SystemRandom
 
 from asyncbench.core.errors import Note
@@ -32,6 +33,32 @@ def plan(
 ) -> Plan:
     """Raises SpecError with every problem. `has_send` and `has_body` tell of an embedder's."""
     return _Planner(spec, simulated=simulated, has_send=has_send, has_body=has_body).plan()
+
+
+@dataclass(frozen=True)
+class PlannedSpec:
+    """A spec that has been planned. It can be run any number of times."""
+
+    spec: Spec
+    plan: Plan
+    _replan: Callable[[], Plan]
+
+    def for_run(self) -> Plan:
+        """The plan for one more run: with a fresh seed, unless the spec fixes it."""
+        return self._replan()
+
+
+class Planner:
+    """Plans the specs of one public call."""
+
+    def __init__(
+        self, *, simulated: bool = False, has_send: bool = False, has_body: bool = False
+    ) -> None:
+        self._options = {"simulated": simulated, "has_send": has_send, "has_body": has_body}
+
+    def plan(self, spec: Spec) -> PlannedSpec:
+        """Raises SpecError with every problem."""
+        return PlannedSpec(spec, plan(spec, **self._options), lambda: plan(spec, **self._options))
 
 
 class _Planner:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import PrivateAttr, ValidationError
 
+from asyncbench.core import rendering
 from asyncbench.core.errors import ResultError
 from asyncbench.results import files
 from asyncbench.results.model import Record, ResultData
@@ -30,10 +31,9 @@ class Result(ResultData):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes result.json and report.html, and samples.jsonl if the spec asked for it."""
-        from asyncbench.reports.views.run_page import render_html
-
         self.save_figures(Path(folder))
-        files.write_atomically(Path(folder, files.REPORT), render_html(self).encode(), sync=False)
+        page = rendering.render(self, "html")
+        files.write_atomically(Path(folder, files.REPORT), page.encode(), sync=False)
 
     def save_figures(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -57,9 +57,7 @@ class Result(ResultData):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        from asyncbench.reports.render.notebook import notebook_html
-
-        return notebook_html(self)
+        return rendering.render(self, "notebook")
 
 
 def load_result(path: str | os.PathLike[str]) -> Result:

@@ -2,18 +2,14 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
 from importlib import resources
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from asyncbench.core import limits
-from asyncbench.core.errors import SpecError
-from asyncbench.spec.model import Spec
-from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.paths import file_refusal, read_text, unfenced
-from asyncbench.spec.problems import Problems, printable, refusal, show, suggest
+from asyncbench.spec.problems import printable, refusal, show, suggest
 
 # tomllib needs memory in the square of a dotted key's depth, so this is looked for first.
 _ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"' \t-]++\.){1000}""", re.MULTILINE)
@@ -50,12 +46,6 @@ TEMPLATES = {
 }
 
 
-def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Spec:
-    """Reads and checks a spec. `overrides` sets dotted keys, as `--set` does."""
-    data = apply_overrides(read_spec_data(path), overrides or {})
-    return spec_from_data(data, base_dir=Path(path).parent, file=str(path))
-
-
 def read_spec_data(path: str | PathLike[str]) -> dict[str, Any]:
     """The file's TOML, unchecked, with the file's stem as the default name."""
     file = Path(path)
@@ -80,19 +70,6 @@ def _syntax_fix(text: str, complaint: str) -> str:
         if re.search(said, complaint) and re.search(written, line):
             return fix
     return "look there for a missing quote, bracket or comma"
-
-
-def spec_from_data(
-    data: Mapping[str, Any], *, base_dir: str | PathLike[str] | None, file: str = ""
-) -> Spec:
-    """Checks raw data. Each problem names `file`."""
-    problems = Problems()
-    try:
-        return Spec.from_dict(data, base_dir=base_dir)
-    except SpecError as error:
-        problems.found += error.problems
-        problems.raise_any(printable(file))
-        raise
 
 
 def template_files(name: str) -> dict[str, bytes]:

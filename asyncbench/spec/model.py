@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
+from asyncbench.core.errors import SpecError
 from asyncbench.spec import sections
 from asyncbench.spec.checks import Checker, check_spec
 from asyncbench.spec.fields import Line, listed
@@ -44,11 +45,11 @@ class Spec(sections.SpecTable):
         spec, damaged = salvage(cls, plain_data(data), folder, problems)
         check = Checker(damaged, problems)
         check_spec(spec, check)
-        if problems.found:
-            from asyncbench.planning.check_data import check_data_files  # it brings in numpy
-
-            check_data_files(spec, check)
-        problems.raise_any()
+        try:
+            problems.raise_any()
+        except SpecError as error:
+            error.salvaged = (spec, damaged)
+            raise
         spec._base_dir = folder
         return spec
 

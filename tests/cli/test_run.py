@@ -20,7 +20,7 @@ WORKER_WITH_A_BUG = """
 import sys
 
 if "asyncbench.execution.worker_main" in sys.orig_argv:
-    from asyncbench.engine.reporter import Reporter
+    from asyncbench.engine.snapshots import Reporter
 
     report = Reporter.report
     Reporter.report = lambda self, **options: 1 / 0 if self.second else report(self, **options)

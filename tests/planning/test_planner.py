@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from asyncbench import SpecError, load_spec
 from asyncbench.spec.model import Spec
 
 REPLAY = [{"replay": "data"}]
@@ -85,9 +86,11 @@ def test_several_bad_rows_are_named_at_once(refused):
     assert re.findall(r"line (\d)", message) == ["1", "3"]
 
 
-def test_a_mistake_in_a_data_file_is_listed_with_the_specs_own(refused):
-    message = refused("time\n1\nsoon\n", stage=REPLAY, load={"retires": 1})
-    assert "load.retires" in message and "line 3" in message
+def test_a_mistake_in_a_data_file_is_listed_with_the_specs_own(tmp_path):
+    (tmp_path / "data").write_text("time\n1\nsoon\n")
+    (tmp_path / "spec.toml").write_text('stage.replay = "data"\nload.retires = 1')
+    with pytest.raises(SpecError, match=r"(?s)load\.retires.*line 3"):
+        load_spec(tmp_path / "spec.toml")
 
 
 def test_a_warm_up_that_would_never_end_is_refused(refused):

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from asyncbench.api.specs import load_spec
 from asyncbench.core.errors import SpecError
 from asyncbench.planning.planner import plan
-from asyncbench.spec.loading import TEMPLATES, load_spec, template_files
+from asyncbench.spec.loading import TEMPLATES, template_files
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_assignment
 from asyncbench.spec.rules import parse_rule

@@ -27,14 +27,14 @@ def check(
     """Validate a spec and print its plan."""
     import asyncio
 
+    from asyncbench.api.specs import load_spec
     from asyncbench.cli.console import print_for_people
-    from asyncbench.cli.plan_text import describe_plan
     from asyncbench.planning.planner import plan as make_plan
-    from asyncbench.spec.loading import load_spec
+    from asyncbench.reports.formats import for_terminal
 
     loaded = load_spec(spec, options.overrides_from(set_))
     plan = make_plan(loaded, simulated=simulate)
-    print_for_people(describe_plan(plan))
+    print_for_people(for_terminal(plan))
     if probe:
         if loaded.deploy and not simulate:
             fix = "add --simulate, or --set target.endpoint=NAME after `asyncbench endpoint up`"

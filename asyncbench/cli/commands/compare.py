@@ -36,19 +36,19 @@ def compare(
 
     from asyncbench.cli.console import print_for_people, write_stdout
     from asyncbench.experiments.compare.judge import compare as compare_sides
-    from asyncbench.reports.views.comparison import comparison_summary, render_comparison
+    from asyncbench.reports.formats import for_terminal, render
     from asyncbench.reports.writing import write_output
 
     comparison = compare_sides(base, new, require or ())
     format_ = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", "text")
-    report = render_comparison(comparison, format_)
+    report = render(comparison, format_)
     if output:
         write_output(output, report)
     with suppress(OSError):  # a reader that has left must not change the exit code
         if json:
             write_stdout(orjson.dumps(comparison.to_dict(), option=orjson.OPT_APPEND_NEWLINE))
         elif output or format_ == "text":
-            print_for_people(comparison_summary(comparison))
+            print_for_people(for_terminal(comparison))
         else:
             write_stdout(report.encode())
     raise typer.Exit(exit_for(comparison.status))

@@ -42,8 +42,8 @@ def up(
     yes: options.Yes = False,
 ) -> None:
     """Deploy a spec's endpoint, leave it running, and print its name."""
+    from asyncbench.api.specs import load_spec
     from asyncbench.planning.planner import plan
-    from asyncbench.spec.loading import load_spec
 
     loaded = load_spec(spec, options.overrides_from(set_))
     if not loaded.deploy:

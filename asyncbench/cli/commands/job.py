@@ -158,8 +158,8 @@ def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":
 
 
 def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None:
+    from asyncbench.api.specs import load_spec
     from asyncbench.cli.flags import Flags, spec_from_flags
-    from asyncbench.spec.loading import load_spec
 
     overrides = options.overrides_from(given.get("set_"), given.get("ray"))
     if command == "run":

@@ -22,7 +22,7 @@ def report(
 ) -> None:
     """Render a saved result or experiment."""
     from asyncbench.cli.console import print_for_people, write_stdout
-    from asyncbench.reports.views.run import summary
+    from asyncbench.reports.formats import for_terminal
     from asyncbench.results.experiment import holds_experiment
     from asyncbench.results.result import load_result
 
@@ -37,21 +37,21 @@ def report(
     if output:
         write_report(result, format_, output)
     elif format_ == "text":
-        print_for_people(summary(result))
+        print_for_people(for_terminal(result))
     else:
         write_stdout(render(result, format_).encode())
 
 
 def _report_experiment(folder: Path, format_: str, output: Path | None) -> None:
     from asyncbench.cli.console import print_for_people, write_stdout
-    from asyncbench.reports.experiment_formats import render_experiment, summary_of
+    from asyncbench.reports.formats import for_terminal
     from asyncbench.reports.writing import write_output
     from asyncbench.results.experiment import load_experiment
 
     experiment = load_experiment(folder)
     if output:
-        write_output(output, render_experiment(experiment, format_))
+        write_output(output, render(experiment, format_))
     elif format_ == "text":
-        print_for_people(summary_of(experiment))
+        print_for_people(for_terminal(experiment))
     else:
-        write_stdout(render_experiment(experiment, format_).encode())
+        write_stdout(render(experiment, format_).encode())

@@ -41,10 +41,10 @@ def search(
     keep: options.Keep = False,
 ) -> None:
     """Find the most load, or the least of a key, that meets the SLO."""
+    from asyncbench.api.specs import load_spec
     from asyncbench.cli.experimenting import conduct
     from asyncbench.experiments.search.plan import plan_search
     from asyncbench.experiments.search.run import run_search
-    from asyncbench.spec.loading import load_spec
 
     key, ends = _parse_range(max_, min_)
     loaded = load_spec(spec, options.overrides_from(set_, ray))

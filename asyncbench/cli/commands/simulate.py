@@ -16,9 +16,10 @@ def simulate(
     set_: options.Set = None,
 ) -> None:
     """Serve the simulated SageMaker runtime on loopback."""
+    from asyncbench.api.specs import spec_from_data
     from asyncbench.simulator.server import serve
     from asyncbench.simulator.settings import Settings
-    from asyncbench.spec.loading import read_spec_data, spec_from_data
+    from asyncbench.spec.loading import read_spec_data
     from asyncbench.spec.overrides import apply_overrides
 
     data = {"simulator": read_spec_data(spec).get("simulator", {})} if spec else {}

@@ -41,9 +41,9 @@ def sweep(
     keep: options.Keep = False,
 ) -> None:
     """Run every combination of some values, and draw the curves."""
+    from asyncbench.api.specs import load_spec
     from asyncbench.cli.experimenting import conduct
     from asyncbench.experiments.sweep import plan_sweep, run_sweep
-    from asyncbench.spec.loading import load_spec
     from asyncbench.spec.problems import Problems
 
     problems, overrides = Problems(), options.overrides_from(set_, ray)
