@@ -21,6 +21,7 @@ class Problem:
     message: str
     fix: str = ""
     file: str = ""
+    code: str = ""  # a stable name for the kind of mistake, where a program may need to tell it
 
     def __str__(self) -> str:
         text = f"{self.key} {self.message}".strip().rstrip(".") + "."

@@ -56,10 +56,10 @@ class Checker:
     def is_whole(self, table: str) -> bool:
         return table not in self._damaged
 
-    def missing(self, table: str, message: str, fix: str) -> None:
+    def missing(self, table: str, message: str, fix: str, *, code: str = "") -> None:
         """Stays quiet where the missing key may be the one that was misspelt or wrong."""
         if self.is_whole(table):
-            self.add(table, message, fix)
+            self.add(table, message, fix, code=code)
 
     def one_of(self, table: str, section: SpecTable, keys: Sequence[str]) -> list[str]:
         """Refuses more than one of these keys, and returns those that are given."""
@@ -158,7 +158,9 @@ def _body_files(key: str, request: sections.RequestSpec, check: Checker) -> None
 
 def _models(models: sections.Models, check: Checker) -> None:
     if not check.one_of("models", models, sections.MODEL_SOURCES):
-        check.missing("models", "names no models", "give names, file, or pattern with count")
+        check.missing(
+            "models", "names no models", "give names, file, or pattern with count", code="no_models"
+        )
     if models.pattern:
         _pattern(models, models.pattern, check)
     elif models.names is not None or models.file:
@@ -241,13 +243,15 @@ def check_stages(spec: "Spec", check: Checker) -> None:
 def _stage(key: str, stage: Stage, check: Checker) -> None:
     loads = check.one_of(key, stage, LOADS)
     if not loads:
-        check.missing(key, "has no load", "give rate, users or replay")
+        check.missing(key, "has no load", "give rate, users or replay", code="no_load")
     if stage.replay:
         check.unused(key, stage, ENDINGS, "rate and users: a replay ends with its trace")
         with check.problems.gathering():
             require_file(f"{key}.replay", stage.replay)
     elif not check.one_of(key, stage, ENDINGS):
-        check.missing(key, "has no end", 'give duration = "30s", requests or requests_per_user')
+        check.missing(
+            key, "has no end", 'give duration = "30s", requests or requests_per_user', code="no_end"
+        )
     if loads and not stage.replay:
         check.unused(key, stage, ("speed",), "replay")
     if loads and not isinstance(stage.users, int):

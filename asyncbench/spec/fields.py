@@ -6,18 +6,21 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
 import orjson
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator, ValidationInfo
 
 from asyncbench.core import limits
-from asyncbench.core.shapes import find_shape, shape_classes
+from asyncbench.core.shapes import find_shape, shape_classes, shape_of
 from asyncbench.spec.problems import BadValue, show, suggest
 from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import VARIABLE
 from asyncbench.spec.values import parse_duration, parse_size
+
+if TYPE_CHECKING:
+    from asyncbench.core.shapes.base import Shape
 
 Check = Callable[[Any], Any]
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -60,6 +63,11 @@ def shaped(figure: Check) -> Check:
             raise BadValue(value, f"each figure {error.cause}", error.fix) from None
 
     return check
+
+
+def checked_shape(value: Any) -> "Shape":
+    """The shape of a `rate` or `users` that has not been checked yet. Raises BadValue."""
+    return shape_of(shaped(_rate)(value))
 
 
 def _duration_range(value: Any) -> tuple[float, float]:

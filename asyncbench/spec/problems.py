@@ -66,8 +66,8 @@ class Problems:
     def __init__(self) -> None:
         self.found: list[Problem] = []
 
-    def add(self, key: str, message: str, fix: str = "") -> None:
-        self.found.append(Problem(key, message, fix))
+    def add(self, key: str, message: str, fix: str = "", *, code: str = "") -> None:
+        self.found.append(Problem(key, message, fix, code=code))
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import cast
 
 from asyncbench.core.request import Outcome
@@ -17,22 +18,32 @@ _SHARES = ("errors", "slow", *_OUTCOMES)
 
 
 def parse_rule(text: str) -> Rule:
-    """Raises ValueError, saying what is wrong with the rule and how to write it."""
+    """The rule that `text` states. Raises BadValue, which says how to write it."""
     text = text.strip()
     match = _RULE.fullmatch(text.lower().replace("≤", "<=").replace("≥", ">="))
     if not match:
         fix = 'write it like "p99 < 200ms", with one of <, <=, >, >=, == and !='
         raise BadValue(text, "must have the form METRIC OP VALUE", fix)
     name, op, value = match[1], cast(Operator, match[2]), match[3]
+    rule = _metric(text, name)
+    if name in _SHARES and value.endswith("%"):
+        return replace(rule, op=op, limit=_fraction(text, value), share=True)
+    limit = _milliseconds(text, value) if rule.is_time else _limit(text, name, value)
+    return replace(rule, op=op, limit=limit)
+
+
+def parse_metric(name: str) -> Rule:
+    """A metric and its statistic, as the rule `NAME < 0`. Raises BadValue for an unknown one."""
+    return _metric(name, name.strip().lower())
+
+
+def _metric(text: str, name: str) -> Rule:
     if name in NUMBERS or name in _OUTCOMES:
-        share = name in _SHARES and value.endswith("%")
-        limit = _fraction(text, value) if share else _limit(text, name, value)
-        return Rule(text, name, op, limit, share=share)
+        return Rule(text, name, "<", 0.0)
     metric, statistic = _distribution(text, name)
-    limit = _number(text, value) if statistic == "count" else _milliseconds(text, value)
     if statistic in STATISTICS:
-        return Rule(text, metric, op, limit, statistic=statistic)
-    return Rule(text, metric, op, limit, percentile=_percentile(text, statistic))
+        return Rule(text, metric, "<", 0.0, statistic=statistic)
+    return Rule(text, metric, "<", 0.0, percentile=_percentile(text, statistic))
 
 
 def _distribution(text: str, name: str) -> tuple[str, str]:
