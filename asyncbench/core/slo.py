@@ -56,6 +56,7 @@ class Rule:
     percentile: float | None = None  # ...from 0 to 100
     share: bool = False  # a count judged as a share of the requests, as in "throttled < 1%"
     default: bool = False  # the error-rate rule that applies when the spec gives none
+    early_stop: bool = False  # a stop_if rule that a search added to one of its trials
 
     def holds(self, value: float) -> bool:
         return bool(_COMPARE[self.op](value, self.limit))

@@ -20,11 +20,11 @@ from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.tally import Tally, merge
 from asyncbench.results import files, journal
 from asyncbench.results.model import Progress, RunInfo
-from asyncbench.results.result import Result
+from asyncbench.results.result import Result, make_result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
 from asyncbench.results.summary import error_details, summarize
 from asyncbench.results.timeline import RunTotals
-from asyncbench.results.verdict.stop_if import StopIfMonitor
+from asyncbench.results.verdict.stop_if import StopIfMonitor, StopReason
 
 
 class Aggregator:
@@ -47,7 +47,9 @@ class Aggregator:
         if self._formatter:
             self._write(files.SAMPLES, self._open_samples)
 
-    def add(self, second: int, reports: Sequence[Snapshot]) -> tuple[Progress | None, Note | None]:
+    def add(
+        self, second: int, reports: Sequence[Snapshot]
+    ) -> tuple[Progress | None, StopReason | None]:
         """Returns the progress, unless the second is empty, and any cause to stop."""
         tally = merge(*(report.tally for report in reports))
         self._totals.add(tally)
@@ -61,10 +63,8 @@ class Aggregator:
         return progress if second < self._totals.timeline.seconds else None, tripped
 
     def result(self) -> Result:
-        result = Result(**summarize(self._totals, self._run_info))
-        if self._samples:
-            result._samples = self._samples.source()
-        return result
+        samples = self._samples.source() if self._samples else None
+        return make_result(summarize(self._totals, self._run_info), samples)
 
     def close(self, *, discard: bool) -> None:
         with suppress(OSError):

@@ -220,7 +220,7 @@ class Coordinator:
                 reports = self._reports.pop(second)
                 progress, tripped = await self._thread.call(self._aggregator.add, second, reports)
                 if tripped and not self._is_stopping:
-                    self._stop("stop_if", tripped, GRACE_NS)
+                    self._stop(tripped.cause, tripped.note, GRACE_NS)
                 if progress:
                     for watcher in self._watchers:
                         watcher(progress)

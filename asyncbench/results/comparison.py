@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from asyncbench.core import rendering
 from asyncbench.core.errors import Note
 from asyncbench.results.model import Record
 
@@ -45,6 +46,8 @@ class Pairing(Record):
 
 
 class Comparison(Record):
+    """Whether the new side is worse than the base, pair by pair."""
+
     format: int
     base: str
     new: str
@@ -62,3 +65,6 @@ class Comparison(Record):
         return f"<Comparison of {self.new!r} with {self.base!r}: {self.status}>"
 
     __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return rendering.render(self, "notebook")

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from asyncbench.core.errors import ResultError
+from asyncbench.core.errors import ResultError, argument
 from asyncbench.results.model import FORMAT
 
 RESULT = "result.json"
@@ -41,8 +41,8 @@ def claim_folder(folder: Path, *, force: bool) -> None:
         if held and not force:
             what = SAMPLES if held == [SAMPLES] else "a result"
             raise ResultError(
-                f"{folder} already holds {what}. Choose another folder with --out, "
-                "or overwrite it with --force."
+                f"{folder} already holds {what}. Choose another folder with {argument('out')}, "
+                f"or overwrite it with {argument('force', True)}."
             )
         folder.mkdir(parents=True, exist_ok=True)
         trial = folder / ".writable"
@@ -50,8 +50,19 @@ def claim_folder(folder: Path, *, force: bool) -> None:
         trial.unlink()
     except OSError as error:
         raise ResultError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out."
+            f"Cannot write to {folder}: {error.strerror}. "
+            f"Choose another folder with {argument('out')}."
         ) from error
+
+
+def write_error(folder: Path, error: OSError) -> ResultError:
+    """A ResultError that is also the same kind of OSError, so that either `except` catches it."""
+    message = f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+    kind = type("ResultError", (ResultError, type(error)), {"__str__": lambda _: message})
+    both: ResultError = kind()
+    for name in ("errno", "strerror", "filename"):
+        setattr(both, name, getattr(error, name))
+    return both
 
 
 def check_format(saved: Any, path: Path, newest: int = FORMAT) -> None:

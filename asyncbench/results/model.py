@@ -4,18 +4,19 @@ Times are in the unit that ends each name.
 """
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
+from asyncbench.results.extras import Extras
 
 FORMAT = 1
 Status = Literal["passed", "failed", "inconclusive", "interrupted"]
 
 
-Cause = Literal["planned", "interrupted", "stop_if", "generator"]
+Cause = Literal["planned", "interrupted", "stop_if", "early_stop", "generator"]
 
 
 class Record(BaseModel):
@@ -193,7 +194,8 @@ class ResultData(Record):
     error_details: list[ErrorDetail]
     timeline: list[TimelineRow]
     intervals: list[IntervalDetail]
-    extras: dict[str, Any]
+    # Read and written as any dict, so that no key of a program's own is refused or lost.
+    extras: Annotated[Extras, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,83 @@
 """A run's result as users hold it, with its tables as flat rows, and loading it from a folder."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import PrivateAttr, ValidationError
 
 from asyncbench.core import rendering
-from asyncbench.core.errors import ResultError
+from asyncbench.core.errors import Note, ResultError
 from asyncbench.results import files
+from asyncbench.results.extras import Extras
 from asyncbench.results.model import Record, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
+
+ResultTable = Literal[
+    "total",
+    "warmup",
+    "stages",
+    "by_model",
+    "by_request",
+    "by_variant",
+    "workers",
+    "error_details",
+    "timeline",
+    "rules",
+    "samples",
+]
 
 _LONG_TABLES = ("by_model", "timeline", "intervals")
 
 
 _NAME_COLUMNS = {"by_model": "model", "by_request": "request", "by_variant": "variant"}
-_TABLES = (
-    *("total", "warmup", "stages", *_NAME_COLUMNS),
-    *("workers", "error_details", "timeline", "rules"),
-)
+
+
+class UnknownTable(ResultError, ValueError):
+    """`rows` was asked for a table that does not exist."""
+
+    def __init__(self, table: object, known: Iterable[str]) -> None:
+        super().__init__(f"There is no table {table!r}. Use one of {', '.join(known)}.")
 
 
 class Result(ResultData):
+    """The figures and the verdict of one run. Its attributes are the keys of result.json."""
+
     _samples: SampleSource = PrivateAttr(default_factory=SampleSource)
 
-    def rows(self, table: str) -> list[dict[str, Any]]:
-        """A table, such as "stages" or "by_model", as flat dicts."""
-        return flat_rows(self, table)
+    def rows(self, table: ResultTable) -> list[dict[str, Any]]:
+        """A table as flat dicts, ready for a data frame."""
+        if table != "samples":
+            return flat_rows(self, table)
+        if not self._has_samples:
+            raise ResultError("This run kept no samples. Set report.samples = true in its spec.")
+        return self._samples.rows()
+
+    def assert_passed(self) -> None:
+        """Raises AssertionError, with the reasons and the table of rules, unless the run passed."""
+        __tracebackhide__ = True  # pytest then points at the caller's line
+        if self.verdict.status != "passed":
+            raise AssertionError(rendering.render(self, "assertion"))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes result.json and report.html, and samples.jsonl if the spec asked for it."""
-        self.save_figures(Path(folder))
-        page = rendering.render(self, "html")
-        files.write_atomically(Path(folder, files.REPORT), page.encode(), sync=False)
+        try:
+            self.save_figures(Path(folder))
+            page = rendering.render(self, "html")
+            files.write_atomically(Path(folder, files.REPORT), page.encode(), sync=False)
+        except OSError as error:
+            raise files.write_error(Path(folder), error) from error
+
+    @property
+    def _has_samples(self) -> bool:
+        return bool(self.spec.get("report", {}).get("samples"))
 
     def save_figures(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         content = files.readable_json(self.to_dict(), _LONG_TABLES)
         files.write_atomically(folder / files.RESULT, content)
-        if self.spec.get("report", {}).get("samples"):
+        if self._has_samples:
             self._samples.save(folder / files.SAMPLES)
         else:  # another run's would pass for this one's
             remove_samples(folder / files.SAMPLES)
@@ -60,6 +98,20 @@ class Result(ResultData):
         return rendering.render(self, "notebook")
 
 
+def make_result(fields: dict[str, Any], samples: SampleSource | None = None) -> Result:
+    """A result with these fields, which knows where its samples are."""
+    result = Result.model_validate(fields)
+    result._samples = samples or SampleSource()
+    return result
+
+
+def extended(result: Result, extras: Extras | None = None, warnings: Iterable[Note] = ()) -> Result:
+    """A new result with these extras and warnings too. The one given is left as it is."""
+    every_warning = list(dict.fromkeys([*result.verdict.warnings, *warnings]))
+    verdict = result.verdict.model_copy(update={"warnings": every_warning})
+    return result.model_copy(update={"extras": result.extras | (extras or {}), "verdict": verdict})
+
+
 def load_result(path: str | os.PathLike[str]) -> Result:
     """Opens a result folder, or its result.json. A killed run is rebuilt from its intervals."""
     path = Path(path)
@@ -71,19 +123,17 @@ def load_result(path: str | os.PathLike[str]) -> Result:
                 "Name the folder of a single run."
             )
         path /= held[0]
-    result = _read(path)
-    result._samples = SampleSource(path.absolute().with_name(files.SAMPLES))
-    return result
+    return _read(path, SampleSource(path.absolute().with_name(files.SAMPLES)))
 
 
-def _read(path: Path) -> Result:
+def _read(path: Path, samples: SampleSource) -> Result:
     if path.suffix == ".jsonl" and path.is_file():
         from asyncbench.results.journal import recover
         from asyncbench.results.summary import summarize
 
-        return Result(**summarize(*recover(path)))
+        return make_result(summarize(*recover(path)), samples)
     try:
-        return Result.model_validate(files.read_saved(path))
+        return make_result(files.read_saved(path), samples)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -94,8 +144,8 @@ def _read(path: Path) -> Result:
 
 
 def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:
-    if table not in _TABLES:
-        raise ValueError(f"There is no table {table!r}. Use one of {', '.join(_TABLES)}.")
+    if table not in get_args(ResultTable):
+        raise UnknownTable(table, get_args(ResultTable))
     content = result.verdict.rules if table == "rules" else getattr(result, table)
     if isinstance(content, dict):
         return [{_NAME_COLUMNS[table]: name} | flatten(row) for name, row in content.items()]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import orjson
 
+from asyncbench.core.errors import ResultError, argument
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
 from asyncbench.metrics.histogram import Ints
@@ -44,6 +45,10 @@ class SampleLog:
     def source(self) -> "SampleSource":
         return SampleSource(self._path.absolute() if self._path else self)
 
+    def read(self) -> bytes:
+        self._file.seek(0)
+        return self._file.read()
+
     def copy_to(self, path: Path) -> None:
         self._file.seek(0)
         with path.open("wb") as copy:
@@ -61,6 +66,21 @@ class SampleSource:
 
     def __reduce__(self) -> tuple[type[Self], tuple[Path | None]]:
         return type(self), (self.place if isinstance(self.place, Path) else None,)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A dict for each request. Raises ResultError if the samples are gone or damaged."""
+        if self.place is None:
+            raise ResultError(
+                "This copy of the result has no samples. Keep them on disk with "
+                f"{argument('out')}, or with `save`, and open that folder."
+            )
+        try:
+            content = self.place.read_bytes() if isinstance(self.place, Path) else self.place.read()
+            # A killed run may have left part of a line after the last line end.
+            return [orjson.loads(line) for line in content.split(b"\n")[:-1]]
+        except (OSError, orjson.JSONDecodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "a line is not whole JSON"
+            raise ResultError(f"Cannot read {self.place}: {cause}. Copy it again.") from error
 
     def save(self, path: Path) -> None:
         if isinstance(self.place, SampleLog):

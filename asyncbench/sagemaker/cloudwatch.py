@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from asyncbench.core.errors import Note
 from asyncbench.outputs.prompts import Prompts
+from asyncbench.results.extras import CloudWatchExtras
 from asyncbench.results.result import Result
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws, AwsError
@@ -163,7 +164,7 @@ def minutes_within(start: float, end: float) -> range:
 
 async def server_figures(
     aws: Aws, source: Source, result: Result, prompts: Prompts
-) -> tuple[dict[str, Any] | None, list[Note]]:
+) -> tuple[CloudWatchExtras | None, list[Note]]:
     """What goes in extras["cloudwatch"], and the warnings that go with it. Raises AwsError."""
     return await _Comparison(aws, source, result, prompts).make()
 
@@ -181,7 +182,7 @@ class _Comparison:
         self._p99: dict[range, float | None] = {}
         self._notes: list[Note] = []
 
-    async def make(self) -> tuple[dict[str, Any] | None, list[Note]]:
+    async def make(self) -> tuple[CloudWatchExtras | None, list[Note]]:
         complete = await self._wait_for_data()
         minutes = await Minutes.read(self._aws, self._source, self._whole)
         if all(minutes.figure(name, self._whole) is None for name in FIGURES):

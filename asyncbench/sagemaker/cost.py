@@ -7,6 +7,7 @@ from typing import Any
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.units import GIB
+from asyncbench.results.extras import CostExtras
 from asyncbench.results.model import Stats
 from asyncbench.results.result import Result
 from asyncbench.sagemaker.client import Aws
@@ -123,7 +124,7 @@ def break_even_per_month(instance_per_hour: float, per_million: float) -> int:
     return round(instance_per_hour * HOURS_A_MONTH / per_million * MILLION)
 
 
-def instance_cost(result: Result, hosting: Hosting, price: Price) -> dict[str, Any]:
+def instance_cost(result: Result, hosting: Hosting, price: Price) -> CostExtras:
     """The instances' time, spread over the requests that succeeded in it."""
     hourly = price.usd * hosting.instance_count
 
@@ -140,10 +141,10 @@ def instance_cost(result: Result, hosting: Hosting, price: Price) -> dict[str, A
     }
 
 
-def serverless_cost(result: Result, hosting: Hosting, price: Price) -> dict[str, Any]:
+def serverless_cost(result: Result, hosting: Hosting, price: Price) -> CostExtras:
     """Each call's time and data. The time is CloudWatch's if the result has it, else ours."""
     total = result.total
-    server = result.extras.get("cloudwatch", {}).get("total", {})
+    server = result.extras["cloudwatch"]["total"] if "cloudwatch" in result.extras else {}
     latency_ms, latency_source = total.service_time_ms.mean, "client"
     if server.get("model_latency_ms") is not None:
         latency_ms = server["model_latency_ms"] + (server["overhead_latency_ms"] or 0)

@@ -1,5 +1,6 @@
 """Adds CloudWatch's figures and the cost to a result. A failure is a warning, never a lost run."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -22,7 +23,7 @@ def warn(result: Result, notes: list[Note]) -> None:
 
 
 def deployed_hosting(result: Result) -> Hosting | None:
-    facts = result.extras.get("deploy")
+    facts: Mapping[str, Any] = result.extras.get("deploy") or {}
     return Hosting(**{each.name: facts[each.name] for each in fields(Hosting)}) if facts else None
 
 

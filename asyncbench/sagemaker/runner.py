@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -147,7 +146,7 @@ class SageMakerRunner:
         aimed = spec.with_overrides({"deploy": None, "target.endpoint": "simulated"})
         result = await self.inner.run(aimed, folder=folder, watchers=watchers)
         _restore_deploy(result, spec)
-        result.extras["deploy"] = {"endpoint": None, "region": None, **asdict(Hosting.of(deploy))}
+        result.extras["deploy"] = Hosting.of(deploy).as_extras(None, None)
         if deploy.fit_gpu_memory:
             message = "The simulator has no GPU to fill, so every model in [models] was called."
             warn(result, [Note("fit_skipped", message)])

@@ -37,6 +37,10 @@ def decide(
     elif misses or run_info.cause == "stop_if":
         status, reasons = "failed", run_info.reasons + misses
         warnings += doubts
+    elif run_info.cause == "early_stop":
+        # With no rule missed, the generator may have caused what the early stop counted.
+        status, reasons = "inconclusive", warnings + doubts + run_info.reasons
+        warnings = []
     elif doubts or run_info.cause == "generator":
         status, reasons = "inconclusive", run_info.reasons + doubts
     else:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
@@ -10,9 +11,15 @@ from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.tally import Row, Tally, pool
+from asyncbench.results.model import Cause
 from asyncbench.results.verdict.rules import read, show
 
 _FEWEST_SAMPLES = 20
+
+
+class StopReason(NamedTuple):
+    cause: Cause
+    note: Note
 
 
 class StopIfMonitor:
@@ -25,7 +32,7 @@ class StopIfMonitor:
         self._recent = self._so_far = Row()
         self._seconds = 0.0
 
-    def check(self, second: int, tally: Tally, waiting: Sequence[Histogram]) -> Note | None:
+    def check(self, second: int, tally: Tally, waiting: Sequence[Histogram]) -> StopReason | None:
         """`tally` is that second's, and `waiting` are the ages of the requests in flight."""
         if not self._rules:
             return None
@@ -44,11 +51,12 @@ class StopIfMonitor:
         for rule in self._rules:
             value = self._value(rule, waiting)
             if value is not None and rule.holds(value):
-                return Note(
-                    "stop_if",
+                message = (
                     f"Stopped after {second + 1} s because {rule.text}: it measured "
-                    f"{show(rule, value)}. Look at the last seconds of the timeline for the cause.",
+                    f"{show(rule, value)}. Look at the last seconds of the timeline for the cause."
                 )
+                cause: Cause = "early_stop" if rule.early_stop else "stop_if"
+                return StopReason(cause, Note("stop_if", message))
         return None
 
     def _slide(self, ended: Row, loaded_s: float) -> None:

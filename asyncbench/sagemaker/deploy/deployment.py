@@ -1,12 +1,13 @@
 """One endpoint of ours, with its copies, from creation to deletion."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import plan
+from asyncbench.results.extras import Extras, GpuFitExtras
 from asyncbench.sagemaker.client import Aws, AwsError
 from asyncbench.sagemaker.deploy import endpoints, gpu
 from asyncbench.sagemaker.deploy.copies import Copies
@@ -103,12 +104,12 @@ class Deployment:
     def lenders(self) -> set[str]:
         return self._copies.lenders if self._copies else set()
 
-    def extras(self) -> dict[str, Any]:
+    def extras(self) -> Extras:
         """Its part of a result's extras."""
-        facts = {"endpoint": self.name, "region": self.record.region, **asdict(self.hosting)}
-        extras: dict[str, Any] = {"deploy": facts}
+        extras = Extras(deploy=self.hosting.as_extras(self.name, self.record.region))
         if fit := self._fit:
-            extras["gpu_fit"] = {"count": fit.count, "idle": self._idle, **asdict(fit)}
+            facts = {"count": fit.count, "idle": self._idle, **asdict(fit)}
+            extras["gpu_fit"] = cast(GpuFitExtras, facts)
         return extras
 
     def notes(self) -> list[Note]:

@@ -1,10 +1,11 @@
 """Creates a model, its config and its endpoint, and tells what an endpoint runs on."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import asdict, dataclass
+from typing import Any, Self, cast
 
 from asyncbench.core.errors import StartError
 from asyncbench.outputs.prompts import Prompts
+from asyncbench.results.extras import DeployExtras
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws, AwsError
 from asyncbench.sagemaker.deploy.manifest import Kind, Manifest, Resource
@@ -36,6 +37,9 @@ class Hosting:
             deploy.memory_mb,
             deploy.provisioned_concurrency,
         )
+
+    def as_extras(self, endpoint: str | None, region: str | None) -> DeployExtras:
+        return cast(DeployExtras, {"endpoint": endpoint, "region": region, **asdict(self)})
 
     def __str__(self) -> str:
         if self.memory_mb:

@@ -48,7 +48,7 @@ def run_row(result: Result) -> Row:
 
 def size_row(result: Result, idle_s: float) -> Row:
     cost = result.extras["cost"] if result.total.ok else {}
-    server = result.extras.get("cloudwatch", {}).get("total", {})
+    server = result.extras["cloudwatch"]["total"] if "cloudwatch" in result.extras else {}
     return {
         **run_row(result),
         **_first_call(result),
