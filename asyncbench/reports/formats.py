@@ -33,6 +33,12 @@ def render(result: Any, format: str = "text") -> str:  # noqa: A002
     from asyncbench.results.comparison import Comparison
     from asyncbench.results.experiment import Experiment
 
+    if format == "notebook" and isinstance(result, Experiment | Comparison):
+        from html import escape
+
+        return f"<pre>{escape(render(result))}</pre>"
+    if format == "assertion":
+        return render(result)
     if isinstance(result, Experiment):
         return render_experiment(result, format)
     if isinstance(result, Comparison):
