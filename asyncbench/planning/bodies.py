@@ -1,9 +1,10 @@
-"""Loads each request's bodies from its source."""
+"""Loads each request's bodies from its source, and makes the seeded ones."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from asyncbench.core import limits
 from asyncbench.core.plan import Body, Headers
 from asyncbench.planning import tensors
+from asyncbench.planning.cache import FileCache
 from asyncbench.planning.invoke_args import read_invoke_args
 from asyncbench.planning.models import ModelNames
-from asyncbench.spec.paths import decode, file_refusal, find_files, marked_encoding, read_bytes
+from asyncbench.spec.paths import decode, file_refusal, marked_encoding
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import RequestSpec
@@ -39,95 +41,159 @@ _LINE = re.compile(rb"[^\r\n]+")
 # Keeps the bodies' stream of the seed apart from those that draw times and models.
 _BODY_STREAM = 0xB0D1E5
 
-# The bodies of one request, and the headers that describe them unless the spec does.
-Source = tuple[list[Body], Headers]
+
+@dataclass(frozen=True)
+class BodyRecipe:
+    """A request whose body is made from the seed. Equal recipes make equal bodies."""
+
+    text: str
+    request: RequestSpec = field(compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class BodySource:
+    """The bodies of one request, and the headers that describe them unless the spec does."""
+
+    bodies: tuple[Body, ...] = (Body(b""),)
+    headers: Headers = ()
+    recipe: BodyRecipe | None = None  # if set, `bodies` is a placeholder
+
+
+def make_seeded_bodies(recipes: Sequence[BodyRecipe], seed: int) -> list[Body]:
+    """One body for each recipe. They draw in turn from one generator."""
+    random = np.random.default_rng([_BODY_STREAM, seed])
+    bodies = []
+    for request in (recipe.request for recipe in recipes):
+        encode = tensors.as_binary if request.binary else tensors.as_json
+        size = request.random or 0
+        bodies.append(
+            Body(encode(request.tensors, random) if request.tensors else random.bytes(size))
+        )
+    return bodies
+
+
+def bodies_digest(sources: Sequence[BodySource]) -> str:
+    """A short hash of the bodies. A seeded one counts by its recipe, whatever the seed."""
+    digest = hashlib.sha256()
+    for source in sources:
+        if source.recipe:
+            digest.update(source.recipe.text.encode())
+            continue
+        for body in source.bodies:
+            digest.update(len(body.data).to_bytes(8))
+            digest.update(body.data)
+    return digest.hexdigest()[:16]
 
 
 class BodyLoader:
     """Loads the bodies of one plan. The limits are checked before the memory is spent."""
 
-    def __init__(self, seed: int, names: ModelNames, secrets: Secrets) -> None:
-        self._random = np.random.default_rng([_BODY_STREAM, seed])
-        self._names, self._secrets = names, secrets
+    def __init__(self, cache: FileCache, names: ModelNames, secrets: Secrets) -> None:
+        self._cache, self._names, self._secrets = cache, names, secrets
         self._bodies = self._bytes = 0
-        self._digest = hashlib.sha256()
 
-    def digest(self) -> str:
-        """Seeded bodies count by their recipe, since another seed gives the same workload."""
-        return self._digest.hexdigest()[:16]
-
-    def load(self, key: str, request: RequestSpec, *, sagemaker: bool) -> Source:
+    def load(self, key: str, request: RequestSpec, *, sagemaker: bool) -> BodySource:
         if request.random is not None or request.tensors:
-            self._digest.update(repr((request.random, request.tensors, request.binary)).encode())
             return self._seeded(key, request, sagemaker=sagemaker)
-        bodies, headers = self._written(key, request, sagemaker=sagemaker)
-        for body in bodies:
-            self._digest.update(len(body.data).to_bytes(8))
-            self._digest.update(body.data)
-        return bodies, headers
-
-    def _written(self, key: str, request: RequestSpec, *, sagemaker: bool) -> Source:
         if request.body is not None:
-            return _one(request.body.encode(), BINARY)
+            body: str | bytes = request.body
+            return self._inline(body.encode() if isinstance(body, str) else body, BINARY)
         if request.json_value is not None:
-            return _one(json.dumps(request.json_value, ensure_ascii=False).encode(), JSON)
-        if request.file:
-            return _typed(list(self._whole_files(f"{key}.file", request.file)), request)
-        if request.lines:
-            return _typed(list(self._lines(f"{key}.lines", request.lines)), request)
+            return self._inline(json.dumps(request.json_value, ensure_ascii=False).encode(), JSON)
         if request.invoke_args:
-            key, bodies, streams = f"{key}.invoke_args", [], sagemaker and request.stream
-            for path in self._files(key, request.invoke_args):
-                read = read_invoke_args(
-                    key, path, self._names, self._secrets, sagemaker_stream=streams
-                )
-                self._spend(key, bodies=len(read))
-                bodies += read
-            return bodies, (("Content-Type", BINARY),)
-        return [Body(b"")], ()
+            streams = sagemaker and request.stream
+            return self._invoke_args(f"{key}.invoke_args", request.invoke_args, streams)
+        if pattern := request.file or request.lines:
+            return self._files(f"{key}.{'file' if request.file else 'lines'}", pattern, request)
+        return self._cache.once("no body", BodySource)
 
-    def _seeded(self, key: str, request: RequestSpec, *, sagemaker: bool) -> Source:
-        if not request.tensors:
+    def _inline(self, data: bytes, content_type: str) -> BodySource:
+        source = BodySource((Body(data),), (("Content-Type", content_type),))
+        return self._cache.once(("inline", data, content_type), lambda: source)
+
+    def _seeded(self, key: str, request: RequestSpec, *, sagemaker: bool) -> BodySource:
+        headers = {"Content-Type": BINARY}
+        if request.tensors:
+            size = tensors.estimated_size(request.tensors, binary=request.binary)
+            self._spend(f"{key}.tensors", size=size)
+            head = len(tensors.binary_head(request.tensors))
+            if not request.binary:
+                headers["Content-Type"] = JSON
+            elif sagemaker:  # it drops Triton's own header, so the length goes in the content type
+                headers["Content-Type"] = f"{TRITON_BINARY}{head}"
+            else:
+                headers["Inference-Header-Content-Length"] = str(head)
+        else:
             self._spend(f"{key}.random", size=request.random or 0)
-            return _one(self._random.bytes(request.random or 0), BINARY)
-        size = tensors.estimated_size(request.tensors, binary=request.binary)
-        self._spend(f"{key}.tensors", size=size)
-        if not request.binary:
-            return _one(tensors.as_json(request.tensors, self._random), JSON)
-        data, head = tensors.as_binary(request.tensors, self._random)
-        if sagemaker:  # it drops Triton's own header, so the length travels in the content type
-            return _one(data, f"{TRITON_BINARY}{head}")
-        length = ("Inference-Header-Content-Length", str(head))
-        return [Body(data)], (("Content-Type", BINARY), length)
+        recipe = BodyRecipe(repr((request.random, request.tensors, request.binary)), request)
+        source = BodySource(headers=tuple(headers.items()), recipe=recipe)
+        return self._cache.once((recipe, source.headers), lambda: source)
 
-    def _whole_files(self, key: str, pattern: str) -> Iterator[tuple[bytes, str]]:
-        paths = self._files(key, pattern)
-        self._spend(key, bodies=len(paths))
-        return ((read_bytes(key, path), _file_type(path)) for path in paths)
+    def _files(self, key: str, pattern: str, request: RequestSpec) -> BodySource:
+        paths = self._find(key, pattern)
+        type_is_set = bool(request.content_type) or "content-type" in map(
+            str.lower, request.headers
+        )
 
-    def _lines(self, key: str, pattern: str) -> Iterator[tuple[bytes, str]]:
-        for path in self._files(key, pattern):
-            data = read_bytes(key, path)
-            if marked_encoding(data):
-                data = decode(key, path, data).encode()
-            kind = JSON if _file_type(path) == _JSON_LINES else _file_type(path)
-            before = self._bodies
-            for match in _LINE.finditer(data):
-                if not match[0].isspace():
-                    self._spend(key, bodies=1)
-                    yield match[0], kind
-            if self._bodies == before:
-                raise file_refusal(key, path, "has no lines", "put one body on each line")
+        def load() -> BodySource:
+            bodies: list[Body] = []
+            first_type = ""
+            for path in paths:
+                data = self._cache.read(key, path)
+                kind = _TYPE_BY_SUFFIX.get(path.suffix.lower(), BINARY)
+                kind = JSON if request.lines and kind == _JSON_LINES else kind
+                first_type = first_type or kind
+                # A glob may mix types. A body whose type differs from the first carries its own.
+                own = () if type_is_set or kind == first_type else (("Content-Type", kind),)
+                for body in _lines(key, path, data) if request.lines else [data]:
+                    bodies.append(Body(body, own))
+                    self._check_count(key, len(bodies))
+            return BodySource(tuple(bodies), (("Content-Type", first_type),))
 
-    def _files(self, key: str, pattern: str) -> list[Path]:
-        paths = find_files(key, pattern)
-        self._spend(key, size=sum(path.stat().st_size for path in paths))
+        source = self._cache.once(("files", pattern, bool(request.lines), type_is_set), load)
+        self._spend(key, bodies=len(source.bodies))
+        return source
+
+    def _invoke_args(self, key: str, pattern: str, streams: bool) -> BodySource:
+        paths = self._find(key, pattern)
+
+        def load() -> tuple[list[Body], ModelNames, Secrets]:
+            bodies: list[Body] = []
+            names, secrets = ModelNames(self._names.are_components), Secrets()
+            for path in paths:
+                data = self._cache.read(key, path)
+                bodies += read_invoke_args(key, path, data, names, secrets, streams=streams)
+                self._check_count(key, len(bodies))
+            return bodies, names, secrets
+
+        identity: Hashable = ("invoke_args", pattern, streams, self._names.are_components)
+        bodies, names, secrets = self._cache.once(identity, load)
+        self._spend(key, bodies=len(bodies))
+        for secret in secrets.values():
+            self._secrets.add(secret)
+        numbers = self._names.merge(key, names)
+
+        def renumber() -> BodySource:
+            renumbered = (
+                body if body.model is None else replace(body, model=numbers[body.model])
+                for body in bodies
+            )
+            return BodySource(tuple(renumbered), (("Content-Type", BINARY),))
+
+        return self._cache.once((identity, numbers), renumber)
+
+    def _find(self, key: str, pattern: str) -> list[Path]:
+        paths, size = self._cache.find(key, pattern)
+        self._spend(key, size=size)
         return paths
 
-    def _spend(self, key: str, *, bodies: int = 0, size: int = 0) -> None:
-        if self._bodies + bodies > limits.BODIES:
+    def _check_count(self, key: str, more: int) -> None:
+        if self._bodies + more > limits.BODIES:
             message = f"takes the number of bodies past the limit of {limits.BODIES:,}"
             raise refusal(key, message, "use a sample of them")
+
+    def _spend(self, key: str, *, bodies: int = 0, size: int = 0) -> None:
+        self._check_count(key, bodies)
         if self._bytes + size > limits.TOTAL_BODY_BYTES:
             message = f"takes the bodies past the limit of {limits.TOTAL_BODY_BYTES:,} bytes in all"
             raise refusal(key, message, "use fewer or smaller bodies")
@@ -135,19 +201,9 @@ class BodyLoader:
         self._bytes += size
 
 
-def _one(data: bytes, content_type: str) -> Source:
-    return [Body(data)], (("Content-Type", content_type),)
-
-
-def _typed(bodies: list[tuple[bytes, str]], request: RequestSpec) -> Source:
-    """A glob may mix types, and then each body that differs from the first carries its own."""
-    first = bodies[0][1]
-    stated = request.content_type or "content-type" in map(str.lower, request.headers)
-    return [
-        Body(data, () if stated or kind == first else (("Content-Type", kind),))
-        for data, kind in bodies
-    ], (("Content-Type", first),)
-
-
-def _file_type(path: Path) -> str:
-    return _TYPE_BY_SUFFIX.get(path.suffix.lower(), BINARY)
+def _lines(key: str, path: Path, data: bytes) -> Iterator[bytes]:
+    if marked_encoding(data):
+        data = decode(key, path, data).encode()
+    if not data or data.isspace():
+        raise file_refusal(key, path, "has no lines", "put one body on each line")
+    return (match[0] for match in _LINE.finditer(data) if not match[0].isspace())

@@ -12,7 +12,7 @@ from asyncbench.planning.models import ModelNames, name_in
 from asyncbench.planning.rows import DataFile, parse_table
 from asyncbench.planning.target import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.fields import line
-from asyncbench.spec.paths import decode, file_refusal, read_bytes
+from asyncbench.spec.paths import decode, file_refusal
 from asyncbench.spec.problems import BadValue, show, suggest
 from asyncbench.spec.secrets import Secrets
 
@@ -30,9 +30,9 @@ _CONVERT_PICKLE = """if you trust the file, convert it to JSON Lines with this P
 
 
 def read_invoke_args(
-    key: str, path: Path, names: ModelNames, secrets: Secrets, *, sagemaker_stream: bool
+    key: str, path: Path, data: bytes, names: ModelNames, secrets: Secrets, *, streams: bool
 ) -> list[Body]:
-    table = _table(key, path)
+    table = _table(key, path, data)
     model_argument = "InferenceComponentName" if names.are_components else "TargetModel"
 
     def read_row(row: int) -> Body:
@@ -48,7 +48,7 @@ def read_invoke_args(
                 elif argument == "TargetModel":
                     raise BadValue(cell, "cannot go with inference components", "remove it")
                 elif argument != "EndpointName":
-                    name = header_for(argument, sagemaker_stream=sagemaker_stream)
+                    name = header_for(argument, sagemaker_stream=streams)
                     headers.append((name, line(cell)))
                     if argument == "CustomAttributes":
                         secrets.add(cell)
@@ -62,8 +62,7 @@ def read_invoke_args(
     return table.read_rows(read_row)
 
 
-def _table(key: str, path: Path) -> DataFile:
-    data = read_bytes(key, path)
+def _table(key: str, path: Path, data: bytes) -> DataFile:
     if path.suffix.lower() in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]|\(lp0\n", data):
         fix = _CONVERT_PICKLE.format(source=str(path), result=f"{path.with_suffix('')}-args.jsonl")
         raise file_refusal(key, path, "is a pickle, and loading one can run any code", fix)

@@ -6,6 +6,7 @@ from typing import Any
 from asyncbench.core import limits
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix
+from asyncbench.planning.cache import FileCache
 from asyncbench.planning.rows import SPREADSHEET_ERROR, DataFile, is_number, numbers, read_table
 from asyncbench.spec.fields import model_name, resource_name, text
 from asyncbench.spec.problems import BadValue, printable, refusal, show
@@ -20,10 +21,10 @@ _TITLE_ROWS = 5
 
 
 class ModelNames:
-    """Numbers every model: first those of [models], then those that traces and bodies name."""
+    """Numbers models in the order in which they are first named."""
 
-    def __init__(self, models: Models | None) -> None:
-        self.are_components = models is not None and models.send_as == "inference_component"
+    def __init__(self, are_components: bool) -> None:
+        self.are_components = are_components
         self._numbers: dict[str, int] = {}
 
     def number(self, name: str) -> int:
@@ -35,6 +36,13 @@ class ModelNames:
         if number >= limits.MODELS:
             raise BadValue(name, f"is past the limit of {limits.MODELS:,} models", "use fewer")
         return number
+
+    def merge(self, key: str, other: "ModelNames") -> tuple[int, ...]:
+        """Adds the names of `other`, and returns the number that each has here."""
+        numbers = tuple(self._numbers.setdefault(name, len(self)) for name in other.names())
+        if len(self) > limits.MODELS:
+            raise refusal(key, f"takes the models past the limit of {limits.MODELS:,}", "use fewer")
+        return numbers
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -51,17 +59,35 @@ def name_in(cell: Any) -> str:
     return name
 
 
-def plan_mix(models: Models, names: ModelNames, warnings: list[Note]) -> ModelMix:
-    weights = _from_file(models, names, warnings) if models.file else _from_spec(models, names)
+def names_for(models: Models | None) -> ModelNames:
+    return ModelNames(are_components=models is not None and models.send_as == "inference_component")
+
+
+def load_mix(models: Models, cache: FileCache, names: ModelNames, warnings: list[Note]) -> ModelMix:
+    """How to draw the models of [models]. They are added to `names`, which must be empty."""
+    mix, listed, notes = cache.once(models.model_dump_json(), lambda: _read_mix(models, cache))
+    names.merge("models", listed)
+    warnings += notes
+    return mix
+
+
+def _read_mix(models: Models, cache: FileCache) -> tuple[ModelMix, ModelNames, list[Note]]:
+    names = names_for(models)
+    warnings: list[Note] = []
+    if models.file:
+        weights = _from_file(models, cache.read("models.file", models.file), names, warnings)
+    else:
+        weights = _from_spec(models, names)
     count = len(names)
     if models.pick == "zipf":
         weights = [rank**-models.skew for rank in range(1, count + 1)]
-    return ModelMix(
+    mix = ModelMix(
         count=count,
         weights=None if weights is None else tuple(weights),
         round_robin=models.pick == "round-robin",
         send_as=models.send_as,
     )
+    return mix, names, warnings
 
 
 def _add(name: str, names: ModelNames) -> None:
@@ -85,8 +111,12 @@ def _from_spec(models: Models, names: ModelNames) -> list[float] | None:
     return models.weights
 
 
-def _from_file(models: Models, names: ModelNames, warnings: list[Note]) -> list[float] | None:
-    table = read_table("models.file", str(models.file), _HEADINGS, limits.MODELS + _TITLE_ROWS)
+def _from_file(
+    models: Models, data: bytes, names: ModelNames, warnings: list[Note]
+) -> list[float] | None:
+    table = read_table(
+        "models.file", str(models.file), data, _HEADINGS, limits.MODELS + _TITLE_ROWS
+    )
     if not table.has_header:
         table = _by_position(table, warnings)
     if "name" not in table.columns:

@@ -1,15 +1,34 @@
 """Makes a spec ready to run: variables expanded, seed drawn, files read, defaults filled in."""
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from random import SystemRandom
 
-from asyncbench.core.errors import Note
-from asyncbench.core.plan import ModelMix, Plan, PlanMetadata, PlannedCluster, RequestKind, Trace
+from asyncbench.core.errors import Note, argument
+from asyncbench.core.plan import (
+    Body,
+    ModelMix,
+    Plan,
+    PlanMetadata,
+    PlannedCluster,
+    RequestKind,
+    Trace,
+)
 from asyncbench.core.slo import SloRules
-from asyncbench.planning.bodies import BINARY, BodyLoader
+from asyncbench.planning.bodies import (
+    BINARY,
+    BodyLoader,
+    BodyRecipe,
+    BodySource,
+    bodies_digest,
+    make_seeded_bodies,
+)
+from asyncbench.planning.cache import FileCache
 from asyncbench.planning.checks import check_plan, plan_warnings
-from asyncbench.planning.models import ModelNames, plan_mix
+from asyncbench.planning.models import load_mix, names_for
 from asyncbench.planning.phases import distinct, plan_phases
 from asyncbench.planning.target import merge_headers, plan_target, request_path, spec_headers
 from asyncbench.planning.traces import load_trace
@@ -27,70 +46,119 @@ _TIMEOUT_S = 70
 _STREAM_TIMEOUT_S = 8 * 60
 _DEFAULT_RULE = "error_rate < 1%"
 
+_SeededBodyMaker = Callable[[tuple[BodyRecipe, ...], int], list[Body]]
+
 
 def plan(
     spec: Spec, *, simulated: bool = False, has_send: bool = False, has_body: bool = False
 ) -> Plan:
-    """Raises SpecError with every problem. `has_send` and `has_body` tell of an embedder's."""
-    return _Planner(spec, simulated=simulated, has_send=has_send, has_body=has_body).plan()
+    """The plan of one spec, for a caller that needs no other."""
+    return Planner(simulated=simulated, has_send=has_send, has_body=has_body).plan(spec).plan
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PlannedSpec:
-    """A spec that has been planned. It can be run any number of times."""
+    """A spec that has been planned. It can be run any number of times.
+
+    Seeded bodies are made on demand, so that a large sweep never holds them all.
+    """
 
     spec: Spec
-    plan: Plan
-    _replan: Callable[[], Plan]
+    _template: Plan = field(repr=False)
+    _recipes: dict[int, BodyRecipe] = field(repr=False)  # by request
+    _make_bodies: _SeededBodyMaker = field(repr=False)
+
+    @property
+    def plan(self) -> Plan:
+        """The plan to inspect. Its seed is the same each time."""
+        return self._with_bodies(self._template)
 
     def for_run(self) -> Plan:
         """The plan for one more run: with a fresh seed, unless the spec fixes it."""
-        return self._replan()
+        seed = _new_seed() if self.spec.load.seed is None else self.spec.load.seed
+        as_run = deepcopy(self._template.metadata.spec)
+        as_run["load"]["seed"] = seed
+        metadata = replace(self._template.metadata, spec=as_run)
+        return self._with_bodies(replace(self._template, seed=seed, metadata=metadata))
+
+    def _with_bodies(self, template: Plan) -> Plan:
+        if not self._recipes:
+            return template
+        bodies = self._make_bodies(tuple(self._recipes.values()), template.seed)
+        requests = list(template.requests)
+        for index, body in zip(self._recipes, bodies, strict=True):
+            requests[index] = replace(requests[index], bodies=(body,))
+        return replace(template, requests=tuple(requests))
 
 
 class Planner:
-    """Plans the specs of one public call."""
+    """Plans the specs of one public call. It reads each file once, and the plans share the data.
+
+    `has_send` and `has_body` say that the caller gave a `send` or a `body` function.
+    """
 
     def __init__(
         self, *, simulated: bool = False, has_send: bool = False, has_body: bool = False
     ) -> None:
-        self._options = {"simulated": simulated, "has_send": has_send, "has_body": has_body}
+        self.simulated = simulated
+        self.has_send = has_send
+        self.has_body = has_body
+        self._cache = FileCache()
+        # With one seed to inspect by, variants that have the same recipes share the bodies.
+        self._seed = _new_seed()
+        self._make_bodies = lru_cache(maxsize=1)(make_seeded_bodies)
 
     def plan(self, spec: Spec) -> PlannedSpec:
-        """Raises SpecError with every problem."""
-        return PlannedSpec(spec, plan(spec, **self._options), lambda: plan(spec, **self._options))
+        """Plans the spec, unless an equal one was planned. Raises SpecError with every problem."""
+        identity = hashlib.sha256(ascii(spec.to_dict()).encode()).digest()
+        seed = self._seed if spec.load.seed is None else spec.load.seed
+        builder = _PlanBuilder(self, spec, seed, self._cache)
+        return self._cache.once(identity, lambda: builder.build(self._make_bodies))
 
 
-class _Planner:
-    def __init__(self, spec: Spec, *, simulated: bool, has_send: bool, has_body: bool) -> None:
-        self.spec = spec
-        self.simulated, self.has_send, self.has_body = simulated, has_send, has_body
-        self.seed = SystemRandom().getrandbits(53) if spec.load.seed is None else spec.load.seed
+def _new_seed() -> int:
+    return SystemRandom().getrandbits(53)
+
+
+class _PlanBuilder:
+    """Gathers the parts, problems and warnings of one plan."""
+
+    def __init__(self, planner: Planner, spec: Spec, seed: int, cache: FileCache) -> None:
+        self.spec, self.seed, self.cache = spec, seed, cache
+        self.simulated = planner.simulated
+        self.has_send = planner.has_send
+        self.has_body = planner.has_body
         self.problems = Problems()
-        self.secrets = Secrets()
-        # An embedder's function never sees the target or the headers.
-        self.environment = Environment(simulated=simulated or has_send, secrets=self.secrets)
-        self.models = ModelNames(spec.models)
-        self.bodies = BodyLoader(self.seed, self.models, self.secrets)
         self.warnings: list[Note] = []
+        self.secrets = Secrets()
+        # A `send` function never sees the target or the headers.
+        self.environment = Environment(
+            simulated=self.simulated or self.has_send, secrets=self.secrets
+        )
+        self.models = names_for(spec.models)
+        self.bodies = BodyLoader(cache, self.models, self.secrets)
+        self.sources: list[BodySource] = []
 
-    def plan(self) -> Plan:
+    def build(self, make_bodies: _SeededBodyMaker) -> PlannedSpec:
         spec = self.spec
-        self._check_embedding()
+        self._check_functions()
         target = self._target()
         mix = ModelMix()
         if spec.models:
             with self.problems.gathering():
-                mix = plan_mix(spec.models, self.models, self.warnings)
+                mix = load_mix(spec.models, self.cache, self.models, self.warnings)
         requests = self._requests(target)
         traces = self._traces()
         self.problems.raise_any()
 
-        draft = self._assemble(target, mix, requests, traces)
+        template = self._assemble(target, mix, requests, traces)
+        recipes = {index: each.recipe for index, each in enumerate(self.sources) if each.recipe}
+        draft = PlannedSpec(spec, template, recipes, make_bodies).plan
         check_plan(spec, draft, self.problems, has_body=self.has_body)
         self.problems.raise_any()
-        warnings = (*self.warnings, *plan_warnings(spec, draft, has_body=self.has_body))
-        return replace(draft, metadata=replace(draft.metadata, warnings=warnings))
+        self.warnings += plan_warnings(spec, draft, has_body=self.has_body)
+        metadata = replace(template.metadata, warnings=tuple(dict.fromkeys(self.warnings)))
+        return PlannedSpec(spec, replace(template, metadata=metadata), recipes, make_bodies)
 
     def _assemble(
         self,
@@ -106,16 +174,17 @@ class _Planner:
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)
         as_run = spec.to_dict()
         as_run["load"]["seed"] = self.seed
+        models = self.models.names()
         metadata = PlanMetadata(
             name=spec.name,
             spec=self.secrets.mask(as_run),
             phases=phases,
             requests=tuple(request.name for request in requests),
-            models=self.models.names(),
+            models=self.cache.once(("models", models), lambda: models),
             slo=_slo(spec.slo),
             streams=streams,
             simulated=self.simulated,
-            bodies_digest=self.bodies.digest(),
+            bodies_digest=self.cache.once(tuple(self.sources), lambda: bodies_digest(self.sources)),
         )
         stand_in = "simulated" if self.simulated else "to-be-deployed"
         cluster = spec.cluster
@@ -140,7 +209,7 @@ class _Planner:
             secrets=self.secrets.values(),
         )
 
-    def _check_embedding(self) -> None:
+    def _check_functions(self) -> None:
         if not (self.has_send or self.has_body):
             return
         cause = (
@@ -156,15 +225,16 @@ class _Planner:
         for index, stage in enumerate(self.spec.stage):
             if stage.replay:
                 with self.problems.gathering():
-                    key = f"stage.{index}.replay"
-                    traces[index] = load_trace(key, stage.replay, stage.speed or 1, self.models)
+                    key, speed = f"stage.{index}.replay", stage.speed or 1
+                    traces[index] = load_trace(key, stage.replay, speed, self.cache, self.models)
         return traces
 
     def _target(self) -> Target:
         spec = self.spec
         target = spec.target or Target()
         if not (target.endpoint or target.url or spec.deploy or self.simulated or self.has_send):
-            fix = 'under [target], give endpoint = "NAME" or url = "https://..."; or use --simulate'
+            fix = 'under [target], give endpoint = "NAME" or url = "https://..."'
+            fix += f"; or use {argument('simulate', True)}"
             self.problems.add("target", "has no endpoint or url", fix)
         with self.problems.gathering():
             target = self.environment.section("target", target, spec.base_dir)
@@ -190,14 +260,16 @@ class _Planner:
     def _request(self, index: int, name: str, request: RequestSpec, target: Target) -> RequestKind:
         key = request_key(self.spec, index)
         headers = spec_headers(key, request, target, self.environment, self.secrets)
-        bodies, described = self.bodies.load(key, request, sagemaker=not target.url)
+        source = self.bodies.load(key, request, sagemaker=not target.url)
+        self.sources.append(source)
+        described = source.headers
         if self.has_body and not described:
             described = (("Content-Type", BINARY),)
         posts = not target.url or self.has_body or request.given(*BODY_SOURCES)
         expect = request.expect
         return RequestKind(
             name=name,
-            bodies=tuple(bodies),
+            bodies=source.bodies,
             weight=request.weight,
             method=request.method or ("POST" if posts else "GET"),
             path=request_path(target.url, request.path) if target.url else "",

@@ -13,7 +13,7 @@ import orjson
 from numpy.typing import NDArray
 
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.spec.paths import file_refusal, read_text, unfenced
+from asyncbench.spec.paths import decode, file_refusal, unfenced
 from asyncbench.spec.problems import BadValue, show
 
 # Each column that is wanted, with the headings that mean it, the best first.
@@ -87,8 +87,8 @@ class DataFile:
             raise self.bad_cell(column, bad.row, bad.error) from None
 
 
-def read_table(key: str, path: str, headings: Headings, most_rows: int) -> DataFile:
-    return parse_table(key, path, read_text(key, path), headings, most_rows)
+def read_table(key: str, path: str, data: bytes, headings: Headings, most_rows: int) -> DataFile:
+    return parse_table(key, path, decode(key, path, data), headings, most_rows)
 
 
 def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: int) -> DataFile:

@@ -40,15 +40,18 @@ def as_json(tensors: Sequence[Tensor], random: np.random.Generator) -> bytes:
     return orjson.dumps({"inputs": inputs}, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def as_binary(tensors: Sequence[Tensor], random: np.random.Generator) -> tuple[bytes, int]:
-    """The body, and the length of the JSON at its head."""
+def as_binary(tensors: Sequence[Tensor], random: np.random.Generator) -> bytes:
     blocks = [_values(tensor, random).tobytes() for tensor in tensors]
-    inputs = [
-        tensor.model_dump() | {"parameters": {"binary_data_size": len(block)}}
-        for tensor, block in zip(tensors, blocks, strict=True)
-    ]
-    head = orjson.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}})
-    return b"".join([head, *blocks]), len(head)
+    return b"".join([binary_head(tensors), *blocks])
+
+
+def binary_head(tensors: Sequence[Tensor]) -> bytes:
+    """The JSON that a binary body starts with. It does not depend on the seed."""
+    inputs = []
+    for tensor in tensors:
+        size = estimated_size([tensor], binary=True)
+        inputs.append(tensor.model_dump() | {"parameters": {"binary_data_size": size}})
+    return orjson.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}})
 
 
 def _values(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache, partial
 from typing import Any
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Trace
-from asyncbench.core.units import SECOND
+from asyncbench.planning.cache import FileCache
 from asyncbench.planning.models import MODEL_HEADINGS, ModelNames, name_in
 from asyncbench.planning.rows import BadCell, is_among, is_number, numbers, read_table
+from asyncbench.spec.paths import file_refusal
 from asyncbench.spec.problems import BadValue, show
 
 _FIX = "write every time as seconds, or in ISO 8601, like 2025-03-04T09:30:00.250Z"
@@ -145,8 +147,38 @@ def _day(text: str, *, day_first: bool) -> date:
     return date(int(year) + (2000 if len(year) == 2 else 0), int(month), int(day))
 
 
-def load_trace(key: str, path: str, speed: float, names: ModelNames) -> Trace:
-    table = read_table(key, path, _HEADINGS, limits.TRACE_ROWS)
+@dataclass(frozen=True, eq=False)
+class _Recording:
+    """A trace as its file has it, in order of time. `models` are numbered by `names`."""
+
+    microseconds: NDArray[np.float64]
+    models: NDArray[np.int64]
+    names: ModelNames
+    last_line: int
+
+
+def load_trace(key: str, path: str, speed: float, cache: FileCache, names: ModelNames) -> Trace:
+    """The trace at this speed. Its models are added to `names`."""
+    recording = cache.once(
+        ("trace", path, names.are_components),
+        lambda: _read(key, path, cache.read(key, path), ModelNames(names.are_components)),
+    )
+    if float(recording.microseconds[-1]) * 1e3 / speed > limits.DURATION_NS:
+        cause = f"would take over a year to replay, to reach line {recording.last_line:,}"
+        raise file_refusal(key, path, cause, "check that the times are in seconds, or raise speed")
+    offsets = cache.once(
+        (recording, speed), lambda: np.rint(recording.microseconds * 1e3 / speed).astype(np.int64)
+    )
+    numbers = names.merge(key, recording.names)
+    if not numbers:
+        return Trace(offsets)
+    # A row with no model holds -1, which picks the -1 at the end.
+    models = cache.once((recording, numbers), lambda: np.array([*numbers, -1])[recording.models])
+    return Trace(offsets, models.astype(np.int64, copy=False))
+
+
+def _read(key: str, path: str, data: bytes, names: ModelNames) -> _Recording:
+    table = read_table(key, path, data, _HEADINGS, limits.TRACE_ROWS)
     if "time" not in table.columns:
         found = ", ".join(map(show, table.other_headings[:8]))
         fix = "start it with the header row time,model, or give each JSON line those keys"
@@ -157,17 +189,13 @@ def load_trace(key: str, path: str, speed: float, names: ModelNames) -> Trace:
     # A cell that is not text came from JSON, which no spreadsheet writes.
     may_be_days = isinstance(times[0], str) and not is_among(table.headings["time"], _IN_SECONDS)
     seconds = table.convert("time", partial(seconds_from_first, may_be_days=may_be_days))
-    if float(seconds.max()) / speed * SECOND > limits.DURATION_NS:
-        last = table.lines[int(seconds.argmax())]
-        cause = f"would take over a year to replay, to reach line {last:,}"
-        raise table.refusal(cause, "check that the times are in seconds, or raise speed")
     # A float holds a Unix time to a quarter of a microsecond, so finer digits are only noise.
-    offsets = np.rint(np.rint(seconds * 1e6) * 1e3 / speed).astype(np.int64)
-    order = np.argsort(offsets, kind="stable")
-    if "model" not in table.columns:
-        return Trace(offsets[order])
-    models = table.convert("model", lambda cells: _numbered(cells, order, names))
-    return Trace(offsets[order], models if (models >= 0).any() else None)
+    microseconds = np.rint(seconds * 1e6)
+    order = np.argsort(microseconds, kind="stable")
+    models = np.empty(0, np.int64)
+    if "model" in table.columns:
+        models = table.convert("model", lambda cells: _numbered(cells, order, names))
+    return _Recording(microseconds[order], models, names, table.lines[order[-1]])
 
 
 def _numbered(cells: list[Any], order: NDArray[np.intp], names: ModelNames) -> NDArray[np.int64]:
