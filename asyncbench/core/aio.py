@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 async def cancel_all(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
-    """Cancels them and waits until they have ended, whatever they raise."""
+    """Cancels the tasks and waits until they have ended, whatever they raise."""
     running = [task for task in tasks if task is not None]
     for task in running:
         task.cancel()
@@ -26,18 +26,24 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
 
 
 class SideThread:
-    """Not the loop's default executor, which an embedder's `send` may fill with a long queue."""
+    """One thread that does blocking work in order, started on first use.
+
+    The loop's default executor will not do, since a program's `send` may fill its queue.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = f"asyncbench-{name}"
         self._executor: ThreadPoolExecutor | None = None
 
-    async def call(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    def submit(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> Future[T]:
         self._executor = self._executor or ThreadPoolExecutor(1, self._name)
-        return await asyncio.get_running_loop().run_in_executor(self._executor, work, *arguments)
+        return self._executor.submit(work, *arguments)
 
-    def close(self) -> None:
-        """Waits for the work in hand. A later call starts a new thread."""
+    async def call(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        return await asyncio.wrap_future(self.submit(work, *arguments))
+
+    def close(self, *, wait: bool = True) -> None:
+        """Drops queued work, and waits for what is running. Later work starts a new thread."""
         if self._executor:
-            self._executor.shutdown(cancel_futures=True)
+            self._executor.shutdown(wait, cancel_futures=True)
             self._executor = None

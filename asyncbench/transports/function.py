@@ -2,63 +2,73 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from inspect import isawaitable
 from time import perf_counter_ns
 
+from asyncbench.core.aio import SideThread
 from asyncbench.core.call import Call, Failure, Listener, Transport
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome, Reply, Request
+from asyncbench.transports.send_caller import SendCaller
 from asyncbench.transports.tasked import TaskedTransport
+from asyncbench.transports.threads import NoThreadError
 from asyncbench.wire.encoder import body_of
 
-Send = Callable[[Request], Awaitable[Reply | None]]
-
-
+Send = Callable[[Request], Awaitable[Reply | None] | Reply | None]
 MakeBody = Callable[[Request], bytes]
-_Made = tuple[bytes | Failure, int]
+_TimedBody = tuple[bytes | Failure, int]
 
-
-def raised(error: BaseException) -> Failure:
-    return Failure(Outcome.EXCEPTION, None, type(error).__name__, str(error))
+_NO_THREAD = Failure(Outcome.DROPPED, None, "threads", "No thread could be started for `send`")
 
 
 class FunctionTransport(TaskedTransport):
+    """Makes each request by calling `send`."""
+
     def __init__(self, plan: Plan, send: Send) -> None:
         super().__init__()
-        self._plan, self._send = plan, send
+        self._plan = plan
+        self._caller = SendCaller(send)
 
     async def open(self, listener: Listener, connections: int) -> None:
         self.listener = listener
+
+    async def close(self) -> None:
+        self._caller.close()
+        await super().close()
 
     def secrets(self) -> list[str]:
         return []
 
     def keys_expired(self) -> None:
-        """It has none."""
+        """Does nothing: this transport has no credentials."""
 
     async def attempt(self, call: Call) -> Failure | None:
         kind, body, model = self._plan.resolve(call.pick)
         request = Request(call.index, kind.name, model, body_of(call, kind, body))
-        call.sent = perf_counter_ns()
         try:
-            pending = self._send(request)
-            if not isawaitable(pending):
-                raise TypeError("`send` must be a coroutine function: define it with `async def`")
-            reply = await pending
-            call.end = perf_counter_ns()
+            reply = await self._caller.call(request, call)
+            if isawaitable(reply):
+                call.end = 0  # the request goes on
+                reply = await reply
+            call.end = call.end or perf_counter_ns()
             return None if reply is None else _read(reply, call)
+        except NoThreadError:
+            return _NO_THREAD
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
-            return raised(error)  # something inside it was cancelled, not by us
+            return _failure_of(error)  # something inside it was cancelled, not by us
         except Exception as error:
-            return raised(error)
+            return _failure_of(error)
 
 
-def _read(reply: Reply, call: Call) -> Failure | None:
+def _failure_of(error: BaseException) -> Failure:
+    return Failure(Outcome.EXCEPTION, None, type(error).__name__, str(error))
+
+
+def _read(reply: object, call: Call) -> Failure | None:
     if not isinstance(reply, Reply):
         raise TypeError(f"`send` must return a Reply or None, not {type(reply).__name__}")
     call.received = int(reply.bytes_received)
@@ -72,12 +82,15 @@ def _read(reply: Reply, call: Call) -> Failure | None:
 
 
 class BodyMaker:
-    """The function runs on one thread of its own, so that it delays the reading of no reply."""
+    """Wraps a transport, and gets each request's body from `body`.
+
+    The function runs on a thread of its own, so that it never delays the reading of replies.
+    """
 
     def __init__(self, plan: Plan, make: MakeBody, inner: Transport) -> None:
         self._plan, self._make, self._inner = plan, make, inner
-        self._thread = ThreadPoolExecutor(1, "asyncbench-body")
-        self._making: dict[Call, asyncio.Future[_Made]] = {}
+        self._thread = SideThread("body")
+        self._making: dict[Call, asyncio.Future[_TimedBody]] = {}
         self.secrets, self.keys_expired = inner.secrets, inner.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
@@ -102,20 +115,20 @@ class BodyMaker:
 
     async def close(self) -> None:
         self._making.clear()
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._thread.close(wait=False)
         await self._inner.close()
 
-    def _timed_make(self, request: Request) -> _Made:
+    def _timed_make(self, request: Request) -> _TimedBody:
         began = perf_counter_ns()
         try:
             body = self._make(request)
             if not isinstance(body, bytes | bytearray | memoryview):
                 raise TypeError(f"`body` must return bytes, not {type(body).__name__}")
         except Exception as error:
-            return raised(error), 0
+            return _failure_of(error), 0
         return bytes(body), perf_counter_ns() - began
 
-    def _made(self, call: Call, making: asyncio.Future[_Made]) -> None:
+    def _made(self, call: Call, making: asyncio.Future[_TimedBody]) -> None:
         if self._making.get(call) is not making:
             return
         del self._making[call]
