@@ -1,1 +1,1 @@
-"""Validated input, and the plan made from it."""
+"""The spec: its tables, and how it is read, checked and overridden."""

@@ -1,73 +1,151 @@
-"""The kinds of value in a spec. Each check says what it wants, and shows an example."""
+"""The types of the values in a spec: how each is checked, and its JSON Schema."""
 
+import base64
 import json
-import math
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
 import orjson
-from pydantic import BeforeValidator, PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import (
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    PlainValidator,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    WithJsonSchema,
+    WrapValidator,
+)
 
 from asyncbench.core import limits
 from asyncbench.core.shapes import find_shape, shape_classes, shape_of
-from asyncbench.spec.problems import BadValue, show, suggest
+from asyncbench.spec.problems import BadValue, show
 from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import VARIABLE
-from asyncbench.spec.values import parse_duration, parse_size
+from asyncbench.spec.validation.messages import bad_value
+from asyncbench.spec.values import DURATION_SCHEMA, SIZE_SCHEMA, parse_duration, parse_size
 
 if TYPE_CHECKING:
     from asyncbench.core.shapes.base import Shape
 
-Check = Callable[[Any], Any]
+_T = TypeVar("_T")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
-def number(low: float, high: float, fix: str, *, whole: bool = False, above: bool = False) -> Check:
-    def check(value: Any) -> float:
-        kind = "a whole number" if whole else "a number"
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise BadValue(value, f"must be {kind}", fix)
-        if isinstance(value, float) and not (value.is_integer() if whole else math.isfinite(value)):
-            raise BadValue(value, f"must be {kind}", fix)
-        if value < low or (above and value == low):
-            raise BadValue(
-                value, f"must be above {low}" if above else f"must be {low} or more", fix
-            )
-        if value > high:
-            raise BadValue(value, f"must be at most {high:,}", fix)
-        return int(value) if whole else float(value)
-
-    return check
+def _checked(adapter: TypeAdapter[_T], value: Any) -> _T:
+    """One value, checked outside any table. Raises BadValue."""
+    try:
+        return adapter.validate_python(value)
+    except ValidationError as failure:
+        raise bad_value(failure.errors()[0]) from None
 
 
-def count(low: int, high: int, example: int) -> Check:
-    return number(low, high, f"write a whole number, such as {example}", whole=True)
+def _schema_from(build: Callable[[dict[str, Any]], dict[str, Any]]) -> GetPydanticSchema:
+    """Makes a type's JSON Schema out of the one that pydantic would give it."""
+    return GetPydanticSchema(get_pydantic_json_schema=lambda core, handler: build(handler(core)))
 
 
-def shaped(figure: Check) -> Check:
-    """A load in any of the shapes, each of whose figures passes `figure`."""
+# Numbers. Their types are strict, so that neither true nor "5" is a number.
 
-    def check(value: Any) -> Any:
-        if not (shape := find_shape(value)):
-            fix = f"write {', or '.join(each.example for each in shape_classes())}"
-            raise BadValue(value, "must be one value or a pair", fix)
+
+def int_if_whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def numeric(fix: str) -> WrapValidator:
+    """Gives a number's errors this fix, and lets 10.0 stand for 10."""
+
+    def check(value: Any, validate: Callable[[Any], Any]) -> Any:
         try:
-            return shape.check(value, figure)
-        except BadValue as error:
-            if error.value is value:
-                raise
-            raise BadValue(value, f"each figure {error.cause}", error.fix) from None
+            return validate(int_if_whole(value))
+        except ValidationError as failure:
+            raise BadValue(value, bad_value(failure.errors()[0]).cause, fix) from None
 
-    return check
+    return WrapValidator(check)
+
+
+def whole(example: int) -> WrapValidator:
+    return numeric(f"write a whole number, such as {example}")
+
+
+def real(example: float) -> WrapValidator:
+    return numeric(f"write a number, such as {example}")
+
+
+FiniteNumber = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Count = Annotated[StrictInt, Field(ge=1, le=limits.REQUESTS), whole(100)]
+CountFromZero = Annotated[StrictInt, Field(ge=0, le=limits.REQUESTS), whole(100)]
+Weight = Annotated[FiniteNumber, Field(ge=0, le=limits.WEIGHT), real(3)]
+Factor = Annotated[FiniteNumber, Field(gt=0, le=10**9), real(2)]
+Proportion = Annotated[FiniteNumber, Field(ge=0, le=1), numeric("write a fraction, such as 0.9")]
+SteadyRate = Annotated[
+    FiniteNumber, Field(ge=0, le=limits.RATE), numeric("set requests per second, such as rate = 50")
+]
+SteadyUsers = Annotated[
+    StrictInt, Field(ge=0, le=limits.USERS), numeric("set a number of users, such as users = 20")
+]
+
+
+# Loads, in any of the shapes of core/shapes.
+
+_RATE = TypeAdapter[float](SteadyRate)
+_USERS = TypeAdapter[float](SteadyUsers)
+
+
+def _load(figure: TypeAdapter[float], value: Any) -> Any:
+    if not (shape := find_shape(value)):
+        fix = f"write {', or '.join(each.example for each in shape_classes())}"
+        raise BadValue(value, "must have the form of a load", fix)
+    try:
+        return shape.check(value, lambda each: _checked(figure, each))
+    except BadValue as error:
+        if error.value is value:
+            raise
+        raise BadValue(value, f"each figure {error.cause}", error.fix) from None
+
+
+def _any_shape(figure: TypeAdapter[float]) -> GetPydanticSchema:
+    return _schema_from(
+        lambda _: {"anyOf": [shape.schema(figure.json_schema()) for shape in shape_classes()]}
+    )
 
 
 def checked_shape(value: Any) -> "Shape":
     """The shape of a `rate` or `users` that has not been checked yet. Raises BadValue."""
-    return shape_of(shaped(_rate)(value))
+    return shape_of(_load(_RATE, value))
+
+
+# A shape's value may be of any type, so pydantic must not hold it to the declared ones.
+_AS_IT_IS = PlainSerializer(lambda value: value)
+ShapedRate = Annotated[
+    float | tuple[float, float],
+    PlainValidator(lambda value: _load(_RATE, value)),
+    _AS_IT_IS,
+    _any_shape(_RATE),
+]
+ShapedUsers = Annotated[
+    int | tuple[int, int],
+    PlainValidator(lambda value: _load(_USERS, value)),
+    _AS_IT_IS,
+    _any_shape(_USERS),
+]
+
+
+# Durations.
+
+
+def _positive_duration(value: Any) -> float:
+    if (seconds := parse_duration(value)) < 1e-6:
+        raise BadValue(value, "must be above 0", 'write a duration, such as "30s"')
+    return seconds
 
 
 def _duration_range(value: Any) -> tuple[float, float]:
@@ -85,52 +163,45 @@ def _duration_range(value: Any) -> tuple[float, float]:
     return low, high
 
 
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+_DURATION_PAIR = {"type": "array", "items": DURATION_SCHEMA, "minItems": 2, "maxItems": 2}
+Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema(DURATION_SCHEMA)]
+PositiveDuration = Annotated[Duration, BeforeValidator(_positive_duration)]
+DurationRange = Annotated[
+    tuple[float, float],
+    BeforeValidator(_duration_range),
+    WithJsonSchema({"anyOf": [DURATION_SCHEMA, _DURATION_PAIR]}),
+]
 
 
-def choice(*choices: str | int) -> Check:
-    def check(value: Any) -> Any:
-        if isinstance(value, bool) or value not in choices:
-            word = value if isinstance(value, str) else ""
-            cause = f"must be one of {', '.join(map(show, choices))}"
-            raise BadValue(value, cause, suggest(word, map(show, choices)))
-        return choices[choices.index(value)]
+# Text. The readers of data files call the public functions too, which raise BadValue.
 
-    return check
-
-
-def flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise BadValue(value, "must be true or false", "write it in lower case, without quotes")
-    return value
+_TEXT = TypeAdapter[str](StrictStr)
 
 
 def text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise BadValue(value, "must be text", "put it in quotes")
-    return value
+    return _checked(_TEXT, value)
 
 
-def filled(value: Any) -> str:
-    if not text(value):
+def _filled(value: Any) -> str:
+    if not (found := text(value)):
         raise BadValue(value, "must not be empty", "give it a value, or leave the key out")
-    return str(value)
+    return found
 
 
-def _one_line(value: Any) -> str:
-    if CONTROL_CHARACTER.search(text(value)):
+def _stripped_line(value: Any) -> str:
+    if CONTROL_CHARACTER.search(found := text(value)):
         cause = "must not hold a line break (CR or LF) or other control character"
         raise BadValue(value, cause, "remove that character")
-    return str(value)
+    return found.strip()
 
 
 def line(value: Any) -> str:
-    return filled(_one_line(value).strip())
+    """One line of text that is not empty, without the spaces round it."""
+    return _filled(_stripped_line(value))
 
 
-def matching(pattern: str, cause: str, fix: str, *, variables: bool = True) -> Check:
-    """Text that holds ${NAME} is checked again once it has been expanded."""
+def matching(pattern: str, cause: str, fix: str, *, variables: bool = True) -> Callable[[Any], str]:
+    """A check that a line matches `pattern`. One with ${NAME} is checked once it is expanded."""
 
     def check(value: Any) -> str:
         found = line(value)
@@ -139,6 +210,14 @@ def matching(pattern: str, cause: str, fix: str, *, variables: bool = True) -> C
         return found
 
     return check
+
+
+resource_name = matching(
+    r"(?=.{1,63}$)[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?",
+    "must be a SageMaker name: up to 63 letters, digits and inner hyphens",
+    "give the name alone, not an ARN or a URL",
+)
+_s3_uri = matching(r"(?:s3|https)://[^/]+/.*", "must be in S3", 'write it like "s3://bucket/key"')
 
 
 def model_name(value: Any) -> str:
@@ -173,20 +252,58 @@ def _proxy(value: Any) -> str:
 
 
 def _path(value: Any, info: ValidationInfo) -> str:
-    if CONTROL_CHARACTER.search(text(value)) or "\t" in value:
+    """An absolute path. A table made alone has no base folder yet, and keeps it as written."""
+    path = _filled(value)
+    if CONTROL_CHARACTER.search(path) or "\t" in path:
         fix = "use forward slashes or 'single quotes': in double quotes, \\n and \\t are escapes"
         raise BadValue(value, "must not hold a line break (CR or LF) or control character", fix)
-    if VARIABLE.match(filled(value)):
-        return str(value)
     base_dir = info.context["base_dir"] if info.context else Path.cwd()
+    if base_dir is None or VARIABLE.match(path):
+        return path
     # Unlike Path.expanduser, this leaves alone a name like "~draft.json".
-    return str(base_dir / os.path.expanduser(value))  # noqa: PTH111
+    return str(base_dir / os.path.expanduser(path))  # noqa: PTH111
 
 
-def _span(value: Any) -> float:
-    if (seconds := parse_duration(value)) < 1e-6:
-        raise BadValue(value, "must be above 0", 'write a duration, such as "30s"')
-    return seconds
+def _setting(value: Any) -> str:
+    """The text of a header or an environment variable, which may be a bare number or flag."""
+    return show(value) if isinstance(value, int | float) and abs(value) < 1e30 else text(value)
+
+
+_SETTING_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean"]})
+FilledText = Annotated[str, BeforeValidator(_filled)]
+OneLine = Annotated[str, BeforeValidator(line)]
+ResourceName = Annotated[str, BeforeValidator(resource_name)]
+S3Uri = Annotated[str, BeforeValidator(_s3_uri)]
+ModelName = Annotated[str, BeforeValidator(model_name)]
+HttpAddress = Annotated[str, BeforeValidator(_address)]
+ProxyAddress = Annotated[str, BeforeValidator(_proxy)]
+FilePath = Annotated[str, BeforeValidator(_path)]
+RuleText = Annotated[str, BeforeValidator(lambda value: parse_rule(line(value)).text)]
+VariableValue = Annotated[str, BeforeValidator(_setting), _SETTING_SCHEMA]
+HeaderValue = Annotated[
+    str, BeforeValidator(lambda value: _stripped_line(_setting(value))), _SETTING_SCHEMA
+]
+
+
+# Bodies.
+
+
+def _body(value: Any) -> str | bytes:
+    if not isinstance(value, dict):
+        return value if isinstance(value, bytes) else text(value)
+    if value.keys() != {"base64"}:
+        fix = 'use json for a JSON body, or write bytes as { base64 = "/wA=" }'
+        raise BadValue(value, "must be text or bytes", fix)
+    try:
+        return base64.b64decode("".join(text(value["base64"]).split()), validate=True)
+    except ValueError:
+        fix = 'use the standard alphabet, with padding, as in { base64 = "/wA=" }'
+        raise BadValue(value, "must hold valid base64", fix) from None
+
+
+def written_body(value: Any) -> Any:
+    """Bytes as a spec file writes them. Any other value is returned as it is."""
+    return {"base64": base64.b64encode(value).decode()} if isinstance(value, bytes) else value
 
 
 def _body_size(value: Any) -> int:
@@ -202,62 +319,46 @@ def _json(value: Any) -> Any:
         orjson.dumps(plain)  # the result holds the spec, and must not fail to save after the load
         return plain
     except (ValueError, AttributeError, TypeError):
-        fix = "to send nan, inf, bytes or an integer of over 64 bits, use file"
+        fix = "to send nan, inf, bytes or an integer of over 64 bits, use body or file"
         raise BadValue(value, "must hold only what JSON can", fix) from None
 
 
-def _rule(value: Any) -> str:
-    return parse_rule(line(value)).text
-
-
-def _setting(value: Any) -> str:
-    """Headers and environment variables are text, but people write numbers and flags bare."""
-    return show(value) if isinstance(value, int | float) and abs(value) < 1e30 else text(value)
-
-
-def processes(value: Any) -> Any:
-    fix = 'write a whole number, or "auto" for one to each core'
-    return value if value == "auto" else number(1, limits.PROCESSES, fix, whole=True)(value)
-
-
-_rate = number(0, limits.RATE, "set requests per second, such as rate = 50")
-_users = number(0, limits.USERS, "set a number of users, such as users = 20", whole=True)
-resource_name = matching(
-    r"(?=.{1,63}$)[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?",
-    "must be a SageMaker name: up to 63 letters, digits and inner hyphens",
-    "give the name alone, not an ARN or a URL",
-)
-_s3_uri = matching(r"(?:s3|https)://[^/]+/.*", "must be in S3", 'write it like "s3://bucket/key"')
-
-# A shape's value may be of any type, so pydantic must not hold it to the declared ones.
-_AS_IT_IS = PlainSerializer(lambda value: value)
-
-Flag = Annotated[bool, BeforeValidator(flag)]
-Text = Annotated[str, BeforeValidator(text)]
-FilledText = Annotated[str, BeforeValidator(filled)]
-Line = Annotated[str, BeforeValidator(line)]
-Setting = Annotated[str, BeforeValidator(_setting)]
-HeaderValue = Annotated[str, BeforeValidator(lambda value: _one_line(_setting(value)).strip())]
-Json = Annotated[Any, BeforeValidator(_json)]
-FilePath = Annotated[str, BeforeValidator(_path)]
-Address = Annotated[str, BeforeValidator(_address)]
-Proxy = Annotated[str, BeforeValidator(_proxy)]
-ResourceName = Annotated[str, BeforeValidator(resource_name)]
-S3Uri = Annotated[str, BeforeValidator(_s3_uri)]
-ModelName = Annotated[str, BeforeValidator(model_name)]
-Duration = Annotated[float, BeforeValidator(parse_duration)]
-Span = Annotated[float, BeforeValidator(_span)]
-DurationRange = Annotated[tuple[float, float], BeforeValidator(_duration_range)]
-BodySize = Annotated[int, BeforeValidator(_body_size)]
-Rate = Annotated[float | tuple[float, float], PlainValidator(shaped(_rate)), _AS_IT_IS]
-Users = Annotated[int | tuple[int, int], PlainValidator(shaped(_users)), _AS_IT_IS]
-SteadyRate = Annotated[float, BeforeValidator(_rate)]
-SteadyUsers = Annotated[int, BeforeValidator(_users)]
-Count = Annotated[int, BeforeValidator(count(1, limits.REQUESTS, 100))]
-CountFromZero = Annotated[int, BeforeValidator(count(0, limits.REQUESTS, 100))]
-Weight = Annotated[float, BeforeValidator(number(0, limits.WEIGHT, "write a number, such as 3"))]
-Factor = Annotated[
-    float, BeforeValidator(number(0, 10**9, "write a number, such as 2", above=True))
+_BASE64_SCHEMA = {
+    "type": "object",
+    "properties": {"base64": {"type": "string", "description": "The bytes, in base64."}},
+    "required": ["base64"],
+    "additionalProperties": False,
+}
+TextOrBytes = Annotated[
+    str | bytes,
+    PlainValidator(_body),
+    PlainSerializer(written_body),
+    WithJsonSchema({"anyOf": [{"type": "string"}, _BASE64_SCHEMA]}),
 ]
-Fraction = Annotated[float, BeforeValidator(number(0, 1, "write a fraction, such as 0.9"))]
-Rules = Annotated[list[Annotated[str, BeforeValidator(_rule)]], BeforeValidator(listed)]
+BodySize = Annotated[int, BeforeValidator(_body_size), WithJsonSchema(SIZE_SCHEMA)]
+AnyJson = Annotated[Any, BeforeValidator(_json)]
+
+
+# Lists.
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+OneOrMore = Annotated[
+    list[_T],
+    BeforeValidator(listed),
+    _schema_from(lambda several: {"anyOf": [dict(several["items"]), several]}),
+]
+
+
+# For cli/flags.py alone, until it calls `checked_shape`.
+
+
+def number(low: float, high: float, fix: str) -> TypeAdapter[float]:
+    return TypeAdapter(Annotated[FiniteNumber, Field(ge=low, le=high), numeric(fix)])
+
+
+def shaped(figure: TypeAdapter[float]) -> Callable[[Any], Any]:
+    return lambda value: _load(figure, value)

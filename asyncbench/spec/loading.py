@@ -13,19 +13,11 @@ from asyncbench.spec.problems import printable, refusal, show, suggest
 
 # tomllib needs memory in the square of a dotted key's depth, so this is looked for first.
 _ENDLESS_KEY = re.compile(r"""^[ \t\[]*+(?:[\w"' \t-]++\.){1000}""", re.MULTILINE)
-# What tomllib said, and the line that it stopped at, lead to the fix. The line is never quoted,
-# since it may hold a secret.
+# A pattern for tomllib's message, one for the line that it stopped at, and the fix. The line is
+# never quoted, since it may hold a secret.
 _FIXES = (
-    (
-        "",
-        "[\u2018-\u201f\u00ab\u00bb]",
-        'replace the smart quotes with plain " ones',
-    ),
-    (
-        "",
-        "[\u00a0\u200b\u202f\u3000]",
-        "retype the line: it holds an invisible or wide space",
-    ),
+    ("", "[\u2018-\u201f\u00ab\u00bb]", 'replace the smart quotes with plain " ones'),
+    ("", "[\u00a0\u200b\u202f\u3000]", "retype the line: it holds an invisible or wide space"),
     ("Unescaped|hex value", r"\\", "write a Windows path with / or in 'single quotes'"),
     ("twice|overwrite", r"^\s*\[(stage|request)\]", "write each as [[stage]] or [[request]]"),
     ("twice|overwrite", "", "give each key and table only once"),
@@ -34,8 +26,6 @@ _FIXES = (
     ("", r"""^[^=]*:|=\s*\{\s*"[^"]*"\s*:""", "write key = value; TOML does not use a colon"),
     ("", r"=[\s\[]*[\w./$]", 'put text and durations in quotes, as in duration = "30s"'),
 )
-
-
 TEMPLATES = {
     "multi-model": "a ramp of users on a multi-model endpoint, after loading every model",
     "slo-gate": "a fixed rate that passes or fails on latency and errors, for CI",

@@ -3,48 +3,39 @@
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self, Unpack
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import PrivateAttr
 
 from asyncbench.core.errors import SpecError
-from asyncbench.spec import sections
 from asyncbench.spec.checks import Checker, check_spec
-from asyncbench.spec.fields import Line, listed
 from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.problems import Problems
-from asyncbench.spec.validation import plain_data, salvage
+from asyncbench.spec.sections import SpecDict, SpecRoot
+from asyncbench.spec.validation.tables import plain_data, salvage
 
 
-class Spec(sections.SpecTable):
+class Spec(SpecRoot):
     """What to send, where, how hard, and what counts as passing."""
 
-    name: Line = "run"
-    target: sections.Target | None = None
-    request: Annotated[list[sections.RequestSpec], BeforeValidator(listed)] = Field(default=[])
-    models: sections.Models | None = None
-    stage: Annotated[list[sections.Stage], BeforeValidator(listed)] = Field(default=[])
-    warmup: sections.Warmup | None = None
-    load: sections.Load = Field(default_factory=sections.Load)
-    slo: sections.Slo = Field(default_factory=sections.Slo)
-    report: sections.Report = Field(default_factory=sections.Report)
-    simulator: sections.Simulator = Field(default_factory=sections.Simulator)
-    cluster: sections.Cluster | None = None
-    deploy: sections.Deploy | None = None
-    sweep: sections.Sweep = Field(default_factory=sections.Sweep)
-
     _base_dir: Path = PrivateAttr(default_factory=Path)
+
+    def __init__(self, /, **tables: Unpack[SpecDict]) -> None:
+        """Checks the tables as `from_dict` does. Each is a table's class or a plain dict."""
+        self.__setstate__(self.from_dict(tables).__getstate__())
+
+    # Without this mark, pydantic would call __init__ for each spec that it validates.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @classmethod
     def from_dict(
         cls, data: Mapping[str, Any], *, base_dir: str | PathLike[str] | None = None
     ) -> Self:
-        """Raises SpecError with every problem. Paths are relative to `base_dir`, else the cwd."""
+        """The spec in `data`, with paths from `base_dir` or the cwd. Raises SpecError."""
         folder = Path(base_dir or "").absolute()
         problems = Problems()
         spec, damaged = salvage(cls, plain_data(data), folder, problems)
-        check = Checker(damaged, problems)
-        check_spec(spec, check)
+        check_spec(spec, Checker(damaged, problems))
         try:
             problems.raise_any()
         except SpecError as error:
@@ -55,10 +46,11 @@ class Spec(sections.SpecTable):
 
     @property
     def base_dir(self) -> Path:
+        """The folder that relative paths start from."""
         return self._base_dir
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON values, which `from_dict` reads back. Secrets are not masked."""
+        """The spec as JSON values, which `from_dict` reads back. Secrets are not masked."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> Self:

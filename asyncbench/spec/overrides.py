@@ -10,9 +10,9 @@ from asyncbench.core import limits
 from asyncbench.spec import sections
 from asyncbench.spec.fields import listed
 from asyncbench.spec.problems import Problems, refusal
-from asyncbench.spec.validation import dotted, plain_data
+from asyncbench.spec.validation.messages import dotted
+from asyncbench.spec.validation.tables import REPEATED_TABLES, plain_data, plain_value
 
-_LISTS = ("stage", "request")
 _ONLY_FOR = {
     "closed": ("load.think", "warmup.users"),
     "open": ("load.arrivals", "load.max_in_flight", "warmup.rate"),
@@ -20,7 +20,7 @@ _ONLY_FOR = {
 
 
 def _rivals(*groups: Sequence[str]) -> dict[str, set[str]]:
-    """The first key of each group replaces all the keys of the other groups."""
+    """The keys that setting the first key of each group removes: those of the other groups."""
     every = {key for group in groups for key in group}
     return {group[0]: every.difference(group) for group in groups}
 
@@ -58,6 +58,7 @@ def parse_value(text: str) -> Any:
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
+    """The key and the value in KEY=VALUE."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise refusal(dotted((text,)), "is not KEY=VALUE", "write it like stage.rate=200")
@@ -70,18 +71,19 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
     A list of tables with no index, as in `stage.rate`, stands for every entry.
     """
     result = plain_data(data)
+    old_loop = _loop_of(result)
     problems = Problems()
     for key, value in plain_data(overrides).items():
         with problems.gathering():
             _override(result, key, value)
     problems.raise_any()
-    if (loop := _loop_of(result)) and loop != _loop_of(data):
+    if (loop := _loop_of(result)) and loop != old_loop:
         _drop_other_loops_settings(result, loop, overrides)
     return result
 
 
 def _loop_of(data: Mapping[str, Any]) -> str | None:
-    """None if the stages do not agree. The data is not validated yet, so it may hold anything."""
+    """The loop of all the stages, "open" or "closed", or else None. `data` is not checked yet."""
     loops = {
         "closed" if "users" in stage else "open" if stage.keys() & {"rate", "replay"} else None
         for stage in listed(data.get("stage"))
@@ -107,7 +109,7 @@ def _override(data: dict[str, Any], key: str, value: Any) -> None:
         raise refusal(dotted((key,)), "is not a dotted key", "write it like stage.0.rate")
     if parts[:2] == ["sweep", "vary"] and len(parts) > 2:
         parts[2:] = [".".join(parts[2:])]
-    if parts[0] in _LISTS and len(parts) > 1:
+    if parts[0] in REPEATED_TABLES and len(parts) > 1:
         entries = data.get(parts[0]) or ([] if value is None else [{}])
         data[parts[0]] = [entries] if isinstance(entries, dict) else entries
     if value is not None and key in ("target.endpoint", "target.url"):
@@ -116,17 +118,17 @@ def _override(data: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _assign(node: Any, parts: list[str], depth: int, value: Any) -> None:
-    part, last = parts[depth], depth == len(parts) - 1
+    part = parts[depth]
     if isinstance(node, list):
         _assign_in_list(node, parts, depth, value)
     elif not isinstance(node, dict):
         message = f"cannot be set, because {dotted(tuple(parts[:depth]))} is not a table"
         raise refusal(dotted(tuple(parts)), message, "set the whole of that key")
-    elif last:
+    elif depth == len(parts) - 1:
         for rival in _replaced_by(node, parts, value):
             node.pop(rival, None)
         if value is not None:
-            node[part] = plain_data({part: value})[part]  # each entry gets its own copy
+            node[part] = plain_value(value)  # each entry gets its own copy
     elif node.get(part) is not None:
         _assign(node[part], parts, depth + 1, value)
     elif value is not None:
@@ -135,6 +137,7 @@ def _assign(node: Any, parts: list[str], depth: int, value: Any) -> None:
 
 
 def _replaced_by(table: dict[str, Any], parts: list[str], value: Any) -> set[str]:
+    """The keys of `table` to remove before this dotted key is set in it."""
     *tables, key = (part for part in parts if not part.isdecimal() or part is parts[-1])
     if tables == ["request", "headers"]:
         return {name for name in table if name.lower() == key.lower()}

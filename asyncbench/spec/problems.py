@@ -1,4 +1,4 @@
-"""The wording of mistakes: how a value is quoted, what was probably meant, and all at once."""
+"""Helpers for reporting mistakes: quoting a value, suggesting a word, and collecting them."""
 
 import difflib
 import json
@@ -13,15 +13,17 @@ _SHOWN_CHARACTERS = 120
 
 
 class BadValue(ValueError):
-    """`cause` reads on from "is VALUE, but"."""
+    """A wrong value whose key is not known yet. `cause` reads on from "is VALUE, but"."""
 
     def __init__(self, value: object, cause: str, fix: str = "") -> None:
         super().__init__(f"{show(value)} {cause}" + (f"; {fix}" if fix else ""))
-        self.value, self.cause, self.fix = value, cause, fix
+        self.value = value
+        self.cause = cause
+        self.fix = fix
 
 
 def show(value: object) -> str:
-    """A value much as TOML writes it, on one short line. Tables may hold secrets, so stay shut."""
+    """A value as TOML would write it, on one short line. No table is shown: it may be secret."""
     if isinstance(value, dict):
         return "a table"
     if isinstance(value, list | tuple):
@@ -57,6 +59,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def refusal(key: str, message: str, fix: str = "") -> SpecError:
+    """A SpecError with one problem."""
     return SpecError(Problem(key, message, fix))
 
 
@@ -71,13 +74,14 @@ class Problems:
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
-        """A SpecError ends the block and is kept for later."""
+        """Runs a block, and keeps the problems of a SpecError that ends it."""
         try:
             yield
         except SpecError as error:
             self.found += error.problems
 
     def raise_any(self, file: str = "") -> None:
+        """Raises SpecError with each distinct problem, if there are any."""
         found = list(dict.fromkeys(self.found))
         if (more := len(found) - limits.LISTED_PROBLEMS) > 0:
             found[limits.LISTED_PROBLEMS :] = [Problem("", f"There are {more:,} more problems")]

@@ -40,7 +40,7 @@ class Secrets:
         self._found: set[str] = set()
 
     def values(self) -> tuple[str, ...]:
-        """Longest first, so that replacing one never leaves part of another."""
+        """The secrets found, longest first, so that replacing one never leaves part of another."""
         return tuple(sorted(self._found, key=lambda value: (-len(value), value)))
 
     def add(self, secret: str) -> None:
@@ -48,7 +48,7 @@ class Secrets:
         self._found.update(form.strip() for form in forms if form.strip() not in ("", MASK))
 
     def mask(self, value: Any, key: str = "") -> Any:
-        """A copy of `value`, which is a whole spec or what its dotted `key` holds."""
+        """A masked copy of `value`, which is a whole spec or what its dotted `key` holds."""
         if isinstance(value, dict):
             return {name: self.mask(item, f"{key}.{name}") for name, item in value.items()}
         if isinstance(value, list):
@@ -67,7 +67,7 @@ class Secrets:
         return value
 
     def _hide(self, text: str) -> str:
-        """Text that only refers to the environment, like "Bearer ${TOKEN}", can stay."""
+        """The mask, unless the text only refers to the environment, like "Bearer ${TOKEN}"."""
         if not _SCHEME.sub("", VARIABLE.sub("", text)).strip():
             return text
         self.add(text)

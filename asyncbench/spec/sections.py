@@ -1,13 +1,48 @@
-"""The tables of a spec, key by key. What one key means for another is in `checks`."""
+"""The tables of a spec, key by key. What one key means for another is in `checks`.
 
-from typing import Annotated, Any, Literal
+Each table has a class, whose attributes hold checked values, and a TypedDict of what may be
+written for them. The TypedDict types both the constructor's keywords and a plain dict.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic import BeforeValidator as Checked
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from os import PathLike
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    Never,
+    TypedDict,
+    Unpack,
+    get_args,
+)
+
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, ValidationError, WithJsonSchema
 
 from asyncbench.core import limits
-from asyncbench.spec import fields as kind
-from asyncbench.spec.fields import choice, count, listed, matching, number
+from asyncbench.spec import fields
+from asyncbench.spec.fields import FiniteNumber, OneOrMore, matching, numeric, real, whole
+from asyncbench.spec.problems import Problems
+from asyncbench.spec.validation.messages import Location, explain
+from asyncbench.spec.validation.tables import SpecTable, plain_value
+
+DurationLike = float | str | timedelta
+StrPath = str | PathLike[str]
+# A dict[str, Any] fits this type. A dict literal does not, so it is held to the table's TypedDict.
+UntypedDict = Mapping[str, Never]
+
+TransportName = Literal["native", "aiobotocore"]
+Datatype = Literal[
+    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
+    "FP16", "FP32", "FP64", "BYTES",
+]  # fmt: skip
+ModelPick = Literal["uniform", "round-robin", "zipf"]
+SendAs = Literal["target_model", "inference_component"]
+ArrivalPattern = Literal["constant", "poisson"]
+SloScope = Literal["run", "stage", "model"]
+MemorySize = Literal[1024, 2048, 3072, 4096, 5120, 6144]
 
 BODY_SOURCES = ("body", "json", "file", "lines", "invoke_args", "random", "tensors")
 MODEL_SOURCES = ("names", "file", "pattern")
@@ -25,11 +60,7 @@ ENDPOINT_ONLY = (
 NEW_MODEL = ("image", "model_data", "role", "environment", "multi_model")
 ON_INSTANCES = ("instance_type", "instance_count")
 SERVERLESS = ("memory_mb", "max_concurrency", "provisioned_concurrency")
-MEMORY_SIZES_MB = (1024, 2048, 3072, 4096, 5120, 6144)
-DATATYPES = (
-    *("BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64"),
-    *("FP16", "FP32", "FP64", "BYTES"),
-)
+MEMORY_SIZES_MB: tuple[int, ...] = get_args(MemorySize)
 
 _region = matching(r"[a-z0-9]+(-[a-z0-9]+)*", "must be an AWS region", 'write it like "us-east-1"')
 _method = matching(r"[A-Za-z]+", "must be an HTTP method", 'write it like "PUT"', variables=False)
@@ -38,204 +69,514 @@ _instance_type = matching(
     "must be a SageMaker instance type",
     'write it like "ml.g5.xlarge"',
 )
-_Concurrency = Annotated[int, Checked(count(1, 200, 10))]
+_Region = Annotated[str, BeforeValidator(_region)]
+_Method = Annotated[str, BeforeValidator(lambda value: _method(value).upper())]
+_InstanceType = Annotated[str, BeforeValidator(_instance_type)]
+_StatusCode = Annotated[StrictInt, Field(ge=200, le=599), whole(200)]
+_ModelCount = Annotated[StrictInt, Field(ge=1, le=limits.MODELS), whole(50)]
+_Skew = Annotated[FiniteNumber, Field(ge=0, le=50), real(1.2)]
+_CallsToEach = Annotated[StrictInt, Field(ge=0, le=10**9), whole(1)]
+_CallsAtOnce = Annotated[StrictInt, Field(ge=1, le=limits.USERS), whole(4)]
+_Retries = Annotated[StrictInt, Field(ge=0, le=limits.RETRIES), whole(2)]
+_InFlight = Annotated[StrictInt, Field(ge=1, le=limits.IN_FLIGHT), whole(10_000)]
+_Seed = Annotated[StrictInt, Field(ge=0, le=2**63 - 1), whole(42)]
+_Processes = Annotated[
+    Annotated[StrictInt, Field(ge=1, le=limits.PROCESSES)] | Literal["auto"],
+    numeric('write a whole number, or "auto" for one to each core'),
+]
+_HourlyPrice = Annotated[FiniteNumber, Field(ge=0, le=10**9), real(0.94)]
+_Memory = Annotated[MemorySize, BeforeValidator(fields.int_if_whole)]
+_Concurrency = Annotated[StrictInt, Field(ge=1, le=200), whole(10)]
+_GpuShare = Annotated[FiniteNumber, Field(gt=0, le=1), numeric("write a share, such as 0.9")]
 
 
-class SpecTable(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _none_is_absent(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
-        return data
-
-    def given(self, *keys: str) -> list[str]:
-        """Those of these TOML keys that hold something other than their default."""
-        changed = {
-            field.alias or name
-            for name, field in type(self).model_fields.items()
-            if getattr(self, name) != field.default
-        }
-        return [key for key in keys if key in changed]
+def _key(description: str, default: Any = None, **options: Any) -> Any:
+    """A key of a table. The description goes into the JSON Schema."""
+    return Field(default, description=description, **options)
 
 
-class Target(SpecTable):
-    endpoint: kind.ResourceName | None = None
-    url: kind.Address | None = Field(default=None, repr=False)
-    region: Annotated[str, Checked(_region)] | None = None
-    profile: kind.Line | None = None
-    endpoint_url: kind.Address | None = Field(default=None, repr=False)
-    variant: kind.ResourceName | None = None
-    inference_component: kind.ResourceName | None = None
-    container: kind.ResourceName | None = None
-    transport: Annotated[
-        Literal["native", "aiobotocore"], Checked(choice("native", "aiobotocore"))
-    ] = "native"
-    ca_bundle: kind.FilePath | None = None
-    verify: kind.Flag = True
-    proxy: kind.Proxy | None = Field(default=None, repr=False)
+class _Section(SpecTable):
+    """A table below the top of a spec. Made alone, it checks each of its keys."""
+
+    _location: ClassVar[Location]
+
+    def __init__(self, /, **keys: Any) -> None:
+        data = plain_value(keys, self._location)
+        problems = Problems()
+        try:
+            checked = self.model_validate(data, context={"base_dir": None})
+        except ValidationError as failure:
+            for error in failure.errors():
+                problems.found.append(explain(SpecRoot, self._location + error["loc"], error))
+        problems.raise_any()
+        self.__setstate__(checked.__getstate__())
+
+    # Without this mark, pydantic would call __init__ for each table that it validates.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
 
-class Tensor(SpecTable):
-    name: kind.Line
-    shape: list[kind.Count]
-    datatype: Annotated[str, Checked(choice(*DATATYPES))]
+class TargetDict(TypedDict, total=False):
+    endpoint: str | None
+    url: str | None
+    region: str | None
+    profile: str | None
+    endpoint_url: str | None
+    variant: str | None
+    inference_component: str | None
+    container: str | None
+    transport: TransportName | None
+    ca_bundle: StrPath | None
+    verify: bool | None
+    proxy: str | None
 
 
-class Expect(SpecTable):
-    status: Annotated[list[Annotated[int, Checked(count(200, 599, 200))]], Checked(listed)] = []
-    contains: kind.FilledText | None = None
+class Target(_Section):
+    """Where requests go: a SageMaker endpoint, or an HTTP address."""
+
+    _location = ("target",)
+
+    endpoint: fields.ResourceName | None = _key("A SageMaker endpoint's name.")
+    url: fields.HttpAddress | None = _key("An HTTP or HTTPS address to call.", repr=False)
+    region: _Region | None = _key("The endpoint's region; by default, what boto3 would use.")
+    profile: fields.OneLine | None = _key("The AWS profile whose keys sign requests.")
+    endpoint_url: fields.HttpAddress | None = _key("The SageMaker runtime's address.", repr=False)
+    variant: fields.ResourceName | None = _key("The production variant to call.")
+    inference_component: fields.ResourceName | None = _key("The inference component to call.")
+    container: fields.ResourceName | None = _key("The container to call, if there are several.")
+    transport: TransportName = _key("The client that calls the endpoint.", "native")
+    ca_bundle: fields.FilePath | None = _key("A file of certificates to trust.")
+    verify: StrictBool = _key("Whether to check the server's certificate.", True)
+    proxy: fields.ProxyAddress | None = _key("A proxy's address.", repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[TargetDict]) -> None: ...
 
 
-class RequestSpec(SpecTable):
-    name: kind.Line | None = None
-    weight: kind.Weight = 1.0
-    body: kind.Text | None = Field(default=None, repr=False)
-    json_value: kind.Json = Field(default=None, alias="json", repr=False)
-    file: kind.FilePath | None = None
-    lines: kind.FilePath | None = None
-    invoke_args: kind.FilePath | None = None
-    random: kind.BodySize | None = None
-    tensors: list[Tensor] | None = None
-    binary: kind.Flag = False
-    content_type: kind.Line | None = None
-    accept: kind.Line | None = None
-    custom_attributes: kind.Line | None = Field(default=None, repr=False)
-    headers: dict[str, kind.HeaderValue] = Field(default={}, repr=False)
-    expect: Expect | None = None
-    stream: kind.Flag = False
-    unique: kind.FilledText | None = None
-    method: Annotated[str, Checked(lambda value: _method(value).upper())] | None = None
-    path: kind.Line | None = Field(default=None, repr=False)
+class TensorDict(TypedDict):
+    name: str
+    shape: Sequence[int]
+    datatype: Datatype
 
 
-class Models(SpecTable):
-    names: list[kind.ModelName] | None = None
-    file: kind.FilePath | None = None
-    pattern: kind.ModelName | None = None
-    count: Annotated[int, Checked(kind.count(1, limits.MODELS, 50))] | None = None
-    start: kind.CountFromZero = 0
-    pick: Annotated[
-        Literal["uniform", "round-robin", "zipf"], Checked(choice("uniform", "round-robin", "zipf"))
-    ] = "uniform"
-    skew: Annotated[float, Checked(number(0, 50, "write a number, such as 1.2"))] = 1.0
-    weights: list[kind.Weight] | None = None
-    send_as: Annotated[
-        Literal["target_model", "inference_component"],
-        Checked(choice("target_model", "inference_component")),
-    ] = "target_model"
+class Tensor(_Section):
+    """One input of a Triton request, filled with seeded values."""
+
+    _location = ("request", "tensors")
+
+    name: fields.OneLine = Field(description="The input's name in the model.")
+    shape: list[fields.Count] = Field(description="The size of each dimension.")
+    datatype: Datatype = Field(description="The type of its elements.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[TensorDict]) -> None: ...
 
 
-class StageEnd(SpecTable):
+class ExpectDict(TypedDict, total=False):
+    status: int | Sequence[int] | None
+    contains: str | None
+
+
+class Expect(_Section):
+    """What a response must be like to count as ok."""
+
+    _location = ("request", "expect")
+
+    status: OneOrMore[_StatusCode] = _key("The statuses to accept; by default, any 2xx.", [])
+    contains: fields.FilledText | None = _key("Text that the response's body must hold.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[ExpectDict]) -> None: ...
+
+
+class RequestDict(TypedDict, total=False):
+    name: str | None
+    weight: float | None
+    body: str | bytes | Mapping[Literal["base64"], str] | None
+    json: Any
+    file: StrPath | None
+    lines: StrPath | None
+    invoke_args: StrPath | None
+    random: int | str | None
+    tensors: Sequence[Tensor | TensorDict | UntypedDict] | None
+    binary: bool | None
+    content_type: str | None
+    accept: str | None
+    custom_attributes: str | None
+    headers: Mapping[str, str | float] | None
+    expect: Expect | ExpectDict | UntypedDict | None
+    stream: bool | None
+    unique: str | None
+    method: str | None
+    path: str | None
+
+
+class RequestSpec(_Section):
+    """One kind of request: its bodies, its headers and its share of the load."""
+
+    _location = ("request",)
+
+    name: fields.OneLine | None = _key("The name of its row in the results.")
+    weight: fields.Weight = _key("Its share of the load, relative to other requests.", 1.0)
+    body: fields.TextOrBytes | None = _key("The body: text, or bytes in base64.", repr=False)
+    json_value: fields.AnyJson = _key("The body, sent as JSON.", alias="json", repr=False)
+    file: fields.FilePath | None = _key("A file or a glob; each file is one body.")
+    lines: fields.FilePath | None = _key("A file or a glob; each line is one body.")
+    invoke_args: fields.FilePath | None = _key("A file of InvokeEndpoint arguments, a call a row.")
+    random: fields.BodySize | None = _key('The size of a body of random bytes, such as "64KiB".')
+    tensors: list[Tensor] | None = _key("The inputs of a Triton request.")
+    binary: StrictBool = _key("Whether to send tensors in Triton's binary form.", False)
+    content_type: fields.OneLine | None = _key("The Content-Type header.")
+    accept: fields.OneLine | None = _key("The Accept header.")
+    custom_attributes: fields.OneLine | None = _key("SageMaker's CustomAttributes.", repr=False)
+    headers: dict[str, fields.HeaderValue] = _key("More headers; may use ${NAME}.", {}, repr=False)
+    expect: Expect | None = _key("The status and text that a response must have.")
+    stream: StrictBool = _key("Whether to read the response as a stream of tokens.", False)
+    unique: fields.FilledText | None = _key("A marker in each body, replaced by new text.")
+    method: _Method | None = _key("With url: the method; POST with a body, else GET.")
+    path: fields.OneLine | None = _key("With url: added to its path.", repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[RequestDict]) -> None: ...
+
+
+class ModelsDict(TypedDict, total=False):
+    names: Sequence[str] | None
+    file: StrPath | None
+    pattern: str | None
+    count: int | None
+    start: int | None
+    pick: ModelPick | None
+    skew: float | None
+    weights: Sequence[float] | None
+    send_as: SendAs | None
+
+
+class Models(_Section):
+    """The models to call, and how one is picked for each request."""
+
+    _location = ("models",)
+
+    names: list[fields.ModelName] | None = _key("The models' names.")
+    file: fields.FilePath | None = _key("A file that lists the models.")
+    pattern: fields.ModelName | None = _key('A name with {i}, such as "m-{i:03}.tar.gz".')
+    count: _ModelCount | None = _key("With pattern: the number of models.")
+    start: fields.CountFromZero = _key("With pattern: the first i.", 0)
+    pick: ModelPick = _key("How each request's model is picked.", "uniform")
+    skew: _Skew = _key("With zipf: how strongly the first models are favoured.", 1.0)
+    weights: list[fields.Weight] | None = _key("In place of pick: one weight for each model.")
+    send_as: SendAs = _key("How SageMaker is told the model.", "target_model")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[ModelsDict]) -> None: ...
+
+
+class StageEndDict(TypedDict, total=False):
+    duration: DurationLike | None
+    requests: int | None
+    requests_per_user: int | None
+
+
+class StageEnd(_Section):
     """The ways in which a stage or the warm-up can end."""
 
-    duration: kind.Span | None = None
-    requests: kind.Count | None = None
-    requests_per_user: kind.Count | None = None
+    duration: fields.PositiveDuration | None = _key('End after this long, such as "30s".')
+    requests: fields.Count | None = _key("End after this many requests.")
+    requests_per_user: fields.Count | None = _key("End after this many requests from each user.")
+
+
+class StageDict(StageEndDict, total=False):
+    name: str | None
+    rate: float | Sequence[float] | None
+    users: int | Sequence[int] | None
+    spawn_rate: float | None
+    replay: StrPath | None
+    speed: float | None
+    judge: bool | None
 
 
 class Stage(StageEnd):
-    name: kind.Line | None = None
-    rate: kind.Rate | None = None
-    users: kind.Users | None = None
-    spawn_rate: kind.Factor | None = None
-    replay: kind.FilePath | None = None
-    speed: kind.Factor | None = None
-    judge: kind.Flag = True
+    """One stretch of the run: its load, and when it ends."""
+
+    _location = ("stage",)
+
+    name: fields.OneLine | None = _key("Its label in the results.")
+    rate: fields.ShapedRate | None = _key("Requests a second, or [from, to] for a ramp.")
+    users: fields.ShapedUsers | None = _key("Callers that each await a response, or [from, to].")
+    spawn_rate: fields.Factor | None = _key("With users: how many come or go each second.")
+    replay: fields.FilePath | None = _key("A trace to send again, with its own timing.")
+    speed: fields.Factor | None = _key("With replay: how many times as fast to send it.")
+    judge: StrictBool = _key("Whether slo.require applies to this stage.", True)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[StageDict]) -> None: ...
+
+
+class WarmupDict(StageEndDict, total=False):
+    each_model: int | None
+    each_model_concurrency: int | None
+    rate: float | None
+    users: int | None
 
 
 class Warmup(StageEnd):
-    duration: kind.Duration | None = None  # 0 turns it off, as in --warmup 0
-    each_model: Annotated[int, Checked(count(0, 10**9, 1))] = 0
-    each_model_concurrency: Annotated[int, Checked(count(1, limits.USERS, 4))] = 1
-    rate: kind.SteadyRate | None = None
-    users: kind.SteadyUsers | None = None
+    """Load before the first stage, which is reported apart and never judged."""
+
+    _location = ("warmup",)
+
+    duration: fields.Duration | None = _key("End after this long; 0 turns it off.")
+    each_model: _CallsToEach = _key("First call every model this many times.", 0)
+    each_model_concurrency: _CallsAtOnce = _key("How many of those calls go at once.", 1)
+    rate: fields.SteadyRate | None = _key("Requests a second; by default, the first stage's.")
+    users: fields.SteadyUsers | None = _key("The number of users; by default, the first stage's.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[WarmupDict]) -> None: ...
 
 
-class Load(SpecTable):
-    arrivals: Annotated[Literal["constant", "poisson"], Checked(choice("constant", "poisson"))] = (
-        "constant"
-    )
-    think: kind.DurationRange = (0.0, 0.0)
-    timeout: kind.Span | None = None
-    retries: Annotated[int, Checked(count(0, limits.RETRIES, 2))] = 0
-    max_in_flight: Annotated[int, Checked(count(1, limits.IN_FLIGHT, 10_000))] = 10_000
-    seed: Annotated[int, Checked(count(0, 2**63 - 1, 42))] | None = None
-    processes: Annotated[int | Literal["auto"], Checked(kind.processes)] = 1
+class LoadDict(TypedDict, total=False):
+    arrivals: ArrivalPattern | None
+    think: DurationLike | Sequence[DurationLike] | None
+    timeout: DurationLike | None
+    retries: int | None
+    max_in_flight: int | None
+    seed: int | None
+    processes: int | Literal["auto"] | None
 
 
-class Slo(SpecTable):
-    require: kind.Rules = []
-    stop_if: kind.Rules = []
-    per: Annotated[Literal["run", "stage", "model"], Checked(choice("run", "stage", "model"))] = (
-        "run"
-    )
-    window: kind.Span = 10.0
+class Load(_Section):
+    """How load is generated, in every stage."""
+
+    _location = ("load",)
+
+    arrivals: ArrivalPattern = _key("With rate: how requests are spaced.", "constant")
+    think: fields.DurationRange = _key("A user's pause after a reply, or [low, high].", (0.0, 0.0))
+    timeout: fields.PositiveDuration | None = _key("For all attempts: 70s, or 8m with streams.")
+    retries: _Retries = _key("Extra attempts after a throttle, 5xx or connection error.", 0)
+    max_in_flight: _InFlight = _key("With rate: requests beyond this many are dropped.", 10_000)
+    seed: _Seed | None = _key("Fixes arrivals, models and bodies; by default, one is drawn.")
+    processes: _Processes = _key('How many processes send, or "auto" for one to each core.', 1)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[LoadDict]) -> None: ...
 
 
-class Report(SpecTable):
-    slow_after: kind.Span = 1.0
-    samples: kind.Flag = False
-    cloudwatch: kind.Flag = False
-    price_per_hour: (
-        Annotated[float, Checked(number(0, 10**9, "write a number, such as 0.94"))] | None
-    ) = None
+class SloDict(TypedDict, total=False):
+    require: str | Sequence[str] | None
+    stop_if: str | Sequence[str] | None
+    per: SloScope | None
+    window: DurationLike | None
 
 
-class Simulator(SpecTable):
-    latency: kind.DurationRange | None = None
-    workers: kind.Count | None = None
-    queue: kind.CountFromZero | None = None
-    cache: kind.Count | None = None
-    load_time: kind.Duration | None = None
-    error_rate: kind.Fraction | None = None
-    tokens: kind.Count | None = None
-    token_time: kind.Duration | None = None
+class Slo(_Section):
+    """The rules that a run must pass, and those that end it early."""
+
+    _location = ("slo",)
+
+    require: OneOrMore[fields.RuleText] = _key('Rules to pass, such as "p99 < 200ms".', [])
+    stop_if: OneOrMore[fields.RuleText] = _key("Rules that end the run as failed.", [])
+    per: SloScope = _key("What must pass: the run, each stage or each model.", "run")
+    window: fields.PositiveDuration = _key("How far back stop_if looks.", 10.0)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[SloDict]) -> None: ...
 
 
-class Cluster(SpecTable):
-    ray: kind.Line | None = Field(default=None, repr=False)
-    exclude_head: kind.Flag = False
-    per_node: kind.Flag = False
+class ReportDict(TypedDict, total=False):
+    slow_after: DurationLike | None
+    samples: bool | None
+    cloudwatch: bool | None
+    price_per_hour: float | None
 
 
-class Deploy(SpecTable):
-    model: kind.ResourceName | None = None
-    image: kind.Line | None = None
-    model_data: kind.S3Uri | None = None
-    role: kind.Line | None = None
-    environment: dict[str, kind.Setting] = Field(default={}, repr=False)
-    multi_model: kind.Flag = False
-    instance_type: Annotated[str, Checked(_instance_type)] | None = None
-    instance_count: kind.Count = 1
-    memory_mb: Annotated[int, Checked(choice(*MEMORY_SIZES_MB))] | None = None
-    max_concurrency: _Concurrency | None = None
-    provisioned_concurrency: _Concurrency | None = None
-    copies_of: kind.S3Uri | None = None
-    metrics_model: kind.S3Uri | None = None
-    fit_gpu_memory: (
-        Annotated[float, Checked(number(0, 1, "write a share, such as 0.9", above=True))] | None
-    ) = None
+class Report(_Section):
+    """What the result holds, beyond the usual figures."""
+
+    _location = ("report",)
+
+    slow_after: fields.PositiveDuration = _key("A request that takes longer is slow.", 1.0)
+    samples: StrictBool = _key("Whether to keep a row for every request.", False)
+    cloudwatch: StrictBool = _key("Whether to add the endpoint's CloudWatch metrics.", False)
+    price_per_hour: _HourlyPrice | None = _key("The hourly price to use for costs.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[ReportDict]) -> None: ...
 
 
-def _dotted(table: Any) -> Any:
-    """TOML reads an unquoted `stage.rate = [...]` as nested tables."""
+class SimulatorDict(TypedDict, total=False):
+    latency: DurationLike | Sequence[DurationLike] | None
+    workers: int | None
+    queue: int | None
+    cache: int | None
+    load_time: DurationLike | None
+    error_rate: float | None
+    tokens: int | None
+    token_time: DurationLike | None
+
+
+class Simulator(_Section):
+    """How the simulated endpoint behaves."""
+
+    _location = ("simulator",)
+
+    latency: fields.DurationRange | None = _key("The time to serve a request, or [low, high].")
+    workers: fields.Count | None = _key("How many requests are served at once.")
+    queue: fields.CountFromZero | None = _key("How many may wait; more are throttled.")
+    cache: fields.Count | None = _key("How many models stay loaded.")
+    load_time: fields.Duration | None = _key("The time to load a model.")
+    error_rate: fields.Proportion | None = _key("The fraction of requests that fail.")
+    tokens: fields.Count | None = _key("The number of tokens in a streamed response.")
+    token_time: fields.Duration | None = _key("The time between two tokens.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[SimulatorDict]) -> None: ...
+
+
+class ClusterDict(TypedDict, total=False):
+    ray: str | None
+    exclude_head: bool | None
+    per_node: bool | None
+
+
+class Cluster(_Section):
+    """The Ray cluster that sends the load."""
+
+    _location = ("cluster",)
+
+    ray: fields.OneLine | None = _key('The head\'s address, or "auto".', repr=False)
+    exclude_head: StrictBool = _key("Whether to keep workers off the head node.", False)
+    per_node: StrictBool = _key("Whether each node sends the whole load.", False)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[ClusterDict]) -> None: ...
+
+
+class DeployDict(TypedDict, total=False):
+    model: str | None
+    image: str | None
+    model_data: str | None
+    role: str | None
+    environment: Mapping[str, str | float] | None
+    multi_model: bool | None
+    instance_type: str | None
+    instance_count: int | None
+    memory_mb: int | None
+    max_concurrency: int | None
+    provisioned_concurrency: int | None
+    copies_of: str | None
+    metrics_model: str | None
+    fit_gpu_memory: float | None
+
+
+class Deploy(_Section):
+    """An endpoint that is created for the run, then deleted."""
+
+    _location = ("deploy",)
+
+    model: fields.ResourceName | None = _key("An existing SageMaker model.")
+    image: fields.OneLine | None = _key("A new model's container image.")
+    model_data: fields.S3Uri | None = _key("A new model's archive in S3, or a multi-model prefix.")
+    role: fields.OneLine | None = _key("The ARN of a new model's execution role.")
+    environment: dict[str, fields.VariableValue] = _key("A new model's variables.", {}, repr=False)
+    multi_model: StrictBool = _key("Whether a new model serves all under model_data.", False)
+    instance_type: _InstanceType | None = _key('What it runs on, such as "ml.g5.xlarge".')
+    instance_count: fields.Count = _key("The number of instances.", 1)
+    memory_mb: _Memory | None = _key("The memory of a serverless endpoint.")
+    max_concurrency: _Concurrency | None = _key("Serverless: the most requests at once.")
+    provisioned_concurrency: _Concurrency | None = _key("Serverless: the concurrency kept warm.")
+    copies_of: fields.S3Uri | None = _key("An archive in S3, copied to each name in [models].")
+    metrics_model: fields.S3Uri | None = _key("An archive in S3 that reports GPU and CPU use.")
+    fit_gpu_memory: _GpuShare | None = _key("The share of GPU memory to fill with copies.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[DeployDict]) -> None: ...
+
+
+def _flattened(table: Any) -> Any:
+    """A table with dotted keys. TOML reads an unquoted `stage.rate = [...]` as nested tables."""
     if not isinstance(table, dict):
         return table
     flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
-            flat |= {f"{key}.{rest}": values for rest, values in _dotted(value).items()}
+            flat |= {f"{key}.{rest}": values for rest, values in _flattened(value).items()}
         else:
             flat[key] = value
     return flat
 
 
-class Sweep(SpecTable):
-    vary: Annotated[dict[str, list[kind.Json]], Checked(_dotted)] = Field(default={}, repr=False)
-    repeat: kind.Count = 1
-    cooldown: kind.Duration = 0.0
+_ValuesByKey = Annotated[
+    dict[str, list[Annotated[fields.AnyJson, BeforeValidator(fields.written_body)]]],
+    BeforeValidator(_flattened),
+    WithJsonSchema({"type": "object", "additionalProperties": {"type": ["array", "object"]}}),
+]
+
+
+class SweepDict(TypedDict, total=False):
+    vary: Mapping[str, Any] | None
+    repeat: int | None
+    cooldown: DurationLike | None
+
+
+class Sweep(_Section):
+    """The keys that a sweep varies, and how it repeats its runs."""
+
+    _location = ("sweep",)
+
+    vary: _ValuesByKey = _key("The values to try for each dotted key.", {}, repr=False)
+    repeat: fields.Count = _key("How many times each combination runs.", 1)
+    cooldown: fields.Duration = _key("The pause between two runs.", 0.0)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[SweepDict]) -> None: ...
+
+
+RequestLike = RequestSpec | RequestDict | UntypedDict
+StageLike = Stage | StageDict | UntypedDict
+
+
+class SpecDict(TypedDict, total=False):
+    name: str | None
+    target: Target | TargetDict | UntypedDict | None
+    request: RequestLike | Sequence[RequestLike] | None
+    models: Models | ModelsDict | UntypedDict | None
+    stage: StageLike | Sequence[StageLike] | None
+    warmup: Warmup | WarmupDict | UntypedDict | None
+    load: Load | LoadDict | UntypedDict | None
+    slo: Slo | SloDict | UntypedDict | None
+    report: Report | ReportDict | UntypedDict | None
+    simulator: Simulator | SimulatorDict | UntypedDict | None
+    cluster: Cluster | ClusterDict | UntypedDict | None
+    deploy: Deploy | DeployDict | UntypedDict | None
+    sweep: Sweep | SweepDict | UntypedDict | None
+
+
+class SpecRoot(SpecTable):
+    """The top-level keys of a spec, which `checks` reads and `Spec` inherits."""
+
+    name: fields.OneLine = _key("The run's name; by default, the spec file's stem.", "run")
+    target: Target | None = _key("Where requests go.")
+    request: OneOrMore[RequestSpec] = _key("What to send: one request, or a weighted mix.", [])
+    models: Models | None = _key("The models to call.")
+    stage: OneOrMore[Stage] = _key("The load: one stage, or several that run in order.", [])
+    warmup: Warmup | None = _key("Load before the first stage, which is never judged.")
+    load: Load = Field(default_factory=Load, description="How load is generated.")
+    slo: Slo = Field(default_factory=Slo, description="What counts as passing.")
+    report: Report = Field(default_factory=Report, description="What the result holds.")
+    simulator: Simulator = Field(default_factory=Simulator, description="The simulated endpoint.")
+    cluster: Cluster | None = _key("A Ray cluster to send the load from.")
+    deploy: Deploy | None = _key("An endpoint to create for the run.")
+    sweep: Sweep = Field(default_factory=Sweep, description="The keys that a sweep varies.")

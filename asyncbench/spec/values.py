@@ -1,6 +1,7 @@
 """Durations and sizes, as people write them."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 from asyncbench.core import limits
@@ -28,8 +29,25 @@ _DURATION_FIX = 'write seconds as a number, or text such as "250ms", "30s" or "1
 _SIZE_FIX = 'write bytes as a whole number, or text such as "64KiB" or "5MB"'
 
 
+def _any_of(units: Iterable[str]) -> str:
+    """A pattern for these units in any letter case, for which JSON Schema has no flag."""
+    return re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(units))
+
+
+DURATION_SCHEMA = {
+    "type": ["number", "string"],
+    "minimum": 0,
+    "pattern": rf"^\s*(?:{NUMBER}\s*|(?:{NUMBER}\s*(?:{_any_of(_SECONDS_IN)})\s*){{1,6}})$",
+}
+SIZE_SCHEMA = {
+    "type": ["integer", "string"],
+    "minimum": 0,
+    "pattern": rf"^\s*{NUMBER}\s*(?:{_any_of(_BYTES_IN)})\s*$",
+}
+
+
 def parse_duration(value: object) -> float:
-    """Seconds, from a number or from text such as "1h30m". Raises ValueError."""
+    """Seconds, from a number or from text such as "1h30m". Raises BadValue."""
     seconds = _seconds_in(value.strip().lower()) if isinstance(value, str) else value
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise BadValue(value, "must be a duration", _DURATION_FIX)
@@ -51,7 +69,7 @@ def _seconds_in(text: str) -> float | None:
 
 
 def parse_size(value: object) -> int:
-    """Bytes, from a number or from text such as "64KiB". Raises ValueError."""
+    """Bytes, from a number or from text such as "64KiB". Raises BadValue."""
     if isinstance(value, str):
         match = re.fullmatch(rf"({NUMBER})\s*([a-z]*)", value.strip().lower())
         if match and match[2] in _BYTES_IN:

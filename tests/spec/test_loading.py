@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 from asyncbench.api.specs import load_spec
 from asyncbench.core.errors import SpecError
 from asyncbench.planning.planner import plan
+from asyncbench.spec.fields import checked_shape
 from asyncbench.spec.loading import TEMPLATES, template_files
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_assignment
-from asyncbench.spec.rules import parse_rule
-from asyncbench.spec.validation import keys_of
+from asyncbench.spec.problems import BadValue
+from asyncbench.spec.rules import parse_metric, parse_rule
+from asyncbench.spec.validation.messages import keys_of
 from asyncbench.spec.values import parse_duration, parse_size
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
@@ -101,7 +103,7 @@ def test_bad_toml_says_what_to_do(tmp_path, text, words):
         load_spec(tmp_path / "s.toml")
 
 
-KEYS = [f"{name}.{key}" for name, table in keys_of(Spec).items() if table for key in keys_of(table)]
+KEYS = [f"{name}.{key}" for name, table in keys_of(Spec).items() for key in keys_of(table)]
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary() | st.dates(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=2),
@@ -146,6 +148,25 @@ def test_values_and_rules():
     rule = parse_rule("first_token.p99.5 <= 1.5s")
     assert (rule.metric, rule.percentile, rule.op, rule.limit) == ("first_token", 99.5, "<=", 1500)
     assert (parse_rule("throttled < 0.1%").limit, parse_rule("slow<1%").share) == (0.001, True)
+
+
+def test_a_metric_or_a_shape_can_be_read_alone():
+    metric = parse_metric("first_token.p99.5")
+    assert (metric.metric, metric.percentile, metric.op, metric.limit) == (
+        "first_token",
+        99.5,
+        "<",
+        0,
+    )
+    assert [parse_metric(name).metric for name in ("bytes_sent", "lag.count")] == [
+        "bytes_sent",
+        "lag",
+    ]
+    with pytest.raises(BadValue, match="did you mean throughput"):
+        parse_metric("thruput")
+    assert checked_shape([10, 20]).ends == (10, 20)
+    with pytest.raises(BadValue, match="each figure must be 0 or more"):
+        checked_shape([10, -1])
 
 
 @pytest.mark.parametrize("text", ["p99 < 200", "p999 < 1s", "error_rate < 5", "ok > 1s", "p99"])

@@ -27,6 +27,11 @@ class Shape(ABC):
     def check(value: Any, figure: Callable[[Any], float]) -> Any:
         """The value with each of its loads passed through `figure`, which raises at a bad one."""
 
+    @staticmethod
+    @abstractmethod
+    def schema(figure: dict[str, Any]) -> dict[str, Any]:
+        """The JSON Schema of this shape's form, given that of one load."""
+
     @property
     @abstractmethod
     def ends(self) -> tuple[float, float]:

@@ -24,6 +24,10 @@ class Ramp(Shape):
     def check(value: Any, figure: Callable[[Any], float]) -> Any:
         return tuple(map(figure, value))
 
+    @staticmethod
+    def schema(figure: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "array", "items": figure, "minItems": 2, "maxItems": 2}
+
     @property
     def ends(self) -> tuple[float, float]:
         return self.value[0], self.value[1]
@@ -79,6 +83,10 @@ class Steady(Ramp):
     @staticmethod
     def check(value: Any, figure: Callable[[Any], float]) -> Any:
         return figure(value)
+
+    @staticmethod
+    def schema(figure: dict[str, Any]) -> dict[str, Any]:
+        return figure
 
     @property
     def ends(self) -> tuple[float, float]:
