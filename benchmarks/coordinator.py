@@ -3,8 +3,8 @@
     python -m benchmarks.coordinator [--workers 200] [--models 100] [--rate 1000000]
 
 A few real workers run their shares of the load, one after another, against a function that sleeps.
-Their reports, renumbered, stand for those of the whole fleet. What is timed is all that asyncbench
-does with a report once Ray has delivered it. It exits 1 if that is slower than real time.
+Their snapshots, renumbered, stand for those of the whole fleet. What is timed is all that is done
+with a snapshot once Ray has delivered it. It exits 1 if that is slower than real time.
 """
 
 import argparse
@@ -19,17 +19,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from asyncbench import Request, Spec
 from asyncbench.core.aio import new_loop
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Snapshot, StartAt
 from asyncbench.execution.aggregator import Aggregator
 from asyncbench.execution.local import LocalWorker
-from asyncbench.metrics import keys
-from asyncbench.metrics.histogram import Ints
-from asyncbench.metrics.keys import TallyTable
+from asyncbench.metrics.keys import TallyTable, pair_row
+from asyncbench.metrics.tally import merge
 from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results import files
 from asyncbench.results.model import RunInfo, WorkerInfo
@@ -49,15 +46,16 @@ async def record(plan: Plan, share: Share) -> list[Snapshot]:
         await worker.close()
 
 
-def renumbered(report: Snapshot, by: int) -> Snapshot:
-    def moved(old: Ints) -> Ints:
-        table = old >> keys.TABLE_SHIFT
-        rows = np.select(
-            [table == TallyTable.WORKER, table == TallyTable.BUSY], [by, by << keys.PAIR_SHIFT]
-        )
-        return old + (rows << keys.ROW_SHIFT)
-
-    return replace(report, tally=replace(report.tally.rekeyed(moved), errors=report.tally.errors))
+def renumbered(snapshot: Snapshot, by: int) -> Snapshot:
+    tally = snapshot.tally
+    moved = merge(
+        tally.tables(TallyTable.SECOND, TallyTable.PHASE),
+        tally.copy_table(TallyTable.BUSY, TallyTable.BUSY, pair_row(by, 0)),
+        tally.tables(TallyTable.MODEL, TallyTable.VARIANT),
+        tally.copy_table(TallyTable.WORKER, TallyTable.WORKER, by),
+        tally.tables(TallyTable.FIRST_CALL, max(TallyTable)),
+    )
+    return replace(snapshot, tally=replace(moved, errors=tally.errors))
 
 
 def replay(plan: Plan, recordings: list[list[Snapshot]], workers: int, folder: Path) -> bool:
@@ -70,26 +68,26 @@ def replay(plan: Plan, recordings: list[list[Snapshot]], workers: int, folder: P
         cpu_s[step] += time.process_time() - began
 
     infos = [WorkerInfo(f"node{n // 8}", f"{n // 8:056x}") for n in range(workers)]
-    books = Aggregator(plan, folder, RunInfo(time.time(), infos))
-    books.open()
+    aggregator = Aggregator(plan, folder, RunInfo(time.time(), infos))
+    aggregator.open()
     received, worst_s = 0, 0.0
     for second in range(max(map(len, recordings))):
         sent = [
-            pickle.dumps(renumbered(report, n - n % len(recordings)), pickle.HIGHEST_PROTOCOL)
+            pickle.dumps(renumbered(snapshot, n - n % len(recordings)), pickle.HIGHEST_PROTOCOL)
             for n in range(workers)
-            for report in recordings[n % len(recordings)][second : second + 1]
+            for snapshot in recordings[n % len(recordings)][second : second + 1]
         ]
         received, before_s = received + sum(map(len, sent)), cpu_s.total()
         with timed("passing on, in Ray's driver"):
             sent = [pickle.dumps(pickle.loads(each), pickle.HIGHEST_PROTOCOL) for each in sent]
         with timed("unpickling"):
-            reports = [pickle.loads(each) for each in sent]
-        with timed("books, stop_if and journal"):
-            books.add(second, reports)
+            snapshots = [pickle.loads(each) for each in sent]
+        with timed("totals, stop_if and journal"):
+            aggregator.add(second, snapshots)
         worst_s = max(worst_s, cpu_s.total() - before_s)
-    books.close(discard=False)
+    aggregator.close(discard=False)
     began = time.process_time()
-    result = books.result()
+    result = aggregator.result()
     summary_s, seconds = time.process_time() - began, result.total.duration_s
 
     print(
@@ -101,7 +99,7 @@ def replay(plan: Plan, recordings: list[list[Snapshot]], workers: int, folder: P
         print(f"  {step:<30}{spent_s / seconds:.3f}")
     print(f"  {'in the worst second':<30}{worst_s:.3f}\n")
     journal = (folder / files.INTERVALS).stat().st_size
-    print(f"Reports: {received / seconds / 1e6:.1f} MB a second.")
+    print(f"Snapshots: {received / seconds / 1e6:.1f} MB a second.")
     print(f"Journal: {journal / seconds / 1e6:.2f} MB a second.")
     print(f"The result, once at the end: {summary_s:.2f} CPU seconds.")
     return cpu_s.total() < seconds

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from asyncbench.core.units import SECOND
-from asyncbench.engine.fold import SampleAggregator
 from asyncbench.engine.timetable import Timetable
-from asyncbench.metrics import keys
 from asyncbench.metrics.builder import TallyBuilder
-from asyncbench.metrics.samples import Samples, pack_plain
+from asyncbench.metrics.fold import SampleAggregator
+from asyncbench.metrics.keys import Peak, TallyTable
+from asyncbench.metrics.samples import SAMPLE
 from asyncbench.metrics.tally import merge
 from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
@@ -29,26 +29,23 @@ def main() -> None:
         "stage": [{"rate": _RATE, "duration": _DAY_S}],
     }
     day = plan(Spec.from_dict(data), simulated=True)
-    timetable, builder, totals = (
-        Timetable(day.metadata.phases),
-        TallyBuilder(),
-        RunTotals(day.metadata),
-    )
-    timetable.go_on(SECOND)
-    folder, random, size = (
-        SampleAggregator(day, timetable, builder),
-        np.random.default_rng(1),
-        _BATCH_S * _RATE,
-    )
+    timetable = Timetable(day.metadata.phases)
+    timetable.start_at(SECOND)
+    builder = TallyBuilder()
+    aggregator = SampleAggregator(day, timetable, builder)
+    totals = RunTotals(day.metadata)
+    random = np.random.default_rng(1)
+    size = _BATCH_S * _RATE
     for start_s in range(0, _DAY_S, _BATCH_S):
-        samples = Samples(pack_plain(*[0] * 10) * size)
-        samples.pick = random.integers(0, _MODELS, size)
-        samples.due = samples.sent = (1 + start_s) * SECOND + np.arange(size) * (SECOND // _RATE)
+        samples = np.zeros(size, SAMPLE)
+        samples["pick"] = random.integers(0, _MODELS, size)
+        due = (1 + start_s) * SECOND + np.arange(size) * (SECOND // _RATE)
+        samples["due"] = samples["sent"] = due
         # From a millisecond to seconds: far wider than a real endpoint's, so it packs worse.
-        samples.end = samples.due + random.lognormal(np.log(50e6), 1.3, size).astype(np.int64)
-        folder.fold(samples, 0)
-        builder.peak(keys.Table.PHASE, 0, keys.Peak.START_US, 0)
-        builder.peak(keys.Table.PHASE, 0, keys.Peak.END_US, (start_s + _BATCH_S) * 10**6)
+        samples["end"] = due + random.lognormal(np.log(50e6), 1.3, size).astype(np.int64)
+        aggregator.fold(samples.tobytes(), 0)
+        builder.peak(TallyTable.PHASE, 0, Peak.START_US, 0)
+        builder.peak(TallyTable.PHASE, 0, Peak.END_US, (start_s + _BATCH_S) * 10**6)
         totals.add(merge(builder.take()))
     result = Result(**summarize(totals, RunInfo(0)))
     check(result.total.requests == _DAY_S * _RATE, "every sample is in the total")

@@ -1,8 +1,10 @@
-"""An SLO rule, parsed."""
+"""SLO rules as parsed, and the names of the metrics that they can judge."""
 
 import operator
 from dataclasses import dataclass
 from typing import Literal
+
+from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 
 Operator = Literal["<", "<=", ">", ">=", "==", "!="]
 _COMPARE = {
@@ -14,46 +16,25 @@ _COMPARE = {
     "!=": operator.ne,
 }
 
-# Saved tallies number these by position, so only ever append.
-DISTRIBUTIONS = (
-    "latency",
-    "service_time",
-    "first_byte",
-    "failed_latency",
-    "connect",
-    "lag",
-    "loop_delay",
-    "first_chunk",
-    "first_token",
-    "per_token",
-)
+DISTRIBUTIONS = tuple(TIMES)
 STATISTICS = ("count", "min", "mean", "stddev", "max")
-NUMBERS = (
-    "duration_s",
-    "requests",
-    "ok",
-    "errors",
-    "error_rate",
-    "slow",
-    "offered",
-    "throughput",
-    "retries",
-    "bytes_sent",
-    "bytes_received",
-    "output_tokens",
-    "tokens_per_s",
-)
-PER_SECOND = ("offered", "throughput", "tokens_per_s")
+NUMBERS = ("duration_s", "requests", "ok", "errors", "error_rate", "offered", *REPORTED_COUNTERS)
+PER_SECOND = ("offered", *(c.name for c in REPORTED_COUNTERS.values() if c.unit == "per_second"))
+SIZES = tuple(c.name for c in REPORTED_COUNTERS.values() if c.unit == "bytes")
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A comparison of one metric with a limit, such as "p99 < 200ms"."""
+
     text: str
     metric: str  # one of NUMBERS or DISTRIBUTIONS, or an outcome
     op: Operator
     limit: float  # milliseconds for a distribution, a fraction for error_rate or a share
-    statistic: str | None = None  # for a distribution: one of STATISTICS, or else...
-    percentile: float | None = None  # ...from 0 to 100
+    statistic: str | None = (
+        None  # for a distribution: one of STATISTICS, unless it has a percentile
+    )
+    percentile: float | None = None  # from 0 to 100
     share: bool = False  # a count judged as a share of the requests, as in "throttled < 1%"
     default: bool = False  # the error-rate rule that applies when the spec gives none
     early_stop: bool = False  # a stop_if rule that a search added to one of its trials
@@ -76,6 +57,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class SloRules:
+    """The rules of a spec's [slo] table."""
+
     require: tuple[Rule, ...] = ()  # with the default rule, where it applies
     stop_if: tuple[Rule, ...] = ()
     per: Literal["run", "stage", "model"] = "run"

@@ -1,4 +1,4 @@
-"""Time, handed in, so that tests can run a schedule exactly and at once."""
+"""The engine's clock and alarms. Tests replace them, to run a schedule exactly and at once."""
 
 import asyncio
 import math
@@ -37,7 +37,7 @@ class Clock(Protocol):
 
 
 class LoopClock:
-    """With `spin`, which is for a loop of our own, exact alarms poll in their last moments."""
+    """The real clock. With `spin`, for a loop of our own, exact alarms poll just before ringing."""
 
     def __init__(self, *, spin: bool, on_error: Callable[[BaseException], None]) -> None:
         self.now = perf_counter_ns
@@ -64,7 +64,7 @@ class LoopClock:
 
 
 def _suspended_ns() -> int:
-    """A clock that runs in sleep, less one that does not. Setting the time fools the fallback."""
+    """Grows while the machine sleeps. Outside Linux, setting the time of day moves it too."""
     boot_clock = getattr(time, "CLOCK_BOOTTIME", None)
     running = time.time_ns() if boot_clock is None else time.clock_gettime_ns(boot_clock)
     return running - perf_counter_ns()
@@ -74,7 +74,9 @@ class _LoopAlarm:
     __slots__ = ("_callback", "_clock", "_handle", "_margin_ns", "_when_ns")
 
     def __init__(self, clock: LoopClock, callback: Callable[[], None], margin_ns: int) -> None:
-        self._clock, self._callback, self._margin_ns = clock, callback, margin_ns
+        self._clock = clock
+        self._callback = callback
+        self._margin_ns = margin_ns
         self._when_ns = NEVER
         self._handle: asyncio.Handle | None = None
 
@@ -99,10 +101,12 @@ class _LoopAlarm:
             self._handle = self._clock.loop.call_later(sleep_ms * MILLISECOND / SECOND, self._wake)
 
     def _wake(self) -> None:
-        clock, now = self._clock, perf_counter_ns()
+        clock = self._clock
+        now = perf_counter_ns()
         if self._margin_ns:
             # A turn of the loop that was hardly slower than the quickest did no work.
-            turn_ns, clock.last_spin_ns = now - clock.last_spin_ns, now
+            turn_ns = now - clock.last_spin_ns
+            clock.last_spin_ns = now
             if turn_ns < 3 * clock.idle_turn_ns:
                 clock.spun_ns += turn_ns
                 clock.idle_turn_ns = max(1500, min(turn_ns, clock.idle_turn_ns))

@@ -30,7 +30,7 @@ class _Count:
 
 
 class ClosedLoop:
-    """A user is in flight, or thinking (on the heap), or resting."""
+    """Runs the phases with users. Each is in flight, thinking (on the heap) or idle."""
 
     def __init__(
         self,
@@ -43,8 +43,12 @@ class ClosedLoop:
         on_phase_over: Callable[[], None],
     ) -> None:
         self.steps: dict[int, UserSteps] = {}  # by phase, for those that have begun
-        self._phases, self._share, self._timetable = plan.metadata.phases, share, timetable
-        self._draws, self._dispatcher, self._on_phase_over = draws, dispatcher, on_phase_over
+        self._phases = plan.metadata.phases
+        self._share = share
+        self._timetable = timetable
+        self._draws = draws
+        self._dispatcher = dispatcher
+        self._on_phase_over = on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._catch_up, exact=True)
         self._users_before = users_before(self._phases)
@@ -52,10 +56,10 @@ class ClosedLoop:
         self._usual_think = self._think = draws.think_times() if plan.think_ns[1] else None
         self._calls: list[Call] = []
         self._thinking: list[tuple[int, int]] = []
-        self._resting: set[int] = set()
+        self._idle: set[int] = set()
         self._changes: list[tuple[int, int]] = []  # instants and users, the next one last
         self._count: _Count | None = None
-        self._phase = self._held = 0
+        self._phase = self._users = 0
         self._is_running = False
         # Until then nothing changes, so a user that does not think can go straight on.
         self._steady_until = 0
@@ -66,8 +70,11 @@ class ClosedLoop:
         steps = self.steps[index] = user_steps(phase, self._users_before[index], self._share)
         changes = zip((steps.offsets_ns + start).tolist(), steps.users.tolist(), strict=True)
         self._changes = [(self._timetable.ends[index], 0), *reversed(list(changes))]
-        self._phase, self._held, self._is_running = index, 0, True
-        self._pick, self._think, self._count = self._usual_pick, self._usual_think, None
+        self._phase = index
+        self._users = 0
+        self._is_running = True
+        self._count = None
+        self._pick, self._think = self._usual_pick, self._usual_think
         if phase.kind == "each_model":
             requests = 0 if self._share.index else phase.requests or 0
             self._pick, self._think = self._draws.each_model(requests), None
@@ -80,12 +87,13 @@ class ClosedLoop:
         self._alarm.set(start)
 
     def stop(self) -> None:
-        self._is_running, self._steady_until = False, 0
+        self._is_running = False
+        self._steady_until = 0
         self._alarm.cancel()
 
     def _free(self, call: Call) -> None:
         due = call.end
-        if due < self._steady_until and call.user < self._held:
+        if due < self._steady_until and call.user < self._users:
             self._dispatcher.start(call, due, self._phase, self._pick())
             return
         if self._think is not None:
@@ -117,7 +125,7 @@ class ClosedLoop:
             if due < change_at:
                 self._send(heappop(self._thinking)[1], due)
             elif len(self._changes) > 1:
-                self._hold(*self._changes.pop())
+                self._set_users(*self._changes.pop())
             else:
                 self._finish(change_at)
                 return
@@ -132,21 +140,21 @@ class ClosedLoop:
             self._alarm.set(wake_at)
 
     def _send(self, user: int, due: int) -> None:
-        if user < self._held and (self._count is None or self._count.claim(user)):
+        if user < self._users and (self._count is None or self._count.claim(user)):
             self._dispatcher.start(self._calls[user], due, self._phase, self._pick())
         else:
-            self._resting.add(user)
+            self._idle.add(user)
 
-    def _hold(self, at: int, users: int) -> None:
-        for user in range(self._held, users):
+    def _set_users(self, at: int, users: int) -> None:
+        for user in range(self._users, users):
             if user == len(self._calls):
                 self._calls.append(Call(user))
-            elif user in self._resting:
-                self._resting.remove(user)
+            elif user in self._idle:
+                self._idle.remove(user)
             else:
                 continue
             heappush(self._thinking, (at, user))
-        self._held = users
+        self._users = users
 
     def _finish(self, at: int) -> None:
         self.stop()

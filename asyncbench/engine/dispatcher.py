@@ -16,13 +16,15 @@ from asyncbench.schedule.draws import Stream, generator
 STARTS_PER_TURN = 64
 
 _LATE_NS = 5 * MILLISECOND
-_LONGEST_GRACE_NS = 250 * MILLISECOND
-_MOST_GRACES = 3
+_LONGEST_EXTENSION_NS = 250 * MILLISECOND
+_MOST_EXTENSIONS = 3
 _FIRST_BACKOFF_NS = 50 * MILLISECOND
 _LONGEST_BACKOFF_NS = 20 * SECOND
 
 
 class Dispatcher:
+    """Starts requests on the transport, and sees each through to its one outcome."""
+
     def __init__(
         self, plan: Plan, share: Share, clock: Clock, transport: Transport, recorder: Recorder
     ) -> None:
@@ -32,12 +34,13 @@ class Dispatcher:
         self._clock, self._now = clock, clock.now
         self._transport, self._send = transport, transport.send
         self._recorder = recorder
-        self._timeout_ns, self._retries = plan.timeout_ns, plan.retries
+        self._timeout_ns = plan.timeout_ns
+        self._retries = plan.retries
         self._jitter = generator(plan.seed, Stream.BACKOFF, share.worker)
         self._backing_off: dict[Call, Alarm] = {}
         self._deadlines = clock.alarm(self._check_deadlines)
         self._check_at = 0
-        self._graces = 0
+        self._extensions = 0
 
     def start(self, call: Call, due: int, phase: int, pick: int) -> None:
         call.index = self.started
@@ -68,13 +71,13 @@ class Dispatcher:
             self.on_user_free(call)
 
     def watch_deadlines(self) -> None:
-        """One alarm serves them all: nothing started later can be due before the oldest."""
+        """Sets the one alarm for the oldest request's deadline, since no other can be earlier."""
         oldest = next(iter(self.in_flight), None)
         self._check_at = (oldest.started if oldest else self._now()) + self._timeout_ns
         self._deadlines.set(self._check_at)
 
     def stop_retrying(self) -> None:
-        """Requests between two attempts end with the failure of their last."""
+        """Turns retries off. A request that is between two attempts ends with its last failure."""
         self._retries = 0
         for call in list(self._backing_off):
             self._backing_off.pop(call).cancel()
@@ -93,12 +96,12 @@ class Dispatcher:
         late_ns = now - self._check_at
         # Replies may have come while we were not looking. Read them first, or our own pause
         # would become the target's timeout.
-        if late_ns > (_LATE_NS if self._graces else 0) and self._graces < _MOST_GRACES:
-            self._graces += 1
-            self._check_at = now + min(max(late_ns, MILLISECOND), _LONGEST_GRACE_NS)
+        if late_ns > (_LATE_NS if self._extensions else 0) and self._extensions < _MOST_EXTENSIONS:
+            self._extensions += 1
+            self._check_at = now + min(max(late_ns, MILLISECOND), _LONGEST_EXTENSION_NS)
             self._deadlines.set(self._check_at)
             return
-        self._graces = 0
+        self._extensions = 0
         overdue = list(
             takewhile(lambda call: call.started + self._timeout_ns <= now, self.in_flight)
         )
@@ -107,13 +110,12 @@ class Dispatcher:
         self.watch_deadlines()
 
     def _timeout(self, call: Call) -> Failure:
-        code, where = (
-            ("reading", "the reply had begun")
-            if call.first_byte
-            else ("waiting", "no reply had begun")
-            if call.sent
-            else ("connecting", "there was no connection yet")
-        )
+        if call.first_byte:
+            code, where = "reading", "the reply had begun"
+        elif call.sent:
+            code, where = "waiting", "no reply had begun"
+        else:
+            code, where = "connecting", "there was no connection yet"
         message = f"Not ended within {self._timeout_ns / SECOND:g} s; {where}"
         return Failure(Outcome.TIMEOUT, None, code, message)
 
@@ -126,13 +128,11 @@ class Dispatcher:
         self.done(call)
 
     def _will_retry(self, call: Call, details: CallDetails) -> bool:
-        if (
-            details.first_lag is not None
-        ):  # earlier attempts and backoff are not the generator's lag
+        if details.first_lag is not None:
+            # Earlier attempts and backoff are not the generator's lag.
             call.waited = call.sent - call.due - details.first_lag
-        if details.retries >= self._retries or not (
-            details.failure and details.failure.is_retryable
-        ):
+        failure = details.failure
+        if details.retries >= self._retries or not (failure and failure.is_retryable):
             return False
         ceiling_ns = min(_FIRST_BACKOFF_NS << details.retries, _LONGEST_BACKOFF_NS)
         again_at = self._now() + int(ceiling_ns * self._jitter.random())
@@ -148,10 +148,8 @@ class Dispatcher:
         del self._backing_off[call]
         call.details = None
         details = call.extend()
-        details.retries, details.first_lag, details.body = (
-            last.retries + 1,
-            last.first_lag,
-            last.body,
-        )
+        details.retries = last.retries + 1
+        details.first_lag = last.first_lag
+        details.body = last.body
         call.sent = call.first_byte = call.waited = call.received = 0
         self._send(call)

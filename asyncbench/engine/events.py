@@ -19,7 +19,7 @@ class StartAt:
 
 @dataclass(frozen=True)
 class Stop:
-    """No new requests. Those in flight get this long before they are cancelled."""
+    """Stops new requests. Those in flight get this long before they are cancelled."""
 
     grace_ns: int
 
@@ -29,7 +29,7 @@ Command = StartAt | Stop
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What a worker recorded since its last report, sent as each second of the run ends."""
+    """What a worker recorded since its last snapshot, sent as each second of the run ends."""
 
     second: int
     tally: Tally
@@ -59,6 +59,8 @@ class Refused:
 
 @dataclass(frozen=True)
 class Crashed:
+    """The worker met a bug of ours."""
+
     traceback: str
 
     @classmethod
@@ -73,6 +75,8 @@ class Finished:
 
 @dataclass(frozen=True)
 class Lost:
+    """The worker died, or stopped answering."""
+
     cause: str
 
 

@@ -38,8 +38,13 @@ class OpenLoop:
         recorder: Recorder,
         on_phase_over: Callable[[], None],
     ) -> None:
-        self._plan, self._share, self._timetable, self._draws = plan, share, timetable, draws
-        self._dispatcher, self._recorder, self._on_phase_over = dispatcher, recorder, on_phase_over
+        self._plan = plan
+        self._share = share
+        self._timetable = timetable
+        self._draws = draws
+        self._dispatcher = dispatcher
+        self._recorder = recorder
+        self._on_phase_over = on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._start_due, exact=True)
         self._curves = rate_curves(plan.metadata.phases)
@@ -73,7 +78,9 @@ class OpenLoop:
         now = self._now()
         if now - self._dues[self._next] > _FURTHEST_BEHIND_NS:
             self._drop_until(now - _FURTHEST_BEHIND_NS + _EXTRA_DROP_NS)
-        dispatcher, dues, picks, phase = self._dispatcher, self._dues, self._picks, self._phase
+        dispatcher = self._dispatcher
+        phase = self._phase
+        dues, picks = self._dues, self._picks
         at = self._next
         stop = min(at + STARTS_PER_TURN, len(dues))
         while at < stop and dues[at] <= now:
@@ -87,24 +94,23 @@ class OpenLoop:
             self._refill()
         self._wait()
 
-    def _drop_until(self, early_stop: int) -> None:
+    def _drop_until(self, cutoff: int) -> None:
         while self._dues:
-            first, self._next = self._next, bisect_left(self._dues, early_stop, self._next)
+            first, self._next = self._next, bisect_left(self._dues, cutoff, self._next)
             if self._next > first:
-                dues, picks = (
-                    np.array(each[first : self._next]) for each in (self._dues, self._picks)
-                )
+                dues = np.array(self._dues[first : self._next])
+                picks = np.array(self._picks[first : self._next])
                 self._recorder.record_unsent(self._phase, dues, picks, np.ones_like(dues), _BEHIND)
             if self._next < len(self._dues):
                 return
-            self._skip(self._dues[-1], early_stop)
+            self._skip(self._dues[-1], cutoff)
             self._refill()
 
-    def _skip(self, since: int, early_stop: int) -> None:
+    def _skip(self, since: int, cutoff: int) -> None:
         """Counts a backlog too large to go through, sharing it among a sample of picks."""
         origin, start = self._timetable.origin, self._timetable.starts[self._phase]
-        while since < early_stop:
-            until = min(early_stop, since + SECOND - (since - origin) % SECOND)
+        while since < cutoff:
+            until = min(cutoff, since + SECOND - (since - origin) % SECOND)
             if skipped := self._arrivals.skip(until - start):
                 size = min(skipped, BATCH)
                 counts = skipped // size + (np.arange(size) < skipped % size)

@@ -1,33 +1,47 @@
-"""Keeps what a worker measures, at the least cost to each request."""
+"""Records what a worker measures, at the least cost to each request."""
 
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from asyncbench.core import limits
 from asyncbench.core.call import Call, CallDetails, Failure
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
-from asyncbench.engine.fold import SampleAggregator
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import Grouping, TallyBuilder
+from asyncbench.metrics.fold import SampleAggregator
 from asyncbench.metrics.histogram import Ints
-from asyncbench.metrics.keys import OUTCOME_CELLS, Counter, TallyTable
-from asyncbench.metrics.samples import Samples, microseconds, pack_plain, pack_whole
+from asyncbench.metrics.keys import TallyTable, WorkerCounter
+from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
 from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally
-
-_FIRST_RESPONSES = 20
-
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
 _FOLD_SIZE = 4096
 
 
+class FailureMonitor(Protocol):
+    """Interprets failures, which the engine only counts. `ended` is the requests ended so far."""
+
+    def redact(self, message: str) -> str:
+        """The message as it may be saved and shown."""
+
+    def failed(self, failure: Failure, ended: int) -> None: ...
+
+    def second_ended(self, ended: int) -> None: ...
+
+    def run_ended(self, ended: int) -> None: ...
+
+
 class ErrorLog:
+    """Groups failures by their kind, keeping the first message of each."""
+
     def __init__(self, redact: Callable[[str], str]) -> None:
-        self._presentable = redact
+        self._redact = redact
         self._kinds: dict[tuple[str, int | None, str | None], tuple[ErrorKey, str]] = {}
         self._groups: dict[ErrorKey, ErrorGroup] = {}
 
@@ -36,9 +50,9 @@ class ErrorLog:
         if kind not in self._kinds and len(self._kinds) >= limits.ERROR_GROUPS:
             kind = (failure.outcome, None, "other")
         if kind not in self._kinds:
-            code = kind[2] and self._presentable(kind[2])
+            code = kind[2] and self._redact(kind[2])
             key = ErrorKey(failure.outcome.value, kind[1], code, 0, False)
-            self._kinds[kind] = key, self._presentable(failure.message)
+            self._kinds[kind] = key, self._redact(failure.message)
         (outcome, status, code, _, _), message = self._kinds[kind]
         key = ErrorKey(outcome, status, code, request, warmup)
         first_us, _, _, earlier = self._groups.get(key) or (at_us, "", 0, 0)
@@ -49,36 +63,8 @@ class ErrorLog:
         return groups
 
 
-class Refusals:
-    def __init__(self) -> None:
-        self.first: Failure | None = None
-        self._refused = self._unanswered = 0
-        self._expired_since_asked = self._failed_since_asked = 0
-
-    def add(self, failure: Failure) -> None:
-        self._failed_since_asked += 1
-        self._expired_since_asked += failure.keys_expired
-        if failure.refusal:
-            self.first = self.first or failure
-            self._refused += 1
-        elif failure.status is None:
-            self._unanswered += 1
-
-    def are_all(self, ended: int) -> bool:
-        """Whether every response among that many ended requests was a refusal."""
-        return 0 < self._refused == ended - self._unanswered
-
-    def are_decisive(self, ended: int) -> bool:
-        return self._refused == _FIRST_RESPONSES and self.are_all(ended)
-
-    def keys_have_expired(self, ended_since_asked: int) -> bool:
-        expired = self._expired_since_asked > 0 and self._failed_since_asked == ended_since_asked
-        self._expired_since_asked = self._failed_since_asked = 0
-        return expired
-
-
 class _VariantIds(dict[str, int]):
-    """Workers agree on a variant's id without talking, since it is a hash of the name."""
+    """Each variant's id. It is a hash of the name, so that all workers agree on it."""
 
     def __missing__(self, name: str) -> int:
         if len(self) > limits.VARIANTS and name != "other":
@@ -88,26 +74,23 @@ class _VariantIds(dict[str, int]):
 
 
 class Recorder:
-    def __init__(
-        self,
-        plan: Plan,
-        timetable: Timetable,
-        redact: Callable[[str], str],
-        on_refused: Callable[[], None],
-    ) -> None:
+    """Packs each ended request into a sample, and folds the samples in batches."""
+
+    def __init__(self, plan: Plan, timetable: Timetable, monitor: FailureMonitor) -> None:
         self.builder = TallyBuilder()
-        self.refusals = Refusals()
-        self._timetable, self._on_refused = timetable, on_refused
-        self._phases, self._stride = plan.metadata.phases, plan.pick_stride
+        self._timetable = timetable
+        self._monitor = monitor
+        self._phases = plan.metadata.phases
+        self._stride = plan.pick_stride
         self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
         self._aggregator = SampleAggregator(plan, timetable, self.builder)
-        self._errors, self._presentable = ErrorLog(redact), redact
+        self._errors = ErrorLog(monitor.redact)
         self._variant_ids = _VariantIds({"": 0})
         self._records: list[bytes] = []
         self._folded = self._first_uncounted = 0
         self._keeps_samples = plan.samples
         self._kept: list[bytes] = []
-        self._own_times: dict[str, list[tuple[int, int]]] = {"connect": [], "loop_delay": []}
+        self._other_times: dict[str, list[tuple[int, int]]] = {"connect": [], "loop_delay": []}
 
     @property
     def ended(self) -> int:
@@ -137,34 +120,39 @@ class Recorder:
 
     def _record_whole(self, call: Call, details: CallDetails) -> None:
         failure = details.failure
-        outcome, status = (OUTCOME_CELLS[failure.outcome], failure.status) if failure else (0, 0)
         self._records.append(
             pack_whole(
-                *(
-                    call.index,
-                    call.phase,
-                    call.pick,
-                    self._variant_ids[call.variant],
-                    call.received,
-                ),
-                *(call.due, call.waited, call.sent, call.first_byte, call.end),
-                *(outcome, status or 0, details.retries, details.resized, details.tokens),
-                *(details.first_chunk, details.first_token, details.last_token),
+                call.index,
+                call.phase,
+                call.pick,
+                self._variant_ids[call.variant],
+                call.received,
+                call.due,
+                call.waited,
+                call.sent,
+                call.first_byte,
+                call.end,
+                OUTCOME_NUMBERS[failure.outcome] if failure else 0,
+                (failure.status or 0) if failure else 0,
+                details.retries,
+                details.resized,
+                details.tokens,
+                details.first_chunk,
+                details.first_token,
+                details.last_token,
             )
         )
         if failure is None:
             return
-        self.refusals.add(failure)
+        self._monitor.failed(failure, self.ended)
         if failure.outcome is not Outcome.CANCELLED:
             request = self._request_of_body[call.pick // self._stride]
             self._log(failure, call.phase, request, call.end, 1)
-        if failure.refusal and self.refusals.are_decisive(self.ended):
-            self._on_refused()
 
     def record_unsent(
         self, phase: int, dues: Ints, picks: Ints, counts: Ints, failure: Failure
     ) -> None:
-        """Requests that were dropped in bulk: each pick stands for its count of them."""
+        """Records requests that were dropped in bulk. Each pick stands for its count of them."""
         requests = self._aggregator.fold_unsent(phase, dues, picks, counts)
         for request in np.unique(requests).tolist():
             self._log(failure, phase, request, int(dues[0]), int(counts[requests == request].sum()))
@@ -173,11 +161,11 @@ class Recorder:
         at_us = (at - self._timetable.origin) // 1000
         self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
         if failure.outcome is Outcome.DROPPED and failure.code != "max_in_flight":
-            self.builder.add(TallyTable.PHASE, phase, Counter.OWN_DROPS, count)
+            self.builder.add(TallyTable.PHASE, phase, WorkerCounter.OWN_DROPS, count)
 
-    def record_own(self, distribution: str, phase: int, nanoseconds: int) -> None:
-        """A time that belongs to no one request."""
-        self._own_times[distribution].append((phase, nanoseconds))
+    def record_time(self, distribution: str, phase: int, nanoseconds: int) -> None:
+        """Records a time that belongs to no one request."""
+        self._other_times[distribution].append((phase, nanoseconds))
 
     def take(self, in_flight: list[Call], started: int) -> Tally:
         """Everything since the last take, unmerged. `started` counts the requests so far."""
@@ -186,14 +174,14 @@ class Recorder:
         fresh = [call.due for call in in_flight if call.index >= self._first_uncounted]
         self._aggregator.count_offered(np.array(fresh, np.int64))
         self._first_uncounted = started
-        for distribution, times in self._own_times.items():
+        for distribution, times in self._other_times.items():
             if times:
                 phases, nanoseconds = np.array(times).T
                 grouping = Grouping.by(TallyTable.PHASE, phases)
                 self.builder.distribution(grouping, distribution, microseconds(nanoseconds))
                 times.clear()
         named = self._variant_ids.items()
-        variants = {number: self._presentable(name) for name, number in named if number}
+        variants = {number: self._monitor.redact(name) for name, number in named if number}
         return replace(self.builder.take(), errors=self._errors.take(), variants=variants)
 
     def take_samples(self) -> list[bytes]:
@@ -206,6 +194,6 @@ class Recorder:
         batch = b"".join(self._records)
         self._folded += len(self._records)
         self._records.clear()
-        self._aggregator.fold(Samples(batch), self._first_uncounted)
+        self._aggregator.fold(batch, self._first_uncounted)
         if self._keeps_samples:
             self._kept.append(batch)

@@ -1,4 +1,6 @@
-"""Closes each second: adds the worker's view of itself to what was recorded, and reports it."""
+"""Makes each second's Snapshot, from what was recorded and from the state of the worker."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,89 +11,80 @@ from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.events import Snapshot
 from asyncbench.engine.recorder import Recorder
 from asyncbench.engine.timetable import Timetable
-from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram
-from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.samples import microseconds
 from asyncbench.results.sample_log import RawSamples
 from asyncbench.schedule.users import UserSteps
 
 
-class Reporter:
-    def __init__(
-        self,
-        plan: Plan,
-        share: Share,
-        clock: Clock,
-        timetable: Timetable,
-        dispatcher: Dispatcher,
-        recorder: Recorder,
-        user_steps: dict[int, UserSteps],
-    ) -> None:
-        self._plan, self._share, self._clock, self._timetable = plan, share, clock, timetable
-        self._dispatcher, self._recorder, self._user_steps = dispatcher, recorder, user_steps
-        self._builder = recorder.builder
-        self.second = 0
-        self._reported_until = self._timed_at = self._busy_ns = 0
+@dataclass
+class SnapshotMaker:
+    plan: Plan
+    share: Share
+    clock: Clock
+    timetable: Timetable
+    dispatcher: Dispatcher
+    recorder: Recorder
+    user_steps: dict[int, UserSteps]
+    second: int = 0  # the one that the next snapshot covers
 
     def begin(self) -> None:
-        self._reported_until = self._timed_at = self._timetable.origin
-        self._busy_ns = self._clock.busy_ns()
+        self._covered_until = self._timed_at = self.timetable.origin
+        self._busy_ns = self.clock.busy_ns()
 
     @property
     def next_at(self) -> int:
-        return self._timetable.origin + (self.second + 1) * SECOND
+        return self.timetable.origin + (self.second + 1) * SECOND
 
     def account_for_time(self, phase: int) -> None:
-        """Books the time since the last call, busy and in all, to a phase."""
-        now, busy_ns = self._clock.now(), self._clock.busy_ns()
-        row = (self._share.worker << keys.PAIR_SHIFT) + phase
-        self._builder.add(
-            TallyTable.BUSY, row, Counter.WALL_US, max(0, now - self._timed_at) // 1000
-        )
-        self._builder.add(
-            TallyTable.BUSY, row, Counter.BUSY_US, max(0, busy_ns - self._busy_ns) // 1000
-        )
+        """Adds the time since the last call, and the busy part of it, to a phase."""
+        now, busy_ns = self.clock.now(), self.clock.busy_ns()
+        row = pair_row(self.share.worker, phase)
+        add = self.recorder.builder.add
+        add(TallyTable.BUSY, row, WorkerCounter.WALL_US, max(0, now - self._timed_at) // 1000)
+        add(TallyTable.BUSY, row, WorkerCounter.BUSY_US, max(0, busy_ns - self._busy_ns) // 1000)
         self._timed_at, self._busy_ns = now, busy_ns
 
-    def report(self, *, draining: bool) -> Snapshot:
-        """Its tally is not merged yet: that is `Sealer`'s job, off the sending loop."""
-        now, timetable = self._clock.now(), self._timetable
-        until = max(timetable.origin, min(now, self.next_at))
+    def take(self, *, draining: bool) -> Snapshot:
+        """The next second's snapshot. Its tally must go through a TallyFinisher to be read."""
+        now = self.clock.now()
+        until = max(self.timetable.origin, min(now, self.next_at))
         self._describe_phases(until)
-        in_flight = list(self._dispatcher.in_flight)
-        if timetable.origin + self.second * SECOND < timetable.ends[-1] or in_flight:
+        in_flight = list(self.dispatcher.in_flight)
+        if self.next_at - SECOND < self.timetable.ends[-1] or in_flight:
             self._describe_second(until, len(in_flight))
-        tally = self._recorder.take(in_flight, self._dispatcher.started)
+        tally = self.recorder.take(in_flight, self.dispatcher.started)
         waiting = samples = None
-        if self._plan.metadata.slo.stop_if:
-            phases = self._plan.metadata.phases
+        if self.plan.metadata.slo.stop_if:
+            phases = self.plan.metadata.phases
             ages = [now - call.due for call in in_flight if not phases[call.phase].warmup]
             waiting = Histogram.of(microseconds(np.array(ages, np.int64)))
-        if batches := self._recorder.take_samples():
-            samples = RawSamples(self._share.worker, timetable.origin, batches)
+        if batches := self.recorder.take_samples():
+            samples = RawSamples(self.share.worker, self.timetable.origin, batches)
         self.second += 1
-        draining = draining and timetable.ends[-1] < until
+        draining = draining and self.timetable.ends[-1] < until
         return Snapshot(self.second - 1, tally, waiting, samples, draining)
 
     def _describe_phases(self, until: int) -> None:
-        timetable, since = self._timetable, self._reported_until
+        timetable, builder = self.timetable, self.recorder.builder
+        since = self._covered_until
         for phase in range(timetable.phase_at(since - 1), timetable.phase_at(until - 1) + 1):
             start, end = timetable.starts[phase], min(timetable.ends[phase], until)
             for peak, instant in ((Peak.START_US, start), (Peak.END_US, end)):
-                self._builder.peak(
-                    TallyTable.PHASE, phase, peak, (instant - timetable.origin + 500) // 1000
-                )
-            if phase in self._user_steps and end > since:
-                user_s = self._user_steps[phase].user_seconds(max(0, since - start), end - start)
-                self._builder.add(TallyTable.PHASE, phase, Counter.USER_US, round(user_s * 1e6))
-        self._reported_until = until
+                offset_us = (instant - timetable.origin + 500) // 1000
+                builder.peak(TallyTable.PHASE, phase, peak, offset_us)
+            if phase in self.user_steps and end > since:
+                user_s = self.user_steps[phase].user_seconds(max(0, since - start), end - start)
+                builder.add(TallyTable.PHASE, phase, WorkerCounter.USER_US, round(user_s * 1e6))
+        self._covered_until = until
 
     def _describe_second(self, until: int, in_flight: int) -> None:
-        timetable, users = self._timetable, 0
-        phase = timetable.phase_at(until - 1)
-        last_moment = min(until, timetable.ends[phase]) - 1
-        if phase in self._user_steps and last_moment >= timetable.origin + self.second * SECOND:
-            users = self._user_steps[phase].at(max(0, last_moment - timetable.starts[phase]))
-        self._builder.add(TallyTable.SECOND, self.second, Counter.USERS, users)
-        self._builder.add(TallyTable.SECOND, self.second, Counter.IN_FLIGHT, in_flight)
+        phase = self.timetable.phase_at(until - 1)
+        last_moment = min(until, self.timetable.ends[phase]) - 1
+        users = 0
+        if phase in self.user_steps and last_moment >= self.next_at - SECOND:
+            users = self.user_steps[phase].at(max(0, last_moment - self.timetable.starts[phase]))
+        add = self.recorder.builder.add
+        add(TallyTable.SECOND, self.second, WorkerCounter.USERS, users)
+        add(TallyTable.SECOND, self.second, WorkerCounter.IN_FLIGHT, in_flight)

@@ -1,7 +1,4 @@
-"""Books each second of a run: the totals, the files that grow, `stop_if` and the progress.
-
-It blocks, so the coordinator calls it on a thread.
-"""
+"""Adds up the workers' snapshots: the totals, the growing files, `stop_if` and the progress."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -14,7 +11,6 @@ import numpy as np
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Snapshot
-from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.tally import Tally, merge
@@ -28,14 +24,19 @@ from asyncbench.results.verdict.stop_if import StopIfMonitor, StopReason
 
 
 class Aggregator:
+    """Turns a run's snapshots into its result. It blocks, so call it on a thread."""
+
     def __init__(self, plan: Plan, folder: Path | None, run_info: RunInfo) -> None:
-        self._metadata, self._folder, self._run_info = plan.metadata, folder, run_info
-        self._totals, self._stop_if = RunTotals(plan.metadata), StopIfMonitor(plan.metadata)
+        self._metadata = plan.metadata
+        self._folder = folder
+        self._run_info = run_info
+        self._totals = RunTotals(plan.metadata)
+        self._stop_if = StopIfMonitor(plan.metadata)
         self._formatter = SampleFormatter(plan) if plan.samples else None
         self._journal: IO[bytes] | None = None
         self._samples: SampleLog | None = None
         self._unwritable: set[str] = set()
-        self._ahead = Tally()
+        self._later_seconds = Tally()
         self._phase_starts_s: list[float] = []
         self._requests: Counter[int] = Counter()
         self._error_count = 0
@@ -48,19 +49,19 @@ class Aggregator:
             self._write(files.SAMPLES, self._open_samples)
 
     def add(
-        self, second: int, reports: Sequence[Snapshot]
+        self, second: int, snapshots: Sequence[Snapshot]
     ) -> tuple[Progress | None, StopReason | None]:
-        """Returns the progress, unless the second is empty, and any cause to stop."""
-        tally = merge(*(report.tally for report in reports))
+        """Adds one second. Returns the progress, unless it is empty, and any reason to stop."""
+        tally = merge(*(snapshot.tally for snapshot in snapshots))
         self._totals.add(tally)
-        progress = self._progress(second, tally, all(report.draining for report in reports))
+        progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
         line = journal.interval_line(progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
         if self._formatter:
-            self._write(files.SAMPLES, lambda: self._log_samples(reports))
-        waiting = [report.waiting for report in reports if report.waiting]
-        tripped = None if progress.draining else self._stop_if.check(second, tally, waiting)
-        return progress if second < self._totals.timeline.seconds else None, tripped
+            self._write(files.SAMPLES, lambda: self._log_samples(snapshots))
+        waiting = [snapshot.waiting for snapshot in snapshots if snapshot.waiting]
+        stop_reason = None if progress.draining else self._stop_if.check(second, tally, waiting)
+        return progress if second < self._totals.timeline.seconds else None, stop_reason
 
     def result(self) -> Result:
         samples = self._samples.source() if self._samples else None
@@ -89,14 +90,14 @@ class Aggregator:
     def _open_samples(self) -> None:
         self._samples = SampleLog(self._folder / files.SAMPLES if self._folder else None)
 
-    def _log_samples(self, reports: Sequence[Snapshot]) -> None:
-        for raw in (report.samples for report in reports):
+    def _log_samples(self, snapshots: Sequence[Snapshot]) -> None:
+        for raw in (snapshot.samples for snapshot in snapshots):
             if raw and self._samples and self._formatter:
                 for batch in raw.batches:
                     self._samples.append(self._formatter.lines(batch, raw.worker, raw.origin_ns))
 
     def _write(self, name: str, write: Callable[[], object]) -> None:
-        """A full disk costs the file, never the run."""
+        """Writes to a file. A failure, such as a full disk, ends that file and gives a warning."""
         if name in self._unwritable:
             return
         try:
@@ -107,15 +108,11 @@ class Aggregator:
             self._run_info.warnings.append(Note("write_failed", message))
 
     def _progress(self, second: int, tally: Tally, draining: bool) -> Progress:
-        # A report leaves just after its second ends, so it holds the first moments of the next.
-        recent = merge(self._ahead, tally.tables(TallyTable.SECOND, TallyTable.RESPONSE_TIMES))
-        later = second + 1
-        self._ahead = merge(
-            recent.span(TallyTable.SECOND, later, 3600),
-            recent.span(
-                TallyTable.RESPONSE_TIMES, later << keys.PAIR_SHIFT, 3600 << keys.PAIR_SHIFT
-            ),
+        # A snapshot leaves just after its second ends, so it holds the first moments of the next.
+        recent = merge(
+            self._later_seconds, tally.tables(TallyTable.SECOND, TallyTable.RESPONSE_TIMES)
         )
+        self._later_seconds = recent.seconds(second + 1, second + 1 + 3600)
         for phase, row in tally.rows(TallyTable.PHASE):
             self._requests[phase] += row.requests
             self._error_count += row.errors

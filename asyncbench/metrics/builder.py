@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asyncbench.core.metrics import TIMES
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Ints, bucket_of
-from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.sparse import Sparse, run_starts
 from asyncbench.metrics.tally import Tally
 
@@ -22,7 +23,7 @@ class Grouping:
 
     @classmethod
     def by(cls, table: TallyTable, rows: Ints) -> "Grouping":
-        """`rows` must not be empty."""
+        """Groups samples by their rows, of which there must be at least one."""
         low, high = int(rows.min()), int(rows.max())
         if low == high:
             return cls(np.array([keys.key(table, low)]), None)
@@ -56,6 +57,8 @@ class Grouping:
 
 
 class TallyBuilder:
+    """Collects the entries of a tally, leaving the sorting to `merge`."""
+
     def __init__(self) -> None:
         self._sums: list[Sparse] = []
         self._peaks: list[Sparse] = []
@@ -63,7 +66,7 @@ class TallyBuilder:
     def outcomes(self, grouping: Grouping, cells: Ints) -> None:
         self._sums.append(grouping.cells(keys.COUNTERS, cells))
 
-    def counter(self, grouping: Grouping, counter: Counter, values: Ints) -> None:
+    def counter(self, grouping: Grouping, counter: int, values: Ints) -> None:
         cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + counter
         totals = Sparse(grouping.row_keys + cell, grouping.reduce(np.add, values, 0))
         self._sums.append(totals.where(totals.values != 0))
@@ -71,7 +74,7 @@ class TallyBuilder:
     def distribution(
         self, grouping: Grouping, name: str, values: Ints, buckets: Ints | None = None
     ) -> None:
-        measure = keys.MEASURES[name]
+        measure = TIMES[name].number
         self._sums.append(
             grouping.cells(measure, bucket_of(values) if buckets is None else buckets)
         )
@@ -89,6 +92,11 @@ class TallyBuilder:
 
     def peak(self, table: TallyTable, rows: Ints | int, peak: Peak, values: Ints | int) -> None:
         self._peaks.append(_counter_cells(table, rows, peak, values))
+
+    def first_calls(self, models: Ints, due_us: Ints, latency_us: Ints) -> None:
+        """Notes calls that may be their models' first. Merging keeps the one due earliest."""
+        negated = -((due_us << keys.MEASURE_SHIFT) + bucket_of(latency_us))
+        self.peak(TallyTable.FIRST_CALL, models, Peak.NEGATED_FIRST_CALL, negated)
 
     def take(self) -> Tally:
         """What was added since the last take, unsorted: it must go through `merge` to be read."""

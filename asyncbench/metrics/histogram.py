@@ -29,6 +29,7 @@ def bucket_of(values: Ints) -> Ints:
 
 
 def highest_in(buckets: Ints) -> Ints:
+    """The highest value that each bucket holds."""
     shift = np.maximum((buckets >> _HALF) - 1, 0)
     highest: Ints = ((buckets - (shift << _HALF) + 1) << shift) - 1
     return highest
@@ -39,6 +40,13 @@ def two_digits(values: Ints) -> Ints:
     return values | ((1 << _spare_bits(values, _TWO_DIGIT_BITS)) - 1)
 
 
+def locust_rounded_ms(values_us: Ints) -> Ints:
+    """Rounds as Locust does: to 1 ms below 100 ms, then to 10 ms, 100 ms and whole seconds."""
+    step = 10 ** np.searchsorted((100_000, 1_000_000, 10_000_000), values_us, side="right")
+    rounded: Ints = np.rint(values_us / (1000 * step)).astype(np.int64) * step
+    return rounded
+
+
 def rank_of(percentile: float, count: int) -> int:
     """The nearest rank, from 1. Rounding first keeps 99.9% of 1,000 at 999."""
     return max(1, math.ceil(round(percentile * count / 100, 6)))
@@ -46,7 +54,7 @@ def rank_of(percentile: float, count: int) -> int:
 
 @dataclass(frozen=True)
 class Histogram:
-    """`total`, `lowest` and `highest` are exact; they mean nothing while it is empty."""
+    """Counts by bucket. `total`, `lowest` and `highest` are exact, unless it is empty."""
 
     buckets: Ints
     counts: Ints
@@ -63,7 +71,7 @@ class Histogram:
 
     @classmethod
     def decode(cls, hdr: str) -> Self:
-        """From the standard encoding, which keeps the exact figures to three digits only."""
+        """Reads the standard encoding, which keeps the total and extremes to three digits only."""
         from hdrh.histogram import HdrHistogram
 
         dense = np.ctypeslib.as_array(HdrHistogram.decode(hdr.encode()).counts)

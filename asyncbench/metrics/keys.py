@@ -1,12 +1,15 @@
 """How a tally's keys are laid out: table | row | measure | cell, in one integer.
 
-intervals.jsonl stores these numbers, so they are part of the format: only ever append.
+Only this package uses the layout. intervals.jsonl stores the numbers, so they never change.
 """
 
 from enum import IntEnum
+from typing import TypeVar
 
-from asyncbench.core.request import Outcome
-from asyncbench.core.slo import DISTRIBUTIONS
+from asyncbench.core.metrics.base import TallyTable as TallyTable
+from asyncbench.metrics.histogram import Ints
+
+_Number = TypeVar("_Number", int, Ints)
 
 TABLE_SHIFT = 58
 ROW_SHIFT = 22
@@ -15,47 +18,19 @@ ROW_MASK = (1 << (TABLE_SHIFT - ROW_SHIFT)) - 1
 FIELD_MASK = (1 << ROW_SHIFT) - 1
 CELL_MASK = (1 << MEASURE_SHIFT) - 1
 
-# A row that stands for a pair keeps the second of the pair in this many low bits.
-PAIR_SHIFT = 10
-PAIR_MASK = (1 << PAIR_SHIFT) - 1
+_PAIR_SHIFT = 10  # a row that stands for a pair keeps the second in this many low bits
 
-
-class TallyTable(IntEnum):
-    SECOND = 0  # row: seconds from the start of the run
-    RESPONSE_TIMES = 1  # row: (second, request), as Locust would book them
-    PHASE = 2
-    BUSY = 3  # row: (worker, phase)
-    MODEL = 4
-    REQUEST = 5
-    VARIANT = 6  # row: a key of Tally.variants
-    WORKER = 7
-    FIRST_CALL = 8  # row: model
-    JUDGED_MODEL = 9  # only for `per = "model"`: what the rules need, from the judged stages
-    # Copies of what was recorded while the generator itself ran late, for the verdict to subtract.
-    DISTURBED_PHASE = 10
-    DISTURBED_MODEL = 11
-
-
-# A measure is a distribution, whose cells are its buckets and these three...
-MEASURES = {name: measure for measure, name in enumerate(DISTRIBUTIONS)}
+# A measure is the number of a distribution, whose cells are its buckets and these three.
 SUM_CELL = CELL_MASK
-NEGATED_MIN_CELL = 0
+NEGATED_MIN_CELL = 0  # among the peaks, which merge by taking the larger
 MAX_CELL = 1
-# ...or this one, whose cells are the outcomes and the counters.
+# The last measure is different: its cells are the outcomes and the counters.
 COUNTERS = 63
-OUTCOME_CELLS = {outcome: cell for cell, outcome in enumerate(Outcome)}
 
 
-class Counter(IntEnum):
-    """Merged by adding."""
+class WorkerCounter(IntEnum):
+    """Sums that a worker keeps about itself. They share their numbering with CounterMetric."""
 
-    SLOW = 32
-    RETRIES = 33
-    BYTES_SENT = 34
-    BYTES_RECEIVED = 35
-    TOKENS = 36
-    DELIVERED = 37  # ok responses, by when they ended
-    DELIVERED_TOKENS = 38
     OFFERED = 39
     USERS = 40
     IN_FLIGHT = 41
@@ -63,11 +38,10 @@ class Counter(IntEnum):
     BUSY_US = 43
     WALL_US = 44
     OWN_DROPS = 45
-    TOKENLESS_STREAMS = 46
 
 
 class Peak(IntEnum):
-    """Merged by taking the larger. Instants are microseconds from the start of the run."""
+    """Values that merge by taking the larger. Instants count from the start of the run."""
 
     START_US = 0
     END_US = 1
@@ -79,3 +53,12 @@ class Peak(IntEnum):
 
 def key(table: TallyTable, row: int = 0, measure: int = 0, cell: int = 0) -> int:
     return (table << TABLE_SHIFT) + (row << ROW_SHIFT) + (measure << MEASURE_SHIFT) + cell
+
+
+def pair_row(first: _Number, second: _Number) -> _Number:
+    """The row that stands for a pair, such as (worker, phase)."""
+    return (first << _PAIR_SHIFT) + second
+
+
+def split_pair(row: int) -> tuple[int, int]:
+    return divmod(row, 1 << _PAIR_SHIFT)

@@ -1,47 +1,66 @@
-"""The flat record of one ended request."""
+"""A sample is the flat record of one ended request. This packs them, and reads them as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from struct import Struct
 
 import numpy as np
 
+from asyncbench.core.metrics.base import Samples
 from asyncbench.core.plan import Plan
 from asyncbench.metrics.histogram import Ints
 
-# Instants are nanoseconds on the worker's clock; `sent` and `first_byte` are 0 if they never came.
-_COMMON_FIELDS = 10
-# Most requests are plain successes, for which the rest are 0 and need not be packed.
-_RARE_FIELDS = 8
-pack_plain = Struct(f"{_COMMON_FIELDS}q{8 * _RARE_FIELDS}x").pack
-pack_whole = Struct(f"{_COMMON_FIELDS + _RARE_FIELDS}q").pack
+# The fields are named after those of Call and CallDetails. Instants are nanoseconds on the worker's
+# clock, and 0 if they never came.
+_CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
+_TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
+_DETAIL_FIELDS = ("outcome", "status", "retries", "resized")
+_TOKEN_FIELDS = ("tokens", "first_chunk", "first_token", "last_token")
+_FIELDS = _CALL_FIELDS + _TIME_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS
+SAMPLE = np.dtype([(name, np.int64) for name in _FIELDS])
 
 
-class Samples:
-    """A batch of records, as columns, in the order that they are packed."""
-
-    def __init__(self, records: bytes) -> None:
-        table = np.frombuffer(records, np.int64).reshape(-1, _COMMON_FIELDS + _RARE_FIELDS)
-        columns: Sequence[Ints] = list(np.ascontiguousarray(table.T))
-        self.index, self.phase, self.pick, self.variant, self.received = columns[:5]
-        self.due, self.waited, self.sent, self.first_byte, self.end = columns[5:10]
-        self.outcome, self.status, self.retries, self.resized, self.tokens = columns[10:15]
-        self.first_chunk, self.first_token, self.last_token = columns[15:]
+def _packer(fields: tuple[str, ...]) -> Callable[..., bytes]:
+    """A function that packs a sample from its first fields, in order. The others are 0."""
+    padding = SAMPLE.itemsize - sum(SAMPLE[name].itemsize for name in fields)
+    return Struct(f"{len(fields)}q{padding}x").pack
 
 
-class PickTable:
-    """Reads picks in bulk. A pick is `body * stride + model`; the last model slot means none."""
+pack_whole = _packer(_FIELDS)
+pack_plain = _packer(_CALL_FIELDS + _TIME_FIELDS)  # for a plain success, which most requests are
+
+
+class SampleReader:
+    """Turns packed samples into columns: the fields of SAMPLE, and those that `read` adds."""
 
     def __init__(self, plan: Plan) -> None:
-        self.stride = plan.pick_stride
+        self._stride = plan.pick_stride
+        self._slow_after = np.array(plan.slow_after_ns)
+        self._is_stream = np.array([kind.stream for kind in plan.requests])
+        self._size_of_body = np.array([len(body.data) for _, body in plan.bodies], np.int64)
         self.request_of_body = np.repeat(
             np.arange(len(plan.requests)), [len(kind.bodies) for kind in plan.requests]
         )
-        self.size_of_body = np.array([len(body.data) for _, body in plan.bodies], np.int64)
 
-    def read(self, picks: Ints) -> tuple[Ints, Ints, Ints]:
-        """Each pick's request, model and body size."""
-        body = picks // self.stride
-        return self.request_of_body[body], picks - body * self.stride, self.size_of_body[body]
+    def read(self, packed: bytes) -> Samples:
+        records = np.frombuffer(packed, SAMPLE)
+        # Arithmetic on a contiguous copy is several times faster than on a field in place.
+        columns = {name: records[name].copy() for name in _FIELDS}
+        body, model = self.split_picks(columns["pick"])
+        request = self.request_of_body[body]
+        return columns | {
+            "request": request,
+            "model": model,
+            "body_size": self._size_of_body[body] + columns["resized"],
+            "ok": columns["outcome"] == 0,
+            "was_sent": columns["sent"] > 0,
+            "is_stream": self._is_stream[request],
+            "slow_after": self._slow_after,
+        }
+
+    def split_picks(self, picks: Ints) -> tuple[Ints, Ints]:
+        """Each pick's body and model. The model one past the last means none."""
+        body = picks // self._stride
+        return body, picks - body * self._stride
 
 
 def microseconds(nanoseconds: Ints) -> Ints:

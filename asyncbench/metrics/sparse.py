@@ -44,25 +44,26 @@ def combine(parts: Sequence[Sparse], operation: np.ufunc) -> Sparse:
 
 
 class Accumulator:
-    """A running `combine`, whose work and memory at each step follow the step and not the whole."""
+    """A running `combine`. Each `add` costs in proportion to what is added, not to the total."""
 
     def __init__(self, operation: np.ufunc) -> None:
         self._operation = operation
         self._parts: list[Sparse] = []  # no key is in two of them
 
     def add(self, new: Sparse) -> None:
-        """`new` must be sorted, with no key twice."""
+        """Adds a map that is sorted and has no key twice."""
         for known in self._parts:
             places = np.minimum(known.keys.searchsorted(new.keys), len(known.keys) - 1)
             is_known = known.keys[places] == new.keys
             self._operation.at(known.values, places[is_known], new.values[is_known])
             new = new.where(~is_known)
         if len(new.keys):
-            alike, size = [new], len(new.keys)
+            similar = [new]
+            size = len(new.keys)
             while self._parts and len(self._parts[-1].keys) <= 2 * size:
-                alike.append(self._parts.pop())
-                size += len(alike[-1].keys)
-            self._parts.append(combine(alike, self._operation))
+                similar.append(self._parts.pop())
+                size += len(similar[-1].keys)
+            self._parts.append(combine(similar, self._operation))
 
     def total(self) -> Sparse:
         if len(self._parts) > 1:

@@ -2,26 +2,28 @@
 
 import struct
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS
 from asyncbench.core.request import Outcome
 from asyncbench.metrics import keys
-from asyncbench.metrics.histogram import Histogram, Ints
-from asyncbench.metrics.keys import Counter, Peak, TallyTable
+from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
+from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.sparse import EMPTY, Sparse, combine, run_starts
 
 _MERGED_AT_ONCE = 16
-
-
 _LENGTHS = struct.Struct("<II")
 
 
 class ErrorKey(NamedTuple):
+    """What the failures in one ErrorGroup have in common."""
+
     outcome: str
     status: int | None
     code: str | None
@@ -42,8 +44,8 @@ class ErrorGroup(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
-    """One row of a table, or several pooled. Its keys hold only measure and cell."""
+class TallyRow:
+    """One row of a table, or several merged. Its keys hold only measure and cell."""
 
     sums: Sparse = EMPTY
     peaks: Sparse = EMPTY
@@ -60,7 +62,7 @@ class Row:
     @cached_property
     def outcomes(self) -> dict[str, int]:
         counted = self._counters
-        return {name.value: counted.get(cell, 0) for name, cell in keys.OUTCOME_CELLS.items()}
+        return {name.value: counted.get(cell, 0) for name, cell in OUTCOME_NUMBERS.items()}
 
     @property
     def requests(self) -> int:
@@ -70,14 +72,32 @@ class Row:
     def errors(self) -> int:
         return self.requests - self.outcomes[Outcome.OK] - self.outcomes[Outcome.CANCELLED]
 
-    def count(self, counter: Counter) -> int:
+    def count(self, counter: int) -> int:
         return self._counters.get(counter, 0)
+
+    def numbers(self, duration_s: float) -> dict[str, float]:
+        """Each figure that is a single number, by its name in results and rules."""
+        per_second = 1 / duration_s if duration_s > 0 else 0.0
+        requests, errors = self.requests, self.errors
+        judged = requests - self.outcomes[Outcome.CANCELLED]
+        figures = {
+            "duration_s": duration_s,
+            "requests": requests,
+            "ok": self.outcomes[Outcome.OK],
+            "errors": errors,
+            "error_rate": errors / judged if judged else 0.0,
+            "offered": round(requests * per_second, 9),
+        }
+        for name, counter in REPORTED_COUNTERS.items():
+            count = self.count(counter.number)
+            figures[name] = round(count * per_second, 9) if counter.unit == "per_second" else count
+        return figures
 
     def peak(self, peak: Peak) -> int | None:
         return self._peaks.get((keys.COUNTERS << keys.MEASURE_SHIFT) + peak)
 
     def histogram(self, distribution: str) -> Histogram:
-        base = keys.MEASURES[distribution] << keys.MEASURE_SHIFT
+        base = TIMES[distribution].number << keys.MEASURE_SHIFT
         cells = self.sums.between(base, base + keys.SUM_CELL + 1)
         if len(cells.keys) < 2:  # a subtraction can leave the sum's cell and no bucket
             return Histogram(*EMPTY)
@@ -89,20 +109,20 @@ class Row:
             highest=self._peaks[base + keys.MAX_CELL],
         )
 
-    def without(self, part: "Row") -> "Row":
-        """The extremes stay, as bounds: they cannot be subtracted."""
+    def without(self, part: "TallyRow") -> "TallyRow":
+        """This row less a part of it. The extremes cannot be subtracted, and stay as bounds."""
         left = combine([self.sums, Sparse(part.sums.keys, -part.sums.values)], np.add)
         is_sum = left.keys & keys.CELL_MASK == keys.SUM_CELL
-        return Row(left.where((left.values > 0) | is_sum), self.peaks)
+        return TallyRow(left.where((left.values > 0) | is_sum), self.peaks)
 
-    def without_outcome(self, outcome: Outcome) -> "Row":
-        """Only the count goes, so it is for requests that were never sent."""
-        cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + keys.OUTCOME_CELLS[outcome]
-        return Row(self.sums.where(self.sums.keys != cell), self.peaks)
+    def without_outcome(self, outcome: Outcome) -> "TallyRow":
+        """This row less the count of an outcome. Times stay, so it suits only unsent requests."""
+        cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + OUTCOME_NUMBERS[outcome]
+        return TallyRow(self.sums.where(self.sums.keys != cell), self.peaks)
 
 
-def pool(rows: Collection[Row]) -> Row:
-    return Row(
+def merge_rows(rows: Collection[TallyRow]) -> TallyRow:
+    return TallyRow(
         combine([row.sums for row in rows], np.add),
         combine([row.peaks for row in rows], np.maximum),
     )
@@ -121,14 +141,12 @@ def _split(table: Sparse) -> dict[int, Sparse]:
 
 @dataclass(frozen=True)
 class Tally:
+    """Tables of sums and peaks, with the groups of errors and the names of variants."""
+
     sums: Sparse = EMPTY
     peaks: Sparse = EMPTY
     errors: dict[ErrorKey, ErrorGroup] = field(default_factory=dict)
     variants: dict[int, str] = field(default_factory=dict)
-
-    @property
-    def size(self) -> int:
-        return len(self.sums.keys) + len(self.peaks.keys)
 
     def _between(self, low: int, high: int) -> "Tally":
         return Tally(self.sums.between(low, high), self.peaks.between(low, high))
@@ -137,23 +155,66 @@ class Tally:
         """The numbers of these tables, without the errors and the names."""
         return self._between(keys.key(first), keys.key(last or first, keys.ROW_MASK + 1))
 
-    def span(self, table: TallyTable, first_row: int, rows: int) -> "Tally":
-        return self._between(keys.key(table, first_row), keys.key(table, first_row + rows))
+    def row_range(self, table: TallyTable, first: int, end: int) -> "Tally":
+        """The rows of a table from `first` up to, but without, `end`."""
+        return self._between(keys.key(table, first), keys.key(table, end))
 
-    def rekeyed(self, change: Callable[[Ints], Ints]) -> "Tally":
-        """The keys may then repeat or be out of order, until `merge` has been over them."""
-        sums, peaks = (Sparse(change(part.keys), part.values) for part in (self.sums, self.peaks))
+    def _shifted(self, by: int) -> "Tally":
+        sums, peaks = (Sparse(part.keys + by, part.values) for part in (self.sums, self.peaks))
         return Tally(sums, peaks)
 
-    def rows(self, table: TallyTable) -> Iterator[tuple[int, Row]]:
+    def copy_table(self, source: TallyTable, target: TallyTable, add_to_rows: int = 0) -> "Tally":
+        """The numbers of one table as those of another, optionally with their rows renumbered."""
+        return self.tables(source)._shifted(keys.key(target, add_to_rows) - keys.key(source))
+
+    def seconds(self, first: int, end: int, *, from_zero: bool = False) -> "Tally":
+        """Some seconds of the two tables by the second. `from_zero` renumbers them from 0."""
+        parts = []
+        for table, low, high in (
+            (TallyTable.SECOND, first, end),
+            (TallyTable.RESPONSE_TIMES, keys.pair_row(first, 0), keys.pair_row(end, 0)),
+        ):
+            part = self.row_range(table, low, high)
+            parts.append(part.copy_table(table, table, -low) if from_zero else part)
+        return merge(*parts)
+
+    def as_one_row(self, table: TallyTable, row: int) -> "Tally":
+        """The counters, and the distributions that `table` carries, all in one row of it.
+
+        Keys then repeat, so it must go through `merge` to be read.
+        """
+        carried = [keys.COUNTERS, *(time.number for time in TIMES.values() if table in time.tables)]
+
+        def moved(part: Sparse) -> Sparse:
+            fields = part.keys & keys.FIELD_MASK
+            is_carried = np.isin(fields >> keys.MEASURE_SHIFT, carried, kind="table")
+            return Sparse(fields + keys.key(table, row), part.values).where(is_carried)
+
+        return Tally(moved(self.sums), moved(self.peaks))
+
+    def with_coarse_latency(self) -> "Tally":
+        """With the latencies of second 0 rounded to two digits. It must go through `merge`."""
+        cells = self.sums.keys.copy()
+        is_bucket = cells < keys.key(TallyTable.SECOND, 0, TIMES["latency"].number, keys.SUM_CELL)
+        cells[is_bucket] = bucket_of(two_digits(highest_in(cells[is_bucket])))
+        return Tally(Sparse(cells, self.sums.values), self.peaks)
+
+    def first_latencies_us(self) -> dict[int, int]:
+        """The latency of each model's first call, by model."""
+        calls = self.tables(TallyTable.FIRST_CALL).peaks
+        models = (calls.keys >> keys.ROW_SHIFT) & keys.ROW_MASK
+        latencies = highest_in(np.negative(calls.values) & keys.CELL_MASK)
+        return dict(zip(models.tolist(), latencies.tolist(), strict=True))
+
+    def rows(self, table: TallyTable) -> Iterator[tuple[int, TallyRow]]:
         part = self.tables(table)
         sums, peaks = _split(part.sums), _split(part.peaks)
         for row in sorted(sums.keys() | peaks.keys()):
-            yield row, Row(sums.get(row, EMPTY), peaks.get(row, EMPTY))
+            yield row, TallyRow(sums.get(row, EMPTY), peaks.get(row, EMPTY))
 
-    def row(self, table: TallyTable, row: int) -> Row:
-        part = self.span(table, row, 1).rekeyed(lambda whole: whole & keys.FIELD_MASK)
-        return Row(part.sums, part.peaks)
+    def row(self, table: TallyTable, row: int) -> TallyRow:
+        part = self.row_range(table, row, row + 1)._shifted(-keys.key(table, row))
+        return TallyRow(part.sums, part.peaks)
 
 
 def merge(*tallies: Tally) -> Tally:

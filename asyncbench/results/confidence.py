@@ -12,7 +12,7 @@ CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
-    """An end of the interval that nothing bounds is infinite."""
+    """A value and its confidence interval. An end that nothing bounds is infinite."""
 
     value: float
     low: float

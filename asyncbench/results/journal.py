@@ -36,7 +36,7 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
     kept = merge(
         tally.tables(TallyTable.SECOND, TallyTable.BUSY),
         tally.tables(TallyTable.REQUEST, TallyTable.WORKER),
-        tally.tables(TallyTable.DISTURBED_PHASE),
+        tally.tables(TallyTable.DELAYED_PHASE),
     )
     line = row.to_dict() | {
         "tally": base64.b64encode(pack(kept)).decode(),
@@ -47,6 +47,7 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
 
 
 def recover(path: Path) -> tuple[RunTotals, RunInfo]:
+    """Adds up the lines of a journal, skipping damaged ones."""
     with path.open("rb") as lines:
         try:
             head = orjson.loads(lines.readline())
@@ -59,7 +60,8 @@ def recover(path: Path) -> tuple[RunTotals, RunInfo]:
                 f"{path} has no readable first line, so there is nothing to recover. "
                 "The run was probably killed before it began; run it again."
             ) from error
-        totals, damaged = RunTotals(metadata), 0
+        totals = RunTotals(metadata)
+        damaged = 0
         for line in lines:
             try:
                 totals.add(_read_tally(orjson.loads(line)))

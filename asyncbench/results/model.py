@@ -3,24 +3,26 @@
 Times are in the unit that ends each name.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 
 from asyncbench.core.errors import Note
+from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
+from asyncbench.core.metrics.base import BREAKDOWNS, TallyTable
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.results.extras import Extras
 
 FORMAT = 1
 Status = Literal["passed", "failed", "inconclusive", "interrupted"]
-
-
 Cause = Literal["planned", "interrupted", "stop_if", "early_stop", "generator"]
+_StatsClass = TypeVar("_StatsClass", bound=type["Record"])
 
 
 class Record(BaseModel):
-    """A field that was never set is left out of the file, so each table carries only its own."""
+    """A part of a result. A field that was never set is left out of `to_dict` and of the file."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -29,6 +31,8 @@ class Record(BaseModel):
 
 
 class Distribution(Record):
+    """Statistics of a time, in milliseconds. All but `count` are None if it has no samples."""
+
     count: int
     min: float | None
     mean: float | None
@@ -43,7 +47,37 @@ class Distribution(Record):
     hdr: str | None = None
 
 
+def _with_other_metrics(*tables: TallyTable) -> Callable[[_StatsClass], _StatsClass]:
+    """Gives a class an optional field for each metric of these tables that it does not declare.
+
+    A result from before the metric existed then reads as having no value for it.
+    """
+    empty: dict[str, Any] = dict.fromkeys(Distribution.model_fields) | {"count": 0}
+    fields: dict[str, Any] = {}
+    for name, time in TIMES.items():
+        if set(tables) & set(time.tables):
+            fields[f"{name}_ms"] = (
+                Distribution,
+                Field(default_factory=lambda: Distribution(**empty)),
+            )
+    for name, counter in REPORTED_COUNTERS.items():
+        if set(tables) & set(counter.tables):
+            fields[name] = ((float if counter.unit == "per_second" else int) | None, None)
+
+    def extend(base: Any) -> Any:
+        if missing := {name: fields[name] for name in fields if name not in base.model_fields}:
+            return create_model(
+                base.__name__, __base__=base, __module__=__name__, __doc__=base.__doc__, **missing
+            )
+        return base
+
+    return extend
+
+
+@_with_other_metrics(*BREAKDOWNS)
 class Stats(Record):
+    """The counts, rates and latency of some requests. Rates are per second."""
+
     duration_s: float
     requests: int
     ok: int
@@ -61,7 +95,10 @@ class Stats(Record):
     tokens_per_s: float | None = None
 
 
+@_with_other_metrics(TallyTable.PHASE)
 class FullStats(Stats):
+    """Stats with every distribution, for the total, the warm-up and each stage."""
+
     service_time_ms: Distribution
     first_byte_ms: Distribution
     failed_latency_ms: Distribution
@@ -74,7 +111,7 @@ class FullStats(Stats):
 
 
 class StageStats(FullStats):
-    """`users` and `rate` are as the spec gave them: one figure, or the two ends of a ramp."""
+    """The figures of one stage. `users` or `rate` is its load: one number, or a ramp's two ends."""
 
     name: str
     start_s: float
@@ -85,10 +122,14 @@ class StageStats(FullStats):
 
 
 class ModelStats(Stats):
+    """The figures of one model, with the latency of its first call, warm-up included."""
+
     first_latency_ms: float | None
 
 
 class WorkerStats(Stats):
+    """The figures of one worker process."""
+
     host: str
     busy: float  # the share of its time spent working, from 0 to 1
     lost: bool
@@ -97,12 +138,16 @@ class WorkerStats(Stats):
 
 
 class ErrorOccurrences(Record):
+    """How often one request met an error, and when, in seconds from the start of the run."""
+
     count: int
     first_s: float
     last_s: float
 
 
 class ErrorDetail(Record):
+    """The failures with one outcome, status and code, and the first of their messages."""
+
     outcome: str
     status: int | None
     code: str | None
@@ -112,7 +157,7 @@ class ErrorDetail(Record):
 
 
 class TimelineRow(Record):
-    """From `t_s`, counted from the start of the warm-up, until the next row.
+    """The figures from `t_s`, counted from the start of the warm-up, until the next row.
 
     `offered` and `throughput` are per second and `errors` is a count. `users` (None in an open
     loop) and `in_flight` are the most seen at the end of one of the row's seconds.
@@ -130,7 +175,7 @@ class TimelineRow(Record):
 
 
 class ResponseTimes(Record):
-    """Requests of one name as Locust books them: sent to end, failures included, no warm-up.
+    """Requests of one name as Locust counts them: sent to end, failures included, no warm-up.
 
     `rounded_ms` pairs each of Locust's rounded times with its count. It, and the three times,
     leave out failures that were never sent.
@@ -146,7 +191,7 @@ class ResponseTimes(Record):
 
 
 class IntervalDetail(Record):
-    """What lies behind the timeline row with the same `t_s`. All of it is by end time."""
+    """The counts and histograms of the timeline row with the same `t_s`, all by end time."""
 
     t_s: int
     duration_s: int
@@ -168,6 +213,8 @@ class RuleCheck(Record):
 
 
 class Verdict(Record):
+    """A run's status, with the reasons for it, any warnings, and how each rule was judged."""
+
     status: Status
     reasons: list[Note]
     warnings: list[Note]
@@ -175,6 +222,8 @@ class Verdict(Record):
 
 
 class ResultData(Record):
+    """The content of result.json."""
+
     format: int
     version: str
     name: str
@@ -200,6 +249,8 @@ class ResultData(Record):
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    """Where a worker ran, and whether it was lost."""
+
     host: str
     node: str | None = None
     clock_offset_ms: float | None = None
@@ -208,7 +259,7 @@ class WorkerInfo:
 
 @dataclass
 class RunInfo:
-    """`cause` is "generator" when something on our side stopped the run; `reasons` say what."""
+    """When a run began, on which workers, and why it ended. "generator" is a fault on our side."""
 
     started_at: float  # Unix time
     workers: list[WorkerInfo] = field(default_factory=list)
@@ -219,6 +270,8 @@ class RunInfo:
 
 @dataclass(frozen=True)
 class Progress:
+    """The latest second of a run that is under way, with its totals so far."""
+
     metadata: PlanMetadata
     started_at: float  # Unix time
     row: TimelineRow

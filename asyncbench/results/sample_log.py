@@ -12,22 +12,27 @@ import numpy as np
 import orjson
 
 from asyncbench.core.errors import ResultError, argument
+from asyncbench.core.metrics import TIMES
+from asyncbench.core.metrics.base import Samples
+from asyncbench.core.metrics.counters import BYTES_SENT
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
-from asyncbench.metrics.histogram import Ints
-from asyncbench.metrics.samples import PickTable, Samples, microseconds
+from asyncbench.metrics.samples import SampleReader, microseconds
 
 _LINE_START = b'{"due_s":'
+_NONE = np.array(None, object)
 
 
 class RawSamples(NamedTuple):
+    """Batches of packed samples from one worker."""
+
     worker: int
     origin_ns: int  # the start of the run on that worker's clock
     batches: list[bytes]
 
 
 class SampleLog:
-    """Appends to `path`. Without one, the lines wait in a temporary file to be saved."""
+    """The file of sample lines: `path`, or without one, a temporary file to be saved later."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -57,7 +62,7 @@ class SampleLog:
 
 @dataclass(frozen=True)
 class SampleSource:
-    """Where a result's samples lie. That is no part of its value, so all sources are equal."""
+    """Where a result's samples are. All sources compare equal, so that copies of a result do."""
 
     place: Path | SampleLog | None = field(default=None, compare=False)
 
@@ -90,7 +95,7 @@ class SampleSource:
 
 
 def remove_samples(path: Path) -> None:
-    """Only if they are ours: a file of request bodies may well have the same name."""
+    """Deletes the file if it holds our samples. A user's file of bodies may have the same name."""
     with suppress(FileNotFoundError):
         with path.open("rb") as file:
             start = file.read(len(_LINE_START))
@@ -99,9 +104,11 @@ def remove_samples(path: Path) -> None:
 
 
 class SampleFormatter:
+    """Turns packed samples into lines of JSON."""
+
     def __init__(self, plan: Plan) -> None:
         self._metadata = metadata = plan.metadata
-        self._picks = PickTable(plan)
+        self._reader = SampleReader(plan)
         self._models = np.array([*metadata.models, None], object)
         self._requests = np.array(metadata.requests, object)
         self._stages = np.array([phase.name for phase in metadata.phases], object)
@@ -109,31 +116,30 @@ class SampleFormatter:
         self._outcomes = np.array([outcome.value for outcome in Outcome], object)
 
     def lines(self, batch: bytes, worker: int, origin_ns: int) -> bytes:
-        samples = Samples(batch)
-        request, model, size = self._picks.read(samples.pick)
-        was_sent = samples.sent > 0
+        samples = self._reader.read(batch)
+        was_sent = samples["was_sent"]
         columns: dict[str, Any] = {
-            "due_s": microseconds(samples.due - origin_ns) / 1e6,
-            "stage": self._stages[samples.phase],
-            "warmup": self._is_warmup[samples.phase],
+            "due_s": microseconds(samples["due"] - origin_ns) / 1e6,
+            "stage": self._stages[samples["phase"]],
+            "warmup": self._is_warmup[samples["phase"]],
             "worker": np.full(len(was_sent), worker),
-            "request": self._requests[request],
-            "model": self._models[model],
-            "outcome": self._outcomes[samples.outcome],
-            "error_status": np.where(samples.status > 0, samples.status, _NONE),
-            "latency_ms": _ms(samples.due, samples.end, was_sent),
-            "service_time_ms": _ms(samples.sent, samples.end, was_sent),
-            "first_byte_ms": _ms(samples.sent, samples.first_byte, samples.first_byte > 0),
-            "lag_ms": _ms(samples.due + samples.waited, samples.sent, was_sent),
-            "retries": samples.retries,
-            "bytes_sent": (size + samples.resized) * was_sent,
-            "bytes_received": samples.received,
+            "request": self._requests[samples["request"]],
+            "model": self._models[samples["model"]],
+            "outcome": self._outcomes[samples["outcome"]],
+            "error_status": np.where(samples["status"] > 0, samples["status"], _NONE),
+            "latency_ms": _ms("latency", samples, was_sent),
+            "service_time_ms": _ms("service_time", samples, was_sent),
+            "first_byte_ms": _ms("first_byte", samples, samples["first_byte"] > 0),
+            "lag_ms": _ms("lag", samples, was_sent),
+            "retries": samples["retries"],
+            "bytes_sent": BYTES_SENT.amount(samples),
+            "bytes_received": samples["received"],
         }
         if self._metadata.streams or self._metadata.spec.get("target") is None:
             columns |= {
-                "first_chunk_ms": _ms(samples.due, samples.first_chunk, samples.first_chunk > 0),
-                "first_token_ms": _ms(samples.due, samples.first_token, samples.first_token > 0),
-                "output_tokens": samples.tokens,
+                "first_chunk_ms": _ms("first_chunk", samples, samples["first_chunk"] > 0),
+                "first_token_ms": _ms("first_token", samples, samples["first_token"] > 0),
+                "output_tokens": samples["tokens"],
             }
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         option = orjson.OPT_APPEND_NEWLINE
@@ -142,9 +148,8 @@ class SampleFormatter:
         )
 
 
-_NONE = np.array(None, object)
-
-
-def _ms(start: Ints, end: Ints, known: np.ndarray) -> np.ndarray:
-    """NaN, which is written as null, where the span is not known."""
-    return np.where(known, microseconds(end - start) / 1000, np.nan)
+def _ms(name: str, samples: Samples, known: np.ndarray) -> np.ndarray:
+    """One time of each sample, failures included. It is NaN, written as null, where not `known`."""
+    nanoseconds = TIMES[name].nanoseconds
+    assert nanoseconds
+    return np.where(known, microseconds(nanoseconds(samples)) / 1000, np.nan)

@@ -1,34 +1,36 @@
 """Makes a result from tallies alone, so that it can also rebuild a run that was killed."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-
 from asyncbench.core import limits
+from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
+from asyncbench.core.metrics.counters import OUTPUT_TOKENS
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
-from asyncbench.metrics import keys
-from asyncbench.metrics.histogram import highest_in
-from asyncbench.metrics.keys import Counter, Peak, TallyTable
-from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Row, Tally, pool
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, split_pair
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, TallyRow, merge_rows
 from asyncbench.results import model
 from asyncbench.results.model import RunInfo
-from asyncbench.results.statistics import stats
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.decide import decide
-from asyncbench.results.verdict.stages import PhaseRun, busy_share, phases_run, total_seconds
+from asyncbench.results.verdict.stages import PhaseTotals, busy_share, phase_totals, total_seconds
+
+_PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
 
 
 def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
     """The fields of a Result."""
     metadata, tally = totals.metadata, totals.total()
-    runs = phases_run(metadata, tally)
-    stages = [run for run in runs if not run.phase.warmup]
-    warmup = [run for run in runs if run.phase.warmup]
-    tokens = metadata.streams or any(run.row.count(Counter.TOKENS) for run in runs)
-    tables = _Tables(metadata, tally, total_seconds(stages), tokens)
+    phases = phase_totals(metadata, tally)
+    stages = [phase for phase in phases if not phase.planned.warmup]
+    warmup = [phase for phase in phases if phase.planned.warmup]
+    tokens = metadata.streams or any(phase.row.count(OUTPUT_TOKENS.number) for phase in phases)
+    tables = _ResultTables(metadata, tally, total_seconds(stages), tokens)
     timeline = list(totals.timeline.rows())
     return {
         "format": model.FORMAT,
@@ -36,13 +38,13 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "name": metadata.name,
         "started_at": _iso(run_info.started_at),
         "simulated": metadata.simulated,
-        "drain_s": _drain_s(runs),
+        "drain_s": _drain_s(phases),
         "spec": metadata.spec,
         "bodies_digest": metadata.bodies_digest,
-        "verdict": decide(metadata, tally, runs, run_info),
-        "total": model.FullStats(**tables.pooled(stages)),
-        "warmup": model.FullStats(**tables.pooled(warmup)) if warmup else None,
-        "stages": [tables.stage(run, run_info.started_at) for run in stages],
+        "verdict": decide(metadata, tally, phases, run_info),
+        "total": model.FullStats(**tables.merged(stages)),
+        "warmup": model.FullStats(**tables.merged(warmup)) if warmup else None,
+        "stages": [tables.stage(phase, run_info.started_at) for phase in stages],
         "by_model": tables.by_model(),
         "by_request": tables.by_request(stages),
         "by_variant": tables.by_variant(),
@@ -54,76 +56,103 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
     }
 
 
-class _Tables:
-    def __init__(
-        self, metadata: PlanMetadata, tally: Tally, duration_s: float, tokens: bool
-    ) -> None:
-        self._metadata, self._tally = metadata, tally
-        self._duration_s, self._tokens = duration_s, tokens
+def describe(histogram: Histogram, *, hdr: bool = True) -> model.Distribution:
+    """A histogram's figures in milliseconds, and with `hdr`, its encoding."""
+    figures: dict[str, Any] = dict.fromkeys(("min", "mean", "stddev", *_PERCENTILES, "max"))
+    if histogram.count:
+        percentiles = histogram.percentiles(*_PERCENTILES.values())
+        values = (
+            histogram.lowest,
+            histogram.mean,
+            histogram.stddev,
+            *percentiles,
+            histogram.highest,
+        )
+        figures = {name: round(us) / 1000 for name, us in zip(figures, values, strict=True)}
+    if hdr:
+        figures["hdr"] = histogram.encode() if histogram.count else None
+    return model.Distribution(count=histogram.count, **figures)
 
-    def _stats(self, row: Row, *, hdr: bool = True) -> dict[str, Any]:
-        return stats(row, self._duration_s, tokens=self._tokens, hdr=hdr)
 
-    def pooled(self, runs: list[PhaseRun]) -> dict[str, Any]:
-        row = pool([run.row for run in runs])
-        return stats(row, total_seconds(runs), tokens=self._tokens, full=True)
+@dataclass(frozen=True)
+class _ResultTables:
+    metadata: PlanMetadata
+    tally: Tally
+    stages_s: float
+    has_tokens: bool
 
-    def stage(self, run: PhaseRun, started_at: float) -> model.StageStats:
-        phase, start_s = run.phase, run.start_us / 1e6
+    def _stats(self, table: TallyTable, row: TallyRow, duration_s: float) -> dict[str, Any]:
+        """The fields of a Stats: the outcomes, and each metric that `table` carries."""
+        fields: dict[str, Any] = {**row.numbers(duration_s), "outcomes": row.outcomes}
+        for name, counter in REPORTED_COUNTERS.items():
+            if table not in counter.tables or (counter.needs_tokens and not self.has_tokens):
+                del fields[name]
+        for name, time in TIMES.items():
+            if table in time.tables:
+                fields[f"{name}_ms"] = describe(row.histogram(name), hdr=table != TallyTable.MODEL)
+        return fields
+
+    def merged(self, phases: list[PhaseTotals]) -> dict[str, Any]:
+        row = merge_rows([phase.row for phase in phases])
+        return self._stats(TallyTable.PHASE, row, total_seconds(phases))
+
+    def stage(self, stage: PhaseTotals, started_at: float) -> model.StageStats:
+        phase = stage.planned
+        start_s = stage.start_us / 1e6
         load = phase.load if phase.load == phase.end_load else [phase.load, phase.end_load]
-        fields = self.pooled([run])
+        fields = self.merged([stage])
         if phase.is_open:
             fields["rate"] = load
         else:
-            user_s = run.row.count(Counter.USER_US) / 1e6
+            user_s = stage.row.count(WorkerCounter.USER_US) / 1e6
             fields["users"] = load
-            fields["mean_users"] = round(user_s / run.duration_s, 2) if run.duration_s else 0.0
+            fields["mean_users"] = round(user_s / stage.duration_s, 2) if stage.duration_s else 0.0
         return model.StageStats(
             name=phase.name, start_s=start_s, started_at=_iso(started_at + start_s), **fields
         )
 
     def by_model(self) -> dict[str, model.ModelStats]:
-        rows = dict(self._tally.rows(TallyTable.MODEL))
-        first_calls = self._tally.tables(TallyTable.FIRST_CALL).peaks
-        first_us = dict(
-            zip(
-                ((first_calls.keys >> keys.ROW_SHIFT) & keys.ROW_MASK).tolist(),
-                highest_in(np.negative(first_calls.values) & keys.CELL_MASK).tolist(),
-                strict=True,
-            )
-        )
+        rows = dict(self.tally.rows(TallyTable.MODEL))
+        first_us = self.tally.first_latencies_us()
         return {
-            self._metadata.models[index]: model.ModelStats(
+            self.metadata.models[index]: model.ModelStats(
                 # Each row is let go once read, or thousands would keep their caches at once.
-                **self._stats(rows.pop(index, Row()), hdr=False),
+                **self._stats(TallyTable.MODEL, rows.pop(index, TallyRow()), self.stages_s),
                 first_latency_ms=first_us[index] / 1000 if index in first_us else None,
             )
             for index in sorted(rows.keys() | first_us.keys())
         }
 
-    def by_request(self, stages: list[PhaseRun]) -> dict[str, model.Stats]:
-        names = self._metadata.requests
+    def by_request(self, stages: list[PhaseTotals]) -> dict[str, model.Stats]:
+        names = self.metadata.requests
         if len(names) == 1:  # its row would equal the total, so workers do not spend time on it
-            rows = [pool([run.row for run in stages])]
+            rows = [merge_rows([phase.row for phase in stages])]
         else:
-            rows = [self._tally.row(TallyTable.REQUEST, index) for index in range(len(names))]
-        return {name: model.Stats(**self._stats(rows[at])) for at, name in enumerate(names)}
+            rows = [self.tally.row(TallyTable.REQUEST, index) for index in range(len(names))]
+        return self._by_name(TallyTable.REQUEST, zip(names, rows, strict=True))
 
     def by_variant(self) -> dict[str, model.Stats]:
-        rows = {self._tally.variants[at]: row for at, row in self._tally.rows(TallyTable.VARIANT)}
-        return {name: model.Stats(**self._stats(rows[name])) for name in sorted(rows)}
+        rows = {self.tally.variants[at]: row for at, row in self.tally.rows(TallyTable.VARIANT)}
+        return self._by_name(TallyTable.VARIANT, [(name, rows[name]) for name in sorted(rows)])
+
+    def _by_name(
+        self, table: TallyTable, rows: Iterable[tuple[str, TallyRow]]
+    ) -> dict[str, model.Stats]:
+        return {name: model.Stats(**self._stats(table, row, self.stages_s)) for name, row in rows}
 
     def workers(self, run_info: RunInfo) -> list[model.WorkerStats]:
         time_spent = defaultdict(list)
-        for pair, row in self._tally.rows(TallyTable.BUSY):
-            if not self._metadata.phases[pair & keys.PAIR_MASK].warmup:
-                time_spent[pair >> keys.PAIR_SHIFT].append(row)
+        for pair, row in self.tally.rows(TallyTable.BUSY):
+            worker, phase = split_pair(pair)
+            if not self.metadata.phases[phase].warmup:
+                time_spent[worker].append(row)
         workers = []
         for index, info in enumerate(run_info.workers):
-            fields = self._stats(self._tally.row(TallyTable.WORKER, index))
+            row = self.tally.row(TallyTable.WORKER, index)
+            fields = self._stats(TallyTable.WORKER, row, self.stages_s)
             if info.node is not None:
                 fields |= {"node": info.node, "clock_offset_ms": info.clock_offset_ms}
-            busy = round(busy_share(pool(time_spent[index])), 3)
+            busy = round(busy_share(merge_rows(time_spent[index])), 3)
             workers.append(model.WorkerStats(host=info.host, busy=busy, lost=info.lost, **fields))
         return workers
 
@@ -132,9 +161,9 @@ def _iso(unix_time: float) -> str:
     return datetime.fromtimestamp(unix_time, UTC).isoformat(timespec="milliseconds")
 
 
-def _drain_s(runs: list[PhaseRun]) -> float:
-    last_response = max((run.row.peak(Peak.LAST_RESPONSE_US) or 0 for run in runs), default=0)
-    return max(0, last_response - runs[-1].end_us) / 1e6 if runs else 0.0
+def _drain_s(phases: list[PhaseTotals]) -> float:
+    last_response = max((phase.row.peak(Peak.LAST_RESPONSE_US) or 0 for phase in phases), default=0)
+    return max(0, last_response - phases[-1].end_us) / 1e6 if phases else 0.0
 
 
 def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetail]:

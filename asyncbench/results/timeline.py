@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from asyncbench.core.metrics.counters import BYTES_RECEIVED
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.metrics import keys
 from asyncbench.metrics.builder import TallyBuilder
-from asyncbench.metrics.histogram import Ints, bucket_of, highest_in, two_digits
-from asyncbench.metrics.keys import Counter, Peak, TallyTable
-from asyncbench.metrics.sparse import Accumulator, Sparse
-from asyncbench.metrics.tally import Row, Tally, merge, pack, unpack
+from asyncbench.metrics.histogram import highest_in, locust_rounded_ms
+from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter
+from asyncbench.metrics.sparse import Accumulator
+from asyncbench.metrics.tally import Tally, TallyRow, merge, pack, unpack
 from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
 
 _FINE_ROWS = 3_700  # an hour, with room for its drain
@@ -19,14 +19,9 @@ _COARSE_ROWS = 720
 _NEXT_STEP = {1: 10, 10: 60, 60: 300}
 
 
-def locust_rounded_ms(values_us: Ints) -> Ints:
-    """Locust keeps two digits: 1 ms steps below 100 ms, then 10 ms, 100 ms and whole seconds."""
-    step = 10 ** np.searchsorted((100_000, 1_000_000, 10_000_000), values_us, side="right")
-    rounded: Ints = np.rint(values_us / (1000 * step)).astype(np.int64) * step
-    return rounded
-
-
 class Timeline:
+    """The tables by the second. Each row is kept packed, as second 0, so that rows can merge."""
+
     def __init__(self, metadata: PlanMetadata) -> None:
         self._requests = metadata.requests
         self._has_users = any(phase.kind == "users" for phase in metadata.phases)
@@ -39,12 +34,13 @@ class Timeline:
             self.seconds = max(self.seconds, second + 1)
             while second >= self._step * (_FINE_ROWS if self._step == 1 else _COARSE_ROWS):
                 self._widen()
-            self._store(second, _cut_out(tally, second), _gauges_as_peaks(row))
+            own = tally.seconds(second, second + 1, from_zero=True)
+            self._store(second, own, _gauges_as_peaks(row))
 
     def _store(self, second: int, *parts: Tally) -> None:
         start = second - second % self._step
         if self._step > 1:
-            parts = tuple(map(_with_two_digits, parts))
+            parts = tuple(part.with_coarse_latency() for part in parts)
         if start in self._rows:
             parts = (*parts, unpack(self._rows[start]))
         self._rows[start] = pack(merge(*parts))
@@ -61,9 +57,11 @@ class Timeline:
             yield self._describe(start, self._step, tally)
 
     def second(self, tally: Tally, second: int) -> tuple[TimelineRow, IntervalDetail]:
-        """One second of a fresh tally, for those who watch the run."""
+        """The row for one second of a tally, for live output."""
         gauges = _gauges_as_peaks(tally.row(TallyTable.SECOND, second))
-        return self._describe(second, 1, merge(_cut_out(tally, second), gauges))
+        return self._describe(
+            second, 1, merge(tally.seconds(second, second + 1, from_zero=True), gauges)
+        )
 
     def _describe(self, start: int, width: int, tally: Tally) -> tuple[TimelineRow, IntervalDetail]:
         row = tally.row(TallyTable.SECOND, 0)
@@ -75,7 +73,7 @@ class Timeline:
             t_s=start,
             users=(row.peak(Peak.USERS) or 0) if self._has_users else None,
             in_flight=row.peak(Peak.IN_FLIGHT) or 0,
-            offered=row.count(Counter.OFFERED) / width,
+            offered=row.count(WorkerCounter.OFFERED) / width,
             throughput=row.outcomes["ok"] / width,
             errors=row.errors,
             p50_ms=p50,
@@ -93,41 +91,22 @@ class Timeline:
         )
 
 
-def _cut_out(tally: Tally, second: int) -> Tally:
-    """One second's rows, moved to second 0 so that neighbours can be merged."""
-    pair = second << keys.PAIR_SHIFT
-    own = tally.span(TallyTable.SECOND, second, 1).rekeyed(
-        lambda key: key - (second << keys.ROW_SHIFT)
-    )
-    named = tally.span(TallyTable.RESPONSE_TIMES, pair, keys.PAIR_MASK + 1)
-    return merge(own, named.rekeyed(lambda key: key - (pair << keys.ROW_SHIFT)))
-
-
-def _gauges_as_peaks(row: Row) -> Tally:
-    """Users add up over workers, but not over seconds."""
+def _gauges_as_peaks(row: TallyRow) -> Tally:
+    """The users and requests in flight as peaks: they add up over workers, but not over seconds."""
     builder = TallyBuilder()
-    builder.peak(TallyTable.SECOND, 0, Peak.USERS, row.count(Counter.USERS))
-    builder.peak(TallyTable.SECOND, 0, Peak.IN_FLIGHT, row.count(Counter.IN_FLIGHT))
+    builder.peak(TallyTable.SECOND, 0, Peak.USERS, row.count(WorkerCounter.USERS))
+    builder.peak(TallyTable.SECOND, 0, Peak.IN_FLIGHT, row.count(WorkerCounter.IN_FLIGHT))
     return builder.take()
 
 
-def _with_two_digits(tally: Tally) -> Tally:
-    cells = tally.sums.keys.copy()
-    is_latency_bucket = cells < keys.key(
-        TallyTable.SECOND, 0, keys.MEASURES["latency"], keys.SUM_CELL
-    )
-    cells[is_latency_bucket] = bucket_of(two_digits(highest_in(cells[is_latency_bucket])))
-    return Tally(Sparse(cells, tally.sums.values), tally.peaks)
-
-
-def _response_times(row: Row) -> ResponseTimes:
+def _response_times(row: TallyRow) -> ResponseTimes:
     times = row.histogram("service_time")
     # Its buckets hold rounded milliseconds, and a second rounding undoes the buckets' own.
     rounded = locust_rounded_ms(highest_in(times.buckets) * 1000)
     return ResponseTimes(
         requests=row.outcomes["ok"] + row.errors,
         failures=row.errors,
-        bytes_received=row.count(Counter.BYTES_RECEIVED),
+        bytes_received=row.count(BYTES_RECEIVED.number),
         total_ms=times.total / 1000,
         min_ms=times.lowest / 1000 if times.count else None,
         max_ms=times.highest / 1000 if times.count else None,
@@ -136,6 +115,8 @@ def _response_times(row: Row) -> ResponseTimes:
 
 
 class RunTotals:
+    """The sum of the tallies of a run so far."""
+
     def __init__(self, metadata: PlanMetadata) -> None:
         self.metadata = metadata
         self.timeline = Timeline(metadata)

@@ -20,10 +20,10 @@ WORKER_WITH_A_BUG = """
 import sys
 
 if "asyncbench.execution.worker_main" in sys.orig_argv:
-    from asyncbench.engine.snapshots import Reporter
+    from asyncbench.engine.snapshots import SnapshotMaker
 
-    report = Reporter.report
-    Reporter.report = lambda self, **options: 1 / 0 if self.second else report(self, **options)
+    take = SnapshotMaker.take
+    SnapshotMaker.take = lambda self, **options: 1 / 0 if self.second else take(self, **options)
 """
 
 

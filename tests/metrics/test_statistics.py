@@ -4,12 +4,19 @@ from hdrh.histogram import HdrHistogram
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asyncbench.core.metrics.counters import BYTES_SENT
 from asyncbench.core.plan import Phase, PlanMetadata
 from asyncbench.metrics.builder import Grouping, TallyBuilder
-from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
-from asyncbench.metrics.keys import Counter, TallyTable
+from asyncbench.metrics.histogram import (
+    Histogram,
+    bucket_of,
+    highest_in,
+    locust_rounded_ms,
+    two_digits,
+)
+from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, merge, pack, unpack
-from asyncbench.results.timeline import Timeline, locust_rounded_ms
+from asyncbench.results.timeline import Timeline
 from tests.support.virtual import run_virtually
 
 PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
@@ -71,7 +78,7 @@ def tallies(draw):
     rows, values = np.array(pairs).T
     builder, grouping = TallyBuilder(), Grouping.by(TallyTable.MODEL, rows)
     builder.distribution(grouping, "latency", values)
-    builder.counter(grouping, Counter.BYTES_SENT, values)
+    builder.counter(grouping, BYTES_SENT.number, values)
     at = draw(st.integers(0, 5))
     group = ErrorGroup(at, draw(st.sampled_from("ab")), at, 1)
     errors = {ErrorKey("timeout", None, draw(st.sampled_from("xy")), 0, False): group}

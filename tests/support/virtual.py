@@ -1,15 +1,16 @@
 """Runs the real engine on a virtual clock, against a target whose replies are scripted."""
 
 import heapq
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from asyncbench.core.call import Failure
 from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
+from asyncbench.engine.access import AccessMonitor
 from asyncbench.engine.engine import Engine
-from asyncbench.engine.fold import Sealer
+from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.metrics.tally import merge
 from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results.model import RunInfo, WorkerInfo
@@ -143,11 +144,11 @@ def run_virtually(data, answer=5 * MS, *, workers=1, stalls=(), busy=0.0, script
     counts_done = []
 
     def listener(share):
-        sealer = Sealer(plan, share)
+        finisher = TallyFinisher(plan, share)
 
         def emit(event):
             if isinstance(event, events.Snapshot):
-                trial.reports.append(sealer.seal(event))
+                trial.reports.append(replace(event, tally=finisher.finish(event.tally)))
             elif isinstance(event, events.CountDone):
                 counts_done.append(share)
                 if len(counts_done) % workers == 0:
@@ -164,7 +165,9 @@ def run_virtually(data, answer=5 * MS, *, workers=1, stalls=(), busy=0.0, script
     for share in (Share(index, index, workers) for index in range(workers)):
         scripted = answer if callable(answer) else lambda sent: answer
         transport = ScriptedTransport(plan, trial.clock, share.worker, scripted, trial.sent)
-        transport.listener = Engine(plan, share, trial.clock, transport, listener(share))
+        emit = listener(share)
+        monitor = AccessMonitor(plan, transport, emit)
+        transport.listener = Engine(plan, share, trial.clock, transport, emit, monitor)
         trial.engines.append(transport.listener)
     if script:
         script(trial)
@@ -172,7 +175,7 @@ def run_virtually(data, answer=5 * MS, *, workers=1, stalls=(), busy=0.0, script
     trial.clock.run()
 
     totals = RunTotals(plan.metadata)
-    for second in sorted({report.second for report in trial.reports}):
+    for second in sorted({snapshot.second for snapshot in trial.reports}):
         totals.add(merge(*(each.tally for each in trial.reports if each.second == second)))
     trial.result = Result(**summarize(totals, RunInfo(0, [WorkerInfo("here")] * workers)))
     return trial

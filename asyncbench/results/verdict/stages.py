@@ -3,23 +3,23 @@
 from dataclasses import dataclass
 
 from asyncbench.core.plan import Phase, PlanMetadata
-from asyncbench.metrics import keys
-from asyncbench.metrics.keys import Counter, Peak, TallyTable
-from asyncbench.metrics.tally import Row, Tally
+from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, split_pair
+from asyncbench.metrics.tally import Tally, TallyRow
 
 # Below this, one start-up hiccup would pass for a worker with no time to spare.
 _SHORTEST_BUSY_US = 200_000
 
 
 @dataclass(frozen=True)
-class PhaseRun:
-    index: int
-    phase: Phase
-    row: Row
-    disturbed: Row
+class PhaseTotals:
+    """What all workers recorded in one phase, and how well the generator kept up in it."""
+
+    planned: Phase
+    row: TallyRow
+    delayed: TallyRow  # the part of `row` that was recorded while the generator ran late
     start_us: int
     end_us: int
-    busy: float  # of the busiest worker
+    busy: float  # the share of its time that the busiest worker spent working
 
     @property
     def duration_s(self) -> float:
@@ -32,12 +32,13 @@ class PhaseRun:
     @property
     def worst_backlog(self) -> float:
         """How many requests can have come due during the generator's worst delay."""
-        return self.phase.peak_load * self.worst_delay_us / 1e6 if self.phase.is_open else 0
+        return self.planned.peak_load * self.worst_delay_us / 1e6 if self.planned.is_open else 0
 
     @property
     def fell_behind(self) -> bool:
+        """True if an open loop sent a tenth of its requests late enough to distort the load."""
         lag, service = self.row.histogram("lag"), self.row.histogram("service_time")
-        if not self.phase.is_open or not lag.count:
+        if not self.planned.is_open or not lag.count:
             return False
         [lag_us] = lag.percentiles(90)
         [service_us] = service.percentiles(50) if service.count else [0]
@@ -45,29 +46,29 @@ class PhaseRun:
 
     @property
     def is_generator_limited(self) -> bool:
-        return self.fell_behind or self.row.count(Counter.OWN_DROPS) > 0
+        return self.fell_behind or self.row.count(WorkerCounter.OWN_DROPS) > 0
 
 
-def busy_share(row: Row) -> float:
-    wall_us = row.count(Counter.WALL_US)
-    return min(1.0, row.count(Counter.BUSY_US) / wall_us) if wall_us else 0.0
+def busy_share(row: TallyRow) -> float:
+    wall_us = row.count(WorkerCounter.WALL_US)
+    return min(1.0, row.count(WorkerCounter.BUSY_US) / wall_us) if wall_us else 0.0
 
 
-def total_seconds(runs: list[PhaseRun]) -> float:
-    return sum(run.end_us - run.start_us for run in runs) / 1e6
+def total_seconds(phases: list[PhaseTotals]) -> float:
+    return sum(phase.end_us - phase.start_us for phase in phases) / 1e6
 
 
-def phases_run(metadata: PlanMetadata, tally: Tally) -> list[PhaseRun]:
+def phase_totals(metadata: PlanMetadata, tally: Tally) -> list[PhaseTotals]:
     busiest: dict[int, float] = {}
     for pair, row in tally.rows(TallyTable.BUSY):
-        if row.count(Counter.WALL_US) >= _SHORTEST_BUSY_US:
-            phase = pair & keys.PAIR_MASK
+        if row.count(WorkerCounter.WALL_US) >= _SHORTEST_BUSY_US:
+            _, phase = split_pair(pair)
             busiest[phase] = max(busiest.get(phase, 0.0), busy_share(row))
-    runs = []
+    phases = []
     for index, row in tally.rows(TallyTable.PHASE):
         start, end = row.peak(Peak.START_US), row.peak(Peak.END_US)
         if start is not None and end is not None:
-            disturbed = tally.row(TallyTable.DISTURBED_PHASE, index)
+            delayed = tally.row(TallyTable.DELAYED_PHASE, index)
             busy = busiest.get(index, 0.0)
-            runs.append(PhaseRun(index, metadata.phases[index], row, disturbed, start, end, busy))
-    return runs
+            phases.append(PhaseTotals(metadata.phases[index], row, delayed, start, end, busy))
+    return phases

@@ -3,30 +3,32 @@
 from collections.abc import Iterator
 
 from asyncbench.core.errors import Note
-from asyncbench.metrics.keys import Counter
+from asyncbench.core.metrics.counters import TOKENLESS_STREAMS
 from asyncbench.metrics.tally import Tally
-from asyncbench.results.verdict.rules import BUSY_LIMIT, MORE_WORKERS, Finding
-from asyncbench.results.verdict.stages import PhaseRun
+from asyncbench.results.verdict.rules import BUSY_LIMIT, MORE_WORKERS, RuleResult
+from asyncbench.results.verdict.stages import PhaseTotals
 from asyncbench.wire.failures import CLOCK_ADVICE, is_clock_skew
 
-_HICCUP_US = 50_000
+_LONG_DELAY_US = 50_000
 _STALL_US = 500_000
 
 
-def cautions(tally: Tally, runs: list[PhaseRun], findings: list[Finding]) -> Iterator[Note]:
-    stages = [run for run in runs if not run.phase.warmup]
-    yield from _about_the_generator([run for run in stages if not run.is_generator_limited])
+def find_warnings(
+    tally: Tally, phases: list[PhaseTotals], results: list[RuleResult]
+) -> Iterator[Note]:
+    stages = [phase for phase in phases if not phase.planned.warmup]
+    yield from _about_the_generator([phase for phase in stages if not phase.is_generator_limited])
     yield from _about_errors(tally)
     if stalled := next(filter(_stalled, stages), None):
         yield Note(
             "target_stalled",
-            f"The target stalled in {stalled.phase.name!r}. Waiting users send nothing, so a "
+            f"The target stalled in {stalled.planned.name!r}. Waiting users send nothing, so a "
             "closed loop's percentiles hide a stall. Use a `rate` to see what callers would meet.",
         )
-    for rule in dict.fromkeys(finding.check.rule for finding in findings if finding.is_thin):
+    for rule in dict.fromkeys(result.check.rule for result in results if result.has_few_samples):
         message = f"{rule} rests on fewer than ten samples in its tail. Run longer to trust it."
         yield Note("few_samples", message)
-    if tokenless := sum(run.row.count(Counter.TOKENLESS_STREAMS) for run in stages):
+    if tokenless := sum(phase.row.count(TOKENLESS_STREAMS.number) for phase in stages):
         yield Note(
             "no_tokens",
             f"{tokenless:,} streams held no generated text in a known format (OpenAI, TGI or LMI), "
@@ -35,20 +37,20 @@ def cautions(tally: Tally, runs: list[PhaseRun], findings: list[Finding]) -> Ite
         )
 
 
-def _about_the_generator(stages: list[PhaseRun]) -> Iterator[Note]:
-    worst = max(stages, key=lambda run: run.worst_delay_us, default=None)
-    if worst and worst.worst_delay_us > _HICCUP_US:
+def _about_the_generator(stages: list[PhaseTotals]) -> Iterator[Note]:
+    worst = max(stages, key=lambda phase: phase.worst_delay_us, default=None)
+    if worst and worst.worst_delay_us > _LONG_DELAY_US:
         yield Note(
             "generator_hiccup",
             f"The generator was held up for {worst.worst_delay_us / 1000:,.0f} ms in "
-            f"{worst.phase.name!r}, which the highest latencies include. Use a quieter machine "
+            f"{worst.planned.name!r}, which the highest latencies include. Use a quieter machine "
             "if those matter.",
         )
-    busiest = max(stages, key=lambda run: run.busy, default=None)
+    busiest = max(stages, key=lambda phase: phase.busy, default=None)
     if busiest and busiest.busy > BUSY_LIMIT:
         yield Note(
             "generator_busy",
-            f"A worker was {busiest.busy:.0%} busy in {busiest.phase.name!r}, so the target may "
+            f"A worker was {busiest.busy:.0%} busy in {busiest.planned.name!r}, so the target may "
             f"be faster than it looks. {MORE_WORKERS}",
         )
 
@@ -72,10 +74,10 @@ def _about_errors(tally: Tally) -> Iterator[Note]:
         )
 
 
-def _stalled(run: PhaseRun) -> bool:
-    times = run.row.histogram("service_time")
-    if run.phase.is_open or not times.count:
+def _stalled(phase: PhaseTotals) -> bool:
+    times = phase.row.histogram("service_time")
+    if phase.planned.is_open or not times.count:
         return False
     [median] = times.percentiles(50)
-    longest = max(times.highest, run.row.histogram("failed_latency").highest)
-    return longest > max(_STALL_US, 10 * median, 2 * run.worst_delay_us)
+    longest = max(times.highest, phase.row.histogram("failed_latency").highest)
+    return longest > max(_STALL_US, 10 * median, 2 * phase.worst_delay_us)

@@ -129,12 +129,12 @@ def test_a_closed_loop_warns_that_it_hides_a_stall():
     assert (found.status, codes(found.warnings)) == ("passed", ["target_stalled"])
 
 
-def tripped_at(stop_if, answer, stage=STEADY, **more):
+def stopped_at(stop_if, answer, stage=STEADY, **more):
     data = {"stage": [stage], "slo": {"stop_if": [stop_if], "window": 3}, **more}
-    tripwire = StopIfMonitor(plan(Spec.from_dict(data), simulated=True).metadata)
-    for report in run_virtually(data, answer).reports:
-        if not report.draining and tripwire.check(report.second, report.tally, [report.waiting]):
-            return report.second
+    monitor = StopIfMonitor(plan(Spec.from_dict(data), simulated=True).metadata)
+    for each in run_virtually(data, answer).reports:
+        if not each.draining and monitor.check(each.second, each.tally, [each.waiting]):
+            return each.second
     return None
 
 
@@ -143,29 +143,29 @@ def hangs_from(second):
 
 
 def test_stop_if_sees_requests_that_hang():
-    assert tripped_at("p99 > 200ms", hangs_from(2), load={"timeout": 20}) == 2
+    assert stopped_at("p99 > 200ms", hangs_from(2), load={"timeout": 20}) == 2
     one_user = {"users": 1, "duration": 10}
-    assert tripped_at("p99 > 200ms", hangs_from(2), one_user, load={"timeout": 20}) == 5
+    assert stopped_at("p99 > 200ms", hangs_from(2), one_user, load={"timeout": 20}) == 5
 
 
 def test_stop_if_counts_over_the_run_and_rates_over_the_window():
-    assert tripped_at("errors > 50", every(10, (MS, THROTTLED))) == 5
+    assert stopped_at("errors > 50", every(10, (MS, THROTTLED))) == 5
     failing = lambda sent: (MS, THROTTLED if sent.at >= 6 * SECOND else None)  # noqa: E731
-    assert tripped_at("error_rate > 50%", failing) == 7
+    assert stopped_at("error_rate > 50%", failing) == 7
 
 
 def test_stop_if_does_not_take_the_wait_for_the_first_responses_for_low_throughput():
-    assert tripped_at("throughput < 90", 200 * MS) is None
-    assert tripped_at("throughput < 90", hangs_from(1), load={"timeout": 20}) == 2
+    assert stopped_at("throughput < 90", 200 * MS) is None
+    assert stopped_at("throughput < 90", hangs_from(1), load={"timeout": 20}) == 2
 
 
 def test_stop_if_forgets_what_has_left_the_window():
     slow_start = lambda sent: (90 if sent.at < 1500 * MS else 5) * MS  # noqa: E731
-    assert tripped_at("latency.max < 6ms", slow_start) == 4
-    assert tripped_at("latency.mean <= 5ms", slow_start) == 4
+    assert stopped_at("latency.max < 6ms", slow_start) == 4
+    assert stopped_at("latency.mean <= 5ms", slow_start) == 4
 
 
 def test_stop_if_needs_twenty_samples_and_spares_the_warm_up():
-    assert tripped_at("error_rate > 1%", (MS, THROTTLED), {"rate": 6, "duration": 10}) is None
+    assert stopped_at("error_rate > 1%", (MS, THROTTLED), {"rate": 6, "duration": 10}) is None
     cold = lambda sent: (900 if sent.at < SECOND else 5) * MS  # noqa: E731
-    assert tripped_at("p99 > 200ms", cold, warmup={"duration": 2}) is None
+    assert stopped_at("p99 > 200ms", cold, warmup={"duration": 2}) is None

@@ -1,0 +1,68 @@
+"""The two kinds of metric, and the tables of a tally that can carry them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, Literal
+
+from asyncbench.core.request import Outcome
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# A batch of ended requests, as columns by name. `metrics/samples.py` lists the columns.
+Samples = Mapping[str, "NDArray[Any]"]
+Formula = Callable[[Samples], "NDArray[Any]"]
+
+OUTCOME_NUMBERS = {outcome: number for number, outcome in enumerate(Outcome)}
+
+
+class TallyTable(IntEnum):
+    """The tables of a tally, each named after what its rows stand for."""
+
+    SECOND = 0  # row: seconds from the start of the run
+    RESPONSE_TIMES = 1  # row: (second, request), counted as Locust does
+    PHASE = 2
+    BUSY = 3  # row: (worker, phase)
+    MODEL = 4
+    REQUEST = 5
+    VARIANT = 6  # row: a key of Tally.variants
+    WORKER = 7
+    FIRST_CALL = 8  # row: model
+    JUDGED_MODEL = 9  # only for `per = "model"`: what the rules need, from the judged stages
+    # Copies of what was recorded while the generator itself ran late, for the verdict to subtract.
+    DELAYED_PHASE = 10
+    DELAYED_MODEL = 11
+
+
+# Every metric is in the phases, which give `total`, `warmup` and `stages`. These give the rest.
+BREAKDOWNS = (TallyTable.MODEL, TallyTable.REQUEST, TallyTable.VARIANT, TallyTable.WORKER)
+
+
+@dataclass(frozen=True, eq=False)
+class TimeMetric:
+    """A distribution of times: `NAME_ms` in a result, and `NAME.p99` and the like in rules."""
+
+    name: str
+    number: int  # stored in journals, so never changed or reused: from 0 to 62
+    nanoseconds: Formula | None = None  # None if it belongs to no request, and the engine times it
+    where: Formula = lambda samples: samples["ok"]  # which samples have this time
+    tables: tuple[TallyTable, ...] = (TallyTable.PHASE,)
+    needs_tokens: bool = False  # computed only for streams, or replies that count their tokens
+
+
+@dataclass(frozen=True, eq=False)
+class CounterMetric:
+    """A sum, under the same name in a result and in rules.
+
+    A request counts in the phase in which it was due. With the unit "per_second" it counts in the
+    phase in which it ended, and the sum is divided by the duration.
+    """
+
+    name: str
+    number: int  # stored in journals, so never changed or reused: a new one takes 47 or more
+    unit: Literal["count", "bytes", "per_second"]
+    amount: Formula
+    tables: tuple[TallyTable, ...] = (TallyTable.PHASE, *BREAKDOWNS)
+    needs_tokens: bool = False  # computed and reported only where there are streams or tokens
+    internal: bool = False  # in neither results nor rules

@@ -1,0 +1,33 @@
+"""The counters that are computed from samples. docs/measuring.md says what each means."""
+
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric
+from asyncbench.core.request import Outcome
+
+SLOW = CounterMetric(
+    "slow",
+    32,
+    "count",
+    lambda s: (
+        (s["was_sent"] & (s["end"] - s["due"] > s["slow_after"]))
+        | (s["outcome"] == OUTCOME_NUMBERS[Outcome.TIMEOUT])
+        | (s["outcome"] == OUTCOME_NUMBERS[Outcome.NOT_READY])
+    ),
+)
+THROUGHPUT = CounterMetric("throughput", 37, "per_second", lambda s: s["ok"])
+RETRIES = CounterMetric("retries", 33, "count", lambda s: s["retries"])
+BYTES_SENT = CounterMetric("bytes_sent", 34, "bytes", lambda s: s["body_size"] * s["was_sent"])
+BYTES_RECEIVED = CounterMetric("bytes_received", 35, "bytes", lambda s: s["received"])
+OUTPUT_TOKENS = CounterMetric(
+    "output_tokens", 36, "count", lambda s: s["tokens"] * s["ok"], needs_tokens=True
+)
+TOKENS_PER_S = CounterMetric(
+    "tokens_per_s", 38, "per_second", OUTPUT_TOKENS.amount, needs_tokens=True
+)
+TOKENLESS_STREAMS = CounterMetric(
+    "tokenless_streams",
+    46,
+    "count",
+    lambda s: s["ok"] & s["is_stream"] & (s["first_token"] <= 0),
+    needs_tokens=True,
+    internal=True,
+)

@@ -1,0 +1,48 @@
+"""The distributions of times. docs/measuring.md says what each is for."""
+
+from asyncbench.core.metrics.base import BREAKDOWNS, OUTCOME_NUMBERS, TallyTable, TimeMetric
+from asyncbench.core.request import Outcome
+
+LATENCY = TimeMetric(
+    "latency",
+    0,
+    lambda s: s["end"] - s["due"],
+    tables=(TallyTable.SECOND, TallyTable.PHASE, *BREAKDOWNS),
+)
+SERVICE_TIME = TimeMetric("service_time", 1, lambda s: s["end"] - s["sent"])
+FIRST_BYTE = TimeMetric(
+    "first_byte",
+    2,
+    lambda s: s["first_byte"] - s["sent"],
+    lambda s: s["ok"] & (s["first_byte"] > 0),
+)
+FAILED_LATENCY = TimeMetric(
+    "failed_latency",
+    3,
+    LATENCY.nanoseconds,
+    lambda s: s["was_sent"] & ~s["ok"] & (s["outcome"] != OUTCOME_NUMBERS[Outcome.CANCELLED]),
+)
+CONNECT = TimeMetric("connect", 4)
+LAG = TimeMetric("lag", 5, lambda s: s["sent"] - s["due"] - s["waited"], lambda s: s["was_sent"])
+LOOP_DELAY = TimeMetric("loop_delay", 6)
+FIRST_CHUNK = TimeMetric(
+    "first_chunk",
+    7,
+    lambda s: s["first_chunk"] - s["due"],
+    lambda s: s["ok"] & (s["first_chunk"] > 0),
+    needs_tokens=True,
+)
+FIRST_TOKEN = TimeMetric(
+    "first_token",
+    8,
+    lambda s: s["first_token"] - s["due"],
+    lambda s: s["ok"] & (s["first_token"] > 0),
+    needs_tokens=True,
+)
+PER_TOKEN = TimeMetric(
+    "per_token",
+    9,
+    lambda s: (s["last_token"] - s["first_token"]) // (s["tokens"] - 1).clip(min=1),
+    lambda s: FIRST_TOKEN.where(s) & (s["tokens"] > 1),
+    needs_tokens=True,
+)

@@ -1,0 +1,238 @@
+"""Folds batches of samples into the tables of a tally, as the table of metrics says."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from asyncbench.core.metrics import COUNTERS, TIMES
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, Samples
+from asyncbench.core.metrics.counters import BYTES_RECEIVED
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.request import Outcome
+from asyncbench.core.units import NEVER, SECOND
+from asyncbench.metrics.builder import Grouping, Subset, TallyBuilder
+from asyncbench.metrics.histogram import Ints, bucket_of, locust_rounded_ms, two_digits
+from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
+from asyncbench.metrics.samples import SampleReader, microseconds
+from asyncbench.metrics.tally import Tally, merge
+
+Mask = np.ndarray
+_CANCELLED = OUTCOME_NUMBERS[Outcome.CANCELLED]
+_DROPPED = OUTCOME_NUMBERS[Outcome.DROPPED]
+_MOST_THREE_DIGIT_MODELS = 16
+_NOTABLE_DELAY_US = 10_000
+
+
+class PhaseTimes(Protocol):
+    """When each phase starts and ends on the worker's clock, as far as is known."""
+
+    starts: list[int]
+    ends: list[int]
+
+
+class _Times(NamedTuple):
+    """One distribution's value for each sample. Only those that are `known` mean anything."""
+
+    us: Ints
+    buckets: Ints
+    known: Mask
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Samples, with the values of each metric that any of them has."""
+
+    samples: Samples
+    end_phase: Ints
+    times: dict[str, _Times]
+    counts: dict[CounterMetric, Ints]  # these go to the phase in which the request was due
+    rates: dict[CounterMetric, Ints]  # these go to the phase in which it ended
+
+
+class SampleAggregator:
+    """Computes the metrics of one worker's samples, and adds them to a TallyBuilder."""
+
+    def __init__(self, plan: Plan, phase_times: PhaseTimes, builder: TallyBuilder) -> None:
+        metadata = plan.metadata
+        self._metadata = metadata
+        self._phase_times = phase_times
+        self._builder = builder
+        self._reader = SampleReader(plan)
+        self._has_streams = any(kind.stream for kind in plan.requests)
+        self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
+        self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]
+        self._first_due = np.full(len(metadata.models) + 1, NEVER)
+        metrics = TIMES | COUNTERS
+        self._carried = {
+            table: {name for name in metrics if table in metrics[name].tables}
+            for table in TallyTable
+        }
+        judged = {rule.metric for rule in metadata.slo.require}
+        self._carried[TallyTable.JUDGED_MODEL] = judged | COUNTERS.keys()
+
+    def fold(self, packed: bytes, first_uncounted: int) -> None:
+        """Adds packed samples. Those before `first_uncounted` are already counted as offered."""
+        samples = self._reader.read(packed)
+        batch = self._compute(samples)
+        self.count_offered(samples["due"][samples["index"] >= first_uncounted])
+        second = self._second(samples["end"])
+        everything = np.ones(len(second), bool)
+        self._add(TallyTable.SECOND, Grouping.by(TallyTable.SECOND, second), everything, batch)
+        self._add_response_times(samples, second)
+        self._add_phases(batch, everything)
+        if len(self._metadata.requests) > 1:
+            self._add_breakdown(TallyTable.REQUEST, samples["request"], everything, batch)
+        if (variant := samples["variant"]).any():
+            self._add_breakdown(TallyTable.VARIANT, variant, variant > 0, batch)
+        if self._metadata.models:
+            self._add_models(batch)
+
+    def fold_unsent(self, phase: int, dues: Ints, picks: Ints, counts: Ints) -> Ints:
+        """Adds requests that were dropped in bulk, and returns each pick's request."""
+        body, model = self._reader.split_picks(picks)
+        request: Ints = self._reader.request_of_body[body]
+        second = self._second(dues)
+        add = self._builder.add
+        add(TallyTable.PHASE, phase, _DROPPED, int(counts.sum()))
+        add(TallyTable.SECOND, second, WorkerCounter.OFFERED, counts)
+        add(TallyTable.SECOND, second, _DROPPED, counts)
+        if self._is_stage[phase]:
+            named = model < len(self._metadata.models)
+            add(TallyTable.RESPONSE_TIMES, pair_row(second, request), _DROPPED, counts)
+            add(TallyTable.REQUEST, request, _DROPPED, counts)
+            add(TallyTable.MODEL, model[named], _DROPPED, counts[named])
+            if self._metadata.slo.per == "model" and self._is_judged[phase]:
+                add(TallyTable.JUDGED_MODEL, model[named], _DROPPED, counts[named])
+        return request
+
+    def count_offered(self, dues: Ints) -> None:
+        if len(dues):
+            grouping = Grouping.by(TallyTable.SECOND, self._second(dues))
+            self._builder.counter(grouping, WorkerCounter.OFFERED, np.ones_like(dues))
+
+    def _second(self, instants: Ints) -> Ints:
+        return (instants - self._phase_times.starts[0]) // SECOND
+
+    def _compute(self, samples: Samples) -> _Batch:
+        end_phase = np.searchsorted(self._phase_times.starts, samples["end"], side="right") - 1
+        ended_in_phase = samples["end"] < np.array(self._phase_times.ends)[end_phase]
+        has_tokens = self._has_streams or samples["tokens"].any()
+        batch = _Batch(samples, end_phase, {}, {}, {})
+        for name, time in TIMES.items():
+            is_computed = has_tokens or not time.needs_tokens
+            if is_computed and time.nanoseconds and (known := time.where(samples)).any():
+                us = microseconds(time.nanoseconds(samples))
+                batch.times[name] = _Times(us, bucket_of(us), known)
+        for counter in COUNTERS.values():
+            is_computed = has_tokens or not counter.needs_tokens
+            if is_computed and (amounts := counter.amount(samples)).any():
+                if counter.unit == "per_second":
+                    batch.rates[counter] = amounts * ended_in_phase
+                else:
+                    batch.counts[counter] = amounts
+        return batch
+
+    def _add_phases(self, batch: _Batch, everything: Mask) -> None:
+        table, phase = TallyTable.PHASE, batch.samples["phase"]
+        self._add(table, Grouping.by(table, phase), everything, batch)
+        by_end = Grouping.by(table, batch.end_phase)
+        for counter, amounts in batch.rates.items():
+            self._builder.counter(by_end, counter.number, amounts)
+        last_us = int(batch.samples["end"].max() - self._phase_times.starts[0]) // 1000
+        self._builder.peak(table, int(phase[-1]), Peak.LAST_RESPONSE_US, last_us)
+
+    def _add_response_times(self, samples: Samples, second: Ints) -> None:
+        """Adds what Locust's files need: service times in its rounding, failures included."""
+        counted = self._is_stage[samples["phase"]] & (samples["outcome"] != _CANCELLED)
+        if (subset := _subset(counted)) is None:
+            return
+        grouping = Grouping.by(TallyTable.RESPONSE_TIMES, pair_row(second, samples["request"]))
+        self._builder.outcomes(grouping.only(subset), samples["outcome"][subset])
+        self._builder.counter(grouping, BYTES_RECEIVED.number, samples["received"] * counted)
+        us = microseconds(samples["end"] - samples["sent"])
+        rounded = _Times(us, bucket_of(locust_rounded_ms(us)), samples["was_sent"])
+        self._add_times(grouping, "service_time", rounded, counted)
+
+    def _add_models(self, batch: _Batch) -> None:
+        samples, models = batch.samples, len(self._metadata.models)
+        model, due = samples["model"], samples["due"]
+        named = model < models
+        if self._metadata.slo.per == "model":
+            self._add_breakdown(TallyTable.JUDGED_MODEL, model, named, batch)
+        if models > _MOST_THREE_DIGIT_MODELS:
+            coarse = {
+                name: times._replace(buckets=bucket_of(two_digits(times.us)))
+                for name, times in batch.times.items()
+                if name in self._carried[TallyTable.MODEL]
+            }
+            batch = replace(batch, times=coarse)
+        self._add_breakdown(TallyTable.MODEL, model, named, batch)
+        first = named & (due < self._first_due[model])
+        if first.any():
+            first &= samples["was_sent"] & (samples["outcome"] != _CANCELLED)
+            model, due = model[first], due[first]
+            np.minimum.at(self._first_due, model, due)
+            due_us = microseconds(due - self._phase_times.starts[0])
+            self._builder.first_calls(model, due_us, microseconds(samples["end"][first] - due))
+
+    def _add_breakdown(self, table: TallyTable, rows: Ints, has_row: Mask, batch: _Batch) -> None:
+        """Adds to a table whose rows each cover all the stages, or all the judged ones."""
+        is_covered = self._is_judged if table is TallyTable.JUDGED_MODEL else self._is_stage
+        grouping = Grouping.by(table, rows)
+        self._add(table, grouping, has_row & is_covered[batch.samples["phase"]], batch)
+        ended_within = has_row & is_covered[batch.end_phase]
+        for counter, amounts in batch.rates.items():
+            if counter.name in self._carried[table]:
+                self._builder.counter(grouping, counter.number, amounts * ended_within)
+
+    def _add(self, table: TallyTable, grouping: Grouping, wanted: Mask, batch: _Batch) -> None:
+        """Adds the wanted samples' outcomes, and the counts and times that `table` carries."""
+        if (subset := _subset(wanted)) is None:
+            return
+        members = grouping.only(subset)
+        self._builder.outcomes(members, batch.samples["outcome"][subset])
+        for counter, amounts in batch.counts.items():
+            if counter.name in self._carried[table]:
+                self._builder.counter(members, counter.number, amounts[subset])
+        for name, times in batch.times.items():
+            if name in self._carried[table]:
+                self._add_times(grouping, name, times, wanted)
+
+    def _add_times(self, grouping: Grouping, name: str, times: _Times, wanted: Mask) -> None:
+        if (subset := _subset(wanted & times.known)) is not None:
+            members = grouping.only(subset)
+            self._builder.distribution(members, name, times.us[subset], times.buckets[subset])
+
+
+def _subset(wanted: Mask) -> Subset | None:
+    """An index for the wanted samples, or None for none. For all it is a slice, which is free."""
+    count = np.count_nonzero(wanted)
+    if count == len(wanted):
+        return slice(None)
+    return wanted if count else None
+
+
+class TallyFinisher:
+    """The last step of aggregation, off the sending loop. It takes a worker's tallies in order."""
+
+    def __init__(self, plan: Plan, share: Share) -> None:
+        self._worker = share.worker
+        self._phases = plan.metadata.phases
+        self._loop_was_late = False
+
+    def finish(self, unmerged: Tally) -> Tally:
+        """Merges a second's tally, and adds the tables that are copies of others."""
+        tally = merge(unmerged)
+        first_stage = sum(phase.warmup for phase in self._phases)
+        stages = tally.row_range(TallyTable.PHASE, first_stage, len(self._phases))
+        parts = [tally, stages.as_one_row(TallyTable.WORKER, self._worker)]
+        rows = [row for _, row in tally.rows(TallyTable.PHASE)]
+        loop_is_late = any(row.histogram("loop_delay").highest > _NOTABLE_DELAY_US for row in rows)
+        sent_late = any(row.histogram("lag").highest > _NOTABLE_DELAY_US for row in rows)
+        # Replies that waited out a stall may be read just after the second that shows the stall.
+        if loop_is_late or sent_late or self._loop_was_late:
+            parts.append(tally.copy_table(TallyTable.PHASE, TallyTable.DELAYED_PHASE))
+            parts.append(tally.copy_table(TallyTable.JUDGED_MODEL, TallyTable.DELAYED_MODEL))
+        self._loop_was_late = loop_is_late
+        return merge(*parts)
