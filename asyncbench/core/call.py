@@ -1,4 +1,4 @@
-"""The seam between the engine and a transport."""
+"""The interface between the engine and a transport."""
 
 from typing import NamedTuple, Protocol
 
@@ -7,6 +7,8 @@ from asyncbench.core.request import Outcome
 
 
 class Failure(NamedTuple):
+    """Why a request did not end as `ok`."""
+
     outcome: Outcome
     status: int | None = None
     code: str | None = None
@@ -22,7 +24,7 @@ class Failure(NamedTuple):
 
 
 class CallDetails:
-    """What only some requests have. Keeping it apart keeps the plain success cheap."""
+    """The fields that only some requests have, kept apart so that a plain success stays cheap."""
 
     __slots__ = (
         "body",
@@ -39,7 +41,7 @@ class CallDetails:
 
     def __init__(self) -> None:
         self.failure: Failure | None = None
-        self.body: bytes | None = None  # made by an embedder, in place of the planned one
+        self.body: bytes | None = None  # made by a program's `body`, in place of the planned one
         self.reply: tuple[int, bytes] | None = None  # status and body, if the plan keeps them
         self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
@@ -48,7 +50,7 @@ class CallDetails:
 
 
 class Call:
-    """One request on its way. Instants are nanoseconds on the clock, and 0 until they come.
+    """One request in flight. Its times are nanoseconds on the clock, and 0 until they are set.
 
     The engine sets the first group of fields and the transport the second. A closed-loop user
     keeps one Call for all its requests.
@@ -93,18 +95,18 @@ class Call:
 
 
 class Listener(Protocol):
-    """Where a transport reports."""
+    """Receives a transport's events."""
 
     def done(self, call: Call) -> None:
-        """Once for each `send` that is not aborted, and never from inside `send`."""
+        """Reports the end of a `send` that was not aborted: once, and never from inside `send`."""
 
     def connected(self, took_ns: int) -> None: ...
 
     def halt(self, reason: Note) -> None:
-        """The run cannot go on, through no fault of the target."""
+        """Stops a run that cannot go on, through no fault of the target."""
 
     def crash(self, error: BaseException) -> None:
-        """A bug of ours, met in a callback where raising it would only get it logged."""
+        """Reports a bug of ours from a callback, where raising it would only get it logged."""
 
 
 class Transport(Protocol):
@@ -118,9 +120,9 @@ class Transport(Protocol):
     def abort(self, call: Call) -> None: ...
 
     def secrets(self) -> list[str]:
-        """What must be masked if a server echoes it."""
+        """The strings to mask if a server echoes them."""
 
     def keys_expired(self) -> None:
-        """The target has refused every request for a second, saying that the keys ran out."""
+        """Renews the credentials: for a whole second, the target has refused them as expired."""
 
     async def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A request and its ending, as an embedder's function sees them."""
+"""A request and its reply, as a program's `send` and `body` see them."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Objects over a pair of pipes. Threads do the waiting, since not every loop can watch a pipe."""
+"""Sends objects over a pair of pipes, on threads, since not every loop can watch a pipe."""
 
 import asyncio
 import pickle
@@ -10,7 +10,7 @@ from typing import IO, Any
 
 
 class Channel:
-    """`on_message` is called on the loop; `on_closed` on a thread, so that it needs no loop."""
+    """One end of the pipes. `on_message` is called on the loop, and `on_closed` on a thread."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class Channel:
         self._unsent.put(message)
 
     def close(self) -> None:
-        """For when the other end is gone."""
+        """Closes the outgoing pipe, and waits briefly for both threads to end."""
         self._unsent.put(None)
         for thread in self._threads:
             thread.join(0.2)

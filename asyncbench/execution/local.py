@@ -28,7 +28,7 @@ _LIKELY_STALL_S = 10
 
 
 class LocalWorker:
-    """It is also a fleet, of one. `spin` is for a loop that is ours alone."""
+    """A worker on the current loop, and a fleet of one. Set `spin` only on a loop of our own."""
 
     lead_ns = 2 * MILLISECOND
 
@@ -44,13 +44,13 @@ class LocalWorker:
     async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         return [(self, Share())]
 
-    async def prepare(self, plan: Plan, share: Share) -> Ready:
+    async def prepare(self, plan: Plan, share: Share, ca_pem: bytes | None = None) -> Ready:
         await self._end_run()
-        warnings = _make_room(plan, share) if plan.target else ()
+        warnings = _reserve_descriptors(plan, share) if plan.target else ()
         np.unique(np.zeros(1))  # its first call imports a module, which would stall the load
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._sealer = Sealer(plan, share)
-        self._transport = transport = await self.transport_for(plan)
+        self._transport = transport = await self.transport_for(plan, ca_pem)
         clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
         self._engine = engine = Engine(plan, share, clock, transport, self._events.put_nowait)
         await transport.open(engine, _first_connections(plan, share))
@@ -75,7 +75,7 @@ class LocalWorker:
             self._thread.close()
             await self._routes.close()
 
-    async def transport_for(self, plan: Plan) -> Transport:
+    async def transport_for(self, plan: Plan, ca_pem: bytes | None = None) -> Transport:
         transport: Transport
         if self._send:
             transport = FunctionTransport(plan, self._send)
@@ -84,13 +84,14 @@ class LocalWorker:
         elif plan.target.endpoint and plan.target.transport == "aiobotocore":
             from asyncbench.transports.aiobotocore import AiobotocoreTransport
 
-            transport = AiobotocoreTransport(plan, await self._routes.to(plan.target))
+            transport = AiobotocoreTransport(plan, await self._routes.to(plan.target, ca_pem))
         else:
-            transport = NativeTransport(plan, await self._routes.to(plan.target))
+            transport = NativeTransport(plan, await self._routes.to(plan.target, ca_pem))
         return BodyMaker(plan, self._body, transport) if self._body else transport
 
     async def _end_run(self) -> None:
-        engine, transport, self._engine, self._transport = self._engine, self._transport, None, None
+        engine, transport = self._engine, self._transport
+        self._engine = self._transport = None
         if engine:
             engine.abandon()
         if transport:
@@ -105,7 +106,7 @@ def _first_connections(plan: Plan, share: Share) -> int:
     return min(max(fewest, int(phase.load / share.count / 100)), most, plan.max_in_flight)
 
 
-def _make_room(plan: Plan, share: Share) -> tuple[Note, ...]:
+def _reserve_descriptors(plan: Plan, share: Share) -> tuple[Note, ...]:
     def connections(latency_s: float) -> int:
         most = 0.0
         for phase in plan.metadata.phases:

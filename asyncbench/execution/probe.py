@@ -18,6 +18,8 @@ from asyncbench.wire.failures import masked
 
 @dataclass(frozen=True)
 class Probe:
+    """What came of one request."""
+
     request: str
     model: str | None
     status: int | None
@@ -36,19 +38,21 @@ class _Waiter:
         self.ended.set_result(None)
 
     def connected(self, took_ns: int) -> None:
-        """Not part of a probe."""
+        """Does nothing: a probe does not time its connection."""
 
     def halt(self, reason: Note) -> None:
-        """The reply will say so too."""
+        """Does nothing: the reply will show the same problem."""
 
     def crash(self, error: BaseException) -> None:
         self.ended.set_exception(error)
 
 
 async def probe(plan: Plan) -> Probe:
-    """Raises StartError."""
+    """Sends the plan's first request. Raises StartError."""
     plan = replace(plan, requests=tuple(replace(kind, keep_reply=True) for kind in plan.requests))
-    call, waiter, worker = Call(), _Waiter(), LocalWorker(spin=False)
+    call = Call()
+    waiter = _Waiter()
+    worker = LocalWorker(spin=False)
     named = None if plan.traced_models is None else plan.traced_models[:1]
     call.pick = int(Draws(plan, Share()).take(1, named)[0])
     async with AsyncExitStack() as stack:
@@ -73,5 +77,6 @@ async def probe(plan: Plan) -> Probe:
     failure = details.failure and details.failure._replace(
         message=masked(details.failure.message, secrets)
     )
-    took_ms, text = (call.end - began) / MILLISECOND, masked(body.decode(errors="replace"), secrets)
+    took_ms = (call.end - began) / MILLISECOND
+    text = masked(body.decode(errors="replace"), secrets)
     return Probe(kind.name, model, status, took_ms, call.received, text, details.tokens, failure)

@@ -11,9 +11,9 @@ from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.processes import spawn_module
 from asyncbench.core.units import MILLISECOND
-from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost
+from asyncbench.engine.events import Command, Crashed, Event, Lost
 from asyncbench.execution.channel import Channel
-from asyncbench.execution.worker import Ready, Worker, process_count
+from asyncbench.execution.worker import Ready, Worker, events_from, process_count
 
 
 class SubprocessWorker:
@@ -57,10 +57,8 @@ class SubprocessWorker:
     def tell(self, command: Command) -> None:
         self._channel.send(command)
 
-    async def events(self) -> AsyncIterator[Event]:
-        while not isinstance(event := await self._inbox.get(), Finished | Lost):
-            yield event
-        yield event
+    def events(self) -> AsyncIterator[Event]:
+        return events_from(self._inbox.get)
 
     async def close(self) -> None:
         # Nothing here awaits, so a cancellation cannot leave a process behind.
@@ -74,7 +72,7 @@ class SubprocessWorker:
 
 
 class SubprocessFleet:
-    """Keeps its workers from run to run: starting one takes longer than a short run."""
+    """Child processes, kept from run to run, since starting one takes longer than a short run."""
 
     lead_ns = 10 * MILLISECOND
 

@@ -1,24 +1,26 @@
 """What the coordinator needs of a worker, wherever it runs."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
-from asyncbench.engine.events import Command, Event
+from asyncbench.engine.events import Command, Event, Finished, Lost
 from asyncbench.results.model import WorkerInfo
 
 
 @dataclass(frozen=True)
 class Ready:
+    """A worker's answer once it is prepared."""
+
     info: WorkerInfo
     warnings: tuple[Note, ...] = ()
 
 
 class Worker(Protocol):
-    """It can be prepared again once its events have ended in Finished."""
+    """Sends one share of a run. It can be prepared again after its Finished event."""
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         """Finds credentials and opens the first connections, or raises StartError."""
@@ -26,19 +28,28 @@ class Worker(Protocol):
     def tell(self, command: Command) -> None: ...
 
     def events(self) -> AsyncIterator[Event]:
-        """Ends with Finished or Lost."""
+        """Yields the run's events, the last of which is Finished or Lost."""
 
     async def close(self) -> None: ...
 
 
 class Fleet(Protocol):
-    lead_ns: int  # how long an instant to start at needs to reach every worker
+    """Provides the workers for a run."""
+
+    lead_ns: int  # how long a start time takes to reach every worker
 
     async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         """The workers for this plan, in the order of `Share.worker`. Raises StartError."""
 
     async def close(self) -> None:
         """Ends every worker, in whatever state. A later `acquire` starts new ones."""
+
+
+async def events_from(receive: Callable[[], Awaitable[Event]]) -> AsyncIterator[Event]:
+    """Yields what another process reports, up to and including the end of its run."""
+    while not isinstance(event := await receive(), Finished | Lost):
+        yield event
+    yield event
 
 
 def process_count(plan: Plan, cores: int | None = None) -> int:

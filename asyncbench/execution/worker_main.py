@@ -1,20 +1,54 @@
-"""A child process's life: prepare, run, and again, until the pipe from its parent closes."""
+"""The main loop of a worker that has a process of its own: a child process, or a Ray actor."""
 
 import asyncio
 import gc
 import os
 import sys
-from typing import IO, Any
+from collections.abc import Callable
+from typing import Any
 
 from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
+from asyncbench.core.processes import take_over_stdio
 from asyncbench.engine.events import Command, Crashed
 from asyncbench.execution.channel import Channel
 from asyncbench.execution.local import LocalWorker
 
 
-def tune_interpreter() -> None:
-    """For a process that is ours alone."""
+class WorkerServer:
+    """Prepares and makes one run after another, as its messages ask."""
+
+    def __init__(self) -> None:
+        self._worker = LocalWorker(spin=True)
+        self._runs: asyncio.Queue[Any] = asyncio.Queue()
+
+    def receive(self, message: object) -> None:
+        """Takes a command for the current run, or the arguments of `prepare` for the next."""
+        if isinstance(message, Command):
+            self._worker.tell(message)
+        else:
+            self._runs.put_nowait(message)
+
+    async def serve(self, send: Callable[[object], None]) -> None:
+        """Answers each run with Ready and its events, or with StartError or Crashed."""
+        is_tuned = False
+        while True:
+            try:
+                ready = await self._worker.prepare(*await self._runs.get())
+                if not is_tuned:
+                    _tune_interpreter()
+                    is_tuned = True
+                send(ready)
+                async for event in self._worker.events():
+                    send(event)
+            except StartError as error:
+                send(error)
+            except Exception as error:
+                send(Crashed.of(error))
+            gc.collect()  # between runs, where the pause does no harm
+
+
+def _tune_interpreter() -> None:
     # The other threads must hand the interpreter back to the sending loop quickly.
     sys.setswitchinterval(0.0002)
     # What is imported lives for good, and looking through it would pause the loop for long.
@@ -22,44 +56,11 @@ def tune_interpreter() -> None:
     gc.set_threshold(20_000, 20, 20)
 
 
-async def serve(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-    worker = LocalWorker(spin=True)
-    orders: asyncio.Queue[Any] = asyncio.Queue()
-
-    def received(message: object) -> None:
-        if isinstance(message, Command):
-            worker.tell(message)
-        else:
-            orders.put_nowait(message)
-
-    channel = Channel(incoming, outgoing, received, on_closed=lambda: os._exit(0))
-    is_tuned = False
-    while True:
-        try:
-            ready = await worker.prepare(*await orders.get())
-            if not is_tuned:
-                tune_interpreter()
-                is_tuned = True
-            channel.send(ready)
-            async for event in worker.events():
-                channel.send(event)
-            # Between runs is the time for it; left alone, the last run's cycles would pile up.
-            gc.collect()
-        except StartError as error:
-            channel.send(error)
-        except Exception as error:
-            channel.send(Crashed.of(error))
-
-
-def main() -> None:
-    # Nothing else, such as a credential_process, may read or write the parent's pipes.
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1):
-        os.dup2(nowhere, descriptor)
-    os.close(nowhere)
-    new_loop().run_until_complete(serve(incoming, outgoing))
+async def _serve_parent() -> None:
+    server = WorkerServer()
+    channel = Channel(*take_over_stdio(), server.receive, on_closed=lambda: os._exit(0))
+    await server.serve(channel.send)
 
 
 if __name__ == "__main__":
-    main()
+    new_loop().run_until_complete(_serve_parent())

@@ -15,8 +15,8 @@ from asyncbench.simulator.settings import ACCESS_KEY_ID, SECRET_ACCESS_KEY, Sett
 from asyncbench.simulator.signatures import Verifier
 
 
-async def _obey_parent() -> None:
-    verifier = Verifier({ACCESS_KEY_ID: SECRET_ACCESS_KEY}, trust_strangers=False)
+async def _serve_parent() -> None:
+    verifier = Verifier({ACCESS_KEY_ID: SECRET_ACCESS_KEY}, accept_unknown_keys=False)
     runtime = Runtime(Settings(), verifier)
     async with listening(runtime, port=0) as url:
         # The parent reads only while it waits for an answer, so logging could fill the pipe.
@@ -30,4 +30,4 @@ async def _obey_parent() -> None:
 
 
 if __name__ == "__main__":
-    run_as_server(_obey_parent())
+    run_as_server(_serve_parent())

@@ -81,7 +81,7 @@ class Invocation(NamedTuple):
 
 
 class Backend:
-    """Everything that a reset replaces."""
+    """The simulated endpoint's state, all of which a reset replaces."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -23,7 +23,7 @@ class RequestBody(NamedTuple):
 
 
 async def read_body(request: web.BaseRequest, *, signed: bool, may_stream: bool) -> RequestBody:
-    """Hashes the body only if it is `signed`, and looks inside only if it `may_stream`."""
+    """Reads a body. It is hashed only if `signed`, and parsed only if it `may_stream`."""
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     size, digest, kept = 0, hashlib.sha256(), bytearray()

@@ -1,4 +1,4 @@
-"""The server's own tally, to hold a client's figures against."""
+"""The server's own counts, to check a client's figures against."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any, Self
 
 @dataclass
 class Counts:
-    """`requests` counts arrivals; `by_status` lacks those whose caller left before the reply."""
+    """What the server has seen. `by_status` lacks requests whose caller left before the reply."""
 
     requests: int = 0
     by_status: Counter[int] = field(default_factory=Counter)

@@ -6,17 +6,16 @@ import dataclasses
 import json
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
+from asyncbench.core.aio import SideThread
 from asyncbench.core.errors import StartError
 from asyncbench.core.processes import spawn_module
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import ACCESS_KEY_ID, REGION, SECRET_ACCESS_KEY, Settings
 
+# Tells an answer from whatever else the interpreter prints, such as a traceback.
 ANSWER_MARK = "asyncbench-simulator "
-"""Tells an answer from whatever else the interpreter prints, such as a traceback."""
-
 _ANSWER_SECONDS = 60
 
 
@@ -34,7 +33,7 @@ class SimulatorProcess:
         self._child = _spawn()
         # A thread, since not every loop can watch pipes. Just one, so that commands keep their
         # order, and the answer to a cancelled command is never taken for the next one's.
-        self._messenger = ThreadPoolExecutor(1, thread_name_prefix="asyncbench-simulator")
+        self._thread = SideThread("simulator")
         try:
             await self.reset(self._settings)
         except BaseException:
@@ -54,10 +53,9 @@ class SimulatorProcess:
         return Counts.from_json((await self._ask({}))["counts"])
 
     async def _ask(self, command: dict[str, Any]) -> Any:
-        loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                return await loop.run_in_executor(self._messenger, self._exchange, command)
+                return await self._thread.call(self._exchange, command)
         except TimeoutError:
             raise StartError(
                 f"The simulator did not answer within {_ANSWER_SECONDS} s. "
@@ -70,13 +68,13 @@ class SimulatorProcess:
         with contextlib.suppress(OSError):  # If it has died, its output says why.
             stdin.write(json.dumps(command) + "\n")
             stdin.flush()
-        last_words = ""
+        last_line = ""
         for line in stdout:
             _, mark, answer = line.partition(ANSWER_MARK)
             if mark:
                 return json.loads(answer)
-            last_words = line.strip() or last_words
-        cause = last_words or f"exit code {self._child.wait()}"
+            last_line = line.strip() or last_line
+        cause = last_line or f"exit code {self._child.wait()}"
         raise StartError(
             f"The simulator stopped ({cause}). Run `asyncbench simulate` to try it on its own."
         )
@@ -86,7 +84,7 @@ class SimulatorProcess:
         # to save, and killing it takes a moment.
         self._child.kill()
         self._child.wait()
-        self._messenger.shutdown(cancel_futures=True)
+        self._thread.close()
         for pipe in (self._child.stdin, self._child.stdout):
             assert pipe
             with contextlib.suppress(OSError):

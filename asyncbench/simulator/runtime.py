@@ -25,6 +25,8 @@ _VARIANT = re.compile(r"[a-zA-Z0-9-]{1,63}")
 
 
 class Runtime:
+    """The simulator's request handler."""
+
     def __init__(self, settings: Settings, verifier: Verifier) -> None:
         self._backend = Backend(settings)
         self._verifier = verifier
@@ -32,7 +34,7 @@ class Runtime:
         self._serials = itertools.count()
 
     def reset(self, settings: Settings) -> None:
-        """Requests in flight finish on the old backend, so they leave no mark on the new one."""
+        """Starts a new backend. Requests in flight finish on the old one, and are not counted."""
         self._backend = Backend(settings)
 
     def counts(self) -> Counts:

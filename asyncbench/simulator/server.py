@@ -6,7 +6,6 @@ import gc
 import os
 import signal
 import socket
-import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
@@ -14,13 +13,14 @@ from aiohttp import web
 
 from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
+from asyncbench.core.processes import raise_open_file_limit
 from asyncbench.simulator.runtime import Runtime
 from asyncbench.simulator.settings import ACCESS_KEY_ID, SECRET_ACCESS_KEY, Settings
 from asyncbench.simulator.signatures import Verifier
 
 _HOST = "127.0.0.1"
 _BACKLOG = 65_535
-_MACOS_OPEN_MAX = 10_240
+_OPEN_FILES = 128 * 10_240  # halving it leads to macOS's lowest ceiling
 
 
 def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> None:
@@ -29,7 +29,7 @@ def serve(settings: Settings, port: int, on_ready: Callable[[str], None]) -> Non
     key_id, secret = os.getenv("AWS_ACCESS_KEY_ID"), os.getenv("AWS_SECRET_ACCESS_KEY")
     if key_id and secret:
         secrets[key_id] = secret
-    runtime = Runtime(settings, Verifier(secrets, trust_strangers=True))
+    runtime = Runtime(settings, Verifier(secrets, accept_unknown_keys=True))
 
     async def until_signalled() -> None:
         stop = asyncio.Event()
@@ -63,7 +63,7 @@ async def listening(runtime: Runtime, port: int) -> AsyncIterator[str]:
 
 def run_as_server(main: Coroutine[Any, Any, None]) -> None:
     """Runs `main` in a process that has no other job, and so may be tuned for this one."""
-    _raise_descriptor_limit()
+    raise_open_file_limit(_OPEN_FILES)
     # A collection stalls every reply: make them rare, and spare them the imported modules.
     gc.freeze()
     gc.set_threshold(50_000)
@@ -80,17 +80,3 @@ def _bind(port: int) -> socket.socket:
     except OSError as error:
         reason = os.strerror(error.errno) if os.name == "posix" and error.errno else error
         raise StartError(f"The simulator cannot listen on port {port}: {reason}. {fix}") from error
-
-
-def _raise_descriptor_limit() -> None:
-    if sys.platform == "win32":
-        return
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    # macOS reports no hard limit, yet refuses a soft one above a ceiling of its own.
-    for wanted in (hard, 65_536, _MACOS_OPEN_MAX):
-        if wanted > soft:
-            with contextlib.suppress(ValueError, OSError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-                return

@@ -11,7 +11,7 @@ REGION = "us-east-1"
 
 @dataclass(frozen=True)
 class Settings:
-    """Times are seconds. Each request's latency is drawn evenly from the `latency` range."""
+    """The simulator's settings, in seconds. Latency is drawn evenly from its range."""
 
     latency: tuple[float, float] = (0.015, 0.025)
     workers: int = 64
@@ -25,7 +25,7 @@ class Settings:
 
     @classmethod
     def from_spec(cls, values: Mapping[str, Any]) -> Self:
-        """Keys that are missing or None keep their defaults; `latency` is a number or a pair."""
+        """Reads [simulator]. A key that is None keeps its default; `latency` may be one number."""
         given = {key: value for key, value in values.items() if value is not None}
         if (latency := given.get("latency")) is not None:
             low, high = (latency, latency) if isinstance(latency, int | float) else latency

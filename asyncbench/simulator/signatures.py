@@ -40,11 +40,11 @@ class _Signer(SigV4Auth):  # type: ignore[misc]
 
 
 class Verifier:
-    """`secrets` maps key ids to secrets. `trust_strangers` lets any other key id through."""
+    """Checks signatures against `secrets`, which maps key ids to secret keys."""
 
-    def __init__(self, secrets: Mapping[str, str], *, trust_strangers: bool) -> None:
+    def __init__(self, secrets: Mapping[str, str], *, accept_unknown_keys: bool) -> None:
         self._secrets = secrets
-        self._trust_strangers = trust_strangers
+        self._accept_unknown_keys = accept_unknown_keys
         self._second = 0
         self._verified: dict[tuple[str, RawHeaders, str], str] = {}
 
@@ -68,7 +68,7 @@ class Verifier:
             )
         claim = _read_claim(headers)
         secret = self._secrets.get(claim["key_id"])
-        if secret is None and not self._trust_strangers:
+        if secret is None and not self._accept_unknown_keys:
             raise refused(
                 "UnrecognizedClientException",
                 "The security token included in the request is invalid.",

@@ -1,1 +1,1 @@
-"""One attempt at one request. Knows nothing of schedules."""
+"""Transports, each of which makes one attempt at one request. They know nothing of schedules."""

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import aiohttp
@@ -31,11 +31,11 @@ from asyncbench.transports.failures import (
     RACE_WINDOW_NS,
     RESET,
     STALE,
+    DialError,
     dial_failure,
-    start_error,
     tunnel_failure,
 )
-from asyncbench.transports.http.dialer import Dialer, DialError
+from asyncbench.transports.http.dialer import Dialer
 from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
 from asyncbench.transports.resolver import Resolver
 from asyncbench.transports.route import Route
@@ -43,15 +43,11 @@ from asyncbench.transports.tasked import TaskedTransport
 from asyncbench.wire.encoder import body_of, headers_of
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
-from asyncbench.wire.readers import body_reader
+from asyncbench.wire.readers import body_reader, end_stream
 
 _TOO_LONG = ("Too many headers", "Got more than")  # aiohttp tells these apart only in words
-
-
 _SLICE = 64 * KIB
 _SHORTEST_HEADER_BYTES = 16
-
-
 # The route has resolved everything already, so this session must read no profile of its own.
 _NO_PROFILE = {
     "profile": (None, None, None, None),
@@ -61,38 +57,38 @@ _NO_PROFILE = {
 
 
 @dataclass
-class Attempt:
+class _Attempt:
     call: Call
     listener: Listener
     route: Route
-    hang_ups: ReconnectBackoff
+    reconnect_backoff: ReconnectBackoff
     extra_headers: dict[str, str] = field(default_factory=dict)
     waiting_since: int = 0  # these two stay 0 on a connection that was kept alive
     connecting_since: int = 0
     transport: asyncio.Transport | None = None  # until another attempt takes it over
 
 
-current_attempt: ContextVar[Attempt] = ContextVar("attempt")
+_current_attempt: ContextVar[_Attempt] = ContextVar("attempt")
 
 
-class Answered(BaseException):
-    """Takes the response out of botocore unread; it would buffer errors and drop stream faults."""
+class _Intercepted(BaseException):
+    """Carries the response out of botocore, which would buffer errors and drop stream faults."""
 
 
-class TimedSession(AIOHTTPSession):  # type: ignore[misc]
-    """aiobotocore's own session follows redirects and cannot tell when a request left."""
+class _TimedSession(AIOHTTPSession):  # type: ignore[misc]
+    """An HTTP session that notes when a request leaves, and follows no redirect."""
 
     _timed: aiohttp.ClientSession | None = None
 
     async def send(self, request: Any) -> None:
-        route = current_attempt.get().route
+        route = _current_attempt.get().route
         if self._timed is None:
             self._timed = _traced_session(route)
         proxy, body = route.proxy, request.body
         login = (
             {"Proxy-Authorization": f"Basic {proxy.basic_login}"} if proxy and proxy.login else {}
         )
-        add_extra_headers(request)  # again, since botocore puts its own User-Agent back
+        _add_extra_headers(request)  # again, since botocore puts its own User-Agent back
         headers = {
             name: value.decode() if isinstance(value, bytes) else value
             for name, value in request.headers.items()
@@ -108,8 +104,8 @@ class TimedSession(AIOHTTPSession):  # type: ignore[misc]
                 allow_redirects=False,
             )
         except (aiohttp.ClientError, OSError) as error:
-            raise Answered(error) from None
-        raise Answered(response)
+            raise _Intercepted(error) from None
+        raise _Intercepted(response)
 
     async def __aexit__(self, *details: object) -> None:
         if self._timed:
@@ -117,15 +113,15 @@ class TimedSession(AIOHTTPSession):  # type: ignore[misc]
         await super().__aexit__(*details)
 
 
-def add_extra_headers(request: Any, **_: Any) -> None:
-    for name, value in current_attempt.get().extra_headers.items():
+def _add_extra_headers(request: Any, **_: Any) -> None:
+    for name, value in _current_attempt.get().extra_headers.items():
         if name in request.headers:
             del request.headers[name]
         request.headers[name] = value
 
 
 async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
-    """Given it whole, each connection would buffer a copy."""
+    """Yields a body in slices. Given it whole, each connection would buffer a copy."""
     for start in range(0, len(body), _SLICE):
         yield body[start : start + _SLICE]
 
@@ -133,20 +129,22 @@ async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
 class _Connector(aiohttp.TCPConnector):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._holders: WeakValueDictionary[int, Attempt] = WeakValueDictionary()
+        self._holders: WeakValueDictionary[int, _Attempt] = WeakValueDictionary()
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        connection, attempt = await super().connect(*arguments, **options), current_attempt.get()
+        connection = await super().connect(*arguments, **options)
+        attempt = _current_attempt.get()
         if earlier := self._holders.get(id(connection.transport)):
             earlier.transport = None
         if connection.transport:  # under TLS the default is half a megabyte for each
             connection.transport.set_write_buffer_limits(_SLICE // 2)
-        attempt.transport, self._holders[id(connection.transport)] = connection.transport, attempt
+        attempt.transport = connection.transport
+        self._holders[id(connection.transport)] = attempt
         return connection
 
 
-class _Addresses(AbstractResolver):
-    """Spreads connections, and outlasts a failing name server, as the native transport does."""
+class _Resolver(AbstractResolver):
+    """Lets aiohttp use the native transport's resolver."""
 
     def __init__(self, route: Route) -> None:
         first_hop = route.proxy or route.address
@@ -166,24 +164,24 @@ class _Addresses(AbstractResolver):
         ]
 
     async def close(self) -> None:
-        """It holds nothing open."""
+        """Does nothing: there is nothing to close."""
 
 
 def _traced_session(route: Route) -> aiohttp.ClientSession:
     async def connecting(*_: Any) -> None:
-        attempt = current_attempt.get()
+        attempt = _current_attempt.get()
         attempt.waiting_since = perf_counter_ns()
         if attempt.call.user >= 0:
-            await attempt.hang_ups.pause()
+            await attempt.reconnect_backoff.pause()
         attempt.connecting_since = perf_counter_ns()
 
     async def connected(*_: Any) -> None:
-        attempt, now = current_attempt.get(), perf_counter_ns()
+        attempt, now = _current_attempt.get(), perf_counter_ns()
         attempt.call.waited = now - attempt.waiting_since
         attempt.listener.connected(now - attempt.connecting_since)
 
     async def sent(*_: Any) -> None:
-        current_attempt.get().call.sent = perf_counter_ns()
+        _current_attempt.get().call.sent = perf_counter_ns()
 
     trace = aiohttp.TraceConfig()
     trace.on_connection_create_start.append(connecting)
@@ -193,7 +191,7 @@ def _traced_session(route: Route) -> aiohttp.ClientSession:
         limit=0,
         ssl=route.tls or True,
         keepalive_timeout=10,
-        resolver=_Addresses(route),
+        resolver=_Resolver(route),
         use_dns_cache=False,
     )
     return aiohttp.ClientSession(
@@ -208,11 +206,12 @@ def _traced_session(route: Route) -> aiohttp.ClientSession:
     )
 
 
-async def read(
-    response: aiohttp.ClientResponse, kind: RequestKind, attempt: Attempt
+async def _read_reply(
+    response: aiohttp.ClientResponse, kind: RequestKind, attempt: _Attempt
 ) -> Failure | None:
-    """It sets the call's `end` only if it read to the end of what came."""
-    call, cut = attempt.call, None
+    """Reads a reply into the call. Sets `call.end` only if it read all that came."""
+    call = attempt.call
+    cut = None
     call.first_byte = perf_counter_ns()
     head_bytes = sum(len(name) + len(value) + 4 for name, value in response.raw_headers)
     if head_bytes > limits.RESPONSE_HEAD_BYTES:
@@ -226,9 +225,8 @@ async def read(
             if reader:
                 reader.feed(data, perf_counter_ns())
     except BrokenStream as error:
-        if reader:
-            reader.finish(call, whole=False)  # keeps what came before
-        return Failure(error.outcome, response.status, *error.args)
+        assert reader
+        return end_stream(reader, call, response.status, error)
     except HttpProcessingError as error:
         return not_http(error.message)
     except (aiohttp.ClientError, OSError) as error:
@@ -239,8 +237,8 @@ async def read(
     return (reader and reader.finish(call, whole=cut is None)) or cut
 
 
-def describe(error: Exception, attempt: Attempt) -> Failure:
-    """For a request that got no reply."""
+def _failure_of(error: Exception, attempt: _Attempt) -> Failure:
+    """Classifies the error of a request that got no reply."""
     route, call = attempt.route, attempt.call
     if isinstance(error, aiohttp.ClientConnectorError):
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
@@ -269,13 +267,14 @@ class AiobotocoreTransport(TaskedTransport):
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
-        self.listener, route = listener, self._route
+        self.listener = listener
+        route = self._route
         try:
             (await Dialer(route).dial()).transport.abort()
         except DialError as error:
-            raise start_error(error.failure) from None
+            raise error.as_start_error() from None
         session = AioSession(session_vars=_NO_PROFILE)
-        session.register_component("credential_provider", _RouteKeys(route))
+        session.register_component("credential_provider", _RouteCredentials(route))
         client = session.create_client(
             "sagemaker-runtime",
             region_name=route.region,
@@ -284,12 +283,12 @@ class AiobotocoreTransport(TaskedTransport):
             config=_config(),
         )
         self._client = await self._stack.enter_async_context(client)
-        self._client.meta.events.register("before-sign", add_extra_headers)
+        self._client.meta.events.register("before-sign", _add_extra_headers)
         self._parameters = {
             stream: _parameters_by_header(self._client, stream) for stream in (False, True)
         }
-        follower = asyncio.create_task(route.follow_keys(lambda keys: None, listener.halt))
-        self._stack.push_async_callback(cancel_all, [follower])
+        watcher = asyncio.create_task(route.watch_credentials(lambda _: None, listener.halt))
+        self._stack.push_async_callback(cancel_all, [watcher])
 
     async def close(self) -> None:
         await super().close()
@@ -298,13 +297,13 @@ class AiobotocoreTransport(TaskedTransport):
     async def attempt(self, call: Call) -> Failure | None:
         kind, body, model = self._plan.resolve(call.pick)
         arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
-        attempt = Attempt(call, self.listener, self._route, self._reconnect_backoff)
+        attempt = _Attempt(call, self.listener, self._route, self._reconnect_backoff)
         for name, value in headers_of(self._plan, kind, body, model).items():
             if parameter := self._parameters[kind.stream].get(name.lower()):
                 arguments[parameter] = value
             else:
                 attempt.extra_headers[name] = value
-        current_attempt.set(attempt)
+        _current_attempt.set(attempt)
         try:
             failure = await self._exchange(attempt, kind, arguments)
         finally:
@@ -318,7 +317,7 @@ class AiobotocoreTransport(TaskedTransport):
         return failure
 
     async def _exchange(
-        self, attempt: Attempt, kind: RequestKind, arguments: dict[str, Any]
+        self, attempt: _Attempt, kind: RequestKind, arguments: dict[str, Any]
     ) -> Failure | None:
         client = self._client
         invoke = (
@@ -326,16 +325,16 @@ class AiobotocoreTransport(TaskedTransport):
         )
         try:
             await invoke(**arguments)
-        except Answered as answered:
-            [answer] = answered.args
+        except _Intercepted as intercepted:
+            [answer] = intercepted.args
         if not isinstance(answer, aiohttp.ClientResponse):
-            return describe(answer, attempt)
+            return _failure_of(answer, attempt)
         async with answer:
-            return await read(answer, kind, attempt)
+            return await _read_reply(answer, kind, attempt)
 
 
 def _config() -> AioConfig:
-    """The defaults (ten connections, five attempts, its own timeouts) would falsify a run."""
+    """The client's settings. The defaults (ten connections, five attempts) would skew a run."""
     return AioConfig(
         max_pool_connections=0,
         retries={"total_max_attempts": 1},
@@ -344,7 +343,7 @@ def _config() -> AioConfig:
         use_fips_endpoint=False,
         use_dualstack_endpoint=False,
         proxies={},
-        http_session_cls=TimedSession,
+        http_session_cls=_TimedSession,
     )
 
 
@@ -358,16 +357,16 @@ def _parameters_by_header(client: Any, stream: bool) -> dict[str, str]:
     }
 
 
-class _RouteKeys(AioCredentials):  # type: ignore[misc]
-    """Both the credential provider and its credentials: always the route's newest keys."""
+class _RouteCredentials(AioCredentials):  # type: ignore[misc]
+    """A credential provider, and its credentials, that always give the route's newest."""
 
     def __init__(self, route: Route) -> None:
         super().__init__("", "")
         self._route = route
 
-    async def load_credentials(self) -> "_RouteKeys":
+    async def load_credentials(self) -> Self:
         return self
 
     async def get_frozen_credentials(self) -> Any:
-        keys = self._route.keys
-        return keys and ReadOnlyCredentials(keys.access_key, keys.secret_key, keys.token)
+        newest = self._route.credentials
+        return newest and ReadOnlyCredentials(newest.access_key, newest.secret_key, newest.token)

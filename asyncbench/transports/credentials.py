@@ -1,33 +1,31 @@
 """Finds credentials, region and endpoint as boto3 would, and keeps the credentials fresh."""
 
 import asyncio
-import getpass
 import logging
 import math
-import os
 import re
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import PlannedTarget
+from asyncbench.transports.aws_session import aws_session
 from asyncbench.wire.sigv4 import Credentials
 
 # botocore renews only in the last 15 minutes, and then on every call; so we choose the moments.
 _EARLIEST_RENEWAL_S = 14 * 60
 _SHORTEST_PAUSE_S = 0.5
 _LONGEST_LIFE_S = 7 * 24 * 3600
-_SETTLING_S = 2.5  # for this long after a renewal, refusals may be of the old keys
+_AFTER_RENEWAL_S = 2.5  # for this long after a renewal, refusals may be of the old keys
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _LOG_IN = "Log in again (for SSO, `aws sso login`), or check target.profile and AWS_PROFILE."
 
 
-class _KeyLoop(asyncio.SelectorEventLoop):
-    """aiobotocore leaves a credential_process running when it is cancelled, so we keep track."""
+class _ProcessTrackingLoop(asyncio.SelectorEventLoop):
+    """A loop that can end its credential_process, which aiobotocore leaves running on cancel."""
 
     _process: asyncio.SubprocessTransport | None = None
 
@@ -46,23 +44,23 @@ class _KeyLoop(asyncio.SelectorEventLoop):
 
 
 class AwsAccess:
-    """Works on a thread of its own: a renewal can block for long, and the load must not wait.
+    """A target's region, address and current credentials, which any thread may read.
 
-    The attributes may be read from any thread.
+    It renews the credentials on a thread of its own, since that can block for long.
     """
 
-    keys: Credentials
+    credentials: Credentials
     region: str
     endpoint_url: str
     ca_bundle: str | None
 
     def __init__(self, target: PlannedTarget) -> None:
         self.expires_at = math.inf  # Unix time
-        self.trouble = ""  # why the last renewal failed
+        self.renewal_error = ""
         self._target = target
         self._renewed_at = -math.inf
         self._ready: Future[None] = Future()
-        self._loop = _KeyLoop()
+        self._loop = _ProcessTrackingLoop()
         self._refused = asyncio.Event()
         self._task = self._loop.create_task(self._keep_fresh())
         self._thread = threading.Thread(target=self._work, name="asyncbench-keys", daemon=True)
@@ -73,12 +71,12 @@ class AwsAccess:
         return self._thread.is_alive() and self.expires_at > time.time() + 1
 
     async def ready(self) -> None:
-        """Raises StartError."""
+        """Waits for the first credentials. Raises StartError."""
         await asyncio.wrap_future(self._ready)
 
     def refused(self) -> None:
-        """The target says that the keys have run out, whatever we thought."""
-        if time.monotonic() - self._renewed_at > _SETTLING_S:
+        """Renews at once: the target says that the credentials have expired."""
+        if time.monotonic() - self._renewed_at > _AFTER_RENEWAL_S:
             with suppress(RuntimeError):
                 self._loop.call_soon_threadsafe(self._refused.set)
 
@@ -97,7 +95,7 @@ class AwsAccess:
         if not self._ready.set_running_or_notify_cancel():
             return
         try:
-            credentials = await self._resolve()
+            source = await self._resolve()
         except Exception as error:
             self._ready.set_exception(_start_error(error))
             return
@@ -107,15 +105,17 @@ class AwsAccess:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._pause_s(are_new)):
                     await self._refused.wait()
-            old_keys, was_refused = self.keys, self._refused.is_set()
-            self.trouble = self.trouble or "the renewal gave no answer in time"
+            previous = self.credentials
+            was_refused = self._refused.is_set()
+            self.renewal_error = self.renewal_error or "the renewal gave no answer in time"
             try:
                 if was_refused:  # look afresh: someone may have put new keys in the file
-                    credentials = await _credentials_of(self._session())
-                await self._read(credentials, just_loaded=was_refused)
+                    session = aws_session(self._target.profile, self._target.region)
+                    source = await _credential_source(session)
+                await self._read(source, just_loaded=was_refused)
             except Exception as error:
-                self.trouble = _explained(error)
-            if are_new := self.keys != old_keys:
+                self.renewal_error = _describe(error)
+            if are_new := self.credentials != previous:
                 self._renewed_at = time.monotonic()
                 self._refused.clear()
             elif was_refused:
@@ -123,32 +123,19 @@ class AwsAccess:
                 self.expires_at = 0
 
     def _pause_s(self, are_new: bool) -> float | None:
-        """Half of what is left; but after a renewal that gave nothing, a minute at most."""
+        """The wait before renewing: half the time left, but at most a minute after a failure."""
         left_s = self.expires_at - time.time()
         if math.isinf(left_s) or left_s < -60:
             return None
         half_s = left_s / 2 if are_new else min(left_s / 2, 60)
         return max(_SHORTEST_PAUSE_S, left_s - _EARLIEST_RENEWAL_S, half_s)
 
-    def _session(self) -> Any:
-        from aiobotocore.session import AioSession
-
-        session, target = AioSession(profile=self._target.profile), self._target
-        region = (
-            target.region or os.environ.get("AWS_REGION") or session.get_config_variable("region")
-        )
-        if not region:
-            raise StartError("No AWS region is set. Set target.region, or AWS_REGION.")
-        session.set_config_variable("region", region)  # assume-role's own client needs it too
-        roles = session.get_component("credential_provider").get_provider("assume-role")
-        roles._prompter = _ask_for_mfa_code  # there is no public way in
-        return session
-
     async def _resolve(self) -> Any:
-        # It logs failed renewals, which Python would print if nobody listened.
+        # aiobotocore logs failed renewals, which Python would print if nobody listened.
         if not (logger := logging.getLogger("aiobotocore")).handlers:
             logger.addHandler(logging.NullHandler())
-        session, url = self._session(), self._target.endpoint_url
+        session = aws_session(self._target.profile, self._target.region)
+        url = self._target.endpoint_url
         # This client only gives the address. It is slow to make, so the real keys come after it.
         unused = {"aws_access_key_id": "-", "aws_secret_access_key": "-", "verify": True}
         try:
@@ -157,50 +144,45 @@ class AwsAccess:
                 self.region, self.endpoint_url = runtime.meta.region_name, runtime.meta.endpoint_url
         except Exception as error:
             raise StartError(
-                f"Cannot work out SageMaker's address: {_explained(error)}. Check the region, "
+                f"Cannot work out SageMaker's address: {_describe(error)}. Check the region, "
                 "target.endpoint_url and AWS_ENDPOINT_URL."
             ) from None
         self.ca_bundle = session.get_config_variable("ca_bundle")
-        credentials = await _credentials_of(session)
-        await self._read(credentials, just_loaded=True)
-        return credentials
+        source = await _credential_source(session)
+        await self._read(source, just_loaded=True)
+        return source
 
-    async def _read(self, credentials: Any, *, just_loaded: bool) -> None:
+    async def _read(self, source: Any, *, just_loaded: bool) -> None:
         # Asked the public way, botocore would at once fetch short-lived keys a second time.
-        frozen = getattr(credentials, "_frozen_credentials", None)
-        if not (just_loaded and frozen and _seconds_left(credentials)):
-            frozen = await credentials.get_frozen_credentials()
+        frozen = getattr(source, "_frozen_credentials", None)
+        if not (just_loaded and frozen and _seconds_left(source)):
+            frozen = await source.get_frozen_credentials()
         if not f"{frozen.access_key}{frozen.secret_key}{frozen.token}".isprintable():
             raise StartError(
                 "The AWS credentials hold a line break or another control character. If they come "
                 "from a file that was saved on Windows, change its line endings."
             )
-        self.keys = Credentials(frozen.access_key, frozen.secret_key, frozen.token)
-        self.expires_at, self.trouble = time.time() + _seconds_left(credentials), ""
+        self.credentials = Credentials(frozen.access_key, frozen.secret_key, frozen.token)
+        self.expires_at = time.time() + _seconds_left(source)
+        self.renewal_error = ""
 
 
-async def _credentials_of(session: Any) -> Any:
-    if (credentials := await session.get_credentials()) is None:
+async def _credential_source(session: Any) -> Any:
+    if (source := await session.get_credentials()) is None:
         raise StartError(
             "No AWS credentials were found. Log in, set AWS_PROFILE or target.profile, "
-            "or try the spec without AWS by adding --simulate."
+            "or try the spec without AWS: `asyncbench run --simulate`, or `simulate=True`."
         )
-    return credentials
+    return source
 
 
-def _ask_for_mfa_code(prompt: str) -> str:
-    if os.path.samestat(os.fstat(0), Path(os.devnull).stat()):
-        raise EOFError  # getpass would print a warning and a prompt that nobody can answer
-    return getpass.getpass(prompt)
-
-
-def _explained(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     return _URL_LOGIN.sub("***@", str(error).strip().rstrip(".")) or type(error).__name__
 
 
-def _seconds_left(credentials: Any) -> float:
-    """botocore tells only whether keys run out within a given time, so we close in on it."""
-    runs_out_within = getattr(credentials, "refresh_needed", None)
+def _seconds_left(source: Any) -> float:
+    """The time until expiry, by bisection: botocore tells only if it is within a given time."""
+    runs_out_within = getattr(source, "refresh_needed", None)
     if runs_out_within is None or not runs_out_within(_LONGEST_LIFE_S):
         return math.inf
     low, high = 0.0, float(_LONGEST_LIFE_S)
@@ -218,4 +200,4 @@ def _start_error(error: Exception) -> StartError:
             "The profile asks for an MFA code, and a worker has no terminal to ask on. Get keys "
             "first: eval $(aws configure export-credentials --profile NAME --format env)"
         )
-    return StartError(f"Cannot get AWS credentials: {_explained(error)}. {_LOG_IN}")
+    return StartError(f"Cannot get AWS credentials: {_describe(error)}. {_LOG_IN}")

@@ -1,4 +1,4 @@
-"""Names a network failure by its phase, the same way for every transport."""
+"""Classifies network failures by phase, the same way for every transport."""
 
 import errno
 import os
@@ -18,11 +18,13 @@ _ADVICE = {
     "tls": "Check that the target speaks TLS on that port.",
     "descriptors": "Raise the limit on open files (ulimit -n).",
 }
-_CERTIFICATE_ADVICE = {
-    "mismatch": "Use a host name that the certificate lists, or set target.verify = false.",
-    "expired": "Check this machine's clock, or have the certificate renewed.",
-    "not yet valid": "Check this machine's clock.",
-    "not trusted": "If it comes from a private CA, set target.ca_bundle or AWS_CA_BUNDLE.",
+_OTHER_HOST = "Use a host name that the certificate lists, or set target.verify = false."
+_UNKNOWN_CA = "If it comes from a private CA, set target.ca_bundle or AWS_CA_BUNDLE."
+_CERTIFICATE_ADVICE = {  # by OpenSSL's verify code
+    9: "Check this machine's clock.",  # not yet valid
+    10: "Check this machine's clock, or have the certificate renewed.",  # expired
+    62: _OTHER_HOST,  # host name mismatch
+    64: _OTHER_HOST,  # IP address mismatch
 }
 # A close this soon after a request, plus the round trips of a set-up, may have crossed it.
 RACE_WINDOW_NS = 50 * MILLISECOND
@@ -67,9 +69,15 @@ def tunnel_failure(proxy: str, status: int | None) -> Failure:
     return connection_failure("proxy", f"The proxy {proxy} answered CONNECT with {answer}{hint}")
 
 
-def start_error(failure: Failure) -> StartError:
-    advice = next(
-        (advice for phrase, advice in _CERTIFICATE_ADVICE.items() if phrase in failure.message),
-        _ADVICE.get(failure.code or "", ""),
-    )
-    return StartError(f"{failure.message.rstrip('.')}. {advice}".strip())
+class DialError(Exception):
+    """A connection could not be opened. It is raised from the OSError, if there was one."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+    def as_start_error(self) -> StartError:
+        advice = _ADVICE.get(self.failure.code or "", "")
+        if isinstance(self.__cause__, ssl.SSLCertVerificationError):
+            advice = _CERTIFICATE_ADVICE.get(self.__cause__.verify_code, _UNKNOWN_CA)
+        return StartError(f"{self.failure.message.rstrip('.')}. {advice}".strip())

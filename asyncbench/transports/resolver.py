@@ -6,8 +6,8 @@ import time
 
 _FRESH_S = 5.0
 _AFTER_FAILURE_S = 0.5
-_SET_ASIDE_S = 10.0
-_PATIENCE_S = 0.05
+_TRIED_LAST_S = 10.0
+_LOOK_UP_WAIT_S = 0.05
 
 
 class Resolver:
@@ -16,30 +16,30 @@ class Resolver:
         self._addresses: list[str] = []
         self._looked_up_at = self._failed_last_at = 0.0
         self._failed_at: dict[str, float] = {}
-        self._looking: asyncio.Future[list[str] | OSError] | None = None
+        self._lookup: asyncio.Future[list[str] | OSError] | None = None
         self._error = OSError()
         self._turn = 0
 
     async def candidates(self) -> list[str]:
         """Every address, in the order to try them. Raises OSError if none was ever found."""
-        if self._looking is None and self._is_stale():
-            self._looking = asyncio.get_running_loop().run_in_executor(None, self._look_up)
-            self._looking.add_done_callback(self._take_answer)
+        if self._lookup is None and self._is_stale():
+            self._lookup = asyncio.get_running_loop().run_in_executor(None, self._look_up)
+            self._lookup.add_done_callback(self._take_answer)
             # A slow name server is not the target's latency, and the old answer will do.
-            await asyncio.wait([self._looking], timeout=_PATIENCE_S)
+            await asyncio.wait([self._lookup], timeout=_LOOK_UP_WAIT_S)
         if not self._addresses:
-            if self._looking:
-                await asyncio.wait([self._looking])
+            if self._lookup:
+                await asyncio.wait([self._lookup])
             if not self._addresses:
                 raise self._error.with_traceback(None)
-        long_ago = time.monotonic() - _SET_ASIDE_S
+        long_ago = time.monotonic() - _TRIED_LAST_S
         failed = [
             each for each in self._addresses if self._failed_at.get(each, long_ago) > long_ago
         ]
-        sound = [each for each in self._addresses if each not in failed]
+        working = [each for each in self._addresses if each not in failed]
         self._turn += 1
-        first = self._turn % max(1, len(sound))
-        return sound[first:] + sound[:first] + failed
+        first = self._turn % max(1, len(working))
+        return working[first:] + working[:first] + failed
 
     def failed(self, address: str) -> None:
         self._failed_at[address] = self._failed_last_at = time.monotonic()
@@ -55,9 +55,9 @@ class Resolver:
             return error
         return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
-    def _take_answer(self, looking: asyncio.Future[list[str] | OSError]) -> None:
-        self._looking, self._looked_up_at = None, time.monotonic()
-        if isinstance(answer := looking.result(), OSError):
+    def _take_answer(self, lookup: asyncio.Future[list[str] | OSError]) -> None:
+        self._lookup, self._looked_up_at = None, time.monotonic()
+        if isinstance(answer := lookup.result(), OSError):
             self._error = answer
         else:
             self._addresses = answer

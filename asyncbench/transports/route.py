@@ -1,4 +1,4 @@
-"""Works out how to reach the target: address, proxy, trust and keys."""
+"""Works out how to reach the target: address, proxy, TLS trust and credentials."""
 
 import asyncio
 import os
@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import PlannedTarget
@@ -16,24 +17,27 @@ from asyncbench.wire.address import Address
 from asyncbench.wire.failures import redact
 from asyncbench.wire.sigv4 import Credentials
 
-_KEY_CHECK_S = 0.05
+_CHECK_EVERY_S = 0.05
 _EXPIRY_MARGIN_S = 0.25  # stopping this early spares the figures a burst of refusals
-_KEYS_REMEMBERED = 8
+_REMEMBERED = 8
 
 
 @dataclass
 class Route:
+    """How to reach one target."""
+
     address: Address
     proxy: Address | None
     tls: ssl.SSLContext | None
     region: str = ""
-    keys: Credentials | None = None
+    credentials: Credentials | None = None
     access: AwsAccess | None = None
-    _old_keys: deque[Credentials] = field(default_factory=lambda: deque(maxlen=_KEYS_REMEMBERED))
+    _previous: deque[Credentials] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
 
     def secrets(self) -> list[str]:
-        known = [*self._old_keys, *([self.keys] if self.keys else [])]
-        found = [part for keys in known for part in (keys.access_key, keys.secret_key, keys.token)]
+        found: list[str | None] = []
+        for each in filter(None, [*self._previous, self.credentials]):
+            found += [each.access_key, each.secret_key, each.token]
         if self.proxy and self.proxy.login:
             found += [self.proxy.login.partition(":")[2], self.proxy.basic_login]
         return [secret for secret in found if secret]
@@ -42,45 +46,46 @@ class Route:
         if self.access:
             self.access.refused()
 
-    async def follow_keys(
+    async def watch_credentials(
         self, use: Callable[[Credentials], None], halt: Callable[[Note], None]
     ) -> None:
-        """Hands on renewed keys, until it is cancelled or they run out."""
-        while self.access and self.keys:
-            if self.access.keys != self.keys:
-                self._old_keys.append(self.keys)
-                self.keys = self.access.keys
-                use(self.keys)
+        """Passes renewed credentials to `use`, until it is cancelled or they expire."""
+        while self.access and self.credentials:
+            if self.access.credentials != self.credentials:
+                self._previous.append(self.credentials)
+                self.credentials = self.access.credentials
+                use(self.credentials)
             if time.time() > self.access.expires_at - _EXPIRY_MARGIN_S:
-                trouble = redact(self.access.trouble, self.secrets())
-                cause = f" ({trouble})" if trouble else ""
+                renewal_error = redact(self.access.renewal_error, self.secrets())
+                cause = f" ({renewal_error})" if renewal_error else ""
                 message = (
                     f"The AWS credentials ran out and could not be renewed{cause}. Log in again; "
                     "for a long run, use a profile that can renew them."
                 )
                 halt(Note("credentials_expired", message))
                 return
-            await asyncio.sleep(_KEY_CHECK_S)
+            await asyncio.sleep(_CHECK_EVERY_S)
 
 
 class Routes:
-    """Keeps what is slow to set up from one of a worker's runs to the next."""
+    """Makes routes, and keeps their credentials and TLS contexts from one run to the next."""
 
     def __init__(self) -> None:
         self._access: dict[tuple[str | None, ...], AwsAccess] = {}
-        self._contexts: dict[tuple[str | None, bool, bool], ssl.SSLContext] = {}
+        self._contexts: dict[tuple[object, ...], ssl.SSLContext] = {}
 
-    async def to(self, target: PlannedTarget) -> Route:
-        """Raises StartError."""
+    async def to(self, target: PlannedTarget, ca_pem: bytes | None = None) -> Route:
+        """The route to a target. `ca_pem` replaces its CA bundle's file. Raises StartError."""
         if target.simulator_keys:
             address = Address.parse(target.origin or target.endpoint_url or "")
-            keys = Credentials(*target.simulator_keys) if target.endpoint else None
-            return Route(address, None, None, target.region or "us-east-1", keys)
+            credentials = Credentials(*target.simulator_keys) if target.endpoint else None
+            return Route(address, None, None, target.region or "us-east-1", credentials)
         access = await self._aws_access(target) if target.endpoint else None
         address = _parse(access.endpoint_url if access else target.origin or "", "The target's URL")
         route = Route(address, _proxy_for(target, address), None)
         if access:
-            route.region, route.keys, route.access = access.region, access.keys, access
+            route.access = access
+            route.region, route.credentials = access.region, access.credentials
         if address.is_tls or (route.proxy and route.proxy.is_tls):
             bundle = (
                 target.ca_bundle
@@ -88,7 +93,7 @@ class Routes:
                 or os.environ.get("REQUESTS_CA_BUNDLE")
                 or None
             )
-            trust = (bundle, target.verify, access is None)
+            trust = (bundle, ca_pem, target.verify, access is None)
             if trust not in self._contexts:
                 self._contexts[trust] = await asyncio.to_thread(_tls_context, *trust)
             route.tls = self._contexts[trust]
@@ -127,7 +132,9 @@ def _proxy_for(target: PlannedTarget, address: Address) -> Address | None:
     return _parse(url, f"{address.scheme.upper()}_PROXY")
 
 
-def _tls_context(bundle: str | None, verify: bool, trust_system: bool) -> ssl.SSLContext:
+def _tls_context(
+    bundle: str | None, pem: bytes | None, verify: bool, trust_system: bool
+) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["http/1.1"])
     if not verify:
@@ -140,7 +147,14 @@ def _tls_context(bundle: str | None, verify: bool, trust_system: bool) -> ssl.SS
         if trust_system:
             context.load_default_certs()
     try:
-        context.load_verify_locations(**{"capath" if Path(bundle).is_dir() else "cafile": bundle})
+        if pem is not None:  # as a file, since `cadata` skips some kinds of certificate
+            with TemporaryDirectory(prefix="asyncbench-") as folder:
+                Path(folder, "ca.pem").write_bytes(pem)
+                context.load_verify_locations(Path(folder, "ca.pem"))
+        elif Path(bundle).is_dir():
+            context.load_verify_locations(capath=bundle)
+        else:
+            context.load_verify_locations(bundle)
     except OSError as error:
         raise StartError(
             f"Cannot load the CA bundle {bundle}: {error.strerror}. "

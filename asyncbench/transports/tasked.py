@@ -1,4 +1,4 @@
-"""The common part of transports whose attempt is a coroutine."""
+"""The base of the transports whose attempt is a coroutine."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -9,6 +9,8 @@ from asyncbench.core.call import Call, Failure, Listener
 
 
 class TaskedTransport(ABC):
+    """Runs each attempt as a task, and cancels the task to abort it."""
+
     listener: Listener
 
     def __init__(self) -> None:
@@ -16,32 +18,32 @@ class TaskedTransport(ABC):
 
     @abstractmethod
     async def attempt(self, call: Call) -> Failure | None:
-        """Fills in `call`, which is a stand-in: an attempt may outlive its abort."""
+        """Makes one attempt. `call` is a copy, since an attempt may outlive its abort."""
 
     def send(self, call: Call) -> None:
-        stand_in = Call(call.user)
-        stand_in.index, stand_in.pick, stand_in.details = call.index, call.pick, call.details
-        task = asyncio.create_task(self._run(call, stand_in))
+        copy = Call(call.user)
+        copy.index, copy.pick, copy.details = call.index, call.pick, call.details
+        task = asyncio.create_task(self._run(call, copy))
         task.add_done_callback(self._tasks.discard)
         self._tasks.add(task)
-        call.holder = stand_in
-        stand_in.holder = task
+        call.holder = copy
+        copy.holder = task
 
     def abort(self, call: Call) -> None:
-        stand_in, call.holder = call.holder, None
-        if isinstance(stand_in, Call) and isinstance(stand_in.holder, asyncio.Task):
-            stand_in.holder.cancel()
-            _copy_progress(stand_in, call)
+        copy, call.holder = call.holder, None
+        if isinstance(copy, Call) and isinstance(copy.holder, asyncio.Task):
+            copy.holder.cancel()
+            _copy_progress(copy, call)
 
     async def close(self) -> None:
         await cancel_all(self._tasks)
 
-    async def _run(self, call: Call, stand_in: Call) -> None:
+    async def _run(self, call: Call, copy: Call) -> None:
         try:
-            failure = await self.attempt(stand_in)
-            if call.holder is stand_in:
-                _copy_progress(stand_in, call)
-                call.end, call.details = stand_in.end or perf_counter_ns(), stand_in.details
+            failure = await self.attempt(copy)
+            if call.holder is copy:
+                _copy_progress(copy, call)
+                call.end, call.details = copy.end or perf_counter_ns(), copy.details
                 if failure:
                     call.extend().failure = failure
                 self.listener.done(call)
@@ -49,6 +51,6 @@ class TaskedTransport(ABC):
             self.listener.crash(error)
 
 
-def _copy_progress(stand_in: Call, call: Call) -> None:
-    call.sent, call.first_byte, call.waited = stand_in.sent, stand_in.first_byte, stand_in.waited
-    call.received, call.variant = stand_in.received, stand_in.variant
+def _copy_progress(copy: Call, call: Call) -> None:
+    call.sent, call.first_byte, call.waited = copy.sent, copy.first_byte, copy.waited
+    call.received, call.variant = copy.received, copy.variant

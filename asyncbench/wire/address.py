@@ -1,4 +1,4 @@
-"""Where requests go."""
+"""The address of a target or a proxy."""
 
 import base64
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> Self:
-        """Raises ValueError, whose text never holds the URL, since that may hold a password."""
+        """Parses a URL. A ValueError never quotes it, since it may hold a password."""
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             host, port = (parts.hostname or "").encode("idna").decode(), parts.port

@@ -1,4 +1,4 @@
-"""Requests as HTTP/1.1 bytes. A signature has no nonce, so they are kept for its second."""
+"""Encodes requests as HTTP/1.1. A signature has no nonce, so it is reused for its second."""
 
 import os
 from typing import NamedTuple
@@ -16,17 +16,16 @@ MODEL_HEADERS = {
     "inference_component": "X-Amzn-SageMaker-Inference-Component",
 }
 
-
 _LARGEST_JOINED_BODY = 32 * KIB
 _MOST_READY_BYTES = 32 * MIB
-_MOST_DRAFTS = 30_000
+_MOST_TEMPLATES = 30_000
 
 # What to write at once; the body, if it is too large to have been joined to that; and the kind.
 Message = tuple[bytes, bytes, RequestKind]
 
 
 def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> dict[str, str]:
-    """Later ones replace earlier ones, in any letter case."""
+    """A request's headers. A later one replaces an earlier one, in any letter case."""
     headers = [*kind.headers, *body.headers]
     if model is not None and plan.target and plan.target.endpoint:
         headers.append((MODEL_HEADERS[plan.mix.send_as], model))
@@ -34,7 +33,7 @@ def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> 
 
 
 def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
-    """The planned body's own bytes, unless an embedder made one or a marker must be replaced."""
+    """The bytes to send: the planned ones or those from `body`, with any marker replaced."""
     made = call.details.body if call.details else None
     data = planned.data if made is None else made
     if kind.unique:
@@ -45,7 +44,7 @@ def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
     return data
 
 
-class _Draft(NamedTuple):
+class _Template(NamedTuple):
     head: bytes
     canonical: Canonical | None
     kind: RequestKind
@@ -53,7 +52,7 @@ class _Draft(NamedTuple):
 
 
 class Encoder:
-    """`ready` holds finished messages by pick. They may be sent until `fresh_until`."""
+    """Encodes and signs requests. `ready` caches them by pick, valid until `fresh_until`."""
 
     def __init__(
         self,
@@ -61,26 +60,28 @@ class Encoder:
         address: Address,
         proxy: Address | None,
         region: str,
-        keys: Credentials | None,
+        credentials: Credentials | None,
     ) -> None:
         self.ready: dict[int, Message] = {}
         self.fresh_until = 0
-        self._plan, self._address, self._region, self._keys = plan, address, region, keys
+        self._plan, self._address = plan, address
+        self._region, self._credentials = region, credentials
         self._stride = plan.pick_stride
-        self._forwarder = None if address.is_tls else proxy  # TLS goes through a tunnel instead
-        self._hashes = [hash_body(body.data) for _, body in plan.bodies] if keys else []
-        self._drafts: dict[int, _Draft] = {}
+        self._plain_proxy = None if address.is_tls else proxy  # TLS uses a tunnel instead
+        self._hashes = [hash_body(body.data) for _, body in plan.bodies] if credentials else []
+        self._templates: dict[int, _Template] = {}
         self._signer: Signer | None = None
         self._ready_bytes = 0
 
-    def use(self, keys: Credentials) -> None:
-        self._keys, self.fresh_until = keys, 0
-        self._drafts.clear()
+    def set_credentials(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self.fresh_until = 0
+        self._templates.clear()
 
     def encode(self, call: Call, now: int, unix_ns: int) -> Message:
         if now >= self.fresh_until:
             self._begin_second(now, unix_ns)
-        head, canonical, kind, planned = self._drafts.get(call.pick) or self._draft(call.pick)
+        head, canonical, kind, planned = self._templates.get(call.pick) or self._prepare(call.pick)
         body = body_of(call, kind, planned)
         is_planned = body is planned.data
         if self._signer and canonical:
@@ -100,12 +101,12 @@ class Encoder:
     def _begin_second(self, now: int, unix_ns: int) -> None:
         self.ready.clear()
         self._ready_bytes, self.fresh_until = 0, NEVER
-        if self._keys:
+        if self._credentials:
             second, into_it = divmod(unix_ns, SECOND)
-            self._signer = Signer(self._keys, self._region, second)
+            self._signer = Signer(self._credentials, self._region, second)
             self.fresh_until = now + SECOND - into_it
 
-    def _draft(self, pick: int) -> _Draft:
+    def _prepare(self, pick: int) -> _Template:
         kind, body, model = self._plan.resolve(pick)
         path = self._path(kind, model)
         given = headers_of(self._plan, kind, body, model)
@@ -114,17 +115,17 @@ class Encoder:
         if "user-agent" not in named:
             headers["User-Agent"] = f"asyncbench/{VERSION}"
         headers |= given
-        if self._keys and self._keys.token:
-            headers["X-Amz-Security-Token"] = self._keys.token
+        if self._credentials and self._credentials.token:
+            headers["X-Amz-Security-Token"] = self._credentials.token
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        canonical = canonicalize(kind.method, path, headers) if self._keys else None
-        if self._forwarder:
-            path, lines = self._address.origin + path, lines + self._forwarder.proxy_login_line
-        if len(self._drafts) >= _MOST_DRAFTS:
-            self._drafts.popitem()
+        canonical = canonicalize(kind.method, path, headers) if self._credentials else None
+        if self._plain_proxy:
+            path, lines = self._address.origin + path, lines + self._plain_proxy.proxy_login_line
+        if len(self._templates) >= _MOST_TEMPLATES:
+            self._templates.popitem()
         head = f"{kind.method} {path} HTTP/1.1\r\n{lines}".encode()
-        draft = self._drafts[pick] = _Draft(head, canonical, kind, body)
-        return draft
+        template = self._templates[pick] = _Template(head, canonical, kind, body)
+        return template
 
     def _path(self, kind: RequestKind, model: str | None) -> str:
         if endpoint := self._plan.target and self._plan.target.endpoint:

@@ -17,13 +17,13 @@ _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 class BrokenStream(Exception):
-    """Its arguments are a code and a message."""
+    """A stream that cannot be read any further. Its arguments are a code and a message."""
 
     outcome = Outcome.BAD_RESPONSE
 
 
 class FailedStream(BrokenStream):
-    """The stream is sound, and says that the model failed. The server may never end it."""
+    """A well-formed stream that reports a model's failure. The server may never end it."""
 
     outcome = Outcome.MODEL_ERROR
 
@@ -38,7 +38,7 @@ class FrameDecoder:
         return bool(self._pieces)
 
     def feed(self, data: bytes) -> Iterator[tuple[dict[str, str], bytes]]:
-        """Each whole frame's text headers and payload."""
+        """Yields the text headers and the payload of each frame that is now complete."""
         if self._pieces:
             self._pieces.append(data)
             self._missing -= len(data)
@@ -61,7 +61,7 @@ class FrameDecoder:
 
 @lru_cache(maxsize=256)  # tokens come in few lengths
 def _lengths(prelude: bytes) -> tuple[int, int]:
-    """Of the frame's headers and of the whole; or that of a prelude, if this one is cut."""
+    """The lengths of a frame's headers and of the whole. A cut prelude gives its own length."""
     if len(prelude) < _PRELUDE_BYTES:
         return 0, _PRELUDE_BYTES
     length, headers_length, checksum = _PRELUDE.unpack(prelude)

@@ -1,4 +1,4 @@
-"""What an error reply means."""
+"""Classifies error replies, gives advice on them, and masks secrets in their text."""
 
 from collections.abc import Iterable
 from urllib.parse import quote
@@ -110,7 +110,7 @@ def refusal_advice(failure: Failure) -> str | None:
 
 
 def masked(message: str, secrets: Iterable[str]) -> str:
-    """Servers echo secrets: AWS sends the session token back when it refuses a signature."""
+    """Replaces each secret by ***. AWS echoes the session token when it refuses a signature."""
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             escaped = orjson.dumps(secret).decode()[1:-1]
@@ -120,7 +120,7 @@ def masked(message: str, secrets: Iterable[str]) -> str:
 
 
 def redact(message: str, secrets: Iterable[str]) -> str:
-    """Masked before it is cut, or half a secret could be left."""
+    """A message on one line, masked and then shortened, so that no half of a secret is left."""
     message = " ".join(masked(message, secrets).encode(errors="replace").decode().split())
     longest = limits.ERROR_MESSAGE_CHARACTERS
     return message if len(message) <= longest else message[: longest - 3] + "..."

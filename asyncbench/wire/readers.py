@@ -1,4 +1,4 @@
-"""Reads the reply bodies that have something to say. The rest are counted and thrown away."""
+"""Readers for the reply bodies that must be inspected: errors, streams and `expect`."""
 
 from dataclasses import replace
 from typing import Protocol
@@ -10,32 +10,41 @@ from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
 from asyncbench.core.request import Outcome
 from asyncbench.wire import failures
-from asyncbench.wire.eventstream import FailedStream, FrameDecoder
+from asyncbench.wire.eventstream import BrokenStream, FailedStream, FrameDecoder
 from asyncbench.wire.tokens import TokenCounter
 
 
 class BodyReader(Protocol):
+    """Inspects one reply's body as it arrives."""
+
     def feed(self, data: bytes, now: int) -> None:
-        """Raises BrokenStream when there is no point in reading on."""
+        """Reads the next bytes. Raises BrokenStream if there is no point in reading on."""
 
     def finish(self, call: Call, *, whole: bool) -> Failure | None:
-        """A failure found in a body that was cut short wins over the cut itself."""
+        """Fills in the call, and returns any failure in the body, even if it was cut short."""
 
 
 def body_reader(
     kind: RequestKind, status: int, error_type: str, *, signed: bool
 ) -> BodyReader | None:
+    """The reader for this reply, or None if its body need only be counted."""
     if kind.keep_reply:
         unkept = replace(kind, keep_reply=False)
-        return _Keeper(status, body_reader(unkept, status, error_type, signed=signed))
+        return _KeepingReader(status, body_reader(unkept, status, error_type, signed=signed))
     if not (status in kind.expect_status if kind.expect_status else 200 <= status < 300):
         return _ErrorReader(status, error_type, signed)
     if kind.stream and status < 300:
         return _StreamReader(status, kind.expect_contains, framed=signed)
-    return _Search(status, kind.expect_contains) if kind.expect_contains else None
+    return _ContainsReader(status, kind.expect_contains) if kind.expect_contains else None
 
 
-class _Keeper:
+def end_stream(reader: BodyReader, call: Call, status: int, error: BrokenStream) -> Failure:
+    """Keeps the figures of a stream up to where it broke, and returns the failure."""
+    reader.finish(call, whole=False)
+    return Failure(error.outcome, status, *error.args)
+
+
+class _KeepingReader:
     def __init__(self, status: int, inner: BodyReader | None) -> None:
         self._status, self._inner = status, inner
         self._body = b""
@@ -65,7 +74,7 @@ class _ErrorReader:
         return failures.from_reply(self._status, self._error_type, self._body, signed=self._signed)
 
 
-class _Search:
+class _ContainsReader:
     def __init__(self, status: int, wanted: bytes) -> None:
         self.is_found = False
         self._status, self._wanted = status, wanted
@@ -89,8 +98,8 @@ class _StreamReader:
         self._status = status
         self._frames = FrameDecoder() if framed else None
         # What is expected may be in the stream's own bytes, or in the text that its tokens make.
-        self._in_bytes = _Search(status, wanted) if wanted else None
-        self._in_text = _Search(status, wanted) if wanted else None
+        self._in_bytes = _ContainsReader(status, wanted) if wanted else None
+        self._in_text = _ContainsReader(status, wanted) if wanted else None
         self._tokens = TokenCounter(self._in_text.feed if self._in_text else None)
         self._first_chunk = 0
 

@@ -1,4 +1,4 @@
-"""Parses the replies on one connection, and writes what it learns into the call."""
+"""Parses HTTP replies into calls."""
 
 from httptools import (
     HttpParserCallbackError,
@@ -12,7 +12,7 @@ from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
-from asyncbench.wire.readers import BodyReader, body_reader
+from asyncbench.wire.readers import BodyReader, body_reader, end_stream
 
 _VARIANT = b"\r\nx-amzn-invoked-production-variant:"
 _ERROR_TYPE = b"\r\nx-amzn-errortype:"
@@ -21,14 +21,16 @@ _SMALL_REPLY = 2048
 
 
 class ReplyParser:
-    """httptools checks and frames the reply. The few headers that matter are looked up in the raw
-    head, since a callback for each would cost more than all the rest of a request.
+    """Parses the replies on one connection, with httptools to check and frame them.
+
+    The few headers that matter are looked up in the raw head, since a callback for each would cost
+    more than all the rest of a request.
     """
 
     __slots__ = (
-        *("_call", "_head", "_in_head", "_is_done", "_kind", "_now", "_parser", "_reader"),
-        *("_signed", "_status", "_variant", "_variant_at", "_variant_line", "is_reusable"),
-    )
+        "_call", "_head", "_in_head", "_is_done", "_kind", "_now", "_parser", "_reader",
+        "_signed", "_status", "_variant", "_variant_at", "_variant_line", "is_reusable",
+    )  # fmt: skip
 
     def __init__(self, *, signed: bool) -> None:
         self.is_reusable = False
@@ -50,7 +52,7 @@ class ReplyParser:
         self._reader: BodyReader | None = None
 
     def feed(self, data: bytes, now: int) -> bool:
-        """Whether the call has ended. It raises only for a bug of ours."""
+        """Parses more bytes, and says whether the call has ended. Only a bug of ours raises."""
         self._now = now
         if self._in_head:
             self._head += data
@@ -58,11 +60,11 @@ class ReplyParser:
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade) as error:
-            self._give_up(error)
+            self._on_parser_error(error)
         if self._is_done:
             self._call.end = now
             if self._reader is not None:
-                self._conclude(None)
+                self._finish_body(None)
             return True
         if self._in_head and len(self._head) > limits.RESPONSE_HEAD_BYTES:
             self._fail(HEAD_TOO_LONG)
@@ -70,11 +72,11 @@ class ReplyParser:
         return self._is_done
 
     def closed(self, cut: Failure, now: int, *, cleanly: bool) -> None:
-        """The connection is gone. That is `cut`, unless closing is how this body ends."""
+        """Ends the call with the failure `cut`, unless a close is how this body ends."""
         self._call.end = now
         head = self._head.partition(_HEAD_END)[0].lower()
         is_framed = b"\r\ncontent-length:" in head or b"\r\ntransfer-encoding:" in head
-        self._conclude(None if cleanly and not self._in_head and not is_framed else cut)
+        self._finish_body(None if cleanly and not self._in_head and not is_framed else cut)
 
     def on_headers_complete(self) -> None:
         if self._is_done:  # a reply that nobody asked for
@@ -122,15 +124,14 @@ class ReplyParser:
             try:
                 self._reader.feed(data, self._now)
             except BrokenStream as error:
-                self._reader.finish(self._call, whole=False)  # keeps what came before
-                self._fail(Failure(error.outcome, self._status, *error.args))
+                self._fail(end_stream(self._reader, self._call, self._status, error))
 
     def on_message_complete(self) -> None:
         if not (self._in_head or self._is_done):
             self._is_done = True
             self.is_reusable = self._parser.should_keep_alive()
 
-    def _give_up(self, error: Exception) -> None:
+    def _on_parser_error(self, error: Exception) -> None:
         if isinstance(error, HttpParserCallbackError):
             raise error.__context__ or error
         self.is_reusable = False
@@ -141,7 +142,7 @@ class ReplyParser:
         self._call.extend().failure = failure
         self._is_done, self.is_reusable, self._reader = True, False, None
 
-    def _conclude(self, cut: Failure | None) -> None:
+    def _finish_body(self, cut: Failure | None) -> None:
         if self._status in BODY_UNREAD:
             self.is_reusable = False
         found = self._reader and self._reader.finish(self._call, whole=cut is None)

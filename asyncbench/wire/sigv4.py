@@ -12,13 +12,11 @@ from urllib.parse import quote
 _SERVICE = "sagemaker"
 _DATE_MARK = "\0"
 # Proxies may change these on the way, so AWS's own clients leave them out too.
-_UNSIGNED = frozenset(
-    {
-        *("authorization", "baggage", "connection", "expect", "keep-alive", "proxy-authenticate"),
-        *("proxy-authorization", "te", "traceparent", "tracestate", "trailer"),
-        *("transfer-encoding", "upgrade", "user-agent", "x-amzn-trace-id"),
-    }
-)
+_UNSIGNED = frozenset({
+    "authorization", "baggage", "connection", "expect", "keep-alive", "proxy-authenticate",
+    "proxy-authorization", "te", "traceparent", "tracestate", "trailer", "transfer-encoding",
+    "upgrade", "user-agent", "x-amzn-trace-id",
+})  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Canonical(NamedTuple):
 
 
 def canonicalize(method: str, path: str, headers: Mapping[str, str]) -> Canonical:
-    """`headers` include Host, and the session token if there is one."""
+    """Builds the canonical request. `headers` must include Host and any session token."""
     signed = {
         name.lower(): " ".join(value.split())
         for name, value in headers.items()
@@ -57,12 +55,12 @@ def hash_body(body: bytes) -> bytes:
 
 
 class Signer:
-    """Signs with one set of keys, for one second."""
+    """Signs with one set of credentials, for one second."""
 
-    def __init__(self, keys: Credentials, region: str, unix_second: int) -> None:
+    def __init__(self, credentials: Credentials, region: str, unix_second: int) -> None:
         date = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(unix_second))
         scope = (date[:8], region, _SERVICE, "aws4_request")
-        key = f"AWS4{keys.secret_key}".encode()
+        key = f"AWS4{credentials.secret_key}".encode()
         for part in scope:
             key = hmac.digest(key, part.encode(), "sha256")
         self._date = date.encode()
@@ -71,7 +69,8 @@ class Signer:
         )
         self._opening = (
             f"X-Amz-Date: {date}\r\n"
-            f"Authorization: AWS4-HMAC-SHA256 Credential={keys.access_key}/{'/'.join(scope)}"
+            f"Authorization: AWS4-HMAC-SHA256 "
+            f"Credential={credentials.access_key}/{'/'.join(scope)}"
         ).encode()
 
     def header_lines(self, canonical: Canonical, body_hash: bytes) -> bytes:

@@ -7,6 +7,8 @@ _LARGEST_RECORD = 16_384
 
 
 class Tls:
+    """The client's end of one TLS connection."""
+
     __slots__ = ("_incoming", "_outgoing", "_read", "_tls", "_write", "is_closed")
 
     def __init__(self, context: ssl.SSLContext, host: str, session: ssl.SSLSession | None) -> None:
@@ -25,7 +27,7 @@ class Tls:
         return self._tls.session
 
     def handshake(self, received: bytes) -> tuple[bytes, bool]:
-        """What to send next, and whether the handshake is over. Raises ssl.SSLError."""
+        """Returns what to send next, and whether the handshake is over. Raises ssl.SSLError."""
         self._incoming.write(received)
         try:
             self._tls.do_handshake()
@@ -38,7 +40,7 @@ class Tls:
         return self._outgoing.read()
 
     def decrypt(self, received: bytes) -> bytes:
-        """Raises ssl.SSLError."""
+        """Returns the plain text of the records that are now complete. Raises ssl.SSLError."""
         incoming, read, records = self._incoming, self._read, []
         incoming.write(received)
         try:

@@ -24,7 +24,7 @@ class TokenCounter:
         self._on_text = on_text
         self._pieces = 0
         self._reported: int | None = None
-        self._unended = b""
+        self._partial_line = b""
         self._is_error_event = False
 
     @property
@@ -32,7 +32,7 @@ class TokenCounter:
         return self._pieces if self._reported is None else self._reported
 
     def feed(self, data: bytes, now: int) -> None:
-        if not self._unended and data[-3:] == b"}\n\n" and data[:5] == b"data:":
+        if not self._partial_line and data[-3:] == b"}\n\n" and data[:5] == b"data:":
             try:
                 message = orjson.loads(data[5:])
             except orjson.JSONDecodeError:
@@ -41,17 +41,17 @@ class TokenCounter:
                 self._read_message(message, now)
                 return
         # A part can end anywhere, even inside a character, so only whole lines are decoded.
-        *lines, rest = (self._unended + data).replace(b"\r", b"\n").split(b"\n")
+        *lines, rest = (self._partial_line + data).replace(b"\r", b"\n").split(b"\n")
         for line in lines:
             if line and (unread := self._read_objects(line, now)):
                 self._read_other(unread)
         # Some servers end a line only when the next begins, or never. A whole object need not wait.
         if rest.endswith(b"}") or (len(rest) < _SHORT_LINE and b"}" in rest):
             rest = self._read_objects(rest, now)
-        self._unended = rest if len(rest) <= _LONGEST_LINE else b""
+        self._partial_line = rest if len(rest) <= _LONGEST_LINE else b""
 
     def finish(self) -> None:
-        self._read_other(self._unended)
+        self._read_other(self._partial_line)
 
     def _read_objects(self, line: bytes, now: int) -> bytes:
         """Reads the JSON objects that the line begins with, and gives back what follows them."""
@@ -65,7 +65,7 @@ class TokenCounter:
         return b""
 
     def _read_leniently(self, line: bytes, now: int) -> bytes:
-        """For what strict JSON forbids: -Infinity, half a character, objects run together."""
+        """Reads what strict JSON forbids: -Infinity, half a character, objects run together."""
         text, at = line.removeprefix(BOM_UTF8).decode(errors="surrogateescape"), 0
         while opening := _OPENING.match(text, at):
             try:
@@ -112,7 +112,7 @@ class TokenCounter:
 
 
 def _texts(message: dict[str, Any]) -> list[Any]:
-    """In the formats of TGI and LMI."""
+    """The pieces of text in a message of TGI or LMI."""
     if token := message.get("token"):
         return [] if token.get("special") or token.get("special_token") else [token.get("text")]
     outputs = message.get("outputs")

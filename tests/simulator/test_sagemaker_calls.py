@@ -91,7 +91,7 @@ async def test_a_failure_is_a_model_error(simulator, client):
 
 async def test_a_load_that_outlasts_the_wait_is_not_ready_and_goes_on(monkeypatch):
     monkeypatch.setattr(runtime, "MODEL_WAIT_SECONDS", 0.01)
-    server = runtime.Runtime(Settings(load_time=600), Verifier({}, trust_strangers=True))
+    server = runtime.Runtime(Settings(load_time=600), Verifier({}, accept_unknown_keys=True))
     async with listening(server, 0) as url:
         client = boto_client(url)
         for _ in range(2):

@@ -29,7 +29,7 @@ def verify(verifier, headers, *, path=PATH, body=b"body", now=None):
 
 @pytest.fixture
 def verifier():
-    return Verifier({"known": "secret"}, trust_strangers=False)
+    return Verifier({"known": "secret"}, accept_unknown_keys=False)
 
 
 def test_a_verified_signature_does_not_vouch_for_a_changed_request(verifier):
@@ -54,9 +54,9 @@ def test_a_signature_lasts_five_minutes_either_way(verifier):
     assert "Signature not yet current" in verify(verifier, headers, now=at - 301)
 
 
-@pytest.mark.parametrize("trust_strangers", [False, True])
-def test_a_malformed_signature_is_refused_whoever_sends_it(trust_strangers):
-    verifier = Verifier({"known": "secret"}, trust_strangers=trust_strangers)
+@pytest.mark.parametrize("accept_unknown_keys", [False, True])
+def test_a_malformed_signature_is_refused_whoever_sends_it(accept_unknown_keys):
+    verifier = Verifier({"known": "secret"}, accept_unknown_keys=accept_unknown_keys)
     assert "MissingAuthenticationToken" in verify(verifier, {"Host": "localhost"})
     assert "IncompleteSignature" in verify(verifier, signed() | {"Authorization": "Bearer x"})
     assert "IncompleteSignature" in verify(verifier, signed() | {"X-Amz-Date": "today"})

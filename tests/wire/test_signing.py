@@ -83,7 +83,7 @@ def test_a_finished_request_is_kept_for_its_second_and_its_keys_only():
     assert (list(encoder.ready), encoder.fresh_until) == ([0], 5 * SECOND + SECOND // 4)
     later = encoder.fresh_until
     assert "=old/20250101/" in encode(encoder, NEW_YEAR_NS, later)[1]["authorization"]
-    encoder.use(Credentials("new", "secret", "new-token"))
+    encoder.set_credentials(Credentials("new", "secret", "new-token"))
     assert encoder.fresh_until <= later
     headers = encode(encoder, NEW_YEAR_NS, later)[1]
     assert "=new/20250101/" in headers["authorization"]

@@ -1,6 +1,6 @@
 """The class that Ray runs on a node.
 
-It travels by value and imports only the standard library, so that it can say what a node lacks.
+It is pickled by value and imports only the standard library, so that it can say what a node lacks.
 """
 
 import os
@@ -19,7 +19,7 @@ NEEDS = {
 }
 
 
-class SentPackage(abc.MetaPathFinder, abc.SourceLoader):  # type: ignore[misc]
+class MemoryImporter(abc.MetaPathFinder, abc.SourceLoader):  # type: ignore[misc]
     """Imports from memory, so a killed worker leaves no file on its node."""
 
     def __init__(self, sources: dict[str, bytes]) -> None:
@@ -40,32 +40,32 @@ class SentPackage(abc.MetaPathFinder, abc.SourceLoader):  # type: ignore[misc]
 
 
 class AsyncbenchWorker:
-    """Ray calls these methods on several threads, in any order."""
+    """The Ray actor. Ray calls its methods on several threads, in any order."""
 
-    _resident: Any
+    _worker: Any
 
     def boot(self, sources: dict[str, bytes], users_folder: str) -> list[str]:
-        """Returns the packages that this node lacks."""
+        """Loads asyncbench and starts the worker, or returns the packages that are missing."""
         # Ray puts the driver's folder on the import path, and a `secrets.py` may lie there.
         sys.path[:] = [entry for entry in sys.path if entry != users_folder]
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        if lacking := [package for name, package in NEEDS.items() if not _has(name)]:
-            return lacking
+        if missing := [package for name, package in NEEDS.items() if not _has(name)]:
+            return missing
         # A copy that is installed here may be of another version.
         for name in [name for name in sys.modules if name.partition(".")[0] == "asyncbench"]:
             del sys.modules[name]
-        sys.meta_path.insert(0, SentPackage(sources))
-        self._resident = import_module("asyncbench.execution.ray.worker_main").Resident()
+        sys.meta_path.insert(0, MemoryImporter(sources))
+        self._worker = import_module("asyncbench.execution.ray.worker_main").WorkerThread()
         return []
 
     def prepare(self, payload: bytes, share: bytes) -> None:
-        self._resident.prepare(payload, share)
+        self._worker.prepare(payload, share)
 
     def tell(self, command: bytes) -> None:
-        self._resident.tell(command)
+        self._worker.tell(command)
 
     def collect(self) -> Any:
-        return self._resident.collect()
+        return self._worker.collect()
 
     def clock(self) -> int:
         return time.perf_counter_ns()

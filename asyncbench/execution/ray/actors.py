@@ -1,7 +1,6 @@
 """Keeps the right actors on each live node, from run to run."""
 
 import asyncio
-import pickle
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +11,8 @@ import ray
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.execution.ray import actor
-from asyncbench.execution.ray.nodes import Node, eligible_nodes, named, placement
-from asyncbench.execution.ray.payload import Payload, package_sources
+from asyncbench.execution.ray.nodes import Node, eligible_nodes, name_nodes, placement
+from asyncbench.execution.ray.payload import pack_plan, package_sources
 from asyncbench.execution.ray.remote_worker import RemoteWorker
 
 
@@ -28,43 +27,41 @@ class Actors:
         self._workers: dict[tuple[Node, int], RemoteWorker] = {}
 
     async def acquire(self, plan: Plan) -> list[tuple[RemoteWorker, Share]]:
-        """Raises StartError."""
+        """A started worker for each share of the plan. Raises StartError."""
         while True:
             nodes = eligible_nodes(ray.nodes(), plan)
-            seated = {(node, place): share for node, place, share in placement(nodes, plan)}
-            faults = await self._fill(list(seated))
+            shares = {(node, place): share for node, place, share in placement(nodes, plan)}
+            faults = await self._start_missing(list(shares))
             if not faults:
-                return [(self._workers[seat], share) for seat, share in seated.items()]
+                return [(self._workers[slot], share) for slot, share in shares.items()]
             # Ray lists a dead node as alive for a while. The run can do without such a one.
             live = set(eligible_nodes(ray.nodes(), plan))
             if lines := [
-                f"{named(live & faulty)}: {fault}"
+                f"{name_nodes(live & faulty)}: {fault}"
                 for fault, faulty in faults.items()
                 if live & faulty
             ]:
                 raise StartError("\n".join(lines))
 
-    async def ship(self, plan: Plan) -> Any:
-        """Each node then fetches the plan once, for all its workers."""
-        return await asyncio.to_thread(
-            lambda: ray.put(pickle.dumps(Payload.of(plan), pickle.HIGHEST_PROTOCOL))
-        )
+    async def upload(self, plan: Plan) -> Any:
+        """Puts the plan in Ray's object store, from which each node fetches it once."""
+        return await asyncio.to_thread(lambda: ray.put(pack_plan(plan)))
 
     async def close(self) -> None:
         while self._workers:
             await self._workers.popitem()[1].close()
 
-    async def _fill(self, wanted: Sequence[tuple[Node, int]]) -> dict[str, set[Node]]:
-        """Returns what went wrong, and where."""
+    async def _start_missing(self, wanted: Sequence[tuple[Node, int]]) -> dict[str, set[Node]]:
+        """Starts the workers that are missing. Returns each fault, with the nodes that had it."""
         nodes = {node for node, _ in wanted}
-        for seat, worker in list(self._workers.items()):
+        for slot, worker in list(self._workers.items()):
             if not worker.is_alive or worker.node not in nodes:
-                await self._workers.pop(seat).close()
+                await self._workers.pop(slot).close()
         new = []
-        for seat in wanted:
-            if seat not in self._workers:
-                self._workers[seat] = RemoteWorker(self._class, seat[0])
-                new.append(self._workers[seat])
+        for slot in wanted:
+            if slot not in self._workers:
+                self._workers[slot] = RemoteWorker(self._class, slot[0])
+                new.append(self._workers[slot])
                 await asyncio.sleep(0)  # the workers that we have must go on hearing from us
         answers = await asyncio.gather(
             *(worker.boot(self._sources, self._folder) for worker in new)

@@ -1,4 +1,4 @@
-"""Joins a cluster that is already running. It blocks, and is for a process of our own."""
+"""Joins a running Ray cluster. This blocks, so it is done only in the driver's own process."""
 
 import logging
 import os
@@ -12,20 +12,22 @@ from asyncbench.core.errors import StartError
 _REACH_S = 5
 _CLIENT_PORT = 10_001
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
-_WHERE = "Run asyncbench on one of the cluster's nodes, with --ray auto or the head's HOST:PORT."
+_WHERE = (
+    'Run asyncbench on a node of the cluster, with the address "auto" or the head\'s HOST:PORT.'
+)
 
 
 def connect(address: str) -> None:
-    """Raises StartError."""
+    """Joins the cluster at that address. Raises StartError."""
     if find_spec("ray") is None:
         raise StartError(
             "A cluster needs Ray, which is not installed. In asyncbench's folder, run: "
             'pip install ".[ray]"'
         )
     if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or _last_started() or address
+        address = os.environ.get("RAY_ADDRESS") or _auto_address() or address
     if address != "auto":
-        _reach(address)
+        _check_address(address)
     import ray
 
     try:
@@ -33,18 +35,18 @@ def connect(address: str) -> None:
     except Exception as error:
         if address == "auto" and "any running Ray instance" in str(error):
             raise StartError(f"No Ray cluster is running on this machine. {_WHERE}") from None
-        raise StartError(f"Cannot join the Ray cluster: {gist(error)}. {_WHERE}") from None
+        raise StartError(f"Cannot join the Ray cluster: {summarize(error)}. {_WHERE}") from None
 
 
-def gist(error: BaseException) -> str:
-    """Ray's messages run to pages."""
+def summarize(error: BaseException) -> str:
+    """An error in one short line. Ray's own messages run to pages."""
     cause = getattr(error, "cause", None)
     text = repr(cause) if isinstance(cause, Exception) else " ".join(str(error).split())
     return text[:400].rstrip(".") or type(error).__name__
 
 
-def _last_started() -> str | None:
-    """What "auto" means to Ray, which goes on naming a cluster that has crashed."""
+def _auto_address() -> str | None:
+    """The address that Ray takes "auto" to mean, which may be of a cluster that has crashed."""
     with suppress(Exception):  # there is none, or this Ray keeps the function elsewhere
         from ray._private.services import canonicalize_bootstrap_address
 
@@ -52,8 +54,8 @@ def _last_started() -> str | None:
     return None
 
 
-def _reach(address: str) -> None:
-    """Ray would retry a dead address for minutes, and answer "local" by starting a cluster."""
+def _check_address(address: str) -> None:
+    """Checks that Ray listens there. Ray retries for minutes, and "local" starts a cluster."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port or (parts.scheme and _CLIENT_PORT)
@@ -68,7 +70,7 @@ def _reach(address: str) -> None:
     except ValueError:
         raise StartError(
             'The Ray address must be "auto", the head\'s HOST:PORT (usually port 6379) or '
-            "ray://HOST:PORT. Check --ray, cluster.ray and RAY_ADDRESS."
+            "ray://HOST:PORT. Check cluster.ray and RAY_ADDRESS."
         ) from None
     except OSError as error:
         raise StartError(
@@ -78,7 +80,7 @@ def _reach(address: str) -> None:
 
 
 def _is_web_server(connection: socket.socket) -> bool:
-    """Ray speaks HTTP/2, whose greeting an HTTP/1 server refuses aloud."""
+    """Whether an HTTP/1 server answers the greeting of HTTP/2, which is what Ray speaks."""
     try:
         connection.sendall(_HTTP2_GREETING)
         return connection.recv(5) == b"HTTP/"

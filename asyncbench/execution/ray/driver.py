@@ -1,8 +1,8 @@
-"""The side that calls Ray. It serves one fleet over a pair of pipes, until they close.
+"""The driver, which makes every call to Ray. It serves one fleet over a pair of pipes.
 
-Orders and answers are pairs: a worker's number, or None for the whole fleet, and a message.
+Requests and answers are pairs: a worker's number, or None for the whole fleet, and a message.
 
-    None, address  ->  None, Connected
+    None, address  ->  None, None, once it has joined the cluster
     None, Plan     ->  None, the list of shares
     worker, Share  ->  worker, Prepared; then the worker's events
     worker, Command
@@ -30,13 +30,8 @@ if TYPE_CHECKING:
     from asyncbench.execution.ray.actors import Actors
     from asyncbench.execution.ray.remote_worker import RemoteWorker
 
-WIND_DOWN_S = 3
+SHUTDOWN_S = 3
 _CLOCKS_AT_ONCE = 2
-
-
-@dataclass(frozen=True)
-class Connected:
-    """The cluster has been joined."""
 
 
 @dataclass(frozen=True)
@@ -57,27 +52,28 @@ class Driver:
         self._workers: list[RemoteWorker] = []
         self._payload: Any = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._clock_turn = asyncio.Semaphore(_CLOCKS_AT_ONCE)
+        self._clock_slots = asyncio.Semaphore(_CLOCKS_AT_ONCE)
 
     async def serve(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
-        loop, dismissed = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        pipe_closed = asyncio.Event()
 
         def closed() -> None:
             if self._own_process:  # the loop may be stuck in a call to Ray
-                threading.Timer(WIND_DOWN_S, os._exit, [0]).start()
-            loop.call_soon_threadsafe(dismissed.set)
+                threading.Timer(SHUTDOWN_S, os._exit, [0]).start()
+            loop.call_soon_threadsafe(pipe_closed.set)
 
-        self._channel = Channel(incoming, outgoing, self._obey, closed)
+        self._channel = Channel(incoming, outgoing, self._handle, closed)
         try:
-            await dismissed.wait()
+            await pipe_closed.wait()
             await cancel_all(self._tasks)
             if self._actors:
                 await self._actors.close()
         finally:
             self._channel.close()
 
-    def _obey(self, order: tuple[Any, Any]) -> None:
-        match order:
+    def _handle(self, request: tuple[Any, Any]) -> None:
+        match request:
             case None, str(address):
                 self._answer(None, self._connect(address))
             case None, Plan() as plan:
@@ -101,7 +97,7 @@ class Driver:
     async def _connect(self, address: str) -> None:
         if self._own_process:
             connect(address)
-        self._channel.send((None, Connected()))
+        self._channel.send((None, None))
 
     async def _acquire(self, plan: Plan) -> None:
         if not is_ray_initialised():
@@ -111,12 +107,12 @@ class Driver:
         self._actors = self._actors or Actors()
         acquired = await self._actors.acquire(plan)
         self._workers = [worker for worker, _ in acquired]
-        self._payload = await self._actors.ship(plan)
+        self._payload = await self._actors.upload(plan)
         self._channel.send((None, [share for _, share in acquired]))
 
     async def _run(self, share: Share) -> None:
         worker = self._workers[share.worker]
-        ready = await worker.prepare(self._payload, share, self._clock_turn)
+        ready = await worker.prepare(self._payload, share, self._clock_slots)
         self._channel.send((share.worker, Prepared(ready, worker.round_trip_ns)))
         async for event in worker.events():
             self._channel.send((share.worker, event))

@@ -14,17 +14,15 @@ from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.processes import spawn_module
 from asyncbench.core.units import MILLISECOND
-from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost
+from asyncbench.engine.events import Command, Crashed, Event, Lost
 from asyncbench.execution.channel import Channel
-from asyncbench.execution.ray.driver import WIND_DOWN_S, Driver, is_ray_initialised
-from asyncbench.execution.worker import Ready, Worker
+from asyncbench.execution.ray.driver import SHUTDOWN_S, Driver, is_ray_initialised
+from asyncbench.execution.worker import Ready, Worker, events_from
 
 _RAY_SETTINGS = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # never start a cluster
     "RAY_NUM_REDIS_GET_RETRIES": "1",  # attempts to reach the head
 }
-
-
 _CONNECT_S = 40
 _LEAST_LEAD_NS = 20 * MILLISECOND
 _LEAD_PER_WORKER_NS = MILLISECOND  # the driver tells them one after another
@@ -47,9 +45,9 @@ class DriverProcess:
         except OSError as error:
             raise StartError(f"Cannot start a process to drive Ray: {error}.") from error
         assert process.stdin and process.stdout
-        self.answers, self.orders = process.stdout, process.stdin
+        self.answers, self.requests = process.stdout, process.stdin
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         self._log.seek(0)
         lines = self._log.read().decode(errors="replace").splitlines()
         # Ray's fatal lines are marked with a C, and followed by a stack.
@@ -58,7 +56,7 @@ class DriverProcess:
 
     def wait(self) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(WIND_DOWN_S)
+            self._process.wait(SHUTDOWN_S)
 
     def end(self) -> None:
         self._process.kill()
@@ -67,10 +65,10 @@ class DriverProcess:
 
 
 class DriverThread:
-    """Uses the caller's connection, and leaves it open."""
+    """Runs the driver on a thread, with the caller's connection to Ray, which it leaves open."""
 
     def __init__(self) -> None:
-        incoming, self.orders = _pipe()
+        incoming, self.requests = _pipe()
         self.answers, outgoing = _pipe()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(Driver(own_process=False).serve(incoming, outgoing)),
@@ -79,14 +77,14 @@ class DriverThread:
         )
         self._thread.start()
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         return ""
 
     def wait(self) -> None:
-        self._thread.join(WIND_DOWN_S)
+        self._thread.join(SHUTDOWN_S)
 
     def end(self) -> None:
-        """It ends by itself, now that its orders have."""
+        """Does nothing: the thread ends when its pipe closes."""
 
 
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:
@@ -95,18 +93,18 @@ def _pipe() -> tuple[IO[bytes], IO[bytes]]:
 
 
 class DriverLink:
-    """To one driver. Messages are addressed by worker, or by None for the whole fleet."""
+    """The channel to a driver. Messages are addressed to a worker, or to None for the fleet."""
 
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()
         self.is_open = True
         self._inboxes: dict[int | None, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
-        self._host = host = DriverThread() if is_ray_initialised() else DriverProcess()
+        self._driver = driver = DriverThread() if is_ray_initialised() else DriverProcess()
 
         def closed() -> None:
-            loop.call_soon_threadsafe(self._broke)
+            loop.call_soon_threadsafe(self._on_closed)
 
-        self._channel = Channel(host.answers, host.orders, self._received, closed)
+        self._channel = Channel(driver.answers, driver.requests, self._received, closed)
 
     def send(self, worker: int | None, message: object) -> None:
         self._channel.send((worker, message))
@@ -125,38 +123,40 @@ class DriverLink:
             case Crashed(traceback):
                 raise RuntimeError(f"Ray's workers failed while getting ready:\n{traceback}")
             case Lost():
-                said = self._host.last_words()
+                cause = self._driver.last_error()
                 raise StartError(
-                    f"The connection to Ray ended before the start{said and f': {said}'}. "
+                    f"The connection to Ray ended before the start{cause and f': {cause}'}. "
                     "Check the cluster with `ray status`, and run asyncbench on one of its nodes."
                 )
         return answer
 
     async def close(self) -> None:
         try:
-            await asyncio.to_thread(self._dismiss)
+            await asyncio.to_thread(self._close_and_wait)
         finally:
-            self._host.end()
+            self._driver.end()
 
-    def _dismiss(self) -> None:
+    def _close_and_wait(self) -> None:
         self._channel.close()
-        self._host.wait()
+        self._driver.wait()
 
     def _received(self, answer: tuple[int | None, object]) -> None:
         self._inboxes[answer[0]].put_nowait(answer[1])
 
-    def _broke(self) -> None:
+    def _on_closed(self) -> None:
         self.is_open = False
         for inbox in self._inboxes.values():
             inbox.put_nowait(Lost("the connection to Ray ended"))
 
 
 class RayWorker:
+    """A worker on a node, reached through the driver."""
+
     def __init__(self, link: DriverLink, number: int, on_round_trip: Callable[[int], None]) -> None:
         self._link, self._number, self._on_round_trip = link, number, on_round_trip
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
-        """The plan has gone ahead, once for all, in `acquire`."""
+        """Prepares the worker for the plan that `acquire` has already sent."""
         prepared = await self._link.ask(self._number, share)
         self._on_round_trip(prepared.round_trip_ns)
         ready: Ready = prepared.ready
@@ -165,18 +165,15 @@ class RayWorker:
     def tell(self, command: Command) -> None:
         self._link.send(self._number, command)
 
-    async def events(self) -> AsyncIterator[Event]:
-        while True:
-            yield (event := await self._link.receive(self._number))
-            if isinstance(event, Finished | Lost):
-                return
+    def events(self) -> AsyncIterator[Event]:
+        return events_from(lambda: self._link.receive(self._number))
 
     async def close(self) -> None:
-        """Its actor is the driver's, and ends with the fleet."""
+        """Does nothing: the driver ends the actor when the fleet closes."""
 
 
 class RayFleet:
-    """Keeps its connection and its actors from run to run."""
+    """The workers on a Ray cluster. The connection and the actors are kept from run to run."""
 
     def __init__(self, address: str) -> None:
         self._address = address

@@ -22,14 +22,14 @@ class Node:
         return f"{self.host} {self.id[:8]}"
 
 
-def named(nodes: Iterable[Node]) -> str:
+def name_nodes(nodes: Iterable[Node]) -> str:
     names = [str(node) for node in sorted(set(nodes))]
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return f"{'Nodes' if len(names) > 1 else 'Node'} {', '.join(names[:_MOST_NAMED])}{more}"
 
 
 def eligible_nodes(listed: Iterable[Mapping[str, Any]], plan: Plan) -> list[Node]:
-    """`listed` is what `ray.nodes()` gives. Raises StartError."""
+    """The nodes that may carry load, among those that `ray.nodes()` listed. Raises StartError."""
     assert plan.cluster
     nodes = sorted(
         Node(each["NodeManagerHostname"], each["NodeID"], int(each["Resources"].get("CPU", 0)))
@@ -47,8 +47,8 @@ def eligible_nodes(listed: Iterable[Mapping[str, Any]], plan: Plan) -> list[Node
     elsewhere = [node for node in nodes if node.host != socket.gethostname()]
     if elsewhere and plan.metadata.simulated:
         raise StartError(
-            f"{named(elsewhere)}: not on this machine, and the simulator listens only here. "
-            "Use --simulate without a cluster, or the cluster without --simulate."
+            f"{name_nodes(elsewhere)}: not on this machine, and the simulator listens only here. "
+            "Simulate without a cluster, or give the cluster a real target."
         )
     return nodes
 
@@ -57,7 +57,7 @@ def placement(nodes: Sequence[Node], plan: Plan) -> list[tuple[Node, int, Share]
     """Each worker's node, its place on that node, and its share."""
     assert plan.cluster
     counts = {node: process_count(plan, max(1, node.cores)) for node in nodes}
-    # Dealt round the nodes, so that a few users, or neighbouring requests, do not crowd on one.
+    # Round-robin, so that a few users, or neighbouring requests, are spread over the nodes.
     places = sorted((place, node) for node, count in counts.items() for place in range(count))
     return [
         (node, place, Share(worker, place, counts[node]))

@@ -15,17 +15,17 @@ from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND
-from asyncbench.engine.events import Command, Crashed, Event, Finished, Lost, StartAt
-from asyncbench.execution.ray.connection import gist
-from asyncbench.execution.ray.nodes import Node, named
+from asyncbench.engine.events import Command, Crashed, Event, Lost, StartAt
+from asyncbench.execution.ray.connection import summarize
+from asyncbench.execution.ray.nodes import Node, name_nodes
 from asyncbench.execution.ray.worker_main import LONGEST_SILENCE_S
-from asyncbench.execution.worker import Ready
+from asyncbench.execution.worker import Ready, events_from
 
 _DELIVERY_S = 600  # a node may have to install a job's packages, or fetch large bodies
 _ROUND_TRIPS = 9
 
 
-class Gone(Exception):
+class _ActorLost(Exception):
     """The actor cannot be reached. The message says why."""
 
 
@@ -38,6 +38,7 @@ class RemoteWorker:
     def __init__(self, actor_class: Any, node: Node) -> None:
         self.node = node
         self.round_trip_ns = 0
+        self._name = name_nodes([node])
         self._offset_ns = 0
         self._lost: Lost | None = None
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
@@ -51,36 +52,36 @@ class RemoteWorker:
         return self._lost is None
 
     async def boot(self, sources: Any, users_folder: str) -> str | None:
-        """Returns what is wrong with the node, if anything."""
+        """Starts the worker, and returns what is wrong with the node, if anything."""
         try:
-            lacking = await self._call("boot", sources, users_folder, patience_s=_DELIVERY_S)
-        except Gone as gone:
-            self._lose(gone)
-            return f"a worker did not start: {gone}. See `ray status`, and that node's logs."
-        if lacking:
-            quoted = " ".join(f'"{package}"' for package in lacking)
+            missing = await self._call("boot", sources, users_folder, timeout_s=_DELIVERY_S)
+        except _ActorLost as error:
+            self._lose(error)
+            return f"a worker did not start: {error}. See `ray status`, and that node's logs."
+        if missing:
+            quoted = " ".join(f'"{package}"' for package in missing)
             return f"packages are missing. Run there, or add to its image: pip install {quoted}"
-        self._tasks = [asyncio.create_task(self._repeat(s)) for s in (self._collect, self._deliver)]
+        steps = (self._collect, self._deliver)
+        self._tasks = [asyncio.create_task(self._repeat(step)) for step in steps]
         return None
 
-    async def prepare(self, payload: Any, share: Share, turn: asyncio.Semaphore) -> Ready:
-        """`payload` is in the object store. Clocks are compared in turns, to keep trips short."""
+    async def prepare(self, payload: Any, share: Share, slots: asyncio.Semaphore) -> Ready:
+        """Prepares a run, then compares clocks: few workers at once, to keep the trips short."""
         try:
-            await self._call("prepare", payload, pickle.dumps(share), patience_s=_DELIVERY_S)
+            await self._call("prepare", payload, pickle.dumps(share), timeout_s=_DELIVERY_S)
             match await self._inbox.get():
                 case Ready() as ready:
-                    async with turn:
+                    async with slots:
                         await self._compare_clocks()
                 case StartError() as error:
-                    raise StartError(f"{named([self.node])}: {error}")
+                    raise StartError(f"{self._name}: {error}")
                 case Crashed(traceback):
-                    raise RuntimeError(f"{named([self.node])} failed to get ready:\n{traceback}")
+                    raise RuntimeError(f"{self._name} failed to get ready:\n{traceback}")
                 case lost:
-                    raise Gone(lost.cause)
-        except Gone as gone:
-            raise StartError(
-                f"{named([self.node])}: a worker was lost before the start: {gone}. Run again."
-            ) from None
+                    raise _ActorLost(lost.cause)
+        except _ActorLost as error:
+            message = f"{self._name}: a worker was lost before the start: {error}. Run again."
+            raise StartError(message) from None
         offset_ms = round(self._offset_ns / MILLISECOND, 3)
         return replace(
             ready, info=replace(ready.info, node=self.node.id, clock_offset_ms=offset_ms)
@@ -91,16 +92,13 @@ class RemoteWorker:
             command = StartAt(command.instant_ns + self._offset_ns)
         self._commands.put_nowait(command)
 
-    async def events(self) -> AsyncIterator[Event]:
-        event = None
-        while not isinstance(event, Finished | Lost):
-            event = await self._inbox.get()
-            yield event
+    def events(self) -> AsyncIterator[Event]:
+        return events_from(self._inbox.get)
 
     async def close(self) -> None:
         await cancel_all(self._tasks)
         if ray.is_initialized():
-            with suppress(Exception):  # if Ray cannot end it, it ends itself on our silence
+            with suppress(Exception):  # if Ray cannot end it, it exits once we go silent
                 ray.kill(self._actor)
 
     async def _compare_clocks(self) -> None:
@@ -112,7 +110,7 @@ class RemoteWorker:
             trips.append(RoundTrip(back - left, there - (left + back) // 2))
         trips.sort()
         self._offset_ns = trips[0].offset_ns
-        self.round_trip_ns = trips[-2].took_ns  # slow, but not the one hiccup
+        self.round_trip_ns = trips[-2].took_ns  # a slow trip, but not a lone outlier
 
     async def _collect(self) -> None:
         for message in pickle.loads(await self._call("collect")):
@@ -131,25 +129,27 @@ class RemoteWorker:
 
     def _lose(self, error: Exception) -> None:
         if self._lost is None:
-            self._lost = Lost(gist(error))
+            self._lost = Lost(summarize(error))
             self._inbox.put_nowait(self._lost)
 
-    async def _call(self, method: str, *values: Any, patience_s: int = LONGEST_SILENCE_S) -> Any:
+    async def _call(self, method: str, *values: Any, timeout_s: int = LONGEST_SILENCE_S) -> Any:
         # Without a connection, any call would make Ray start a cluster of its own.
         if not ray.is_initialized():
-            raise Gone("Ray was shut down")
+            raise _ActorLost("Ray was shut down")
         answer = asyncio.wrap_future(getattr(self._actor, method).remote(*values).future())
         try:
             # In rounds, so that a pause of ours is not taken for the node's silence.
-            for _ in range(patience_s):
+            for _ in range(timeout_s):
                 await asyncio.wait([answer], timeout=1)
                 if answer.done():
                     return answer.result()
                 if self._lost:
-                    raise Gone(self._lost.cause)
-            raise Gone(f"it did not answer for {patience_s} s")
+                    raise _ActorLost(self._lost.cause)
+            raise _ActorLost(f"it did not answer for {timeout_s} s")
         except ray.exceptions.RayError as error:
             is_dead = isinstance(error, ray.exceptions.RayActorError) and self._tasks
-            raise Gone("its process or its node went away" if is_dead else gist(error)) from None
+            raise _ActorLost(
+                "its process or its node went away" if is_dead else summarize(error)
+            ) from None
         finally:
             answer.cancel()

@@ -1,4 +1,4 @@
-"""Takes what one poll of the sockets brought through each step together.
+"""Processes all the reads of one poll of the sockets together, one step at a time.
 
 The kernel, OpenSSL and the interpreter each fill a core's caches and branch predictors, so one step
 for every connection costs much less than every step for one. Arrival times are truer too, since no
@@ -11,10 +11,12 @@ from typing import Protocol
 
 
 class Steps(Protocol):
+    """What a batch calls on each connection, in this order."""
+
     def decrypt(self) -> None: ...
 
     def parse(self) -> bool:
-        """Whether that ended the reply."""
+        """Parses what was read, and says whether the reply has ended."""
 
     def finish(self) -> None: ...
 

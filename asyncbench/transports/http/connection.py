@@ -26,17 +26,17 @@ class Owner(Protocol):
 
 
 class Connection(asyncio.Protocol):
-    """Its batch calls the steps. A request that no reply set off leaves at once, without it."""
+    """Sends requests and reads replies, in steps that a Batch calls if a reply set them off."""
 
     __slots__ = (
-        *("_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser"),
-        *("_race_window_ns", "_received", "_received_at", "_transport", "_unsent", "_upload"),
-        *("busy_since", "idle_since", "tls"),
-    )
+        "_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser",
+        "_race_window_ns", "_received", "_received_at", "_transport", "_unsent", "_upload",
+        "busy_since", "idle_since", "tls",
+    )  # fmt: skip
 
     def __init__(
         self,
-        link: OpenSocket,
+        opened: OpenSocket,
         set_up_ns: int,
         encoder: Encoder,
         parser: ReplyParser,
@@ -44,9 +44,9 @@ class Connection(asyncio.Protocol):
         owner: Owner,
         listener: Listener,
     ) -> None:
-        self.tls = link.tls
+        self.tls = opened.tls
         self.idle_since = self.busy_since = perf_counter_ns()
-        self._transport = link.transport
+        self._transport = opened.transport
         self._encoder, self._parser, self._batch = encoder, parser, batch
         self._owner, self._listener, self._done = owner, listener, listener.done
         self._race_window_ns = RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
@@ -55,11 +55,11 @@ class Connection(asyncio.Protocol):
         self._unsent = self._received = b""
         self._received_at = 0
         self._can_write = True
-        link.transport.set_protocol(self)
+        opened.transport.set_protocol(self)
         # With no room to buffer, uvloop writes at once and not at the end of the turn, so that
         # `sent` is true; and we hear as soon as the socket is full.
-        if link.transport.get_extra_info("sslcontext") is None:  # TLS to a proxy would hang on it
-            link.transport.set_write_buffer_limits(0)
+        if opened.transport.get_extra_info("sslcontext") is None:  # TLS to a proxy would hang on it
+            opened.transport.set_write_buffer_limits(0)
 
     @property
     def has_replied(self) -> bool:
@@ -101,13 +101,13 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
         self._unsent = b""
         if self._upload is not None:
-            self._write_on()
+            self._continue_upload()
 
     def data_received(self, data: bytes) -> None:
         if self._received:
             self._batch.run()
         self._received, self._received_at = data, perf_counter_ns()
-        if self._call is None:  # in a batch it could get a call first, and this pass for the reply
+        if self._call is None:  # in a batch it could get a call, and take this for the reply
             if self.tls is not None:
                 self.decrypt()
             self.parse()
@@ -121,10 +121,10 @@ class Connection(asyncio.Protocol):
         try:
             self._received = self.tls.decrypt(self._received)
         except ssl.SSLError as error:
-            self._lose(connection_failure("tls", f"TLS failed: {error.reason}"), cleanly=False)
+            self._on_closed(connection_failure("tls", f"TLS failed: {error.reason}"), cleanly=False)
             return
         if self.tls.is_closed:
-            self._lose(CLOSED, cleanly=True, last_words=self._received)
+            self._on_closed(CLOSED, cleanly=True, final_data=self._received)
 
     def parse(self) -> bool:
         data, self._received = self._received, b""
@@ -148,7 +148,7 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> None:
         self._take_last_read()
-        self._lose(CLOSED, cleanly=True)
+        self._on_closed(CLOSED, cleanly=True)
 
     def connection_lost(self, error: Exception | None) -> None:
         if error is not None and not isinstance(error, OSError):
@@ -156,18 +156,18 @@ class Connection(asyncio.Protocol):
             return
         was_writing = self._upload is not None or not self._can_write
         self._take_last_read()
-        last_words = self._salvage() if was_writing and self._call is not None else b""
-        self._lose(RESET, cleanly=False, last_words=last_words)
+        final_data = self._read_early_reply() if was_writing and self._call is not None else b""
+        self._on_closed(RESET, cleanly=False, final_data=final_data)
 
     def pause_writing(self) -> None:
         self._can_write = False
 
     def resume_writing(self) -> None:
         self._can_write = True
-        self._write_on()
+        self._continue_upload()
 
     def close(self) -> None:
-        """Its call, if it has one, is not reported. A polite close could hang on a silent peer."""
+        """Aborts the socket, without reporting its call. A graceful close could hang."""
         self._call = self._upload = None
         self._unsent = self._received = b""
         self._transport.abort()
@@ -178,18 +178,18 @@ class Connection(asyncio.Protocol):
         if self._received:
             self._batch.run()
 
-    def _write_on(self) -> None:
+    def _continue_upload(self) -> None:
         for _ in range(_SLICES_PER_TURN):
             if self._upload is None or not self._can_write or self._transport.is_closing():
                 return
             piece, self._upload = self._upload[:_SLICE], self._upload[_SLICE:] or None
             self._transport.write(piece if self.tls is None else self.tls.encrypt(piece))
-        asyncio.get_running_loop().call_soon(self._write_on)
+        asyncio.get_running_loop().call_soon(self._continue_upload)
 
-    def _lose(self, cut: Failure, *, cleanly: bool, last_words: bytes = b"") -> None:
+    def _on_closed(self, cut: Failure, *, cleanly: bool, final_data: bytes = b"") -> None:
         call, now = self._call, perf_counter_ns()
-        # Before closing, or the pool would take it for a hang-up with no reply.
-        has_ended = call is not None and bool(last_words) and self._parser.feed(last_words, now)
+        # Before closing, or the pool would take it for a close with no reply.
+        has_ended = call is not None and bool(final_data) and self._parser.feed(final_data, now)
         self.close()
         if call is None:
             return
@@ -199,13 +199,13 @@ class Connection(asyncio.Protocol):
             self._parser.closed(STALE if is_race and was_kept else cut, now, cleanly=cleanly)
         self._done(call)
 
-    def _salvage(self) -> bytes:
-        """A server that refuses a body answers and hangs up, and our write may fail first."""
+    def _read_early_reply(self) -> bytes:
+        """Reads what a server answered before it closed on an upload that it refused."""
         with (
             suppress(OSError, AttributeError),
-            self._transport.get_extra_info("socket").dup() as twin,
+            self._transport.get_extra_info("socket").dup() as duplicate,
         ):
-            twin.setblocking(False)
-            data: bytes = twin.recv(64 * KIB)
+            duplicate.setblocking(False)
+            data: bytes = duplicate.recv(64 * KIB)
             return data if self.tls is None else self.tls.decrypt(data)
         return b""

@@ -1,9 +1,9 @@
-"""How fast a pool may open connections.
+"""Limits how fast a pool opens connections.
 
-Opening one whenever none is idle turns a hiccup into handshakes, which delay the loop, which opens
-more. So only a few are opened in each turn of the loop, and hardly any while those that we have are
-coming free and the queue is our own doing: a stall has left it, or the loop has no time to spare.
-A target that frees nothing, or holds each for far longer than a turn, gets them at the full pace.
+Opening one whenever none is idle turns a short delay into handshakes, which delay the loop, which
+opens more. So only a few are opened in each turn of the loop. Hardly any are while connections
+are coming free and the queue is the generator's fault, after a stall or on a saturated loop.
+A target that frees none, or holds each for far longer than a turn, gets them at the full rate.
 """
 
 import asyncio
@@ -11,10 +11,11 @@ from collections.abc import Callable, Sized
 from time import perf_counter_ns
 
 from asyncbench.core.units import MICROSECOND, MILLISECOND, SECOND
+from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
 
 _STALL_NS = 20 * MILLISECOND
-_HICCUP_NS = 500 * MICROSECOND
-_SIZEABLE = 32
+_LATE_NS = 500 * MICROSECOND
+_LARGE = 32  # connections in a pool
 _CATCH_UP_NS = SECOND
 _DIALS_PER_TURN = {True: 2, False: 8}  # by whether they need TLS
 _TURN_S = 0.001
@@ -25,13 +26,14 @@ _LONGEST_IDLE_TURN_NS = 250 * MICROSECOND
 _SMALL_SHARE = 0.1  # of the time that a request holds its connection
 _HOPS = 3  # so many callbacks in a row are sure to span a poll and the batch that it brings
 _SLOW_GROWTH = 0.02
-_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.01, 0.25
 
 
 class DialLimiter:
+    """Keeps `allowance`, the dials that may start now, and calls back when it is renewed."""
+
     def __init__(self, connections: Sized, on_allowed: Callable[[], None], *, is_tls: bool) -> None:
         self.allowance = 1
-        self.backoff_s = 0.0
+        self.backoff = ReconnectBackoff(first_s=0.01)  # after dials that failed
         self.freed_at = 0  # when a reply last freed a connection
         self.held_ns = 0  # how long that request had held it, if another was waiting
         self._per_turn = _DIALS_PER_TURN[is_tls]
@@ -45,24 +47,25 @@ class DialLimiter:
         self._watch()
 
     def waiting(self, due: int, now: int) -> None:
-        """An open loop's request has found no connection idle."""
+        """Notes that an open loop's request has found no connection idle."""
         if now - due > _STALL_NS:
             self._catching_up_until = now + _CATCH_UP_NS
-        # A request that is late by our own hiccup is no reason to add to a pool of some size.
-        if now - due > _HICCUP_NS and len(self._connections) >= _SIZEABLE and not self.backoff_s:
+        # A request that is late by our own delay is no reason to add to a large pool.
+        if now - due > _LATE_NS and len(self._connections) >= _LARGE and not self.backoff.pause_s:
             self.allowance = 0
             self._watch()
 
     def failed(self) -> None:
         self.cancel()
-        self.backoff_s = min(2 * self.backoff_s or _FIRST_BACKOFF_S, _LONGEST_BACKOFF_S)
+        self.backoff.add()
         self.allowance = 0
-        self._next = self._loop.call_later(self.backoff_s, self._allow, 1)
+        self._next = self._loop.call_later(self.backoff.pause_s, self._allow, 1)
 
     def succeeded(self) -> None:
-        if self.backoff_s:
+        if self.backoff.pause_s:
             self.cancel()
-            self.backoff_s, self.allowance = 0, self._per_turn
+            self.backoff.clear()
+            self.allowance = self._per_turn
 
     def cancel(self) -> None:
         if self._next:
@@ -70,16 +73,16 @@ class DialLimiter:
             self._next = None
 
     def _watch(self) -> None:
-        if self._next is None and not self.backoff_s:
+        if self._next is None and not self.backoff.pause_s:
             self._watched_since = perf_counter_ns()
             self._next = self._loop.call_later(_TURN_S, self._time_a_turn)
 
     def _time_a_turn(self) -> None:
-        self._next = self._loop.call_soon(self._let_pass, _HOPS, perf_counter_ns())
+        self._next = self._loop.call_soon(self._finish_turn, _HOPS, perf_counter_ns())
 
-    def _let_pass(self, hops: int, began: int) -> None:
+    def _finish_turn(self, hops: int, began: int) -> None:
         if hops > 1:
-            self._next = self._loop.call_soon(self._let_pass, hops - 1, began)
+            self._next = self._loop.call_soon(self._finish_turn, hops - 1, began)
         else:
             self._renew(began)
 

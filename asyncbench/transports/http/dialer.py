@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from asyncbench.core import limits
 from asyncbench.core.call import Failure
-from asyncbench.transports.failures import dial_failure, tunnel_failure
+from asyncbench.transports.failures import DialError, dial_failure, tunnel_failure
 from asyncbench.transports.resolver import Resolver
 from asyncbench.transports.route import Route
 from asyncbench.wire.address import Address
@@ -16,12 +16,6 @@ from asyncbench.wire.tls import Tls
 _CONNECT_TIMEOUT_S = 3.0  # while there are other addresses to try
 _DIAL_TIMEOUT_S = 20.0
 _UNUSABLE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT, errno.ENETUNREACH)
-
-
-class DialError(Exception):
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.message)
-        self.failure = failure
 
 
 class OpenSocket(NamedTuple):
@@ -64,8 +58,9 @@ class Dialer:
         self._last_reached = ""
 
     async def dial(self) -> OpenSocket:
-        """Raises DialError."""
-        route, transport, tls = self._route, None, None
+        """Opens a connection. Raises DialError."""
+        route = self._route
+        transport = tls = None
         in_handshake = False
         try:
             async with asyncio.timeout(_DIAL_TIMEOUT_S):
@@ -93,7 +88,8 @@ class Dialer:
         return failure._replace(code="tls") if in_handshake else failure
 
     async def _connect(self) -> tuple[asyncio.Transport, _SetUp]:
-        addresses, errors = await self._resolver.candidates(), {}
+        addresses = await self._resolver.candidates()
+        errors = {}
         for address in addresses:
             is_last = address == addresses[-1]
             try:
@@ -118,8 +114,8 @@ class Dialer:
         return await loop.create_connection(_SetUp, address, self._first_hop.port)
 
     async def _tunnel(self, transport: asyncio.Transport, set_up: _SetUp, proxy: Address) -> None:
-        far_end = self._route.address.host_and_port
-        request = f"CONNECT {far_end} HTTP/1.1\r\nHost: {far_end}\r\n{proxy.proxy_login_line}\r\n"
+        target = self._route.address.host_and_port
+        request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{proxy.proxy_login_line}\r\n"
         transport.write(request.encode())
         head = b""
         while b"\r\n\r\n" not in head and len(head) < limits.RESPONSE_HEAD_BYTES:

@@ -1,22 +1,19 @@
-"""Keeps a closed loop from spinning on a target that is down."""
+"""The pause before connecting again to a target that is down."""
 
 import asyncio
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.25
+_LONGEST_PAUSE_S = 0.25
 
 
 class ReconnectBackoff:
-    """A load balancer or a tunnel with nothing behind it accepts a connection, and then drops it.
+    """A pause that doubles with each failure in a row."""
 
-    Users would connect again at once, by the thousand, so each such connection in a row doubles a
-    pause before the next. An open loop has its rate to bound it, and is not held up.
-    """
-
-    def __init__(self) -> None:
+    def __init__(self, first_s: float = 0.001) -> None:
         self.pause_s = 0.0
+        self._first_s = first_s
 
     def add(self) -> None:
-        self.pause_s = min(2 * self.pause_s or _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
+        self.pause_s = min(2 * self.pause_s or self._first_s, _LONGEST_PAUSE_S)
 
     def clear(self) -> None:
         self.pause_s = 0.0

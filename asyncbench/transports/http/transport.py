@@ -2,12 +2,11 @@
 
 import asyncio
 import os
-import sys
-from contextlib import suppress
 
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Listener
 from asyncbench.core.plan import Plan
+from asyncbench.core.processes import raise_open_file_limit
 from asyncbench.transports.http.batch import Batch
 from asyncbench.transports.http.connection import Connection, Owner
 from asyncbench.transports.http.dialer import Dialer, OpenSocket
@@ -22,9 +21,9 @@ _RESERVE = 24  # for files and pipes that are opened later
 class NativeTransport:
     def __init__(self, plan: Plan, route: Route) -> None:
         self._route = route
-        self._encoder = Encoder(plan, route.address, route.proxy, route.region, route.keys)
+        self._encoder = Encoder(plan, route.address, route.proxy, route.region, route.credentials)
         self._pool = Pool(Dialer(route), self._connect, is_tls=route.address.is_tls)
-        self._key_follower: asyncio.Task[None] | None = None
+        self._credentials_task: asyncio.Task[None] | None = None
         self.send = self._pool.send
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
@@ -32,45 +31,32 @@ class NativeTransport:
         self._listener = listener
         self._batch = Batch(listener.crash, is_tls=self._route.address.is_tls)
         await self._pool.open(listener, connections)
-        self._key_follower = asyncio.create_task(
-            self._route.follow_keys(self._encoder.use, listener.halt)
+        self._credentials_task = asyncio.create_task(
+            self._route.watch_credentials(self._encoder.set_credentials, listener.halt)
         )
 
     def abort(self, call: Call) -> None:
         self._pool.abort(call)
 
     async def close(self) -> None:
-        await cancel_all([self._key_follower])
+        await cancel_all([self._credentials_task])
         await self._pool.close()
 
-    def _connect(self, link: OpenSocket, set_up_ns: int, owner: Owner) -> Connection:
-        parser = ReplyParser(signed=self._route.keys is not None)
+    def _connect(self, opened: OpenSocket, set_up_ns: int, owner: Owner) -> Connection:
+        parser = ReplyParser(signed=self._route.credentials is not None)
         return Connection(
-            link, set_up_ns, self._encoder, parser, self._batch, owner, self._listener
+            opened, set_up_ns, self._encoder, parser, self._batch, owner, self._listener
         )
 
 
 def room_for_connections(wanted: int) -> int:
     """Raises this process's limit on open files if it must, and says how many connections fit."""
-    if sys.platform == "win32":
-        return wanted
-    import resource
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY:
-        return wanted
     others = _in_use() + _RESERVE
-    needed = wanted + others if hard == resource.RLIM_INFINITY else min(wanted + others, hard)
-    while needed > soft:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-            soft = needed
-        needed //= 2  # macOS has a lower ceiling than the one that it reports
-    return max(1, soft - others)
+    return max(1, raise_open_file_limit(wanted + others) - others)
 
 
 def _in_use() -> int:
-    """An embedder's process may hold many already."""
+    """The number of open descriptors. A program that embeds us may hold many."""
     try:
         with os.scandir("/dev/fd") as entries:
             return sum(1 for _ in entries)

@@ -234,12 +234,12 @@ def reply_and_say_goodbye(exchange, server):
 
 
 async def test_a_reply_that_comes_with_a_tls_goodbye_is_no_hang_up(default, monkeypatch):
-    hang_ups = []
-    monkeypatch.setattr("asyncbench.transports.http.pool._HANG_UP_NS", 10**11)
-    monkeypatch.setattr("asyncbench.transports.http.pool.ReconnectBackoff.add", hang_ups.append)
+    backoffs = []
+    monkeypatch.setattr("asyncbench.transports.http.pool._EARLY_CLOSE_NS", 10**11)
+    monkeypatch.setattr("asyncbench.transports.http.pool.ReconnectBackoff.add", backoffs.append)
     result, server = await with_the_loop_held(default, reply_and_say_goodbye, in_turn(5))
     assert result.total.ok == len(server.log) == 5
-    assert not hang_ups
+    assert not backoffs
 
 
 async def test_what_an_idle_connection_reads_in_the_same_poll_is_no_reply(default):
