@@ -69,7 +69,7 @@ class Signer:
         )
         self._opening = (
             f"X-Amz-Date: {date}\r\n"
-            f"Authorization: AWS4-HMAC-SHA256 "
+            "Authorization: AWS4-HMAC-SHA256 "
             f"Credential={credentials.access_key}/{'/'.join(scope)}"
         ).encode()
 

@@ -12,9 +12,7 @@ from asyncbench.core.errors import StartError
 _REACH_S = 5
 _CLIENT_PORT = 10_001
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
-_WHERE = (
-    'Run asyncbench on a node of the cluster, with the address "auto" or the head\'s HOST:PORT.'
-)
+_WHERE = """Run asyncbench on a node of the cluster, with "auto" or the head's HOST:PORT."""
 
 
 def connect(address: str) -> None:

@@ -36,6 +36,8 @@ _CLOCKS_AT_ONCE = 2
 
 @dataclass(frozen=True)
 class Prepared:
+    """A worker's Ready, with the time of a round trip to it."""
+
     ready: Ready
     round_trip_ns: int
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter_ns, time_ns
 from typing import Protocol
@@ -9,7 +10,6 @@ from typing import Protocol
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.units import KIB
 from asyncbench.transports.failures import CLOSED, RACE_WINDOW_NS, RESET, STALE, connection_failure
-from asyncbench.transports.http.batch import Batch
 from asyncbench.transports.http.dialer import OpenSocket
 from asyncbench.wire.encoder import Encoder
 from asyncbench.wire.reply import ReplyParser
@@ -20,6 +20,8 @@ _LARGEST_HELD = 16 * KIB
 
 
 class Owner(Protocol):
+    """The pool, which is told when a connection comes free or closes."""
+
     def release(self, connection: "Connection") -> None: ...
 
     def forget(self, connection: "Connection") -> None: ...
@@ -40,15 +42,16 @@ class Connection(asyncio.Protocol):
         set_up_ns: int,
         encoder: Encoder,
         parser: ReplyParser,
-        batch: Batch,
+        batch: "Batch",
         owner: Owner,
         listener: Listener,
     ) -> None:
         self.tls = opened.tls
         self.idle_since = self.busy_since = perf_counter_ns()
         self._transport = opened.transport
-        self._encoder, self._parser, self._batch = encoder, parser, batch
-        self._owner, self._listener, self._done = owner, listener, listener.done
+        self._encoder, self._parser = encoder, parser
+        self._batch, self._owner = batch, owner
+        self._listener, self._done = listener, listener.done
         self._race_window_ns = RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
         self._call: Call | None = None
         self._upload: memoryview | None = None  # what is left of a large body
@@ -127,6 +130,7 @@ class Connection(asyncio.Protocol):
             self._on_closed(CLOSED, cleanly=True, final_data=self._received)
 
     def parse(self) -> bool:
+        """Parses what was read, and says whether the reply has ended."""
         data, self._received = self._received, b""
         if not data:
             return False
@@ -209,3 +213,42 @@ class Connection(asyncio.Protocol):
             data: bytes = duplicate.recv(64 * KIB)
             return data if self.tls is None else self.tls.decrypt(data)
         return b""
+
+
+class Batch:
+    """Processes all the reads of one poll of the sockets together, one step at a time.
+
+    The kernel, OpenSSL and the interpreter each fill a core's caches and branch predictors, so one
+    step for every connection costs much less than every step for one. Arrival times are truer too,
+    since no reply waits to be read while others are parsed and answered.
+    """
+
+    def __init__(self, on_crash: Callable[[BaseException], None], *, is_tls: bool) -> None:
+        self.outgoing: list[Connection] | None = None  # while it runs: what replies set off
+        self._incoming: list[Connection] = []
+        self._on_crash, self._is_tls = on_crash, is_tls
+        self._call_soon = asyncio.get_running_loop().call_soon
+
+    def add(self, connection: Connection) -> None:
+        if not self._incoming:
+            self._call_soon(self.run)
+        self._incoming.append(connection)
+
+    def run(self) -> None:
+        incoming, self._incoming = self._incoming, []
+        outgoing = self.outgoing = []
+        try:
+            if self._is_tls:
+                for connection in incoming:
+                    connection.decrypt()
+            for connection in [each for each in incoming if each.parse()]:
+                connection.finish()
+            if self._is_tls:
+                for connection in outgoing:
+                    connection.encrypt()
+            for connection in outgoing:
+                connection.write()
+        except Exception as error:
+            self._on_crash(error)
+        finally:
+            self.outgoing = None

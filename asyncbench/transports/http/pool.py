@@ -45,7 +45,7 @@ class Pool:
         self._idle_timer = self._loop.call_later(1, self._retire_idle)
 
     async def open(self, listener: Listener, connections: int) -> None:
-        """Opens as many of that many connections as it can. Raises StartError if none."""
+        """Opens up to that many connections. Raises StartError if the first fails."""
         self._listener = listener
         try:
             await self._dial()

@@ -7,8 +7,7 @@ from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Listener
 from asyncbench.core.plan import Plan
 from asyncbench.core.processes import raise_open_file_limit
-from asyncbench.transports.http.batch import Batch
-from asyncbench.transports.http.connection import Connection, Owner
+from asyncbench.transports.http.connection import Batch, Connection, Owner
 from asyncbench.transports.http.dialer import Dialer, OpenSocket
 from asyncbench.transports.http.pool import Pool
 from asyncbench.transports.route import Route
