@@ -1,92 +1,112 @@
-"""Tables and charts as data, which the renderers draw."""
+"""A report as data: sections, tables and charts. Views make a Document, and renderers draw it.
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+All of its text is raw, and each renderer does its own escaping.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import ClassVar, Literal
 
-from asyncbench.reports.figures import number
-
-Row = Mapping[str, Any]
+Layout = Literal["text", "markdown", "html", "notebook", "plot"]  # what a Document is made for
 Tone = Literal["good", "bad", "doubtful", "quiet", "strong"]
-STATUS_TONES: dict[str, Tone] = {
-    "passed": "good",
-    "failed": "bad",
-    "inconclusive": "doubtful",
-    "interrupted": "doubtful",
-    "not_judged": "quiet",
-}
-_FIGURE = re.compile(r"-?$|[-+<>$]{0,2}\d(?:[^a-zA-Z]| to )*[a-zA-Z/]{0,8}\)?$")
-
-
-# Each has a light and a dark shade in assets/page.css.
+Alignment = Literal["left", "right"]
 Color = Literal["blue", "orange", "teal", "purple", "red", "gold", "pink", "brown", "green", "gray"]
-PALETTE: tuple[Color, ...] = (
-    *("blue", "orange", "teal", "purple", "red"),
-    *("gold", "pink", "brown", "green", "gray"),
-)
-Kind = Literal["lines", "points", "stack"]
+# The page takes its light and dark shades from assets/page.css.
+COLORS: dict[Color, str] = {
+    "blue": "#2166d9",
+    "orange": "#e07b12",
+    "teal": "#0d9488",
+    "purple": "#8447d6",
+    "red": "#d63a3a",
+    "gold": "#b99a06",
+    "pink": "#d1478f",
+    "brown": "#8d6242",
+    "green": "#3f9a35",
+    "gray": "#6f7989",
+}
+PALETTE = tuple(COLORS)
+PAGE_ROWS = 20  # how many rows of a sortable table the page shows at once
+_SIMULATED = "Simulated: these figures describe the built-in simulator, not a real endpoint."
 _WIDE_RANGE = 40
 
 
-class Marked(str):
-    """A cell that stands out where there is colour, and is plain text elsewhere."""
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """A piece of text. Its tone shows wherever there is colour."""
 
-    tone: Tone
-
-    def __new__(cls, text: str, tone: Tone) -> Self:
-        marked = super().__new__(cls, text)
-        marked.tone = tone
-        return marked
+    text: str
+    tone: Tone | None = None
+    alignment: ClassVar[Alignment] = "left"
 
 
-def marked_status(status: str) -> Marked:
-    return Marked(status.replace("_", " "), STATUS_TONES.get(status, "doubtful"))
+@dataclass(frozen=True, slots=True)
+class Quantity(Cell):
+    """A figure. `text` shows it, and `value`, in `unit`, is what it sorts by."""
+
+    value: float | None = None
+    unit: str = ""
+    alignment: ClassVar[Alignment] = "right"
+
+
+@dataclass(frozen=True, slots=True)
+class Link(Cell):
+    """Text that leads to a file near the page, such as "run-3/report.html"."""
+
+    path: str = ""
+
+
+Content = str | Cell
+
+
+def as_cell(content: Content) -> Cell:
+    return Cell(content) if isinstance(content, str) else content
 
 
 @dataclass(frozen=True)
-class Section:
-    """Give it raw text: whatever draws it does the escaping. It may be a note alone."""
+class DataTable:
+    """A titled table with a note. With no rows, it is the title and the note alone."""
 
     title: str
     note: str = ""
     headings: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
+    rows: Sequence[Sequence[Content]] = ()
     sortable: bool = False  # in the page, where it is also paged and searched if it is long
 
-    def figure_columns(self) -> list[bool]:
-        """Which columns hold only figures, and so line up on the right."""
-        return [
-            column > 0 and all(_FIGURE.match(row[column]) for row in self.rows)
-            for column in range(len(self.headings))
-        ]
+    def alignments(self) -> list[Alignment]:
+        """Right for a column of only figures, unless it is the first, which names the rows."""
+        sides: list[Alignment] = ["left"]
+        for column in range(1, len(self.headings)):
+            cells = (as_cell(row[column]) for row in self.rows)
+            has_words = any(cell.text and cell.alignment == "left" for cell in cells)
+            sides.append("left" if has_words else "right")
+        return sides
 
 
-def as_cell(value: Any) -> str:
-    if isinstance(value, str):
-        return value  # It may be marked, or a link.
-    if isinstance(value, float) or value is None:
-        return number(value)
-    return f"{value:,}" if type(value) is int else str(value)
+@dataclass(frozen=True)
+class Paragraph:
+    """Running text. In a terminal it is indented, and wraps past its bullet."""
+
+    parts: Sequence[Content]
+    indent: int = 0
+    bullet: Content = ""
 
 
-def table(
-    title: str, note: str, columns: Mapping[str, str], rows: Sequence[Row]
-) -> Iterator[Section]:
-    """`columns` gives each key's heading. Empty ones are left out, and so is a table of one."""
-    kept = [key for key in columns if any(row.get(key) is not None for row in rows)]
-    if kept[1:]:
-        cells = [[as_cell(row.get(key)) for key in kept] for row in rows]
-        yield Section(title, note, [columns[key] for key in kept], cells)
+@dataclass(frozen=True)
+class Code:
+    """Preformatted text, which the page folds away under its title."""
+
+    title: str
+    text: str
 
 
 @dataclass(frozen=True)
 class Axis:
-    """`label` holds the unit. "time" is in seconds. `ticks` name places, as for categories."""
+    """One axis of a chart. A "time" axis is in seconds, and `ticks` label chosen places."""
 
     label: str
     scale: Literal["linear", "log", "time"] = "linear"
     ticks: Sequence[tuple[float, str]] = ()
+    unit: str = ""  # only where the label says more than the unit
 
 
 @dataclass(frozen=True)
@@ -122,9 +142,9 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
-    """Its "lines" break at a None, "points" are dots joined past it, and "stack" is bars.
+    """Series over shared `xs`, which must ascend for a time axis and for bars.
 
-    Values are joined in the order of `xs`, which must ascend for a time axis and for bars.
+    "lines" break at a None, "points" are dots joined past it, and "stack" is stacked bars.
     `labels`, one for each x, head the read-out under the pointer.
     """
 
@@ -133,7 +153,7 @@ class Chart:
     y: Axis
     xs: Sequence[float]
     series: Sequence[Series]
-    kind: Kind = "lines"
+    kind: Literal["lines", "points", "stack"] = "lines"
     note: str = ""
     labels: Sequence[str] = ()
     bands: Sequence[Band] = ()
@@ -141,8 +161,66 @@ class Chart:
     wide: bool = False  # takes a whole row of the page; others share theirs
 
 
-def fitting_axis(label: str, series: Iterable[Series]) -> Axis:
-    """Logarithmic when a straight scale would flatten the small values."""
+def fitting_axis(unit: str, series: Iterable[Series]) -> Axis:
+    """An axis that is logarithmic if a linear one would flatten the small values."""
     values = [value for each in series for value in each.values if value]
     is_wide = bool(values) and max(values) > _WIDE_RANGE * min(values) > 0
-    return Axis(f"{label}, log scale", "log") if is_wide else Axis(label)
+    return Axis(f"{unit}, log scale", "log", unit=unit) if is_wide else Axis(unit)
+
+
+Block = DataTable | Chart | Paragraph | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    """A group of blocks. Only the page shows its title, and leaves it out if it is empty."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Banner:
+    """The answer, in a word and a sentence, with what led to it."""
+
+    word: str
+    tone: Tone
+    sentence: str = ""
+    reasons: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A key figure, which the page shows large at its top."""
+
+    label: str
+    figure: Quantity
+    aside: str | None = None  # shown after the figure, in place of its unit
+
+
+@dataclass(frozen=True)
+class Document:
+    """One report. A renderer leaves out what its medium cannot show, such as a chart in text."""
+
+    title: str
+    facts: Sequence[str] = ()  # in small print by the title
+    simulated: bool = False
+    banner: Banner | None = None
+    sections: Sequence[Section] = ()
+    tiles: Sequence[Tile] = ()
+
+    @property
+    def notice(self) -> str:
+        return _SIMULATED if self.simulated else ""
+
+    def blocks(self) -> Iterator[Block]:
+        for section in self.sections:
+            yield from section.blocks
+
+    def remarks(self) -> list[str]:
+        """The banner's reasons and warnings, and the notice, as one list."""
+        remarks = []
+        if banner := self.banner:
+            remarks = [*banner.reasons, *(f"Warning: {message}" for message in banner.warnings)]
+        return [*remarks, self.notice] if self.simulated else remarks

@@ -4,8 +4,6 @@ import re
 from datetime import UTC, datetime
 
 NONE = "-"
-
-
 # Controls, line and direction changes, and what neither UTF-8 nor XML can hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # An underscore inside a word means nothing to Markdown. ":" and "." matter where they make a link.
@@ -13,16 +11,20 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|~&#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<
 
 
 def number(value: float | None) -> str:
-    """About three significant digits, and never an exponent."""
-    if value is None:
-        return NONE
+    """A number to about three significant digits, with no exponent."""
+    return NONE if value is None else f"{value:,.{decimals(value)}f}"
+
+
+def decimals(value: float) -> int:
+    """How many decimal places `number` shows."""
     size = abs(value)
-    decimals = 0 if size >= 99.95 or not size else 1 if size >= 9.995 else 2 if size >= 0.1 else 3
-    return f"{value:,.{decimals}f}"
+    if size >= 99.95 or not size:
+        return 0
+    return 1 if size >= 9.995 else 2 if size >= 0.1 else 3
 
 
 def percent(fraction: float) -> str:
-    """Never 0% for some, nor 100% for nearly all."""
+    """A fraction as a percentage, which is never rounded to 0% or 100%."""
     if 0 < fraction < 0.0001:
         return "<0.01%"
     if 0.999 < fraction < 1:
@@ -62,6 +64,6 @@ def for_markdown(text: str) -> str:
 
 
 def for_spreadsheet(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from taking the text for a formula."""
+    """The text, with a leading apostrophe if a spreadsheet would take it for a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,8 +1,14 @@
-"""Every format of `asyncbench report`, by name."""
+"""The report formats, and the one entrance to them.
 
+To add a format, put its name in `Format` and write export/NAME.py, with "_" for any "-". That
+module has `render_result`, `render_experiment` or `render_comparison` for each kind that it
+supports. Everything heavy is imported on use, since --help imports this module.
+"""
+
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 from asyncbench.core.errors import Problem, SpecError
 
@@ -10,84 +16,97 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
     from rich.console import RenderableType
 
-# Imported on use, so that naming the formats in --help loads nothing heavy.
-_RENDERERS = {
-    "text": ("views.run", "render_text"),
-    "html": ("views.run_page", "render_html"),
-    "markdown": ("render.markdown", "render_markdown"),
-    "junit": ("export.junit", "render_junit"),
-    "csv": ("export.csv", "render_csv"),
-    "hlog": ("export.hlog", "render_hlog"),
-    "line": ("export.csv", "render_line"),
-    "cluster-json": ("export.cluster_json", "render_cluster_json"),
-}
-Format = str
-FORMATS = (*_RENDERERS, "locust")
-
-
-def render(result: Any, format: str = "text") -> str:  # noqa: A002
-    """A result, an experiment or a comparison in one of the formats."""
-    from asyncbench.reports.experiment_formats import render_experiment
-    from asyncbench.reports.render.notebook import notebook_html
-    from asyncbench.reports.views.comparison import render_comparison
+    from asyncbench.core.plan import Plan
+    from asyncbench.reports.document import Layout
     from asyncbench.results.comparison import Comparison
     from asyncbench.results.experiment import Experiment
+    from asyncbench.results.model import ResultData
 
-    if format == "notebook" and isinstance(result, Experiment | Comparison):
-        from html import escape
+Format = Literal[
+    "text",
+    "html",
+    "markdown",
+    "junit",
+    "csv",
+    "hlog",
+    "line",
+    "cluster-json",
+    "locust",
+]
+FORMATS: tuple[Format, ...] = get_args(Format)
+_UNLISTED = ("notebook", "assertion")  # what results ask for through core.rendering
+# These need no module in export/: a renderer draws the Document that has the layout of that name.
+_RENDERERS = {"text": "terminal", "html": "html", "markdown": "markdown", "notebook": "notebook"}
 
-        return f"<pre>{escape(render(result))}</pre>"
-    if format == "assertion":
-        return render(result)
-    if isinstance(result, Experiment):
-        return render_experiment(result, format)
-    if isinstance(result, Comparison):
-        return render_comparison(result, format)
-    if format == "notebook":
-        return notebook_html(result)
-    if format == "locust":
-        fix = "give them a prefix: asyncbench report DIR --format locust --output PREFIX"
-        raise SpecError(Problem("format", "is 'locust', which is four files and not one text", fix))
-    if format not in _RENDERERS:
-        fix = f"use one of {', '.join(FORMATS)}"
+
+def render(result: "ResultData | Experiment | Comparison", format: str = "text") -> str:  # noqa: A002
+    """A result, an experiment or a comparison as text in one of the formats."""
+    from asyncbench.reports.views.documents import document_of
+
+    kind = _kind_of(result)
+    if format in _RENDERERS:
+        renderer = import_module(f"asyncbench.reports.render.{_RENDERERS[format]}")
+        return cast(str, renderer.draw(document_of(result, cast("Layout", format))))
+    if exporter := _exporter(format, kind):
+        return exporter(result)
+    fix = "use one of " + ", ".join(n for n in FORMATS if n in _RENDERERS or _exporter(n, kind))
+    if format not in FORMATS:
         raise SpecError(Problem("format", f"is {format!r}, which is not a report format", fix))
-    module, function = _RENDERERS[format]
-    text: str = getattr(import_module(f"asyncbench.reports.{module}"), function)(result)
-    return text
+    if kind == "experiment":
+        fix += ", or name the folder of one of its runs"
+    raise SpecError(Problem("format", f"is {format!r}, which this {kind} does not have", fix))
 
 
-def write_report(result: Any, format: str, output: Path) -> None:  # noqa: A002
-    """For "locust", `output` is the prefix of four files."""
-    from asyncbench.reports.export.locust import write_locust
+def write_report(
+    subject: "ResultData | Experiment | Comparison",
+    format: str,  # noqa: A002
+    path: Path,
+) -> None:
+    """Writes the report to `path`, which for "locust" is the prefix of four files."""
     from asyncbench.reports.writing import write_output
 
-    if format == "locust" and hasattr(result, "total"):
-        write_locust(result, output)
+    if write := _exporter(format, _kind_of(subject), "write"):
+        write(subject, path)
     else:
-        write_output(output, render(result, format))
+        write_output(path, render(subject, format))
 
 
-def for_terminal(subject: Any) -> "RenderableType":
-    """A result, an experiment, a comparison or a plan, for a console to print in colour."""
-    from asyncbench.core.plan import Plan
-    from asyncbench.reports.experiment_formats import summary_of
-    from asyncbench.reports.views.comparison import comparison_summary
-    from asyncbench.reports.views.plan import describe_plan
-    from asyncbench.reports.views.run import summary
+def for_terminal(subject: "ResultData | Experiment | Comparison | Plan") -> "RenderableType":
+    """The "text" format, for a console to print in colour."""
+    from asyncbench.reports.render.terminal import RichDocument
+    from asyncbench.reports.views.documents import document_of
+
+    return RichDocument(document_of(subject, "text"))
+
+
+def plot(result: "ResultData | Experiment | Comparison") -> "Figure":
+    """The charts of a result, an experiment or a comparison, as one plotly figure."""
+    from asyncbench.reports.render import plotly
+    from asyncbench.reports.views.documents import document_of
+
+    _kind_of(result)
+    return plotly.draw(document_of(result, "plot"))
+
+
+def _exporter(name: str, kind: str, verb: str = "render") -> Callable[..., str] | None:
+    if name in _RENDERERS or name not in (*FORMATS, *_UNLISTED):
+        return None
+    module = import_module(f"asyncbench.reports.export.{name.replace('-', '_')}")
+    return getattr(module, f"{verb}_{kind}", None)
+
+
+def _kind_of(subject: Any) -> str:
+    """Which of the three kinds it is. Raises SpecError for anything else."""
     from asyncbench.results.comparison import Comparison
     from asyncbench.results.experiment import Experiment
+    from asyncbench.results.model import ResultData
 
-    if isinstance(subject, Plan):
-        return describe_plan(subject)
-    if isinstance(subject, Comparison):
-        return comparison_summary(subject)
-    return summary_of(subject) if isinstance(subject, Experiment) else summary(subject)
-
-
-def plot(result: Any) -> "Figure":
-    """The charts of a result's or an experiment's report, as a plotly figure."""
-    from asyncbench.reports.experiment_formats import plot_experiment
-    from asyncbench.reports.render import plotly
-    from asyncbench.results.experiment import Experiment
-
-    return plot_experiment(result) if isinstance(result, Experiment) else plotly.plot(result)
+    kinds = {"result": ResultData, "experiment": Experiment, "comparison": Comparison}
+    for kind, base in kinds.items():
+        if isinstance(subject, base):
+            return kind
+    message = (
+        f"has the type {type(subject).__name__}, but must be a Result, Experiment or Comparison"
+    )
+    fix = "open a saved one with load_result or load_experiment"
+    raise SpecError(Problem("result", message, fix))

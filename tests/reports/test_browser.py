@@ -6,7 +6,7 @@ import pytest_asyncio
 import asyncbench
 from asyncbench.api.client import Setup, StopToken, open_runner
 from asyncbench.outputs.live import LivePage
-from asyncbench.reports.views.run_page import render_html
+from asyncbench.reports.formats import render
 from tests.support import runs
 from tests.support.browser import chromium, visiting
 
@@ -24,7 +24,7 @@ async def browser():
 def report(browser, tmp_path):
     def open_report(run, **options):
         path = tmp_path / "report.html"
-        path.write_text(render_html(run.result), encoding="utf-8")
+        path.write_text(render(run.result, "html"), encoding="utf-8")
         return visiting(browser, path.as_uri(), **options)
 
     return open_report
@@ -107,7 +107,7 @@ async def test_the_live_page_follows_a_run_stops_it_and_shows_the_report(browser
         await page.get_by_role("button", name="Stop").click()
         await stopped.wait()
         await page.get_by_text("Stopping").wait_for()
-        await live.finish(render_html(run.result))
+        await live.finish(render(run.result, "html"))
         await page.get_by_role("heading", name="Reproduce").wait_for()
 
 
@@ -123,6 +123,6 @@ async def test_stop_ends_a_real_run(browser):
         await page.locator(".series").first.wait_for(state="attached")
         await page.get_by_role("button", name="Stop").click()
         result = await running
-        await live.finish(render_html(result))
+        await live.finish(render(result, "html"))
         await page.locator(".banner", has_text="Interrupted").wait_for()
         assert await page.locator("dd").first.inner_text() == str(result.total.requests)

@@ -5,7 +5,8 @@ import pytest
 
 from asyncbench.core.errors import Note
 from asyncbench.core.units import SECOND
-from asyncbench.reports.render.plotly import plot
+from asyncbench.reports.formats import plot
+from asyncbench.reports.views.run import findings
 from asyncbench.reports.views.run_charts import (
     History,
     error_charts,
@@ -13,7 +14,7 @@ from asyncbench.reports.views.run_charts import (
     spectrum_charts,
     traffic_charts,
 )
-from asyncbench.reports.views.saturation import find_saturation
+from asyncbench.results.analysis import find_saturation
 from tests.support import runs
 from tests.support.runs import Server, run, stages
 
@@ -66,7 +67,7 @@ def test_saturation_is_marked_at_the_first_rate_that_was_too_much():
 def test_saturation_is_where_more_users_stop_adding_throughput():
     saturation = find_saturation(runs.crowded().result)
     assert saturation.load == pytest.approx(38, abs=1)
-    assert "150 ok/s" in saturation.sentence
+    assert "150 ok/s" in findings(runs.crowded().result)[0]
 
 
 def test_saturation_is_found_along_a_ramp():

@@ -1,6 +1,7 @@
 """The experiments in format-1/ are as the first release saved them, and must always open."""
 
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -58,6 +59,7 @@ def test_names_and_values_stay_text(sweep):
     for run in sweep.runs:
         run.values["request.random"] = f"{HOSTILE_NAME}{run.values['request.random']}"
     assert "<img" not in render(sweep, "html")
+    assert "<img" not in render(sweep, "notebook")
     assert "\\<img" in render(sweep, "markdown")
     assert ",'=1+1" in render(sweep, "csv")
 
@@ -69,3 +71,14 @@ def test_what_cannot_be_opened_or_rendered_says_why(sweep, tmp_path):
         (tmp_path / "experiment.json").write_text(content, encoding="utf-8")
         with pytest.raises(ResultError, match=said):
             load_experiment(tmp_path)
+
+
+def test_a_notebook_gets_the_answer_the_table_and_the_curves_with_no_script(sweep):
+    shown = ElementTree.fromstring(render(sweep, "notebook"))
+    assert "".join(shown.find("p").itertext()) == "bench: finished. 8 runs: 8 passed."
+    assert len(shown.findall("table/tr")) == 5
+    assert not list(shown.iter("script"))
+    charts = {svg.get("aria-label"): svg for svg in shown.findall(".//{*}svg")}
+    assert list(charts) == [chart.title for chart in experiment_charts(sweep)]
+    # 51 ms at 1 user and 102 ms at 4, on axes that run from 0 to 4 users and to 127.4 ms.
+    assert charts["Latency p50"].find(".//{*}polyline").get("points") == "82.5,96.0 330.0,31.9 "

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import tomllib
 from html import unescape
 from xml.etree import ElementTree
@@ -13,7 +15,7 @@ from markdown_it import MarkdownIt
 
 from asyncbench.core.errors import ResultError, SpecError
 from asyncbench.reports.export.cluster_json import write_test_output
-from asyncbench.reports.formats import FORMATS, render, write_report
+from asyncbench.reports.formats import FORMATS, plot, render, write_report
 from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.results.result import load_result
 from tests.support import runs
@@ -164,3 +166,48 @@ def test_the_spec_in_the_report_repeats_the_run():
     assert runs.run(spec).result.by_model["b"].requests == result.by_model["b"].requests
     awkward = {"a b": {"c.d": [{"e": "\x7f\n\U0001f600"}, 1e-9, True]}, "f": [{"g": {}}]}
     assert tomllib.loads(as_toml(awkward)) == awkward
+
+
+@pytest.mark.parametrize(
+    ("stated", "content_type"),
+    [
+        ({}, "application/json"),
+        ({"content_type": "text/json"}, "text/json"),
+        ({"headers": {"content-type": "text/json"}}, None),
+    ],
+)
+def test_a_json_null_survives_in_the_reports_spec(stated, content_type):
+    request = {"json": {"top_k": None, "inputs": ["\u6a21", None]}} | stated
+    ran = runs.run(STEADY | {"target": {"url": "http://127.0.0.1:9"}, "request": request}).result
+    page = render(ran, "html")
+    spec = tomllib.loads(unescape(page.partition("<pre>")[2].partition("</pre>")[0]))
+    assert json.loads(spec["request"][0]["body"]) == request["json"]
+    assert spec["request"][0].get("content_type") == content_type
+    assert runs.run(spec).result.bodies_digest == ran.bodies_digest
+
+
+@pytest.mark.parametrize("function", [render, plot])
+def test_only_results_experiments_and_comparisons_can_be_drawn(function):
+    with pytest.raises(SpecError, match="has the type str, but must be a Result, Experiment or"):
+        function("results/today")
+
+
+def test_the_assertion_has_the_status_the_reasons_the_warnings_and_the_rules():
+    result = runs.steady().result
+    lines = render(result, "assertion").splitlines()
+    assert lines[:3] == [
+        "steady: failed. The target broke a rule.",
+        f"- {result.verdict.reasons[0].message}",
+        f"- Warning: {result.verdict.warnings[0].message}",
+    ]
+    assert [" ".join(line.split()) for line in lines[-3:]] == [
+        "Rule Scope Measured Result",
+        "p50 < 100ms run 15 ms passed",
+        "error_rate < 1% run 2% failed",
+    ]
+
+
+def test_naming_the_formats_imports_nothing_heavy():
+    code = "import sys, asyncbench.reports.formats; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numpy", "pydantic", "jinja2", "rich"} & set(loaded)

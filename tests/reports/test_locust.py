@@ -1,5 +1,4 @@
 import csv
-import shutil
 from pathlib import Path
 
 import pandas
@@ -148,17 +147,14 @@ def test_a_write_that_fails_for_a_while_loses_no_row(prefix, tmp_path):
     assert seconds == [0, 1, 2, 3, 4, 5]
 
 
-def test_a_large_file_grows_without_being_copied_or_changed_under_a_reader(tmp_path, monkeypatch):
-    path, content = tmp_path / "history.csv", b"x" * 300_000
+def test_a_growing_file_replaces_an_old_one_and_then_grows_under_its_reader(tmp_path):
+    path = tmp_path / "history.csv"
+    path.write_bytes(b"an earlier run\n")
     growing = GrowingFile(path)
-    growing.append(content)
-    growing.append(b"")
-    monkeypatch.delattr(shutil, "copyfile")
-    for row in (b"a", b"b", b"c"):
-        with path.open("rb") as reader:
+    growing.append(b"header\n")
+    with path.open("rb") as reader:
+        assert reader.read() == b"header\n"
+        for row in (b"a\n", b"b\n"):
             growing.append(row)
-            assert reader.read() == content
-        content += row
-        assert path.read_bytes() == content
-    growing.drop_spare()
+            assert reader.read() == row
     assert list(tmp_path.iterdir()) == [path]

@@ -5,8 +5,8 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from asyncbench.reports.figures import duration, number, percent
+from asyncbench.reports.formats import for_terminal, render
 from asyncbench.reports.views.advice import advice_for
-from asyncbench.reports.views.run import render_text, summary
 from asyncbench.results.model import ErrorDetail
 from tests.support import runs
 
@@ -23,22 +23,22 @@ def words_after(text, start):
 
 
 def unwrapped(run):
-    return " ".join(render_text(run.result).split())
+    return " ".join(render(run.result).split())
 
 
 @pytest.mark.parametrize("run", EVERY_RUN)
 def test_it_fits_100_columns_and_says_that_it_is_simulated(run):
-    text = render_text(run().result)
+    text = render(run().result)
     assert max(map(cell_len, text.splitlines())) <= 100
     assert "Simulated" in text
 
 
 def test_a_real_run_is_not_called_simulated():
-    assert "imulat" not in render_text(runs.steady().result.model_copy(update={"simulated": False}))
+    assert "imulat" not in render(runs.steady().result.model_copy(update={"simulated": False}))
 
 
 def test_stages_have_their_own_rows_and_the_warm_up_is_apart():
-    text = render_text(runs.steady().result)
+    text = render(runs.steady().result)
     figures = ["1,000", "100", "98.0", "20", "15.0", "19.0", "19.0", "19.0"]
     assert words_after(text, "warm-up")[0] == "150"
     assert words_after(text, "stage 1") == ["100", *figures]
@@ -59,7 +59,7 @@ def test_errors_are_grouped_with_their_advice():
 
 
 def test_thousands_of_models_and_their_rules_stay_short():
-    text = render_text(runs.many_models().result)
+    text = render(runs.many_models().result)
     assert len(text.splitlines()) < 35
     assert words_after(text, "bert-v")[:4] == ["7.tar.gz", "3", "0", "3"]
     assert text.index("bert-v1999") < text.index("bert-v1998")
@@ -68,24 +68,24 @@ def test_thousands_of_models_and_their_rules_stay_short():
 
 def test_streams_get_token_figures():
     result = runs.streaming().result
-    tokens = render_text(result).partition("\nTokens\n")[2]
+    tokens = render(result).partition("\nTokens\n")[2]
     assert words_after(tokens, "total")[0] == f"{41 * result.total.ok:,}"
-    assert "Tokens" not in render_text(runs.steady().result)
+    assert "Tokens" not in render(runs.steady().result)
 
 
 def test_a_cluster_has_a_row_a_node_and_names_the_slow_one():
-    text = render_text(runs.cluster().result)
+    text = render(runs.cluster().result)
     assert words_after(text, "load-1 node1")[:5] == ["1", "120", "30.0", "0", "2.00"]
     assert text.count("much slower") == 1
     assert "load-1 node2 is much slower" in text
-    assert "Nodes" not in render_text(runs.steady().result)
+    assert "Nodes" not in render(runs.steady().result)
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252", "utf-8"])
 def test_names_and_messages_stay_text_on_any_console(encoding):
     stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
     console = Console(file=stream, width=200, force_terminal=True, color_system=None)
-    console.print(summary(runs.hostile().result))
+    console.print(for_terminal(runs.hostile().result))
     stream.seek(0)
     text = stream.read()
     assert "[red]x[/red]" in text
@@ -96,8 +96,8 @@ def test_names_and_messages_stay_text_on_any_console(encoding):
 
 def test_a_narrow_terminal_loses_no_figure():
     stream = io.StringIO()
-    Console(file=stream, width=80).print(summary(runs.saturated().result))
-    wide = render_text(runs.saturated().result)
+    Console(file=stream, width=80).print(for_terminal(runs.saturated().result))
+    wide = render(runs.saturated().result)
     assert words_after(stream.getvalue(), "stage 5") == words_after(wide, "stage 5")
 
 

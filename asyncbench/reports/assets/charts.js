@@ -1,4 +1,4 @@
-// Draws the charts that charts.py describes. Text only ever enters the page as text nodes.
+// Draws the charts that document.py describes. Text only ever enters the page as text nodes.
 "use strict";
 
 function fill(node, attributes, children) {
@@ -267,7 +267,7 @@ class ChartView {
     const at = places.reduce((best, each) => (distance(each) < distance(best) ? each : best));
     const x = this.place(chart.xs[at]);
     this.cursor.append(svg("line", { class: "cursor", x1: x, x2: x, y1: box.top, y2: box.bottom }));
-    const unit = chart.y.label.replace(", log scale", "");
+    const unit = chart.y.unit || chart.y.label;
     const rows = held(at).map((series) => {
       const [value, low, high] = [series.values[at], series.low[at] ?? null, series.high[at] ?? null];
       if (chart.kind !== "stack") {

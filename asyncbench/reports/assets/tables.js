@@ -1,17 +1,20 @@
 // Sorts, searches and pages a table. Only one page of its rows is ever in the document.
+// A cell is its text, or [text, detail, tone], where the detail is a figure's value or a link's path.
 function enliven(card, rows) {
   const body = card.querySelector("tbody");
   const headings = [...card.querySelectorAll("th")];
   const isFigure = headings.map((heading) => heading.classList.contains("figure"));
   const size = body.rows.length;
   const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
+  const valueOf = (cell) => (Array.isArray(cell) ? (cell[1] ?? NaN) : NaN);
   const search = html("input", { type: "search", placeholder: "Search", "aria-label": "Search" });
   const [back, on] = ["Previous", "Next"].map((text) => html("button", { type: "button" }, text));
   const place = html("span");
   let first = 0;
 
   function cellNode(cell, column) {
-    const [text, tone, path] = Array.isArray(cell) ? cell : [cell, "", ""];
+    const [text, detail, tone = ""] = Array.isArray(cell) ? cell : [cell];
+    const path = typeof detail === "string" ? detail : "";
     const href = `./${path.split("/").map(encodeURIComponent).join("/")}`;
     return html("td", { class: `${isFigure[column] ? "figure" : ""} ${tone}` }, path ? html("a", { href }, text) : text);
   }
@@ -36,10 +39,7 @@ function enliven(card, rows) {
     headings[column].setAttribute("aria-sort", descending ? "descending" : "ascending");
     const sign = descending ? -1 : 1;
     const names = new Intl.Collator("en", { numeric: true });
-    const keyed = rows.map((row) => {
-      const text = textOf(row[column]);
-      return [isFigure[column] ? parseFloat(text.replace(/[,<>$]/g, "")) : text, row];
-    });
+    const keyed = rows.map((row) => [(isFigure[column] ? valueOf : textOf)(row[column]), row]);
     // A missing figure goes last, whichever way the rest run.
     keyed.sort(([a], [b]) =>
       isFigure[column] ? isNaN(a) - isNaN(b) || sign * (a - b) || 0 : sign * names.compare(a, b));

@@ -1,1 +1,1 @@
-"""Files for other tools, written straight from a result."""
+"""Formats that are made straight from the data. Each is in the module that has its name."""

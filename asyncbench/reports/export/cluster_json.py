@@ -35,11 +35,11 @@ def cluster_figures(result: ResultData) -> dict[str, float | None]:
     return {name: figure and round(figure, 3) for name, figure in figures.items()}
 
 
-def render_cluster_json(result: ResultData) -> str:
+def render_result(result: ResultData) -> str:
     return json.dumps(cluster_figures(result), indent=2) + "\n"
 
 
 def write_test_output(result: ResultData) -> None:
     """Writes to the file that TEST_OUTPUT_JSON names, if it names one."""
     if path := os.environ.get("TEST_OUTPUT_JSON"):
-        write_output(Path(path), render_cluster_json(result))
+        write_output(Path(path), render_result(result))

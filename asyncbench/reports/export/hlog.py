@@ -10,7 +10,7 @@ from asyncbench.reports.figures import moment
 from asyncbench.results.model import ResultData
 
 
-def render_hlog(result: ResultData) -> str:
+def render_result(result: ResultData) -> str:
     started = datetime.fromisoformat(result.started_at).timestamp()
     lines = [
         "#[Histogram log format version 1.3]",
@@ -46,7 +46,7 @@ def _warmup_counts(result: ResultData) -> Counter[int]:
 
 
 def _take_out(warmup: Counter[int], histogram: Histogram) -> Histogram:
-    """One interval can hold both warm-up and stage; of equal values, the earliest are warm-up."""
+    """The histogram less what remains of the warm-up: of equal values, the earliest are its."""
     buckets = histogram.buckets.tolist()
     taken = np.minimum(histogram.counts, [warmup[bucket] for bucket in buckets])
     warmup -= Counter(dict(zip(buckets, taken.tolist(), strict=True)))

@@ -1,12 +1,16 @@
-"""JUnit XML: a test case for the verdict, and one for each rule in each scope."""
+"""JUnit XML: a test case for the verdict, and one for each rule in each scope or pair."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from asyncbench.reports.document import Document
 from asyncbench.reports.figures import printable
-from asyncbench.reports.views import overview
+from asyncbench.reports.views import comparison as comparison_view
+from asyncbench.reports.views import run
 from asyncbench.reports.views.run_tables import rule_text
+from asyncbench.results.comparison import Comparison
 from asyncbench.results.model import ResultData
 
+_Case = tuple[str, str, str]  # its name, status and message
 _TAGS = {
     "failed": "failure",
     "inconclusive": "error",
@@ -16,30 +20,44 @@ _TAGS = {
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render_junit(result: ResultData) -> str:
-    suites = Element("testsuites", name="asyncbench")
-    name, verdict = printable(result.name), result.verdict
-    suite = SubElement(suites, "testsuite", name=name, timestamp=result.started_at[:19])
-
-    def add_case(title: str, status: str, message: str) -> Element:
-        case = SubElement(suite, "testcase", classname=name, name=printable(title))
-        if tag := _TAGS.get(status):
-            SubElement(case, tag, message=printable(message), type=status).text = printable(message)
-        return case
-
+def render_result(result: ResultData) -> str:
+    verdict = result.verdict
     reasons = " ".join(note.message for note in verdict.reasons)
-    whole = add_case("verdict", verdict.status, reasons or overview.verdict_meaning(result))
-    if remarks := overview.remarks(result):
-        SubElement(whole, "system-out").text = "\n".join(map(printable, remarks))
+    cases: list[_Case] = [("verdict", verdict.status, reasons or run.banner(result).sentence)]
     for check in verdict.rules:
         message = f"Measured {check.shown}" + (f"; {check.note}" if check.note else "")
-        add_case(f"{rule_text(check)} [{check.scope}]", check.status, message)
+        cases.append((f"{rule_text(check)} [{check.scope}]", check.status, message))
+    summary = run.summary(result, [], run.findings(result))
+    return _xml(summary, cases, result.total.duration_s, timestamp=result.started_at[:19])
+
+
+def render_comparison(comparison: Comparison) -> str:
+    reasons = " ".join(comparison_view.banner(comparison).reasons)
+    cases: list[_Case] = [("verdict", comparison.status, reasons)]
+    for pair in comparison.pairs:
+        for check in pair.rules:
+            name = rule_text(check) + (f" [{pair.label}]" if pair.label else "")
+            message = "" if check.status == "passed" else comparison_view.reason(check, pair)
+            cases.append((name, check.status, message))
+    return _xml(comparison_view.document(comparison, "text"), cases)
+
+
+def _xml(summary: Document, cases: list[_Case], seconds: float = 0, **attributes: str) -> str:
+    """One suite. Its first case, the verdict, also gets the summary's remarks and the time."""
+    suites = Element("testsuites", name="asyncbench")
+    title = printable(summary.title)
+    suite = SubElement(suites, "testsuite", {"name": title, **attributes})
+    for name, status, message in cases:
+        case = SubElement(suite, "testcase", classname=title, name=printable(name))
+        if tag := _TAGS.get(status):
+            SubElement(case, tag, message=printable(message), type=status).text = printable(message)
+    if remarks := summary.remarks():
+        SubElement(suite[0], "system-out").text = "\n".join(map(printable, remarks))
 
     totals = {count: str(len(suite.findall(f"testcase/{tag}"))) for count, tag in _COUNTS.items()}
-    seconds = f"{result.total.duration_s:.3f}"
-    whole.set("time", seconds)
+    suite[0].set("time", f"{seconds:.3f}")
     for element in (suites, suite):
-        element.attrib.update(totals, tests=str(len(suite)), time=seconds)
+        element.attrib.update(totals, tests=str(len(suite)), time=f"{seconds:.3f}")
     indent(suites)
     # As ASCII with character references, it is the same XML whatever stdout's encoding is.
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(suites, "us-ascii").decode()}\n'

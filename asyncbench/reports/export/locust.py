@@ -1,8 +1,6 @@
 """Locust's four CSV files, during a run or from its result."""
 
 import os
-import secrets
-import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,32 +8,28 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from asyncbench.core.errors import ResultError
+from asyncbench.core.errors import Problem, ResultError, SpecError
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.reports.export.csv import csv_text
-from asyncbench.reports.export.locust_stats import PERCENTILES, Book
+from asyncbench.reports.export.locust_stats import PERCENTILES, LocustStats
 from asyncbench.reports.views.advice import error_name
 from asyncbench.reports.writing import write_output, writing
 from asyncbench.results.files import write_atomically
 from asyncbench.results.model import ErrorDetail, IntervalDetail, Progress, ResultData, TimelineRow
 
-_CHEAP_TO_COPY = 256 * 1024
-
-
-Row = Sequence[object]
+CsvRow = Sequence[object]
 _TOTALS = (
-    *("Request Count", "Failure Count"),
+    "Request Count",
+    "Failure Count",
     *(f"{figure} Response Time" for figure in ("Median", "Average", "Min", "Max")),
     "Average Content Size",
 )
 _CURRENT = ("Requests/s", "Failures/s", *(f"{share * 100:g}%" for share in PERCENTILES))
+_HISTORY_TOTALS = [f"Total {column}" for column in _TOTALS]
 _HISTORY = "stats_history"
 _HEADERS = {
     "stats": ("Type", "Name", *_TOTALS, *_CURRENT),
-    _HISTORY: (
-        *("Timestamp", "User Count", "Type", "Name", *_CURRENT),
-        *(f"Total {column}" for column in _TOTALS),
-    ),
+    _HISTORY: ("Timestamp", "User Count", "Type", "Name", *_CURRENT, *_HISTORY_TOTALS),
     "failures": ("Method", "Name", "Error", "Occurrences", "First Seen", "Last Seen"),
     "exceptions": ("Count", "Message", "Traceback", "Nodes"),
 }
@@ -43,51 +37,20 @@ _BODY_KEYS = {"body", "json", "file", "lines", "invoke_args", "random", "tensors
 
 
 class GrowingFile:
-    """A plain append can be seen in part, so a hidden spare grows and then takes the file's place.
-
-    Once the file is large, the one that was replaced becomes the next spare, which saves copying.
-    """
+    """A file that the first append replaces, and that each later one adds to in a single write."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._spare = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-        self._retired = self._spare.with_name(f"{self._spare.name}.old")
-        self._size = 0
-        self._unpublished = b""
-        self._spare_lacks: bytes | None = None  # None when there is no sound spare
+        self._mode = "wb"
+        self._unwritten = b""
 
     def append(self, content: bytes) -> None:
-        """After an OSError, the next append brings this content too."""
-        self._unpublished += content
-        lacking, self._spare_lacks = self._spare_lacks, None
-        try:
-            if lacking is None and self._size:
-                shutil.copyfile(self._path, self._spare)
-            with self._spare.open("ab" if self._size else "wb") as spare:
-                spare.write((lacking or b"") + self._unpublished)
-            is_kept = self._size > _CHEAP_TO_COPY and self._link()
-            self._spare.replace(self._path)
-            published, self._unpublished = self._unpublished, b""
-            self._size += len(published)
-            if is_kept:
-                self._retired.replace(self._spare)
-                self._spare_lacks = published
-        except OSError:
-            self.drop_spare()
-            raise
-
-    def _link(self) -> bool:
-        try:
-            os.link(self._path, self._retired)
-        except OSError:  # not every file system has hard links
-            return False
-        return True
-
-    def drop_spare(self) -> None:
-        self._spare_lacks = None
-        for path in (self._spare, self._retired):
-            with suppress(OSError):
-                path.unlink()
+        """Adds the content. After an OSError, the next append brings this content too."""
+        self._unwritten += content
+        with self._path.open(self._mode) as file:
+            file.write(self._unwritten)
+        self._mode = "ab"
+        self._unwritten = b""
 
 
 class LocustFiles:
@@ -105,9 +68,9 @@ class LocustFiles:
             _check_writable(_path(prefix, kind))
 
     def update(self, progress: Progress) -> None:
-        """A write that fails is made good by the next, and only `finish` complains."""
+        """Adds the latest second. The next call retries a failed write; only `finish` raises."""
         with self._lock:
-            rows: list[Row] = []
+            rows: list[CsvRow] = []
             if self._tables is None:
                 spec, names = self._metadata.spec, self._metadata.requests
                 self._tables = _CsvTables(spec, names, progress.started_at, self._full_history)
@@ -123,13 +86,17 @@ class LocustFiles:
 
     def finish(self, result: ResultData) -> None:
         with self._lock:
-            self._history.drop_spare()
             # A long run's result has wide rows, so the history written each second is the better.
             keep = self._tables is not None and any(row.duration_s > 1 for row in result.intervals)
-            write_locust(result, self._prefix, full_history=self._full_history, history=not keep)
+            write_result(result, self._prefix, full_history=self._full_history, history=not keep)
 
 
-def write_locust(
+def render_result(result: ResultData) -> str:
+    fix = "give them a prefix: asyncbench report DIR --format locust --output PREFIX"
+    raise SpecError(Problem("format", "is 'locust', which is four files and not one text", fix))
+
+
+def write_result(
     result: ResultData,
     prefix: str | os.PathLike[str],
     *,
@@ -138,7 +105,7 @@ def write_locust(
 ) -> None:
     started_at = datetime.fromisoformat(result.started_at).timestamp()
     tables = _CsvTables(result.spec, list(result.by_request), started_at, full_history)
-    rows: list[Row] = [_HEADERS[_HISTORY], *tables.history(0, 0)]
+    rows: list[CsvRow] = [_HEADERS[_HISTORY], *tables.history(0, 0)]
     for row, interval in zip(result.timeline, result.intervals, strict=True):
         rows += tables.advance(row, interval)
     if history:
@@ -152,18 +119,20 @@ class _CsvTables:
     ) -> None:
         self._types = _request_types(spec, names)
         self._started_at, self._full_history = started_at, full_history
-        self._book = Book()
+        self._totals = LocustStats()
 
-    def advance(self, row: TimelineRow, interval: IntervalDetail) -> list[Row]:
-        self._book.add(interval)
+    def advance(self, row: TimelineRow, interval: IntervalDetail) -> list[CsvRow]:
+        self._totals.add(interval)
         return list(self.history(interval.t_s + interval.duration_s, row.users or 0))
 
-    def history(self, now_s: int, users: int) -> Iterator[Row]:
-        entries = self._book.entries()
+    def history(self, now_s: int, users: int) -> Iterator[CsvRow]:
+        entries = self._totals.entries()
         for name, entry in entries if self._full_history else entries[-1:]:
             yield [
-                *(int(self._started_at) + now_s, users, *self._label(name)),
-                *(f"{rate:.6f}" for rate in self._book.current_rates(entry)),
+                int(self._started_at) + now_s,
+                users,
+                *self._label(name),
+                *(f"{rate:.6f}" for rate in self._totals.current_rates(entry)),
                 *entry.percentile_cells(now_s if self._full_history else None),
                 *entry.totals(),
             ]
@@ -172,7 +141,7 @@ class _CsvTables:
         self, prefix: str | os.PathLike[str], elapsed_s: float, errors: Sequence[ErrorDetail]
     ) -> None:
         raised = (error for error in errors if error.outcome == "exception")
-        tables: dict[str, Iterable[Row]] = {
+        tables: dict[str, Iterable[CsvRow]] = {
             "stats": self._stats(elapsed_s),
             "failures": self._failures(errors),
             "exceptions": ((error.count, _error_text(error), "", "local") for error in raised),
@@ -180,13 +149,13 @@ class _CsvTables:
         for kind, rows in tables.items():
             write_output(_path(prefix, kind), _csv([_HEADERS[kind], *rows]))
 
-    def _stats(self, elapsed_s: float) -> Iterator[Row]:
-        for name, entry in self._book.entries():
+    def _stats(self, elapsed_s: float) -> Iterator[CsvRow]:
+        for name, entry in self._totals.entries():
             counts = (entry.requests, entry.failures)
             rates = (count / elapsed_s if elapsed_s > 0 else 0.0 for count in counts)
             yield [*self._label(name), *entry.totals(), *rates, *entry.percentile_cells()]
 
-    def _failures(self, errors: Sequence[ErrorDetail]) -> Iterator[Row]:
+    def _failures(self, errors: Sequence[ErrorDetail]) -> Iterator[CsvRow]:
         for error in errors:
             for name, seen in error.by_request.items():
                 times = (self._utc(seen.first_s), self._utc(seen.last_s))
@@ -215,7 +184,7 @@ def _error_text(error: ErrorDetail) -> str:
     return f"{error_name(error)}: {error.message}" if error.message else error_name(error)
 
 
-def _csv(rows: Iterable[Row]) -> str:
+def _csv(rows: Iterable[CsvRow]) -> str:
     return csv_text(rows, "\r\n")
 
 

@@ -13,7 +13,7 @@ _WINDOW_S = 10
 _RATE_DELAY_S = 2  # Locust's current rate leaves out the latest request's second and two more
 
 
-class Entry:
+class StatsEntry:
     """One row of Locust's tables: a request name, or all of them."""
 
     def __init__(self) -> None:
@@ -43,10 +43,11 @@ class Entry:
         if timed:
             median = self._percentiles(self._rounded)[0]
             times = [median, self._total_ms / timed, self._min_ms, self._max_ms]
-        return [self.requests, self.failures, *times, self.requests and self._bytes / self.requests]
+        mean_bytes = self._bytes / self.requests if self.requests else 0
+        return [self.requests, self.failures, *times, mean_bytes]
 
     def percentile_cells(self, window_ends_s: int | None = None) -> list[int | str]:
-        """Of the whole run so far, or of the ten seconds before `window_ends_s`."""
+        """Percentiles of the run so far, or of the ten seconds before `window_ends_s`."""
         if not self.requests:
             return ["N/A"] * len(PERCENTILES)
         rounded = self._rounded
@@ -81,12 +82,12 @@ class Entry:
         )
 
 
-class Book:
+class LocustStats:
     """Every row, kept up interval by interval."""
 
     def __init__(self) -> None:
-        self._named: dict[str, Entry] = {}
-        self._aggregated = Entry()
+        self._named: dict[str, StatsEntry] = {}
+        self._aggregated = StatsEntry()
         self._first_s = 0
         self._latest: IntervalDetail | None = None
 
@@ -98,13 +99,13 @@ class Book:
                 self._first_s = interval.t_s
             self._latest = interval
             if name not in self._named:
-                self._named[name] = Entry()
+                self._named[name] = StatsEntry()
             self._named[name].add(interval, times)
             self._aggregated.add(interval, times)
 
-    def entries(self) -> list[tuple[str | None, Entry]]:
-        """By name, and last, with no name, all of them together."""
+    def entries(self) -> list[tuple[str | None, StatsEntry]]:
+        """The rows in order of name, and then the aggregate, which has no name."""
         return [*sorted(self._named.items()), (None, self._aggregated)]
 
-    def current_rates(self, entry: Entry) -> tuple[float, float]:
+    def current_rates(self, entry: StatsEntry) -> tuple[float, float]:
         return entry.current_rates(self._first_s, self._latest) if self._latest else (0.0, 0.0)

@@ -1,1 +1,1 @@
-"""Each renderer draws a Document."""
+"""Renderers, whose `draw` turns any Document into one kind of output."""

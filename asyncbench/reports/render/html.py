@@ -1,9 +1,7 @@
-"""The shell of every HTML report: one file that loads nothing. Give it raw text; it escapes."""
+"""Draws a Document as one HTML file that loads nothing."""
 
 import base64
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,69 +11,19 @@ import orjson
 from markupsafe import Markup
 
 from asyncbench.core.version import VERSION
-from asyncbench.reports.document import Chart, Section, Tone
+from asyncbench.reports.document import PAGE_ROWS, Content, Document, Link, Quantity, as_cell
 from asyncbench.reports.figures import printable
 
-PAGE_ROWS = 20
 
-
-@dataclass(frozen=True)
-class Banner:
-    """The answer, in a word and a sentence, with what led to it."""
-
-    word: str
-    tone: Tone
-    sentence: str = ""
-    reasons: Sequence[str] = ()
-    warnings: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Code:
-    """Preformatted text, folded away under its title."""
-
-    title: str
-    text: str
-
-
-class Link(str):
-    """A cell that leads to a file near the page, such as "run-3/report.html"."""
-
-    path: str
-
-    def __new__(cls, text: str, path: str) -> "Link":
-        link = super().__new__(cls, text)
-        link.path = path
-        return link
-
-
-Block = Chart | Section | Code | str
-
-
-@dataclass(frozen=True)
-class Part:
-    """A heading and what is under it. One with no blocks is left out."""
-
-    title: str
-    blocks: Sequence[Block]
-
-
-@dataclass(frozen=True)
-class Page:
-    title: str
-    facts: Sequence[str] = ()  # in small print under the title
-    notice: str = ""
-    banner: Banner | None = None
-    tiles: Sequence[tuple[str, str, str]] = ()  # label, figure, unit
-    parts: Sequence[Part] = ()
-
-
-def render_page(page: Page, *, live: bool = False) -> str:
-    names = ("charts.js", "tables.js", *(["live.js"] if live else []))
+def render_page(document: Document, *, live: bool = False) -> str:
+    """The whole page. A `live` one follows a run that is in progress."""
+    names = ["charts.js", "tables.js"]
+    if live:
+        names.append("live.js")
     script = "\n".join(map(_asset, names))
-    return _template("page.html").render(
-        page=page,
-        parts=[part for part in page.parts if part.blocks],
+    return template("page.html").render(
+        document=document,
+        sections=[section for section in document.sections if section.blocks],
         live=live,
         version=VERSION,
         style=Markup(_asset("page.css")),
@@ -84,9 +32,12 @@ def render_page(page: Page, *, live: bool = False) -> str:
     )
 
 
+draw = render_page
+
+
 def render_piece(macro: str, *arguments: Any) -> str:
     """One macro of assets/blocks.html, for a page that is already open."""
-    return str(getattr(_template("blocks.html").module, macro)(*arguments))
+    return str(getattr(template("blocks.html").module, macro)(*arguments))
 
 
 @cache
@@ -94,7 +45,8 @@ def _asset(name: str) -> str:
     return (files("asyncbench.reports") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _template(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
+    """A template of assets/, which escapes whatever it is given."""
     return _environment().get_template(name)
 
 
@@ -107,7 +59,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=_shown,
     )
-    environment.filters.update(json=_embedded_json, lines=_printable_lines, cells=_cells)
+    environment.filters.update(json=_embedded_json, lines=_printable_lines, cell=as_cell)
+    environment.filters.update(script_row=lambda row: list(map(_script_cell, row)))
     environment.globals.update(kind_of=lambda block: type(block).__name__, page_rows=PAGE_ROWS)
     return environment
 
@@ -121,19 +74,18 @@ def _printable_lines(text: str) -> Markup:
 
 
 def _embedded_json(value: Any) -> Markup:
-    """With no "<" in it, nothing in the data can end its script element."""
+    """JSON with no "<" in it, so that nothing in the data can end its script element."""
     text = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
     return Markup(text.replace("<", "\\u003c"))
 
 
-def _cells(section: Section) -> list[list[Any]]:
-    """For assets/tables.js: a cell is its text, or its text, tone and link."""
-    return [
-        [
-            printable(cell)
-            if type(cell) is str
-            else [printable(cell), getattr(cell, "tone", ""), getattr(cell, "path", "")]
-            for cell in row
-        ]
-        for row in section.rows
-    ]
+def _script_cell(content: Content) -> str | list[Any]:
+    """A cell for assets/tables.js: its text alone, or [text, value or path, tone]."""
+    if isinstance(content, str):
+        return printable(content)
+    fields: list[Any] = [printable(content.text), None]
+    if isinstance(content, Quantity):
+        fields[1] = content.value
+    elif isinstance(content, Link):
+        fields[1] = content.path
+    return [*fields, content.tone] if content.tone else fields

@@ -1,42 +1,42 @@
-"""The summary of a run in Markdown, for a pull request or a CI job's page."""
+"""Draws a Document in Markdown, with the answer first, for a pull request or a CI job's page."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from asyncbench.reports.document import Section
-from asyncbench.reports.figures import for_markdown
-from asyncbench.reports.views import overview, run_tables
-from asyncbench.results.model import ResultData
+from asyncbench.reports.document import Code, Content, DataTable, Document, Paragraph, as_cell
+from asyncbench.reports.figures import for_markdown, printable
 
-_ERRORS_SHOWN = 10
+_RULERS = {"left": ":---", "right": "---:"}
 
 
-def render_markdown(result: ResultData) -> str:
-    verdict = result.verdict
-    sections = [
-        *run_tables.brief_tables(result),
-        *run_tables.error_table(result.error_details, _ERRORS_SHOWN),
-        *run_tables.rule_table(result),
-    ]
-    blocks = [
-        f"## {for_markdown(result.name)}: {verdict.status}",
-        overview.verdict_meaning(result),
-        "\n".join(f"- {for_markdown(note)}" for note in overview.remarks(result)),
-        for_markdown(", ".join(overview.identity(result))),
-        *map(markdown_section, sections),
-    ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+def draw(document: Document) -> str:
+    return "\n\n".join(filter(None, _paragraphs(document))) + "\n"
 
 
-def markdown_section(section: Section) -> str:
-    blocks = [f"### {for_markdown(section.title)}"]
-    if section.rows:
-        sides = ("---:" if is_figure else ":---" for is_figure in section.figure_columns())
-        rows = (_row(map(for_markdown, row)) for row in section.rows)
-        blocks.append("\n".join([_row(map(for_markdown, section.headings)), _row(sides), *rows]))
-    if section.note:
-        blocks.append(for_markdown(section.note))
-    return "\n\n".join(blocks)
+def _paragraphs(document: Document) -> Iterator[str]:
+    if banner := document.banner:
+        yield f"## {for_markdown(document.title)}: {banner.word.lower()}"
+        yield for_markdown(banner.sentence)
+    elif document.title:
+        yield f"## {for_markdown(document.title)}"
+    yield "\n".join(f"- {for_markdown(remark)}" for remark in document.remarks())
+    yield for_markdown(", ".join(document.facts))
+    for block in document.blocks():
+        if isinstance(block, Paragraph):
+            yield f"{_text(block.bullet)} {''.join(map(_text, block.parts))}".strip()
+        elif isinstance(block, Code):
+            yield f"### {for_markdown(block.title)}"
+            yield "\n".join(f"    {printable(line)}" for line in block.text.splitlines())
+        elif isinstance(block, DataTable):
+            yield f"### {for_markdown(block.title)}"
+            if block.rows:
+                ruler = _row(_RULERS[side] for side in block.alignments())
+                yield "\n".join([_row(block.headings), ruler, *map(_row, block.rows)])
+            yield for_markdown(block.note)
 
 
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
+def _row(cells: Iterable[Content]) -> str:
+    return f"| {' | '.join(map(_text, cells))} |"
+
+
+def _text(content: Content) -> str:
+    return for_markdown(as_cell(content).text)

@@ -1,52 +1,38 @@
-"""A short display of a result for Jupyter. It has no script, and takes the notebook's colours."""
+"""Draws a Document for Jupyter: HTML and SVG with no script, in the notebook's own colours."""
 
-from html import escape
+import math
+from collections.abc import Iterable
 
-from asyncbench.reports.document import STATUS_TONES, Marked, Section
-from asyncbench.reports.figures import printable
-from asyncbench.reports.views import overview, run_tables
-from asyncbench.results.model import ResultData
+from asyncbench.reports.document import COLORS, Axis, Chart, Document
+from asyncbench.reports.figures import number
+from asyncbench.reports.render.html import template
 
-_STYLES = {
-    "good": "color:#2a9d55;font-weight:600",
-    "bad": "color:#e04545;font-weight:600",
-    "doubtful": "color:#c4850c;font-weight:600",
-    "quiet": "opacity:.65",
-    "strong": "font-weight:600",
-}
-_ERRORS_SHOWN = 3
+_TICKS = 5
 
 
-def notebook_html(result: ResultData) -> str:
-    verdict = result.verdict
-    status = Marked(verdict.status, STATUS_TONES[verdict.status])
-    notes = overview.remarks(result)
-    sections = [
-        *run_tables.stage_table(result),
-        *run_tables.token_table(result),
-        *run_tables.error_table(result.error_details, _ERRORS_SHOWN),
-    ]
-    # The classes keep MathJax from reading dollar signs as formulas.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{_span(result.name)}</b>: {_span(status)}. {overview.verdict_meaning(result)}</p>"
-        f"<ul>{''.join(f'<li>{_span(note)}</li>' for note in notes)}</ul>"
-        f"{''.join(map(_table, sections))}</div>"
-    )
+def draw(document: Document) -> str:
+    return template("notebook.html").render(document=document, colors=COLORS, scales=_scales)
 
 
-def _table(section: Section) -> str:
-    sides = ["right" if is_figure else "left" for is_figure in section.figure_columns()]
-    rows = (
-        "".join(
-            f'<{tag} style="text-align:{side}">{_span(cell)}</{tag}>'
-            for cell, side in zip(row, sides, strict=True)
-        )
-        for tag, row in (("th", section.headings), *(("td", row) for row in section.rows))
-    )
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+class _Scale:
+    """Places values along an axis, from 0 at one end to 1 at the other."""
+
+    def __init__(self, axis: Axis, values: Iterable[float | None]) -> None:
+        self._is_log = axis.scale == "log"
+        known = [value for value in values if value is not None]
+        ends = [value for value in known if value > 0] if self._is_log else [0, *known]
+        self._low = min(ends, default=1)
+        high = max(ends, default=1)
+        self._span = (math.log(high / self._low) if self._is_log else high - self._low) or 1
+        steps = (self._span * step / (_TICKS - 1) for step in range(_TICKS))
+        ticks = (self._low * math.exp(step) if self._is_log else self._low + step for step in steps)
+        self.ticks = axis.ticks or [(value, number(value)) for value in ticks]
+
+    def __call__(self, value: float) -> float:
+        value = max(value, self._low)
+        return (math.log(value / self._low) if self._is_log else value - self._low) / self._span
 
 
-def _span(text: str) -> str:
-    safe = escape(printable(text))
-    return f'<span style="{_STYLES[text.tone]}">{safe}</span>' if isinstance(text, Marked) else safe
+def _scales(chart: Chart) -> tuple[_Scale, _Scale]:
+    heights = (value for each in chart.series for value in (*each.values, *each.low, *each.high))
+    return _Scale(chart.x, chart.xs), _Scale(chart.y, heights)

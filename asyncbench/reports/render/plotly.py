@@ -1,58 +1,25 @@
-"""Charts as one plotly figure, for notebooks."""
+"""Draws a Document's charts as one plotly figure."""
 
-from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from asyncbench.reports.document import Axis, Chart, Color, Series
+from plotly.graph_objects import Figure
+from plotly.subplots import make_subplots
+
+from asyncbench.reports.document import COLORS, Axis, Chart, Color, Document, Series
 from asyncbench.reports.figures import printable
-from asyncbench.reports.views.run_charts import (
-    History,
-    error_charts,
-    load_charts,
-    spectrum_charts,
-    token_charts,
-    traffic_charts,
-)
-from asyncbench.results.model import ResultData
 
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
-
-_COLORS: dict[Color, str] = {
-    "blue": "#2166d9",
-    "orange": "#e07b12",
-    "teal": "#0d9488",
-    "purple": "#8447d6",
-    "red": "#d63a3a",
-    "gold": "#b99a06",
-    "pink": "#d1478f",
-    "brown": "#8d6242",
-    "green": "#3f9a35",
-    "gray": "#6f7989",
-}
 _LOG_AXIS = {"type": "log", "dtick": "D2", "tickformat": ",~r"}
 _ROW_PIXELS = 320
 _MOST_NAMED_BANDS = 24
 
 
-def plot(result: ResultData) -> "Figure":
-    """The charts of report.html, one under another."""
-    history = History.of(result)
-    charts = [
-        *traffic_charts(history),
-        *error_charts(history),
-        *load_charts(result),
-        *token_charts(result),
-        *spectrum_charts(result),
-    ]
-    simulated = " (simulated)" if result.simulated else ""
-    return figure_of(f"{result.name}: {result.verdict.status}{simulated}", charts)
-
-
-def figure_of(title: str, charts: Sequence[Chart]) -> "Figure":
-    from plotly.subplots import make_subplots
-
+def draw(document: Document) -> Figure:
+    """The charts, one under another."""
+    charts = [block for block in document.blocks() if isinstance(block, Chart)]
+    title = ": ".join([document.title, *document.facts])
+    if document.simulated:
+        title += " (simulated)"
     rows = max(1, len(charts))
     titles = [_text(chart.title) for chart in charts]
     figure = make_subplots(rows=rows, subplot_titles=titles, vertical_spacing=0.33 / rows)
@@ -80,7 +47,7 @@ def figure_of(title: str, charts: Sequence[Chart]) -> "Figure":
 
 
 def _trace(chart: Chart, series: Series) -> dict[str, Any]:
-    color = _COLORS[series.color]
+    color = COLORS[series.color]
     trace: dict[str, Any] = {
         "name": _text(series.name),
         "x": list(chart.xs),
@@ -121,20 +88,20 @@ def _axis(axis: Axis) -> dict[str, Any]:
 
 def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
     """The bands and marks, as shapes that carry their own labels."""
-    upright = {"xref": f"x{suffix}", "yref": f"y{suffix} domain", "y0": 0, "y1": 1}
-    level = {"xref": f"x{suffix} domain", "yref": f"y{suffix}", "x0": 0, "x1": 1}
+    vertical = {"xref": f"x{suffix}", "yref": f"y{suffix} domain", "y0": 0, "y1": 1}
+    horizontal = {"xref": f"x{suffix} domain", "yref": f"y{suffix}", "x0": 0, "x1": 1}
     shapes = [
-        upright
+        vertical
         | {"type": "rect", "x0": band.start, "x1": band.end, "layer": "below"}
-        | {"fillcolor": f"rgba(128,128,128,{0.12 * band.shaded})"}
+        | {"fillcolor": f"rgba(128,128,128,{0.12 if band.shaded else 0.0})"}
         | {"line": {"color": "rgba(128,128,128,0.3)", "width": 1}}
         | (_label(band.name, "gray", "top left") if len(chart.bands) <= _MOST_NAMED_BANDS else {})
         for band in chart.bands
     ]
     shapes += [
-        (upright if mark.axis == "x" else level)
+        (vertical if mark.axis == "x" else horizontal)
         | {"type": "line", f"{mark.axis}0": mark.at, f"{mark.axis}1": mark.at}
-        | {"line": {"color": _COLORS["red"], "dash": "dash", "width": 1}}
+        | {"line": {"color": COLORS["red"], "dash": "dash", "width": 1}}
         | _label(mark.name, "red", "end")
         for mark in chart.marks
     ]
@@ -142,10 +109,10 @@ def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
 
 
 def _label(name: str, color: Color, position: str) -> dict[str, Any]:
-    font = {"size": 10, "color": _COLORS[color]}
+    font = {"size": 10, "color": COLORS[color]}
     return {"label": {"text": _text(name), "textposition": position, "textangle": 0, "font": font}}
 
 
 def _text(text: str) -> str:
-    """plotly reads tags in text, and formulas between dollar signs."""
+    """Text escaped for plotly, which reads tags, and formulas between dollar signs."""
     return escape(printable(text), quote=False).replace("$", "&#36;")

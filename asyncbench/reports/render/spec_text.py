@@ -1,40 +1,29 @@
-"""A spec as TOML again, so that a run can be repeated from its report."""
+"""A spec as TOML, so that a run can be repeated from its report."""
 
 import json
-import re
-from collections.abc import Iterator
 from typing import Any
 
-_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
+import tomli_w
 
 
 def as_toml(spec: dict[str, Any]) -> str:
-    plain: list[str] = []
-    tables: list[str] = []
-    for key, value in spec.items():
-        if isinstance(value, dict):
-            if pairs := list(_pairs(value)):
-                tables += ["", f"[{_key(key)}]", *pairs]
-        elif isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
-            for table in value:
-                tables += ["", f"[[{_key(key)}]]", *_pairs(table)]
-        else:
-            plain += _pairs({key: value})
-    return "\n".join(plain + tables).strip() + "\n"
+    if requests := spec.get("request"):
+        spec = spec | {"request": [_without_null(request) for request in requests]}
+    return tomli_w.dumps(spec)
 
 
-def _pairs(table: dict[str, Any]) -> Iterator[str]:
-    return (f"{_key(key)} = {_value(value)}" for key, value in table.items() if value is not None)
+def _without_null(request: dict[str, Any]) -> dict[str, Any]:
+    """The request, with any `json` that holds a null, which TOML lacks, as the same `body`."""
+    if "json" not in request or not _holds_null(request["json"]):
+        return request
+    rewritten = {key: value for key, value in request.items() if key != "json"}
+    rewritten["body"] = json.dumps(request["json"], ensure_ascii=False)
+    if "content-type" not in map(str.lower, request.get("headers", ())):
+        rewritten.setdefault("content_type", "application/json")
+    return rewritten
 
 
-def _key(key: str) -> str:
-    return key if _BARE_KEY.fullmatch(key) else _value(key)
-
-
-def _value(value: Any) -> str:
+def _holds_null(value: Any) -> bool:
     if isinstance(value, dict):
-        return f"{{{', '.join(_pairs(value))}}}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    # JSON's strings, numbers and booleans are TOML's too, but for one control character.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        value = list(value.values())
+    return any(map(_holds_null, value)) if isinstance(value, list) else value is None

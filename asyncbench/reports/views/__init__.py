@@ -1,1 +1,1 @@
-"""Each view turns a result into a Document."""
+"""Views, which turn a result, an experiment, a comparison or a plan into a Document."""

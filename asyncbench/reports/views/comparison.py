@@ -1,14 +1,21 @@
-"""A comparison for a terminal, in Markdown, and as a page."""
+"""The report of a comparison: its verdict, its rules and each change."""
 
-from collections.abc import Callable
-
-from asyncbench.core.errors import Problem, SpecError
-from asyncbench.reports.document import STATUS_TONES, Marked, Section, marked_status
-from asyncbench.reports.figures import NONE, counted, number, percent
-from asyncbench.reports.render.brief import Brief
-from asyncbench.reports.render.html import Banner, Page, Part, render_page
-from asyncbench.reports.render.terminal import Printout
-from asyncbench.reports.views.overview import SIMULATED
+from asyncbench.reports.cells import share, status_cell, tone_of
+from asyncbench.reports.document import (
+    Axis,
+    Banner,
+    Cell,
+    Chart,
+    Content,
+    DataTable,
+    Document,
+    Layout,
+    Quantity,
+    Section,
+    Series,
+)
+from asyncbench.reports.figures import NONE, counted, number
+from asyncbench.reports.views.run_tables import rule_text
 from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
 
 _MEANINGS = {
@@ -17,54 +24,26 @@ _MEANINGS = {
     "inconclusive": "These runs cannot settle the question.",
 }
 _REASONS_SHOWN = 8
+_SUFFIXES = {"relative": "", "points": " pts", "ms": " ms"}
 _HIGHER_IS_BETTER = {"throughput": "ok/s", "tokens_per_s": "tokens/s"}
 
 
-def comparison_summary(comparison: Comparison) -> Printout:
-    return _brief(comparison, [*_change_tables(comparison), _rule_table(comparison)]).printout()
+def document(comparison: Comparison, layout: Layout) -> Document:
+    rules = Section("Rules", [_rule_table(comparison)])
+    changes = Section("Changes", _change_tables(comparison))
+    sections = [changes, rules] if layout == "text" else [rules, changes]
+    if layout == "plot":
+        sections = [Section("", [_change_chart(pair) for pair in comparison.pairs])]
+    title = f"{comparison.new} against {comparison.base}"
+    facts = ["comparison"] if layout in ("html", "plot") else []
+    return Document(title, facts, comparison.simulated, banner(comparison), sections)
 
 
-def _markdown(comparison: Comparison) -> str:
-    return _brief(comparison, [_rule_table(comparison), *_change_tables(comparison)]).markdown()
-
-
-def _html(comparison: Comparison) -> str:
-    banner = _banner(comparison)
-    parts = [Part("Rules", [_rule_table(comparison)]), Part("Changes", _change_tables(comparison))]
-    notice = SIMULATED if comparison.simulated else ""
-    return render_page(Page(_title(comparison), ["comparison"], notice, banner, parts=parts))
-
-
-_RENDERERS: dict[str, Callable[[Comparison], object]] = {
-    "text": comparison_summary,
-    "markdown": _markdown,
-    "html": _html,
-}
-
-
-def render_comparison(comparison: Comparison, format: str) -> str:  # noqa: A002
-    if format not in _RENDERERS:
-        message = f"is {format!r}, which a comparison does not have"
-        raise SpecError(Problem("format", message, f"use one of {', '.join(_RENDERERS)}"))
-    return str(_RENDERERS[format](comparison))
-
-
-def _brief(comparison: Comparison, tables: list[Section]) -> Brief:
-    return Brief(_title(comparison), [], comparison.simulated, _banner(comparison), tables)
-
-
-def _banner(comparison: Comparison) -> Banner:
-    return Banner(
-        comparison.status.capitalize(),
-        STATUS_TONES[comparison.status],
-        _meaning(comparison),
-        _reasons(comparison),
-        [note.message for note in comparison.warnings],
-    )
-
-
-def _title(comparison: Comparison) -> str:
-    return f"{comparison.new} against {comparison.base}"
+def banner(comparison: Comparison) -> Banner:
+    status = comparison.status
+    warnings = [note.message for note in comparison.warnings]
+    reasons = _reasons(comparison)
+    return Banner(status.capitalize(), tone_of(status), _meaning(comparison), reasons, warnings)
 
 
 def _meaning(comparison: Comparison) -> str:
@@ -75,7 +54,7 @@ def _meaning(comparison: Comparison) -> str:
 
 def _reasons(comparison: Comparison) -> list[str]:
     reasons = [
-        _reason(check, f" at {pair.label}" if pair.label else "")
+        reason(check, pair)
         for status in ("failed", "inconclusive")
         for pair in comparison.pairs
         for check in pair.rules
@@ -86,17 +65,19 @@ def _reasons(comparison: Comparison) -> list[str]:
     return reasons
 
 
-def _reason(check: ChangeCheck, where: str) -> str:
+def reason(check: ChangeCheck, pair: Pairing) -> str:
+    """Why a rule did not pass for this pair."""
+    where = f" at {pair.label}" if pair.label else ""
     if check.status == "inconclusive":
         return f"{check.rule} cannot be judged{where}: {check.note}."
-    moved = f"from {_figure(check, check.base)} to {_figure(check, check.new)}"
-    return f"{check.rule} was missed{where}: it went {moved}, {_amount(check, check.change)}."
+    moved = f"from {_side(check, check.base).text} to {_side(check, check.new).text}"
+    return f"{check.rule} was missed{where}: it went {moved}, {_change(check).text}."
 
 
-def _change_tables(comparison: Comparison) -> list[Section]:
+def _change_tables(comparison: Comparison) -> list[DataTable]:
     headings = ["metric", "base", "new", "change", f"{comparison.confidence:.0%} interval", ""]
     return [
-        Section(pair.label or "Changes", _basis(pair), headings, [*map(_row, pair.changes)])
+        DataTable(pair.label or "Changes", _basis(pair), headings, [*map(_row, pair.changes)])
         for pair in comparison.pairs
     ]
 
@@ -107,57 +88,72 @@ def _basis(pair: Pairing) -> str:
     return f"{counts}; {how} over {pair.over}."
 
 
-def _row(each: Change) -> list[str]:
-    ends = (_figure(each, value) for value in (each.base, each.new))
-    return [each.metric, *ends, _amount(each, each.change), _interval(each), _direction(each)]
+def _row(each: Change) -> list[Content]:
+    sides = (_side(each, value) for value in (each.base, each.new))
+    return [each.metric, *sides, _change(each), _interval(each), _direction(each)]
 
 
-def _rule_table(comparison: Comparison) -> Section:
-    labelled = any(pair.label for pair in comparison.pairs)
-    rows = [
-        [
-            check.rule + " (default)" * check.default,
-            *[pair.label] * labelled,
-            _amount(check, check.change),
-            _interval(check),
-            marked_status(check.status),
-        ]
+def _rule_table(comparison: Comparison) -> DataTable:
+    headings = ["rule", "at", "change", f"{comparison.confidence:.0%} interval", "verdict"]
+    rows: list[list[Content]] = [
+        [rule_text(check), pair.label, _change(check), _interval(check), status_cell(check.status)]
         for pair in comparison.pairs
         for check in pair.rules
     ]
-    interval = f"{comparison.confidence:.0%} interval"
-    return Section("Rules", "", ["rule", *["at"] * labelled, "change", interval, "verdict"], rows)
+    if not any(pair.label for pair in comparison.pairs):
+        del headings[1]
+        for row in rows:
+            del row[1]
+    return DataTable("Rules", "", headings, rows)
 
 
-def _figure(each: Change, value: float | None) -> str:
-    if value is None:
-        return NONE
+def _change_chart(pair: Pairing) -> Chart:
+    """Each relative change as a bar, with its interval."""
+    changes = [each for each in pair.changes if each.unit == "relative"]
+
+    def percents(field: str) -> list[float | None]:
+        fractions = (getattr(each, field) for each in changes)
+        return [None if fraction is None else 100 * fraction for fraction in fractions]
+
+    series = Series("Change", percents("change"), low=percents("low"), high=percents("high"))
+    x = Axis("Metric", ticks=list(enumerate(each.metric for each in changes)))
+    return Chart(pair.label or "Changes", x, Axis("%"), [*range(len(changes))], [series], "stack")
+
+
+def _side(each: Change, value: float | None) -> Quantity:
     if each.unit == "points":
-        return percent(value)
-    return f"{number(value)} {_HIGHER_IS_BETTER.get(each.metric, 'ms')}"
+        return share(value)
+    unit = _HIGHER_IS_BETTER.get(each.metric, "ms")
+    return Quantity(NONE if value is None else f"{number(value)} {unit}", value=value, unit=unit)
 
 
-def _amount(each: Change, value: float | None) -> str:
-    if value is None:
-        return NONE
+def _signed(each: Change, value: float) -> str:
     if each.unit == "relative":
         return f"{value:+z,.1%}"
-    return f"{value * 100:+z.2f} pts" if each.unit == "points" else f"{value:+z,.1f} ms"
+    return f"{value * 100:+z.2f}" if each.unit == "points" else f"{value:+z,.1f}"
 
 
-def _interval(each: Change) -> str:
+def _change(each: Change) -> Quantity:
+    text = NONE if each.change is None else _signed(each, each.change) + _SUFFIXES[each.unit]
+    return Quantity(text, value=each.change, unit=each.unit)
+
+
+def _interval(each: Change) -> Content:
+    low, high, suffix = each.low, each.high, _SUFFIXES[each.unit]
     if each.change is None:
-        return NONE
-    low, high = _amount(each, each.low), _amount(each, each.high)
-    if each.high is None:
-        return "unbounded" if each.low in (None, -1) else f"{low} or more"
-    return f"{high} or less" if each.low is None else f"{low.partition(' ')[0]} to {high}"
+        return Quantity(NONE)
+    if high is None:
+        return "unbounded" if low is None or low == -1 else f"{_signed(each, low)}{suffix} or more"
+    if low is None:
+        return f"{_signed(each, high)}{suffix} or less"
+    text = f"{_signed(each, low)} to {_signed(each, high)}{suffix}"
+    return Quantity(text, value=low, unit=each.unit)
 
 
-def _direction(each: Change) -> str:
-    """Named only where the interval leaves out no change at all."""
+def _direction(each: Change) -> Content:
+    """Better or worse, but only if the whole interval is on one side of zero."""
     rose, fell = (each.low or 0) > 0, (each.high or 0) < 0
     if not (rose or fell):
         return ""
     is_better = rose == (each.metric in _HIGHER_IS_BETTER)
-    return Marked("better", "good") if is_better else Marked("worse", "bad")
+    return Cell("better", "good") if is_better else Cell("worse", "bad")

@@ -1,17 +1,34 @@
-"""What a sweep or a search came to: its conclusion, its tables and its page."""
+"""The report of a sweep or a search: its conclusion, its tables and its curves."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from asyncbench.reports.document import STATUS_TONES, Marked, Section, marked_status
-from asyncbench.reports.export.csv import csv_table
-from asyncbench.reports.figures import NONE, counted, dollars, moment, number, percent
-from asyncbench.reports.render.html import Banner, Block, Link, Page, Part, render_page
-from asyncbench.reports.views.experiment_charts import experiment_charts, short_keys, varied_keys
-from asyncbench.reports.views.overview import SIMULATED
-from asyncbench.results.confidence import CONFIDENCE, Estimate
+from asyncbench.reports import cells
+from asyncbench.reports.cells import count, figure, money, ms, share, status_cell
+from asyncbench.reports.document import (
+    Banner,
+    Block,
+    Cell,
+    Content,
+    DataTable,
+    Document,
+    Layout,
+    Link,
+    Paragraph,
+    Quantity,
+    Section,
+    Tile,
+)
+from asyncbench.reports.figures import NONE, counted, decimals, dollars, moment, number
+from asyncbench.reports.views.experiment_charts import (
+    experiment_charts,
+    is_number,
+    short_keys,
+    varied_keys,
+)
+from asyncbench.results.confidence import CONFIDENCE
 from asyncbench.results.experiment import (
     Autoscaling,
     Experiment,
@@ -19,36 +36,62 @@ from asyncbench.results.experiment import (
     FleetSize,
     Point,
     points_of,
-    run_row,
     show_value,
     show_values,
 )
 from asyncbench.results.files import REPORT
 
-INTERVALS = (
+_INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
     "where there are several."
 )
-_WORST_FIRST = ("failed", "inconclusive", "interrupted", "passed")
-_COLUMNS = {"ok/s": "throughput", "p50 ms": "latency_ms.p50", "p99 ms": "latency_ms.p99"}
+# By the name of each figure, its heading and its unit.
+_COLUMNS = {
+    "throughput": ("ok/s", "ok/s"),
+    "latency_ms.p50": ("p50 ms", "ms"),
+    "latency_ms.p99": ("p99 ms", "ms"),
+}
 _RARE_COLUMNS = {
-    "tokens/s": "tokens_per_s",
-    "first token ms": "first_token_ms.p50",
-    "copies": "copies_that_fit",
-    "a million": "cost_per_million",
-}
-_STYLES: dict[str, Callable[[float], str]] = {
-    "copies_that_fit": "{:,.0f}".format,
-    "cost_per_million": dollars,
+    "tokens_per_s": ("tokens/s", "tokens/s"),
+    "first_token_ms.p50": ("first token ms", "ms"),
+    "copies_that_fit": ("copies", ""),
+    "cost_per_million": ("a million", "$"),
 }
 
 
-def facts_of(experiment: Experiment) -> list[str]:
+def document(experiment: Experiment, layout: Layout) -> Document:
+    if layout == "html":
+        sections = _page_sections(experiment)
+    else:
+        is_search = experiment.kind == "search"
+        table = _run_table(experiment, "Trials") if is_search else _point_table(experiment)
+        sections = [Section("", [table, *experiment_charts(experiment)])]
+    facts, banner, tiles = facts_of(experiment, layout), _conclusion(experiment), _tiles(experiment)
+    return Document(experiment.name, facts, experiment.simulated, banner, sections, tiles)
+
+
+def facts_of(experiment: Experiment, layout: Layout) -> list[str]:
+    if layout == "plot":
+        return [experiment.kind]
     began = [moment(experiment.started_at)] if experiment.started_at else []
     return [experiment.kind, counted(len(experiment.runs), "run"), *began]
 
 
-def conclusion(experiment: Experiment) -> Banner:
+def report_link(text: str, folder: str | None) -> Content:
+    """A link to the report of the run in that folder, or the text alone if it has none."""
+    return Link(text, path=f"{folder}/{REPORT}") if folder else text
+
+
+def _page_sections(experiment: Experiment) -> list[Section]:
+    curves: list[Block] = [*experiment_charts(experiment)]
+    if any(run.repeat > 1 for run in experiment.runs):
+        curves.append(Paragraph([_INTERVALS]))
+    points = [replace(_point_table(experiment), note="")] if experiment.kind == "sweep" else []
+    runs = _run_table(experiment, "Runs", linked=True)
+    return [Section("Curves", curves), Section("Results", points), Section("Runs", [runs])]
+
+
+def _conclusion(experiment: Experiment) -> Banner:
     if experiment.complete:
         answer = _of_search(experiment) if experiment.kind == "search" else _of_sweep(experiment)
     else:
@@ -59,11 +102,11 @@ def conclusion(experiment: Experiment) -> Banner:
 
 def _of_sweep(experiment: Experiment) -> Banner:
     counts = Counter(run.status for run in experiment.runs)
-    tally = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    doubts = [run for run in experiment.runs if run.status == "inconclusive"]
-    details = [f"The first inconclusive run was {_why(run)}" for run in doubts[:1]]
+    tally = ", ".join(f"{runs:,} {status}" for status, runs in counts.most_common())
+    inconclusive = [run for run in experiment.runs if run.status == "inconclusive"]
+    details = [f"The first inconclusive run was {_why(run)}" for run in inconclusive[:1]]
     sentence = f"{counted(counts.total(), 'run')}: {tally}."
-    return Banner("Finished", "doubtful" if doubts else "good", sentence, details)
+    return Banner("Finished", "doubtful" if inconclusive else "good", sentence, details)
 
 
 def _of_search(experiment: Experiment) -> Banner:
@@ -74,13 +117,13 @@ def _of_search(experiment: Experiment) -> Banner:
     found = f"{key} = {best:,}"
     if limit == "slo":
         sentence = f"{found} is the {'highest' if rising else 'lowest'} value that met the SLO."
-        details = [f"At {_why(_last(experiment, experiment.first_failing))}"]
+        details = [f"At {_why(_last_failure(experiment, experiment.first_failing))}"]
     elif limit == "range":
         sentence = f"{found} met the SLO, and the range, not the target, ended the search."
         details = [f"Search again with a {'higher' if rising else 'lower'} end to find the limit."]
     else:
         sentence = f"{found} met the SLO, and the generator, not the target, ended the search."
-        details = [f"It could not judge {_why(_nearest_doubt(experiment))}"]
+        details = [f"It could not judge {_why(_nearest_inconclusive(experiment))}"]
     if experiment.autoscaling:
         is_capacity = limit == "slo" and rising and key.startswith("stage.")
         details += _scaling(experiment.autoscaling, "" if is_capacity else "at least ")
@@ -91,24 +134,24 @@ def _of_search(experiment: Experiment) -> Banner:
 
 def _of_nothing(experiment: Experiment) -> Banner:
     if experiment.limited_by == "slo":
-        missed = _why(_last(experiment, experiment.first_failing))
+        missed = _why(_last_failure(experiment, experiment.first_failing))
         details = [f"At {missed}", "Search from a gentler value, or relax the SLO."]
         return Banner("Nothing passed", "bad", "No value met the SLO.", details)
-    doubts = [run for run in experiment.runs if run.status == "inconclusive"]
-    details = [f"It could not judge {_why(run)}" for run in doubts[-1:]]
+    inconclusive = [run for run in experiment.runs if run.status == "inconclusive"]
+    details = [f"It could not judge {_why(run)}" for run in inconclusive[-1:]]
     return Banner("Nothing passed", "doubtful", "No value could be shown to pass.", details)
 
 
-def _last(experiment: Experiment, value: float | None) -> ExperimentRun:
+def _last_failure(experiment: Experiment, value: float | None) -> ExperimentRun:
     failures = [run for run in experiment.runs if run.status == "failed"]
     return [run for run in failures if value in run.values.values()][-1]
 
 
-def _nearest_doubt(experiment: Experiment) -> ExperimentRun:
+def _nearest_inconclusive(experiment: Experiment) -> ExperimentRun:
     key, best = experiment.plan["key"], experiment.best or 0
     side = 1 if experiment.plan["goal"] == "max" else -1
-    doubts = (run for run in experiment.runs if run.status == "inconclusive")
-    beyond = [run for run in doubts if (run.values[key] - best) * side > 0]
+    inconclusive = (run for run in experiment.runs if run.status == "inconclusive")
+    beyond = [run for run in inconclusive if (run.values[key] - best) * side > 0]
     return min(reversed(beyond), key=lambda run: abs(run.values[key] - best))
 
 
@@ -143,118 +186,101 @@ def _fleet(fleet: FleetSize) -> str:
     )
 
 
-def summary_csv(experiment: Experiment) -> str:
-    return csv_table(lambda: map(run_row, experiment.runs))
-
-
 class _Labels:
     """The columns that tell runs apart."""
 
     def __init__(self, runs: Sequence[ExperimentRun]) -> None:
         self._keys = varied_keys(runs)
         self._named = len({run.name for run in runs}) > 1 or not self._keys
-        self.headings = [*["spec"] * self._named, *short_keys(self._keys).values()]
+        headings = list(short_keys(self._keys).values())
+        self.headings = ["spec", *headings] if self._named else headings
 
-    def of(self, row: Point | ExperimentRun) -> list[str]:
-        values = (show_value(row.values.get(key, NONE)) for key in self._keys)
-        return [*[row.name] * self._named, *values]
+    def of(self, row: Point | ExperimentRun) -> list[Content]:
+        values = [_value_cell(row.values, key) for key in self._keys]
+        return [row.name, *values] if self._named else values
 
 
-def point_table(experiment: Experiment) -> Section:
+def _value_cell(values: cells.Fields, key: str) -> Content:
+    if key not in values:
+        return Quantity(NONE)
+    text = show_value(values[key])
+    return Quantity(text, value=values[key]) if is_number(values[key]) else text
+
+
+def _point_table(experiment: Experiment) -> DataTable:
     labels, points = _Labels(experiment.runs), points_of(experiment.runs)
     columns = _COLUMNS | {
-        heading: figure
-        for heading, figure in _RARE_COLUMNS.items()
-        if any(point.estimate(figure) for point in points)
+        name: column
+        for name, column in _RARE_COLUMNS.items()
+        if any(point.estimate(name) for point in points)
     }
     rows = [
         [
             *labels.of(point),
-            str(len(point.counted)),
-            *(_cell(point, figure) for figure in columns.values()),
-            percent(errors.value) if (errors := point.estimate("error_rate")) else NONE,
-            _standing(point),
+            count(len(point.counted)),
+            *(_estimate_cell(point, name, unit) for name, (_, unit) in columns.items()),
+            share(errors.value if (errors := point.estimate("error_rate")) else None),
+            _verdict_cell(point),
         ]
         for point in points
     ]
-    note = INTERVALS if any(point.counted[1:] for point in points) else ""
-    headings = [*labels.headings, "runs", *columns, "errors", "verdict"]
-    return Section("Results", note, headings, rows, sortable=True)
+    note = _INTERVALS if any(len(point.counted) > 1 for point in points) else ""
+    measured = [heading for heading, _ in columns.values()]
+    headings = [*labels.headings, "runs", *measured, "errors", "verdict"]
+    return DataTable("Results", note, headings, rows, sortable=True)
 
 
-def run_table(
-    experiment: Experiment, title: str, link: Callable[[str, ExperimentRun], str] | None = None
-) -> Section:
+def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> DataTable:
     labels = _Labels(experiment.runs)
     rows = [
         [
-            link(f"run {place}", run) if link else str(place),
+            report_link(f"run {place}", run.dir) if linked else str(place),
             *labels.of(run),
-            str(run.repeat),
-            f"{run.total.requests:,}",
-            *map(number, (run.total.throughput, run.total.latency_ms.p50)),
-            number(run.total.latency_ms.p99),
-            percent(run.total.error_rate),
-            marked_status(run.status),
+            count(run.repeat),
+            count(run.total.requests),
+            figure(run.total.throughput, "ok/s"),
+            ms(run.total.latency_ms.p50),
+            ms(run.total.latency_ms.p99),
+            share(run.total.error_rate),
+            status_cell(run.status),
         ]
         for place, run in enumerate(experiment.runs, 1)
     ]
-    headings = ["run", *labels.headings, "repeat", "requests", *_COLUMNS, "errors", "verdict"]
-    return Section(title, "", headings, rows, sortable=True)
+    measured = ["requests", "ok/s", "p50 ms", "p99 ms", "errors", "verdict"]
+    return DataTable(title, "", ["run", *labels.headings, "repeat", *measured], rows, sortable=True)
 
 
-def _cell(point: Point, figure: str) -> str:
-    if (estimate := point.estimate(figure)) is None:
-        return NONE
-    return _STYLES[figure](estimate.value) if figure in _STYLES else _with_margin(estimate)
+def _estimate_cell(point: Point, name: str, unit: str) -> Quantity:
+    if (estimate := point.estimate(name)) is None:
+        return figure(None, unit)
+    if name == "cost_per_million":
+        return money(estimate.value)
+    if name == "copies_that_fit":
+        return count(round(estimate.value))
+    cell = figure(estimate.value, unit)
+    if math.isinf(margin := estimate.high - estimate.value):
+        return cell
+    return replace(cell, text=f"{cell.text} +/-{margin:,.{decimals(estimate.value)}f}")
 
 
-def _with_margin(estimate: Estimate) -> str:
-    margin = estimate.high - estimate.value
-    if math.isinf(margin):
-        return number(estimate.value)
-    # The margin is shown no finer than the figure that it qualifies.
-    decimals = len(number(estimate.value).partition(".")[2])
-    return f"{number(estimate.value)} +/-{margin:,.{decimals}f}"
-
-
-def _standing(point: Point) -> str:
+def _verdict_cell(point: Point) -> Cell:
     counts = Counter[str](run.status for run in point.counted)
-    worst = next(status for status in _WORST_FIRST if counts[status])
+    worst = min(counts, key=cells.WORST_FIRST.index)
     if len(counts) == 1:
-        return marked_status(worst)
-    return Marked(f"{counts[worst]} of {counts.total()} {worst}", STATUS_TONES[worst])
+        return status_cell(worst)
+    return Cell(f"{counts[worst]} of {counts.total()} {worst}", cells.tone_of(worst))
 
 
-def experiment_html(experiment: Experiment) -> str:
-    curves: list[Block] = [*experiment_charts(experiment)]
-    if any(run.repeat > 1 for run in experiment.runs):
-        curves.append(INTERVALS)
-    points = [replace(point_table(experiment), note="")] if experiment.kind == "sweep" else []
-    parts = [
-        Part("Curves", curves),
-        Part("Results", points),
-        Part("Runs", [run_table(experiment, "Runs", _link)]),
-    ]
-    notice = SIMULATED if experiment.simulated else ""
-    facts, banner, tiles = facts_of(experiment), conclusion(experiment), _tiles(experiment)
-    return render_page(Page(experiment.name, facts, notice, banner, tiles, parts))
-
-
-def _link(text: str, run: ExperimentRun) -> str:
-    return Link(text, f"{run.dir}/{REPORT}") if run.dir else text
-
-
-def _tiles(experiment: Experiment) -> list[tuple[str, str, str]]:
+def _tiles(experiment: Experiment) -> list[Tile]:
     tiles = []
-    if experiment.best is not None:
-        tiles.append((f"Best {experiment.plan['key']}", f"{experiment.best:,}", ""))
+    if (best := experiment.best) is not None:
+        tiles.append(Tile(f"Best {experiment.plan['key']}", Quantity(f"{best:,}", value=best)))
     if scaling := experiment.autoscaling:
-        tiles.append(("Capacity", number(scaling.capacity), "ok/s"))
-        target = number(scaling.target_invocations_per_instance)
-        tiles.append(("Autoscaling target", target, "a minute"))
+        tiles.append(Tile("Capacity", figure(scaling.capacity, "ok/s")))
+        target = figure(scaling.target_invocations_per_instance, "a minute")
+        tiles.append(Tile("Autoscaling target", target))
     if fleet := experiment.fleet:
-        tiles.append((f"Instances for {number(fleet.peak)}/s", f"{fleet.instances:,}", ""))
+        tiles.append(Tile(f"Instances for {number(fleet.peak)}/s", count(fleet.instances)))
         if fleet.cost_per_million is not None:
-            tiles.append(("A million requests", dollars(fleet.cost_per_million), ""))
+            tiles.append(Tile("A million requests", money(fleet.cost_per_million), aside=""))
     return tiles

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from asyncbench.reports.document import PALETTE, Axis, Chart, Color, Mark, Series, fitting_axis
+from asyncbench.reports.document import PALETTE, Axis, Chart, Mark, Series, fitting_axis
 from asyncbench.results.confidence import Estimate
 from asyncbench.results.experiment import (
     Experiment,
@@ -41,19 +41,20 @@ def experiment_charts(experiment: Experiment) -> list[Chart]:
 
 
 class _Grid:
-    """The key with the most values goes along x, a numeric one for choice."""
+    """The points as lines. Along x goes the key with the most values, a numeric one if any is."""
 
     def __init__(self, experiment: Experiment) -> None:
         points, keys = points_of(experiment.runs), varied_keys(experiment.runs)
         self._key = max(reversed(keys), key=lambda key: _fitness(points, key), default=None)
         places = {self._tick(point): point.values.get(self._key or "") for point in points}
-        numbers = {tick: value for tick, value in places.items() if _is_number(value)}
+        numbers = {tick: value for tick, value in places.items() if is_number(value)}
         if len(numbers) == len(places):
             ticks = sorted((float(value or 0), tick) for tick, value in numbers.items())
             is_wide = ticks[-1][0] >= _WIDE_RANGE * ticks[0][0] > 0
             # A search's values crowd round its boundary, too close to label one by one.
             named = is_wide and experiment.kind == "sweep" and len(ticks) <= _MOST_TICKS
-            self._axis = Axis(self._key or "", "log" if is_wide else "linear", ticks * named)
+            labelled = ticks if named else ()
+            self._axis = Axis(self._key or "", "log" if is_wide else "linear", labelled)
         else:
             ticks = [(float(place), tick) for place, tick in enumerate(places)]
             self._axis = Axis(self._key or "spec", ticks=ticks)
@@ -63,7 +64,7 @@ class _Grid:
         self._lines: dict[str, dict[str, Point]] = {}
         for point in points:
             others = {short[key]: value for key, value in point.values.items() if key != self._key}
-            name = " ".join(filter(None, [point.name * several, show_values(others)]))
+            name = f"{point.name if several else ''} {show_values(others)}".strip()
             self._lines.setdefault(name or experiment.name, {})[self._tick(point)] = point
 
     def _tick(self, point: Point) -> str:
@@ -76,13 +77,14 @@ class _Grid:
         }
         if not any(map(any, found.values())):
             return []
-        y, series = _drawn(unit, found, scale)
+        series = _all_series(found, scale)
+        y = fitting_axis(unit, series) if unit == "ms" else Axis(unit)
         labels = [f"{self._axis.label} = {tick}" for _, tick in self._ticks]
         xs = [x for x, _ in self._ticks]
         return [Chart(title, self._axis, y, xs, series, "points", labels=labels)]
 
     def curve(self) -> list[Chart]:
-        """Joined in the order of the key, since past saturation throughput wanders or falls."""
+        """Latency against throughput, joined in the key's order, since throughput can fall."""
         dots = [
             (rate.value, name, tick, latency)
             for name, line in self._lines.items()
@@ -97,42 +99,32 @@ class _Grid:
             name: [latency if owner == name else None for _, owner, _, latency in dots]
             for name in self._lines
         }
-        y, series = _drawn("p99 ms", found, 1)
+        series = _all_series(found, 1)
         xs, labels = [dot[0] for dot in dots], [f"{self._axis.label} = {dot[2]}" for dot in dots]
         note = "Where the curve turns upward, more load buys only waiting."
-        x = Axis("Throughput (ok/s)")
+        x, y = Axis("Throughput (ok/s)"), fitting_axis("p99 ms", series)
         return [Chart("Latency against throughput", x, y, xs, series, "points", note, labels)]
 
 
-def _drawn(
-    unit: str, lines: dict[str, list[Estimate | None]], scale: float
-) -> tuple[Axis, list[Series]]:
-    series = [
-        _series(name, estimates, scale, PALETTE[place % len(PALETTE)], place >= len(PALETTE))
-        for place, (name, estimates) in enumerate(lines.items())
-    ]
-    return fitting_axis(unit, series) if unit.endswith("ms") else Axis(unit), series
-
-
-def _series(
-    name: str, estimates: Sequence[Estimate | None], scale: float, color: Color, dashed: bool
-) -> Series:
-    values = [each.value * scale if each else None for each in estimates]
-    bounded = [each if each and math.isfinite(each.high) else None for each in estimates]
-    if not any(bounded):
-        return Series(name, values, color, dashed)
-    low = [max(each.low, 0) * scale if each else None for each in bounded]
-    high = [each.high * scale if each else None for each in bounded]
-    return Series(name, values, color, dashed, low, high)
+def _all_series(lines: dict[str, list[Estimate | None]], scale: float) -> list[Series]:
+    series = []
+    for place, (name, estimates) in enumerate(lines.items()):
+        values = [each.value * scale if each else None for each in estimates]
+        line = Series(name, values, PALETTE[place % len(PALETTE)], dashed=place >= len(PALETTE))
+        bounded = [each if each and math.isfinite(each.high) else None for each in estimates]
+        low = [max(each.low, 0) * scale if each else None for each in bounded]
+        high = [each.high * scale if each else None for each in bounded]
+        series.append(replace(line, low=low, high=high) if any(bounded) else line)
+    return series
 
 
 def _fitness(points: list[Point], key: str) -> tuple[bool, bool, int]:
     values = [point.values.get(key) for point in points]
     count = len(set(map(show_value, values)))
-    return count > 1, all(map(_is_number, values)), count
+    return count > 1, all(map(is_number, values)), count
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
@@ -141,7 +133,7 @@ def varied_keys(runs: Sequence[ExperimentRun]) -> list[str]:
 
 
 def short_keys(keys: Sequence[str]) -> dict[str, str]:
-    """Keys that would crowd a row go by their last parts, if those tell them apart."""
+    """A heading for each key: its last part, if the keys are long and those parts differ."""
     ends = {key: key.rpartition(".")[2] for key in keys}
     is_crowded = sum(map(len, keys)) > _ROOM_FOR_KEYS
     is_clear = len(set(ends.values())) == len(keys) and not any(map(str.isdecimal, ends.values()))

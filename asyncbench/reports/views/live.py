@@ -3,21 +3,24 @@
 from collections import deque
 from typing import Any
 
-from asyncbench.reports.document import Band
-from asyncbench.reports.figures import counted, duration, number
-from asyncbench.reports.render.html import Banner, Page, render_piece
-from asyncbench.reports.views import overview
+from asyncbench.reports.cells import count, figure, ms
+from asyncbench.reports.document import Band, Banner, Document, Tile
+from asyncbench.reports.figures import counted, duration
+from asyncbench.reports.render.html import render_piece
+from asyncbench.reports.views.run import target_of
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
 from asyncbench.reports.views.run_tables import error_table
 from asyncbench.results.model import Progress, TimelineRow
 
 _KEPT_S = 30 * 60
-WAITING = Page(
+WAITING = Document(
     "asyncbench", banner=Banner("Starting", "strong", "The first figures are on their way.")
 )
 
 
 class LiveView:
+    """Keeps the latest seconds of a run, and gives the page's content for them."""
+
     def __init__(self) -> None:
         self._progress: Progress | None = None
         self._seconds: deque[tuple[TimelineRow, dict[str, int]]] = deque(maxlen=_KEPT_S)
@@ -65,11 +68,11 @@ class LiveView:
         ]
         bands.append(Band("drain", max(drain_s, first_s), now_s, shaded=True))
         # The run may have ended within the latest second of a drain, which makes it a part second.
-        whole_until_s = now_s - progress.draining
+        whole_until_s = now_s - 1 if progress.draining else now_s
         bands = [band for band in bands if band.end > band.start]
         return History(rows, outcomes, bands, 1, drain_s, whole_until_s)
 
-    def _top(self, progress: Progress, stopping: bool) -> Page:
+    def _top(self, progress: Progress, stopping: bool) -> Document:
         metadata, row = progress.metadata, progress.row
         begun = metadata.phases[: len(progress.phase_starts_s)]
         if stopping or progress.draining:
@@ -78,21 +81,20 @@ class LiveView:
         elif not begun or begun[-1].warmup:
             banner = Banner("Warming up", "strong", "These requests are reported apart.")
         else:
-            at, stages = (
-                sum(not phase.warmup for phase in each) for each in (begun, metadata.phases)
-            )
+            at = sum(not phase.warmup for phase in begun)
+            stages = sum(not phase.warmup for phase in metadata.phases)
             banner = Banner("Running", "strong", f"{begun[-1].name} ({at} of {stages})")
-        load = ("Offered", number(row.offered), "requests/s")
+        offered = Tile("Offered", figure(row.offered, "requests/s"))
         tiles = [
-            load if metadata.phases[-1].is_open else ("Users", f"{row.users or 0:,}", ""),
-            ("Throughput", number(row.throughput), "ok/s"),
-            ("Latency p50", number(row.p50_ms), "ms"),
-            ("Latency p99", number(row.p99_ms), "ms"),
-            ("Requests so far", f"{progress.requests:,}", ""),
-            ("Errors so far", f"{progress.errors:,}", ""),
+            offered if metadata.phases[-1].is_open else Tile("Users", count(row.users or 0)),
+            Tile("Throughput", figure(row.throughput, "ok/s")),
+            Tile("Latency p50", ms(row.p50_ms)),
+            Tile("Latency p99", ms(row.p99_ms)),
+            Tile("Requests so far", count(progress.requests)),
+            Tile("Errors so far", count(progress.errors)),
         ]
-        facts = [overview.target_of(metadata.spec), f"{duration(row.t_s + 1)} so far"]
+        facts = [target_of(metadata.spec), f"{duration(row.t_s + 1)} so far"]
         if len(self._seconds) == _KEPT_S:
             facts.append(f"the charts show the last {duration(_KEPT_S)}")
-        notice = overview.SIMULATED if metadata.simulated else ""
-        return Page(metadata.name, list(filter(None, facts)), notice, banner, tiles)
+        facts = list(filter(None, facts))
+        return Document(metadata.name, facts, metadata.simulated, banner, tiles=tiles)

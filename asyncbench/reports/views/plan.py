@@ -4,9 +4,17 @@ from collections.abc import Iterator
 
 from asyncbench.core.plan import Phase, Plan, RequestKind
 from asyncbench.core.units import MILLISECOND, SECOND
-from asyncbench.reports.document import Marked, Section
+from asyncbench.reports.cells import cell_of
+from asyncbench.reports.document import (
+    Cell,
+    Content,
+    DataTable,
+    Document,
+    Paragraph,
+    Quantity,
+    Section,
+)
 from asyncbench.reports.figures import duration, number
-from asyncbench.reports.render.terminal import Line, Printout
 from asyncbench.schedule.rates import durations_ns, rate_curves
 
 
@@ -18,26 +26,25 @@ def load_text(phase: Phase) -> str:
     ends = phase.shape.describe()
     if phase.kind == "replay":
         return f"replay, about {number(phase.load)}/s"
-    return f"{ends}/s" if phase.is_open else f"{ends} user{'' if ends == '1' else 's'}"
+    if phase.is_open:
+        return f"{ends}/s"
+    return "1 user" if phase.shape.is_steady and phase.load == 1 else f"{ends} users"
 
 
 def counted_requests(phase: Phase) -> int | None:
     return phase.requests or (phase.requests_per_user and phase.requests_per_user * int(phase.load))
 
 
-def describe_plan(plan: Plan) -> Printout:
+def document(plan: Plan) -> Document:
     metadata = plan.metadata
-    facts = [Line(text, bullet=Marked(f"{name:<8}", "quiet")) for name, text in _facts(plan)]
     headings = ("Stage", "Load", "Lasts", "Requests", "Judged")
-    warnings = [Line(Marked("Warning: ", "doubtful"), note.message) for note in metadata.warnings]
-    return Printout(
-        [
-            Line(Marked(metadata.name, "strong"), " is a valid spec."),
-            *facts,
-            Section(title="Stages", headings=headings, rows=list(_stage_rows(plan))),
-            *warnings,
-        ]
-    )
+    blocks: list[Paragraph | DataTable] = [
+        Paragraph([Cell(metadata.name, "strong"), " is a valid spec."]),
+        *(Paragraph([text], bullet=Cell(f"{name:<8}", "quiet")) for name, text in _facts(plan)),
+        DataTable("Stages", "", headings, list(_stage_rows(plan))),
+        *(Paragraph([Cell("Warning: ", "doubtful"), note.message]) for note in metadata.warnings),
+    ]
+    return Document("", sections=[Section("", blocks)])
 
 
 def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
@@ -65,10 +72,8 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.retries:
         extras.append(f"retries {plan.retries}")
     yield "Load", ", ".join(extras)
-    yield (
-        "Require",
-        f"{'; '.join(rule.text for rule in metadata.slo.require)} (per {metadata.slo.per})",
-    )
+    rules = "; ".join(rule.text for rule in metadata.slo.require)
+    yield "Require", f"{rules} (per {metadata.slo.per})"
     if metadata.slo.stop_if:
         yield "Stop if", "; ".join(rule.text for rule in metadata.slo.stop_if)
 
@@ -92,7 +97,7 @@ def _request_text(kind: RequestKind, plan: Plan) -> str:
     return ", ".join(parts)
 
 
-def _stage_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
+def _stage_rows(plan: Plan) -> Iterator[list[Content]]:
     phases = plan.metadata.phases
     curves = rate_curves(phases)
     for index, (phase, duration_ns) in enumerate(zip(phases, durations_ns(phases), strict=True)):
@@ -101,11 +106,17 @@ def _stage_rows(plan: Plan) -> Iterator[tuple[str, ...]]:
             requests = curves[index].count
         elif index in plan.traces:
             requests = len(plan.traces[index].offsets_ns)
-        spawning = f", spawn rate {phase.spawn_rate:g}" if phase.spawn_rate else ""
-        yield (
-            phase.name,
-            load_text(phase) + spawning,
-            "-" if duration_ns is None else _span(duration_ns),
-            "-" if requests is None else f"{requests:,}",
-            "yes" if phase.is_judged else "no",
-        )
+        lasts = cell_of(None)
+        if duration_ns is not None:
+            lasts = Quantity(_span(duration_ns), value=duration_ns / SECOND, unit="s")
+        judged = "yes" if phase.is_judged else "no"
+        yield [phase.name, _load_cell(phase), lasts, cell_of(requests), judged]
+
+
+def _load_cell(phase: Phase) -> Content:
+    text = load_text(phase)
+    if phase.spawn_rate:
+        return f"{text}, spawn rate {phase.spawn_rate:g}"
+    if phase.is_pause or phase.kind in ("each_model", "replay"):
+        return text
+    return Quantity(text, value=phase.peak_load, unit="requests/s" if phase.is_open else "users")

@@ -1,60 +1,146 @@
-"""The summary of a run, for a terminal."""
+"""The summary of a run: which run it is, how it came out, and its main tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
-from asyncbench.reports.document import STATUS_TONES, Marked, Section
-from asyncbench.reports.figures import counted, percent
-from asyncbench.reports.render.terminal import Line, Printout
-from asyncbench.reports.views import overview, run_tables
+from asyncbench.reports.cells import tone_of
+from asyncbench.reports.document import (
+    Banner,
+    Block,
+    Cell,
+    Content,
+    DataTable,
+    Document,
+    Layout,
+    Paragraph,
+    Section,
+)
+from asyncbench.reports.figures import counted, duration, moment, number, percent
+from asyncbench.reports.render import terminal
+from asyncbench.reports.views import run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
+from asyncbench.results.analysis import RateSaturation, UserSaturation, find_saturation
 from asyncbench.results.model import ResultData
 
-_ERRORS_SHOWN = 6
+_ERRORS_SHOWN = {"text": 6, "markdown": 10, "notebook": 3}
+_MODELS_SHOWN = 5
 _MESSAGE_CHARACTERS = 180
+_NAMED_STAGES = 3
+_MEANINGS = {
+    "passed": "The run ended as planned and broke no rule.",
+    "failed": "The target broke a rule.",
+    "inconclusive": "These figures cannot settle the question.",
+    "interrupted": "The run was stopped early; the figures cover what ran.",
+}
 
 
-def summary(result: ResultData) -> Printout:
-    blocks: list[Section | Line] = [
-        Line(
-            Marked(result.name, "strong"),
-            Marked(f"  {', '.join(overview.identity(result))}", "quiet"),
-        )
+def document(result: ResultData, layout: Layout) -> Document:
+    stages, tokens = run_tables.stage_table(result), run_tables.token_table(result)
+    errors = run_tables.error_table(result.error_details, _ERRORS_SHOWN[layout])
+    if layout == "notebook":
+        bare = [replace(table, title="", note="") for table in (stages, *tokens, *errors)]
+        return summary(result, bare, findings(result))
+    details = [
+        *tokens,
+        *run_tables.model_table(result, _MODELS_SHOWN),
+        *run_tables.breakdown_tables(result, run_tables.SUMMARY_ROWS),
+        *run_tables.node_table(result),
+        *run_tables.extra_tables(result),
     ]
-    if result.simulated:
-        blocks.append(Line(Marked(overview.SIMULATED, "doubtful")))
-    stages, *others = run_tables.brief_tables(result)
-    blocks += [stages, *(Line(finding, indent=2) for finding in overview.findings(result)), *others]
-    return Printout([*blocks, *_errors(result), *run_tables.rule_table(result), *_verdict(result)])
+    rules = run_tables.rule_table(result)
+    if layout == "markdown":
+        return summary(result, [stages, *details, *errors, *rules], findings(result))
+    found = [Paragraph([finding], indent=2) for finding in findings(result)]
+    return summary(result, [stages, *found, *details, *_error_list(result), *rules])
 
 
 def render_text(result: ResultData) -> str:
-    return str(summary(result))
+    return terminal.draw(document(result, "text"))
 
 
-def _errors(result: ResultData) -> Iterator[Section | Line]:
+def summary(result: ResultData, blocks: Sequence[Block], found: Sequence[str] = ()) -> Document:
+    """The blocks under the run's name and verdict."""
+    sections = [Section("", blocks)]
+    return Document(result.name, facts(result), result.simulated, banner(result, found), sections)
+
+
+def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
+    """The verdict, with the findings in `found` after its reasons."""
+    verdict = result.verdict
+    return Banner(
+        verdict.status.capitalize(),
+        tone_of(verdict.status),
+        _MEANINGS[verdict.status],
+        [*(note.message for note in verdict.reasons), *found],
+        [note.message for note in verdict.warnings],
+    )
+
+
+def target_of(spec: dict[str, Any]) -> str:
+    target = spec.get("target") or {}
+    if endpoint := target.get("endpoint"):
+        return f"endpoint {endpoint}"
+    return str(target.get("url") or "")
+
+
+def facts(result: ResultData) -> list[str]:
+    length = duration(result.total.duration_s)
+    if result.drain_s >= 1:
+        length += f" and {duration(result.drain_s)} of drain"
+    return [part for part in (target_of(result.spec), moment(result.started_at), length) if part]
+
+
+def findings(result: ResultData) -> list[str]:
+    """Sentences on what is easy to miss in the tables."""
+    found = []
+    if saturation := find_saturation(result):
+        found.append(_saturation_text(saturation))
+    if unjudged := _unjudged_stages(result):
+        which = ", ".join(map(repr, unjudged))
+        if len(unjudged) > _NAMED_STAGES:
+            which = counted(len(unjudged), "stage")
+        found.append(f"The rules leave out {which} (judge = false); the totals do not.")
+    if cancelled := result.total.outcomes.get("cancelled"):
+        found.append(f"Cancelled in flight, so neither ok nor errors: {cancelled:,}.")
+    if retries := result.total.retries:
+        found.append(f"Extra attempts: {retries:,}. Latency covers all the attempts of a request.")
+    return found
+
+
+def _unjudged_stages(result: ResultData) -> list[str]:
+    planned = result.spec.get("stage") or []
+    pairs = zip(result.stages, planned, strict=False)
+    return [stage.name for stage, given in pairs if stage.requests and not given.get("judge", True)]
+
+
+def _saturation_text(found: UserSaturation | RateSaturation) -> str:
+    if isinstance(found, UserSaturation):
+        return (
+            f"Throughput stops rising near {number(found.peak_throughput)} ok/s, at about "
+            f"{found.load:,.0f} users ({found.stage}). More users only add "
+            f"{'latency' if found.adds_latency else 'errors'}."
+        )
+    return (
+        f"The target stopped keeping up in {found.stage!r}, serving {number(found.served)} of "
+        f"{number(found.offered)} requests/s{' near its end' if found.near_end else ''}."
+    )
+
+
+def _error_list(result: ResultData) -> Iterator[Block]:
+    """The errors as paragraphs, since their table is too wide for a terminal."""
     if not result.error_details:
         return
-    yield Section(f"Errors: {result.total.errors:,}, or {percent(result.total.error_rate)}")
-    shown, rest = result.error_details[:_ERRORS_SHOWN], result.error_details[_ERRORS_SHOWN:]
+    yield DataTable(f"Errors: {result.total.errors:,}, or {percent(result.total.error_rate)}")
+    shown = result.error_details[: _ERRORS_SHOWN["text"]]
     width = len(f"{max(error.count for error in shown):,}")
     for error in shown:
         message = error.message
         if len(message) > _MESSAGE_CHARACTERS:
             message = message[:_MESSAGE_CHARACTERS] + "..."
-        name = Marked(error_name(error), "bad")
-        yield Line(name, message and f": {message}", indent=2, bullet=f"{error.count:>{width},}")
-        yield Line(Marked(advice_for(error), "quiet"), indent=width + 3)
-    if rest:
-        count = sum(error.count for error in rest)
-        yield Line(f"{count:,} more, of {counted(len(rest), 'kind')}: see report.html.", indent=2)
-
-
-def _verdict(result: ResultData) -> Iterator[Line]:
-    verdict = result.verdict
-    status = Marked(verdict.status.upper(), STATUS_TONES[verdict.status])
-    yield Line()
-    yield Line(status, f"  {overview.verdict_meaning(result)}")
-    for reason in verdict.reasons:
-        yield Line(reason.message, indent=2, bullet="-")
-    for warning in verdict.warnings:
-        yield Line(warning.message, indent=2, bullet=Marked("Warning:", "doubtful"))
+        parts: list[Content] = [Cell(error_name(error), "bad"), f": {message}" if message else ""]
+        yield Paragraph(parts, indent=2, bullet=f"{error.count:>{width},}")
+        yield Paragraph([Cell(advice_for(error), "quiet")], indent=width + 3)
+    if rest := result.error_details[len(shown) :]:
+        more = f"{sum(error.count for error in rest):,} more, of {counted(len(rest), 'kind')}"
+        yield Paragraph([f"{more}: see report.html."], indent=2)

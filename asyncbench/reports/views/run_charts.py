@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from asyncbench.reports.document import Axis, Band, Chart, Color, Kind, Mark, Series, fitting_axis
-from asyncbench.reports.views.saturation import find_saturation, load_of, whole_rows
-from asyncbench.results.analysis import merged
+from asyncbench.reports.document import Axis, Band, Chart, Color, Mark, Series, fitting_axis
+from asyncbench.results.analysis import find_saturation, load_of, merged, whole_rows
 from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow
 
 PERCENTILE_COLORS: dict[str, Color] = {"p50": "teal", "p90": "orange", "p99": "purple"}
@@ -24,8 +23,6 @@ _OUTCOME_COLORS: dict[str, Color] = {
 }
 _TIME = Axis("Time since the start", "time")
 _SLACK_S = 0.02
-
-
 _STEPS_PER_NINE = 20
 _NINES = 4
 _MEDIAN_NINES = math.log10(2)
@@ -35,6 +32,8 @@ _RATE = "requests/s"
 
 @dataclass(frozen=True)
 class History:
+    """The timeline of a finished or a live run, as the charts over time need it."""
+
     rows: Sequence[TimelineRow]
     outcomes: Sequence[dict[str, int]]  # for each row
     bands: Sequence[Band]
@@ -57,17 +56,15 @@ class History:
         return cls(result.timeline, outcomes, bands, width_s, *ends_s)
 
     def until(self, end_s: float, field: str) -> list[float | None]:
-        """A row that `end_s` cuts short is left out: its rate would read as a collapse."""
+        """A field of each row, or None if `end_s` cuts the row short and so lowers its rate."""
         last_s = end_s - self.width_s + _SLACK_S
         return [getattr(row, field) if row.t_s <= last_s else None for row in self.rows]
 
-    def chart(
-        self, title: str, y: Axis, series: list[Series], note: str = "", kind: Kind = "lines"
-    ) -> list[Chart]:
+    def chart(self, title: str, y: Axis, series: list[Series], note: str = "") -> list[Chart]:
         if all(value is None for each in series for value in each.values):
             return []
         xs = [row.t_s + self.width_s / 2 for row in self.rows]
-        return [Chart(title, _TIME, y, xs, series, kind, note, bands=self.bands, wide=True)]
+        return [Chart(title, _TIME, y, xs, series, "lines", note, bands=self.bands, wide=True)]
 
 
 def traffic_charts(history: History) -> list[Chart]:
@@ -83,16 +80,16 @@ def traffic_charts(history: History) -> list[Chart]:
         Series(name, history.until(timed, f"{name}_ms"), color)
         for name, color in PERCENTILE_COLORS.items()
     ]
-    crowd = [Series("In flight", history.until(min(timed, replying), "in_flight"), "pink")]
-    crowd_title = "Requests in flight"
+    at_once = [Series("In flight", history.until(min(timed, replying), "in_flight"), "pink")]
+    title = "Requests in flight"
     if any(row.users is not None for row in history.rows):
-        crowd.append(Series("Users", history.until(sending, "users"), "gray", dashed=True))
-        crowd_title = "Users, and requests in flight"
+        at_once.append(Series("Users", history.until(sending, "users"), "gray", dashed=True))
+        title = "Users, and requests in flight"
     gap = "A gap between the lines is load that failed or is still waiting."
     return [
         *history.chart("Throughput and offered load", Axis("requests/s"), rates, gap),
         *history.chart("Latency", fitting_axis("ms", times), times, "Of ok requests, by end time."),
-        *history.chart(crowd_title, Axis("at once"), crowd),
+        *history.chart(title, Axis("at once"), at_once),
     ]
 
 
@@ -102,11 +99,12 @@ def error_charts(history: History) -> list[Chart]:
         for name, color in _OUTCOME_COLORS.items()
         if any(name in each for each in history.outcomes)
     ]
-    return history.chart("Errors by outcome", Axis("errors/s"), series, kind="stack")
+    charts = history.chart("Errors by outcome", Axis("errors/s"), series)
+    return [replace(chart, kind="stack") for chart in charts]
 
 
 def _loaded_stages(result: ResultData) -> list[StageStats]:
-    """In order of load, or none if the load never changed."""
+    """The stages in order of load, or none if the load never changed."""
     stages = sorted((stage for stage in result.stages if stage.requests), key=load_of)
     loads = {str((stage.users, stage.rate)) for stage in stages}
     return stages if len(loads) > 1 else []
@@ -148,7 +146,7 @@ def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
 
 
 def _ramp_charts(result: ResultData) -> list[Chart]:
-    """A lone ramp has one row of figures, but each of its seconds is a load of its own."""
+    """Charts against load for a lone ramp, with a point for each of its seconds."""
     ramps = [stage for stage in result.stages if isinstance(stage.users or stage.rate, list)]
     if not ramps or not result.total.ok:
         return []
@@ -174,15 +172,14 @@ def _ramp_charts(result: ResultData) -> list[Chart]:
 
 
 def token_charts(result: ResultData) -> list[Chart]:
-    if not result.total.first_token_ms.count:
+    total = result.total
+    if not total.first_token_ms.count:
         return []
     stages = _loaded_stages(result)
     if not stages:
         return [
-            *_spectrum(
-                "Time to first token", [("First token", result.total.first_token_ms, "teal")]
-            ),
-            *_spectrum("Time per token", [("Per token", result.total.per_token_ms, "purple")]),
+            *_spectrum("Time to first token", [("First token", total.first_token_ms, "teal")]),
+            *_spectrum("Time per token", [("Per token", total.per_token_ms, "purple")]),
         ]
     waits = _percentiles([stage.first_token_ms for stage in stages])
     rates = [Series("Output", [stage.tokens_per_s for stage in stages])]
@@ -206,7 +203,7 @@ def spectrum_charts(result: ResultData) -> list[Chart]:
 
 
 def _spectrum(title: str, curves: list[tuple[str, Distribution, Color]]) -> list[Chart]:
-    """x counts nines, so that p90, p99 and p99.9 are evenly spaced."""
+    """A chart by percentile. Its x counts nines, so that p90, p99 and p99.9 are evenly spaced."""
     if curves[0][1].count < 2:
         return []
     xs = [step / _STEPS_PER_NINE for step in range(_NINES * _STEPS_PER_NINE + 1)]

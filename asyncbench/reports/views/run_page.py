@@ -1,55 +1,74 @@
-"""report.html: the verdict first, then the evidence."""
+"""The whole report of a run, for report.html, and its charts alone, for a plot."""
 
 from dataclasses import replace
 
-from asyncbench.reports.document import STATUS_TONES
-from asyncbench.reports.render.html import PAGE_ROWS, Banner, Block, Code, Page, Part, render_page
+from asyncbench.reports.cells import count, figure, ms
+from asyncbench.reports.document import PAGE_ROWS, Block, Code, Document, Paragraph, Section, Tile
+from asyncbench.reports.figures import percent
+from asyncbench.reports.render.html import render_page
 from asyncbench.reports.render.spec_text import as_toml
-from asyncbench.reports.views import overview, run_charts, run_tables
+from asyncbench.reports.views import run, run_charts, run_tables
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
-from asyncbench.reports.views.run_tables import extra_sections
 from asyncbench.results.analysis import nodes_of, slow_nodes
-from asyncbench.results.model import ResultData
+from asyncbench.results.model import FullStats, ResultData
+
+
+def page(result: ResultData) -> Document:
+    history = History.of(result)
+    lone_tables = [
+        *run_tables.breakdown_tables(result),
+        *run_tables.node_table(result),
+        *run_tables.extra_tables(result),
+    ]
+    sections = [
+        Section("Over time", traffic_charts(history)),
+        Section("Stages", [run_tables.stage_table(result), *run_charts.load_charts(result)]),
+        Section("Rules", _rules(result)),
+        Section("Tokens", [*run_tables.token_table(result), *run_charts.token_charts(result)]),
+        Section("Latency spectrum", run_charts.spectrum_charts(result)),
+        Section("Errors", [*error_charts(history), *run_tables.error_table(result.error_details)]),
+        Section("Models", run_tables.model_table(result)),
+        *(Section(table.title, [table]) for table in lone_tables),
+        Section("Generator", run_tables.generator_tables(result)),
+        Section("Reproduce", _reproduction(result)),
+    ]
+    banner = run.banner(result, run.findings(result))
+    slow = slow_nodes(nodes_of(result.workers)).values()
+    banner = replace(banner, warnings=[*banner.warnings, *slow])
+    tiles = _tiles(result.total)
+    return Document(result.name, run.facts(result), result.simulated, banner, sections, tiles)
 
 
 def render_html(result: ResultData) -> str:
+    return render_page(page(result))
+
+
+def plot(result: ResultData) -> Document:
     history = History.of(result)
-    parts = [
-        Part("Over time", traffic_charts(history)),
-        Part("Stages", [*run_tables.stage_table(result), *run_charts.load_charts(result)]),
-        Part("Rules", _rules(result)),
-        Part("Tokens", [*run_tables.token_table(result), *run_charts.token_charts(result)]),
-        Part("Latency spectrum", run_charts.spectrum_charts(result)),
-        Part("Errors", [*error_charts(history), *run_tables.error_table(result.error_details)]),
-        Part("Models", run_tables.model_table(result)),
-        *(
-            Part(section.title, [section])
-            for section in (
-                *run_tables.breakdown_tables(result),
-                *run_tables.node_table(result),
-                *extra_sections(result),
-            )
-        ),
-        Part("Generator", run_tables.generator_tables(result)),
-        Part("Reproduce", _reproduction(result)),
+    charts = [
+        *traffic_charts(history),
+        *error_charts(history),
+        *run_charts.load_charts(result),
+        *run_charts.token_charts(result),
+        *run_charts.spectrum_charts(result),
     ]
-    notice = overview.SIMULATED if result.simulated else ""
-    facts, tiles = overview.identity(result), overview.key_figures(result)
-    return render_page(Page(result.name, facts, notice, _banner(result), tiles, parts))
+    sections = [Section("", charts)]
+    return Document(result.name, [result.verdict.status], result.simulated, sections=sections)
 
 
-def _banner(result: ResultData) -> Banner:
-    verdict = result.verdict
-    return Banner(
-        verdict.status.capitalize(),
-        STATUS_TONES[verdict.status],
-        overview.verdict_meaning(result),
-        [*(note.message for note in verdict.reasons), *overview.findings(result)],
-        [
-            *(note.message for note in verdict.warnings),
-            *slow_nodes(nodes_of(result.workers)).values(),
-        ],
-    )
+def _tiles(total: FullStats) -> list[Tile]:
+    tiles = [
+        Tile("Requests", count(total.requests)),
+        Tile("Mean throughput", figure(total.throughput, "ok/s")),
+        Tile("Latency p50", ms(total.latency_ms.p50)),
+        Tile("Latency p99", ms(total.latency_ms.p99)),
+        Tile("Errors", count(total.errors), percent(total.error_rate) if total.errors else ""),
+    ]
+    if total.first_token_ms.count:
+        tiles.append(Tile("First token p50", ms(total.first_token_ms.p50)))
+    if total.output_tokens:
+        tiles.append(Tile("Output", figure(total.tokens_per_s, "tokens/s")))
+    return tiles
 
 
 def _rules(result: ResultData) -> list[Block]:
@@ -64,6 +83,6 @@ def _reproduction(result: ResultData) -> list[Block]:
     made = f"Run by asyncbench {result.version}" + ("" if seed is None else f" with seed {seed}")
     command = "asyncbench run spec.toml" + (" --simulate" if result.simulated else "")
     return [
-        f"{made}. To repeat it, save this spec beside the files that it names.",
+        Paragraph([f"{made}. To repeat it, save this spec beside the files that it names."]),
         Code("spec.toml, as it ran", f"# {command}\n{as_toml(result.spec)}"),
     ]

@@ -1,14 +1,18 @@
-"""A run's tables as sections. Each function gives none when it has nothing to say."""
+"""A run's tables. A function that returns a list gives an empty one if it has nothing to say."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from asyncbench.reports.document import Marked, Row, Section, as_cell, marked_status, table
-from asyncbench.reports.figures import NONE, counted, dollars, duration, number, percent
+from asyncbench.reports import cells
+from asyncbench.reports.cells import Fields, count, figure, ms, status_cell, table_of
+from asyncbench.reports.document import Cell, Content, DataTable, Quantity, as_cell
+from asyncbench.reports.figures import counted, dollars, duration, number
 from asyncbench.reports.views.advice import advice_for, error_name
 from asyncbench.results.analysis import nodes_of, percentile_ms, slow_nodes
+from asyncbench.results.comparison import ChangeCheck
 from asyncbench.results.model import (
     Distribution,
     ErrorDetail,
@@ -18,6 +22,13 @@ from asyncbench.results.model import (
     StageStats,
     Stats,
 )
+from asyncbench.spec.rules import parse_rule
+
+SUMMARY_ROWS = 12
+_SUMMARY_SCOPES = 3
+_TIMES = ("p50 ms", "p90 ms", "p99 ms", "Max ms")
+_STATS = ("Requests", "Offered/s", "OK/s", "Errors", *_TIMES)
+_NO_MESSAGE = Cell("(none)", "quiet")
 
 _SPLIT = {
     "client_ms": "Client ms",
@@ -53,177 +64,79 @@ _FIT_ENDINGS = {
 }
 
 
-_TIMES = ("p50 ms", "p90 ms", "p99 ms", "Max ms")
-_STATS = ("Requests", "Offered/s", "OK/s", "Errors", *_TIMES)
-_NO_MESSAGE = Marked("(none)", "quiet")
-_BRIEF_MODELS = 5
-_BRIEF_ROWS = 12
-_BRIEF_SCOPES = 3
-_WORST_FIRST = ("failed", "inconclusive", "passed", "not_judged")
+def _times(times: Distribution) -> list[Quantity]:
+    return [ms(value) for value in (times.p50, times.p90, times.p99, times.max)]
 
 
-def extra_sections(result: ResultData) -> list[Section]:
-    known: dict[str, Callable[[Any], Iterator[Section]]] = {
-        "deploy": _deploy,
-        "gpu_fit": _gpu_fit,
-        "readings": _readings,
-        "cloudwatch": _cloudwatch,
-        "cost": _cost,
-    }
-    sections: list[Section] = []
-    for name, content in result.extras.items():
-        try:
-            sections += list(known[name](content))
-        except (LookupError, TypeError):  # A user's own extras can have any name and shape.
-            sections += _anything(name, content)
-    return sections
+def _errors(errors: int) -> Quantity:
+    return count(errors, "bad" if errors else None)
 
 
-def _deploy(facts: Row) -> Iterator[Section]:
-    if facts["endpoint"]:
-        on = f"{facts['instance_count']} x {facts['instance_type']}"
-        on = f"serverless with {facts['memory_mb']} MB" if facts["memory_mb"] else on
-        yield Section("Deployment", f"{facts['endpoint']} in {facts['region']}: {on}.")
+def _stats(stats: Stats) -> list[Quantity]:
+    rates = (figure(stats.offered, "requests/s"), figure(stats.throughput, "ok/s"))
+    return [count(stats.requests), *rates, _errors(stats.errors), *_times(stats.latency_ms)]
 
 
-def _gpu_fit(fit: Row) -> Iterator[Section]:
-    loads = fit["loads"]
-    if len(loads) > 2 * _LOADS_AT_EACH_END + 1:
-        loads = [*loads[:_LOADS_AT_EACH_END], {"model": "..."}, *loads[-_LOADS_AT_EACH_END:]]
-    rows = [{"model": "none", **fit["idle"]}, *loads]
-    why = _FIT_ENDINGS[fit["limited_by"]].format(share=fit["share"])
-    note = f"Copies that fit: {fit['count']:,}; {why}. A load's time includes one inference."
-    yield from table("GPU fill", note, {"model": "Model loaded", **_LOADS}, rows)
-
-
-def _readings(rows: Sequence[Row]) -> Iterator[Section]:
-    note = "One reading of the metrics model as each stage ended."
-    yield from table("Instance readings", note, {"name": "Stage", **_READING}, rows)
-
-
-def _cloudwatch(figures: Row) -> Iterator[Section]:
-    rows = [{**each, "name": each["name"] + " *" * each["shared"]} for each in figures["stages"]]
-    shared = " * Shares its minutes with what came before and after."
-    shared *= any(each["shared"] for each in rows)
-    if rows[1:]:
-        rows.append({"name": "total", **figures["total"]})
-    note = "Means over the same minutes. The rest is the network and whatever else lies outside "
-    note += "SageMaker." + shared
-    yield from table("CloudWatch: where the time goes", note, {"name": "Stage", **_SPLIT}, rows)
-    note = "Means. CPU and GPU figures are summed over cores and GPUs, so they can pass 100%."
-    yield from table("CloudWatch: the instances", note, {"name": "Stage", **_RESOURCES}, rows)
-
-
-def _cost(cost: Row) -> Iterator[Section]:
-    million = cost["per_million"]
-    note = "No request succeeded" if million is None else f"{dollars(million)} a million requests"
-    if "memory_mb" in cost:
-        whose = "CloudWatch's" if cost["latency_source"] == "cloudwatch" else "the client's"
-        note += f", at ${cost['price_per_second']:.5f} a second and {whose} mean latency"
-        yield Section("Cost", f"{note}. Price: {cost['source']}.")
-        return
-    instances = counted(cost["instance_count"], f"{cost['instance_type'] or ''} instance".strip())
-    note += f", on {instances} at {dollars(cost['price_per_hour'])} an hour"
-    note += " each" * (cost["instance_count"] > 1) + f". Price: {cost['source']}."
-    rows = [[stage["name"], dollars(stage["per_million"])] for stage in cost["stages"]]
-    yield Section("Cost", note, ("Stage", "A million ok"), rows if rows[1:] else ())
-
-
-def _anything(name: str, content: Any) -> Iterator[Section]:
-    if isinstance(content, dict):
-        rows = [[str(key), as_cell(value)] for key, value in content.items()]
-        yield Section(name, "", ("Name", "Value"), rows)
-    elif isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
-        keys = list({key: None for row in content for key in row})
-        cells = [[as_cell(row.get(key)) for key in keys] for row in content]
-        yield Section(name, "", list(map(str, keys)), cells)
-    else:
-        yield Section(name, NONE if content is None else as_cell(content))
-
-
-def brief_tables(result: ResultData) -> list[Section]:
-    """What the terminal and Markdown show of a run, before its errors and rules."""
-    return [
-        *stage_table(result),
-        *token_table(result),
-        *model_table(result, _BRIEF_MODELS),
-        *breakdown_tables(result, _BRIEF_ROWS),
-        *node_table(result),
-        *extra_sections(result),
-    ]
-
-
-def _times(times: Distribution) -> list[str]:
-    return [number(value) for value in (times.p50, times.p90, times.p99, times.max)]
-
-
-def _errors(count: int) -> str:
-    return Marked(f"{count:,}", "bad") if count else "0"
-
-
-def _stats(stats: Stats) -> list[str]:
-    rates = (number(stats.offered), number(stats.throughput))
-    return [f"{stats.requests:,}", *rates, _errors(stats.errors), *_times(stats.latency_ms)]
-
-
-def _load(stats: FullStats) -> str:
+def _load(stats: FullStats) -> Quantity:
     if not isinstance(stats, StageStats):
-        return ""
+        return Quantity("")
     load = stats.rate if stats.users is None else stats.users
     ends = load if isinstance(load, list) else [load]
-    return "-".join(f"{end:,.0f}" if end == int(end or 0) else number(end) for end in ends)
+    text = "-".join(f"{end:,.0f}" if end == int(end or 0) else number(end) for end in ends)
+    return Quantity(text, value=ends[-1], unit="requests/s" if stats.users is None else "users")
 
 
-def _by_stage(result: ResultData, cells: Callable[[FullStats], list[str]]) -> list[list[str]]:
-    """A row for the warm-up, for each stage, and for the total unless it would repeat the one."""
-    rows = [[stage.name, *cells(stage)] for stage in result.stages]
+def _by_stage(
+    result: ResultData, cells_of: Callable[[FullStats], list[Quantity]]
+) -> list[list[Cell]]:
+    """A row for the warm-up, for each stage, and for the total unless it repeats a lone stage."""
+    rows = [[Cell(stage.name), *cells_of(stage)] for stage in result.stages]
     if result.warmup:
-        rows.insert(0, [Marked(cell, "quiet") for cell in ("warm-up", *cells(result.warmup))])
+        warmup = (Cell("warm-up"), *cells_of(result.warmup))
+        rows.insert(0, [replace(cell, tone="quiet") for cell in warmup])
     if len(rows) != 1 or not result.stages:
-        total = ("total", *cells(result.total))
-        rows.append([Marked(cell, getattr(cell, "tone", "strong")) for cell in total])
+        total = (Cell("total"), *cells_of(result.total))
+        rows.append([replace(cell, tone=cell.tone or "strong") for cell in total])
     return rows
 
 
-def stage_table(result: ResultData) -> list[Section]:
+def stage_table(result: ResultData) -> DataTable:
     closed = any(stage.users is not None for stage in result.stages)
     headings = ("Stage", "Users" if closed else "Rate/s", *_STATS)
     rows = _by_stage(result, lambda stats: [_load(stats), *_stats(stats)])
-    note = "Latency is of ok requests." + " The total leaves out the warm-up." * bool(result.warmup)
-    return [Section("Stages", note, headings, rows)]
+    note = "Latency is of ok requests."
+    if result.warmup:
+        note += " The total leaves out the warm-up."
+    return DataTable("Stages", note, headings, rows)
 
 
-def token_table(result: ResultData) -> list[Section]:
+def token_table(result: ResultData) -> list[DataTable]:
     total = result.total
     if not total.output_tokens and not total.first_chunk_ms.count:
         return []
     first = "token" if total.first_token_ms.count else "chunk"
 
-    def cells(stats: FullStats) -> list[str]:
+    def token_cells(stats: FullStats) -> list[Quantity]:
         waits = stats.first_token_ms if first == "token" else stats.first_chunk_ms
         times = (waits.p50, waits.p90, waits.p99, stats.per_token_ms.p50, stats.per_token_ms.p99)
-        return [f"{stats.output_tokens or 0:,}", *map(number, (stats.tokens_per_s, *times))]
+        rate = figure(stats.tokens_per_s, "tokens/s")
+        return [count(stats.output_tokens or 0), rate, *map(ms, times)]
 
     waits = ("First p50", "First p90", "First p99", "Per token p50", "Per token p99")
     note = f"Times are in ms: to the first {first}, and per token after it."
     headings = ("Stage", "Tokens", "Tokens/s", *waits)
-    return [Section("Tokens", note, headings, _by_stage(result, cells))]
+    return [DataTable("Tokens", note, headings, _by_stage(result, token_cells))]
 
 
-def model_table(result: ResultData, limit: int | None = None) -> list[Section]:
+def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]:
     models = result.by_model
     if not models:
         return []
-    ranked = sorted(
-        models, key=lambda name: (-models[name].slow, -(models[name].latency_ms.p99 or 0))
-    )
-    rows = [
-        [
-            *(name, f"{model.requests:,}", _errors(model.errors), f"{model.slow:,}"),
-            *(number(model.first_latency_ms), *_times(model.latency_ms)),
-        ]
-        for name, model in ((name, models[name]) for name in ranked[:limit])
-    ]
+    ranked = sorted(models.items(), key=lambda at: (-at[1].slow, -(at[1].latency_ms.p99 or 0)))
+    rows: list[list[Content]] = []
+    for name, model in ranked[:limit]:
+        counts = (count(model.requests), _errors(model.errors), count(model.slow))
+        rows.append([name, *counts, ms(model.first_latency_ms), *_times(model.latency_ms)])
     with_slow = sum(model.slow > 0 for model in models.values())
     slow_after = (result.spec.get("report") or {}).get("slow_after", 1)
     limit_text = slow_after if isinstance(slow_after, str) else duration(slow_after)
@@ -234,23 +147,24 @@ def model_table(result: ResultData, limit: int | None = None) -> list[Section]:
     )
     headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *_TIMES)
     title = "Models" if len(rows) == len(models) else "Slowest models"
-    return [Section(title, note, headings, rows, sortable=True)]
+    return [DataTable(title, note, headings, rows, sortable=True)]
 
 
-def breakdown_tables(result: ResultData, limit: int | None = None) -> list[Section]:
-    sections = []
-    for noun, section in (("Request", result.by_request), ("Variant", result.by_variant)):
-        if len(section) > 1:
-            names, note = list(section), ""
+def breakdown_tables(result: ResultData, limit: int | None = None) -> list[DataTable]:
+    tables = []
+    for noun, by_name in (("Request", result.by_request), ("Variant", result.by_variant)):
+        if len(by_name) > 1:
+            names = list(by_name)
+            note = ""
             if limit and len(names) > limit:
-                names = sorted(names, key=lambda name: -section[name].requests)[:limit]
-                note = f"The {limit} busiest of {len(section):,}."
-            rows = [[name, *_stats(section[name])] for name in names]
-            sections.append(Section(f"{noun}s", note, (noun, *_STATS), rows, sortable=True))
-    return sections
+                names = sorted(names, key=lambda name: -by_name[name].requests)[:limit]
+                note = f"The {limit} busiest of {len(by_name):,}."
+            rows = [[Cell(name), *_stats(by_name[name])] for name in names]
+            tables.append(DataTable(f"{noun}s", note, (noun, *_STATS), rows, sortable=True))
+    return tables
 
 
-def node_table(result: ResultData) -> list[Section]:
+def node_table(result: ResultData) -> list[DataTable]:
     if all(worker.node is None for worker in result.workers):
         return []
     nodes = nodes_of(result.workers)
@@ -259,93 +173,104 @@ def node_table(result: ResultData) -> list[Section]:
     for node in nodes:
         workers = node.workers
         lost = sum(worker.lost for worker in workers)
+        size = count(len(workers))
         rows.append(
             [
-                Marked(node.name, "doubtful") if node.name in slow else node.name,
-                Marked(f"{len(workers)} ({lost} lost)", "bad") if lost else str(len(workers)),
-                f"{sum(worker.requests for worker in workers):,}",
-                number(sum(worker.throughput for worker in workers)),
+                Cell(node.name, "doubtful" if node.name in slow else None),
+                replace(size, text=f"{size.text} ({lost} lost)", tone="bad") if lost else size,
+                count(sum(worker.requests for worker in workers)),
+                figure(sum(worker.throughput for worker in workers), "ok/s"),
                 _errors(sum(worker.errors for worker in workers)),
-                *(number(percentile_ms(node.latency, at)) for at in (50, 90, 99, 100)),
-                percent(round(max(worker.busy for worker in workers), 2)),
+                *(ms(percentile_ms(node.latency, at)) for at in (50, 90, 99, 100)),
+                cells.share(round(max(worker.busy for worker in workers), 2)),
             ]
         )
     headings = ("Node", "Workers", "Requests", "OK/s", "Errors", *_TIMES, "Busy")
-    return [Section("Nodes", " ".join(slow.values()), headings, rows, sortable=True)]
+    return [DataTable("Nodes", " ".join(slow.values()), headings, rows, sortable=True)]
 
 
-def error_table(errors: Sequence[ErrorDetail], limit: int | None = None) -> list[Section]:
-    rows = [
-        [error_name(error), f"{error.count:,}", error.message or _NO_MESSAGE, advice_for(error)]
+def error_table(errors: Sequence[ErrorDetail], limit: int | None = None) -> list[DataTable]:
+    rows: list[list[Content]] = [
+        [error_name(error), count(error.count), error.message or _NO_MESSAGE, advice_for(error)]
         for error in errors[:limit]
     ]
     headings = ("Error", "Count", "First message", "Likely cause and fix")
     note = f"The {limit} commonest of {len(errors)} kinds." if len(rows) < len(errors) else ""
-    return [Section("Errors", note, headings, rows)] if rows else []
+    return [DataTable("Errors", note, headings, rows)] if rows else []
 
 
-def rule_text(check: RuleCheck) -> str:
+def rule_text(check: RuleCheck | ChangeCheck) -> str:
     return f"{check.rule} (default)" if check.default else check.rule
 
 
-def rule_table(result: ResultData, *, whole: bool = False) -> list[Section]:
-    """Unless `whole`, a rule with many scopes gets a count of each answer, and its worst misses."""
+def rule_table(result: ResultData, *, whole: bool = False) -> list[DataTable]:
+    """The rules. Unless `whole`, one with many scopes gets a row of counts and its worst misses."""
     by_rule: dict[str, list[RuleCheck]] = defaultdict(list)
     for check in result.verdict.rules:
         by_rule[rule_text(check)].append(check)
-    rows = []
+    rows: list[list[Content]] = []
     for rule, checks in by_rule.items():
-        counts = Counter[str](check.status for check in checks)
-        most = _BRIEF_SCOPES if counts["passed"] == len(checks) and not whole else _BRIEF_ROWS
-        if not whole and len(checks) > most:
-            met = [status for status in _WORST_FIRST if counts[status]]
-            tally = ", ".join(f"{counts[status]:,} {marked_status(status)}" for status in met)
-            ranked = sorted(checks, key=_badness, reverse=True)
-            worst = (f"worst of {len(checks):,}", ranked[0].shown, marked_status(met[0]))
-            rows.append([rule, *worst, tally if len(met) > 1 else ""])
-            missed = [check for check in ranked if check.status in ("failed", "inconclusive")]
-            checks = missed[:_BRIEF_SCOPES]
-        elif len(checks) > most:
-            checks = sorted(checks, key=_badness, reverse=True)
-        rows += [
-            [rule, check.scope, check.shown, marked_status(check.status), check.note]
-            for check in checks
-        ]
+        all_passed = all(check.status == "passed" for check in checks)
+        if len(checks) > (_SUMMARY_SCOPES if all_passed and not whole else SUMMARY_ROWS):
+            checks = _worst_first(checks)
+            if not whole:
+                scope = f"worst of {len(checks):,}"
+                rows.append([rule, scope, *_finding(checks[0]), _status_counts(checks)])
+                missed = [check for check in checks if check.status in ("failed", "inconclusive")]
+                checks = missed[:_SUMMARY_SCOPES]
+        rows += [[rule, check.scope, *_finding(check), check.note] for check in checks]
     headings = ["Rule", "Scope", "Measured", "Result", "Note"]
     if not any(row[-1] for row in rows):
-        headings, rows = headings[:-1], [row[:-1] for row in rows]
-    return [Section("Rules", "", headings, rows, sortable=whole)] if rows else []
+        headings.pop()
+        rows = [row[:-1] for row in rows]
+    return [DataTable("Rules", "", headings, rows, sortable=whole)] if rows else []
 
 
-def _badness(check: RuleCheck) -> tuple[int, float]:
-    value = math.inf if check.value is None else check.value
-    return -_WORST_FIRST.index(check.status), -value if ">" in check.rule else value
+def _finding(check: RuleCheck) -> list[Content]:
+    measured = check.shown if check.value is None else Quantity(check.shown, value=check.value)
+    return [measured, status_cell(check.status)]
 
 
-def generator_tables(result: ResultData) -> list[Section]:
-    def delays(stats: FullStats) -> list[str]:
-        lag, loop, connect = stats.lag_ms, stats.loop_delay_ms, stats.connect_ms
-        times = map(number, (lag.p50, lag.p99, lag.max, loop.p99, loop.max))
-        return [*times, f"{connect.count:,}", number(connect.p50)]
+def _status_counts(checks: list[RuleCheck]) -> str:
+    counts = Counter(status_cell(check.status).text for check in checks)
+    return ", ".join(f"{n:,} {status}" for status, n in counts.items()) if len(counts) > 1 else ""
+
+
+def _worst_first(checks: list[RuleCheck]) -> list[RuleCheck]:
+    """One rule's checks by status, and then from the value that is furthest on the failing side."""
+    is_floor = parse_rule(checks[0].rule).op in (">", ">=")
+
+    def rank(check: RuleCheck) -> tuple[int, float]:
+        value = math.inf if check.value is None else check.value
+        return cells.WORST_FIRST.index(check.status), value if is_floor else -value
+
+    return sorted(checks, key=rank)
+
+
+def generator_tables(result: ResultData) -> list[DataTable]:
+    def delays(stats: FullStats) -> list[Quantity]:
+        lag, loop = stats.lag_ms, stats.loop_delay_ms
+        times = map(ms, (lag.p50, lag.p99, lag.max, loop.p99, loop.max))
+        return [*times, count(stats.connect_ms.count), ms(stats.connect_ms.p50)]
 
     lags = ("Lag p50 ms", "Lag p99 ms", "Lag max ms", "Loop delay p99 ms", "Loop delay max ms")
     workers = [
         [
-            f"{index} on {worker.host}",
-            Marked("lost", "bad") if worker.lost else percent(round(worker.busy, 2)),
+            Cell(f"{index} on {worker.host}"),
+            Cell("lost", "bad") if worker.lost else cells.share(round(worker.busy, 2)),
             *_stats(worker),
         ]
         for index, worker in enumerate(result.workers)
     ]
     return [
-        Section(
+        DataTable(
             "Its own delays",
             "Lag is how late requests left, and loop delay how late replies could be read. "
             "Latency includes both, so they should be small beside it.",
             ("Stage", *lags, "New connections", "Connect p50 ms"),
             _by_stage(result, delays),
         ),
-        Section(
+        DataTable(
             "Workers",
             "A worker over 90% busy may be what limits the load.",
             ("Worker", "Busy", *_STATS),
@@ -353,3 +278,83 @@ def generator_tables(result: ResultData) -> list[Section]:
             sortable=True,
         ),
     ]
+
+
+def extra_tables(result: ResultData) -> list[DataTable]:
+    known: dict[str, Callable[[Any], Iterator[DataTable]]] = {
+        "deploy": _deploy,
+        "gpu_fit": _gpu_fit,
+        "readings": _readings,
+        "cloudwatch": _cloudwatch,
+        "cost": _cost,
+    }
+    tables: list[DataTable] = []
+    for name, content in result.extras.items():
+        try:
+            tables += list(known[name](content))
+        except (LookupError, TypeError):  # A user's own extras can have any name and shape.
+            tables += _user_extra(name, content)
+    return tables
+
+
+def _deploy(facts: Fields) -> Iterator[DataTable]:
+    if facts["endpoint"]:
+        on = f"{facts['instance_count']} x {facts['instance_type']}"
+        on = f"serverless with {facts['memory_mb']} MB" if facts["memory_mb"] else on
+        yield DataTable("Deployment", f"{facts['endpoint']} in {facts['region']}: {on}.")
+
+
+def _gpu_fit(fit: Fields) -> Iterator[DataTable]:
+    loads = fit["loads"]
+    if len(loads) > 2 * _LOADS_AT_EACH_END + 1:
+        loads = [*loads[:_LOADS_AT_EACH_END], {"model": "..."}, *loads[-_LOADS_AT_EACH_END:]]
+    rows = [{"model": "none", **fit["idle"]}, *loads]
+    why = _FIT_ENDINGS[fit["limited_by"]].format(share=fit["share"])
+    note = f"Copies that fit: {fit['count']:,}; {why}. A load's time includes one inference."
+    yield from table_of("GPU fill", note, {"model": "Model loaded", **_LOADS}, rows)
+
+
+def _readings(rows: Sequence[Fields]) -> Iterator[DataTable]:
+    note = "One reading of the metrics model as each stage ended."
+    yield from table_of("Instance readings", note, {"name": "Stage", **_READING}, rows)
+
+
+def _cloudwatch(figures: Fields) -> Iterator[DataTable]:
+    stages = figures["stages"]
+    rows = [{**each, "name": f"{each['name']} *"} if each["shared"] else each for each in stages]
+    if len(rows) > 1:
+        rows.append({"name": "total", **figures["total"]})
+    note = "Means over the same minutes. The rest is the network and whatever else lies outside "
+    note += "SageMaker."
+    if any(each["shared"] for each in stages):
+        note += " * Shares its minutes with what came before and after."
+    yield from table_of("CloudWatch: where the time goes", note, {"name": "Stage", **_SPLIT}, rows)
+    note = "Means. CPU and GPU figures are summed over cores and GPUs, so they can pass 100%."
+    yield from table_of("CloudWatch: the instances", note, {"name": "Stage", **_RESOURCES}, rows)
+
+
+def _cost(cost: Fields) -> Iterator[DataTable]:
+    million = cost["per_million"]
+    note = "No request succeeded" if million is None else f"{dollars(million)} a million requests"
+    if "memory_mb" in cost:
+        whose = "CloudWatch's" if cost["latency_source"] == "cloudwatch" else "the client's"
+        note += f", at ${cost['price_per_second']:.5f} a second and {whose} mean latency"
+        yield DataTable("Cost", f"{note}. Price: {cost['source']}.")
+        return
+    instances = counted(cost["instance_count"], f"{cost['instance_type'] or ''} instance".strip())
+    note += f", on {instances} at {dollars(cost['price_per_hour'])} an hour"
+    note += f"{' each' if cost['instance_count'] > 1 else ''}. Price: {cost['source']}."
+    rows = [[stage["name"], cells.money(stage["per_million"])] for stage in cost["stages"]]
+    yield DataTable("Cost", note, ("Stage", "A million ok"), rows if len(rows) > 1 else ())
+
+
+def _user_extra(name: str, content: Any) -> Iterator[DataTable]:
+    if isinstance(content, dict):
+        rows = [[str(key), cells.cell_of(value)] for key, value in content.items()]
+        yield DataTable(name, "", ("Name", "Value"), rows)
+    elif isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
+        keys = list({key: None for row in content for key in row})
+        values = [[cells.cell_of(row.get(key)) for key in keys] for row in content]
+        yield DataTable(name, "", list(map(str, keys)), values)
+    else:
+        yield DataTable(name, as_cell(cells.cell_of(content)).text)
