@@ -19,6 +19,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_output(path: Path, text: str) -> None:
+    """Writes the text as UTF-8. A regular file is replaced in one step."""
     with writing(path):
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
             path.write_bytes(text.encode())

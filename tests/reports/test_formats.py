@@ -186,6 +186,11 @@ def test_a_json_null_survives_in_the_reports_spec(stated, content_type):
     assert runs.run(spec).result.bodies_digest == ran.bodies_digest
 
 
+def test_the_reports_spec_says_so_when_it_cannot_show_a_sweep():
+    ran = runs.run(STEADY | {"sweep": {"vary": {"load.seed": [None, 1]}}}).result
+    assert "# [sweep] is left out: it holds a null." in render(ran, "html")
+
+
 @pytest.mark.parametrize("function", [render, plot])
 def test_only_results_experiments_and_comparisons_can_be_drawn(function):
     with pytest.raises(SpecError, match="has the type str, but must be a Result, Experiment or"):

@@ -54,7 +54,7 @@ class GrowingFile:
 
 
 class LocustFiles:
-    """Keeps the files current. Files from an earlier run stay until this one has figures."""
+    """Locust's files, kept current in a run. An earlier run's stay until this one has figures."""
 
     def __init__(
         self, prefix: str | os.PathLike[str], *, full_history: bool, metadata: PlanMetadata
@@ -114,6 +114,8 @@ def write_result(
 
 
 class _CsvTables:
+    """The rows of the four files, kept up interval by interval."""
+
     def __init__(
         self, spec: dict[str, Any], names: Sequence[str], started_at: float, full_history: bool
     ) -> None:
@@ -171,12 +173,10 @@ class _CsvTables:
 def _request_types(spec: dict[str, Any], names: Sequence[str]) -> dict[str, str]:
     if not (spec.get("target") or {}).get("url"):
         return dict.fromkeys(names, "InvokeEndpoint")
-    requests = spec.get("request") or {}
+    requests = spec.get("request") or [{}]
     return {
         name: request.get("method") or ("GET" if _BODY_KEYS.isdisjoint(request) else "POST")
-        for name, request in zip(
-            names, requests if isinstance(requests, list) else [requests], strict=True
-        )
+        for name, request in zip(names, requests, strict=True)
     }
 
 

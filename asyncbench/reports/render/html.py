@@ -45,13 +45,9 @@ def _asset(name: str) -> str:
     return (files("asyncbench.reports") / "assets" / name).read_text(encoding="utf-8")
 
 
+@cache
 def template(name: str) -> jinja2.Template:
     """A template of assets/, which escapes whatever it is given."""
-    return _environment().get_template(name)
-
-
-@cache
-def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -62,7 +58,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(json=_embedded_json, lines=_printable_lines, cell=as_cell)
     environment.filters.update(script_row=lambda row: list(map(_script_cell, row)))
     environment.globals.update(kind_of=lambda block: type(block).__name__, page_rows=PAGE_ROWS)
-    return environment
+    return environment.get_template(name)
 
 
 def _shown(value: Any) -> Any:

@@ -9,6 +9,9 @@ import tomli_w
 def as_toml(spec: dict[str, Any]) -> str:
     if requests := spec.get("request"):
         spec = spec | {"request": [_without_null(request) for request in requests]}
+    if _holds_null(spec.get("sweep", {})):
+        rest = {key: value for key, value in spec.items() if key != "sweep"}
+        return f"# [sweep] is left out: it holds a null. See result.json.\n{tomli_w.dumps(rest)}"
     return tomli_w.dumps(spec)
 
 

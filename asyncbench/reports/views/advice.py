@@ -87,6 +87,6 @@ def advice_for(error: ErrorDetail) -> str:
 
 
 def error_name(error: ErrorDetail) -> str:
-    """As in "throttled (400 ThrottlingException)"."""
+    """The outcome with its status and code, as in "throttled (400 ThrottlingException)"."""
     detail = " ".join(str(part) for part in (error.status, error.code) if part)
     return f"{error.outcome} ({detail})" if detail not in ("", error.outcome) else error.outcome

@@ -9,7 +9,7 @@ from asyncbench.reports.document import Axis, Band, Chart, Color, Mark, Series, 
 from asyncbench.results.analysis import find_saturation, load_of, merged, whole_rows
 from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow
 
-PERCENTILE_COLORS: dict[str, Color] = {"p50": "teal", "p90": "orange", "p99": "purple"}
+_PERCENTILE_COLORS: dict[str, Color] = {"p50": "teal", "p90": "orange", "p99": "purple"}
 _OUTCOME_COLORS: dict[str, Color] = {
     "throttled": "orange",
     "not_ready": "gold",
@@ -27,7 +27,8 @@ _STEPS_PER_NINE = 20
 _NINES = 4
 _MEDIAN_NINES = math.log10(2)
 _FEWEST_RAMP_ROWS = 4
-_RATE = "requests/s"
+_RATE = Axis("requests/s")
+_OFFERED = Axis("Offered load (requests/s)")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def traffic_charts(history: History) -> list[Chart]:
     timed = math.inf if replying - sending >= 1 else sending
     times = [
         Series(name, history.until(timed, f"{name}_ms"), color)
-        for name, color in PERCENTILE_COLORS.items()
+        for name, color in _PERCENTILE_COLORS.items()
     ]
     at_once = [Series("In flight", history.until(min(timed, replying), "in_flight"), "pink")]
     title = "Requests in flight"
@@ -87,7 +88,7 @@ def traffic_charts(history: History) -> list[Chart]:
         title = "Users, and requests in flight"
     gap = "A gap between the lines is load that failed or is still waiting."
     return [
-        *history.chart("Throughput and offered load", Axis("requests/s"), rates, gap),
+        *history.chart("Throughput and offered load", _RATE, rates, gap),
         *history.chart("Latency", fitting_axis("ms", times), times, "Of ok requests, by end time."),
         *history.chart(title, Axis("at once"), at_once),
     ]
@@ -110,20 +111,24 @@ def _loaded_stages(result: ResultData) -> list[StageStats]:
     return stages if len(loads) > 1 else []
 
 
-def _load_axis(stage: StageStats) -> Axis:
-    return Axis(f"Offered load ({_RATE})" if stage.mean_users is None else "Users (mean)")
-
-
-def _percentiles(distributions: Sequence[Distribution]) -> list[Series]:
+def _percentiles(records: Sequence[object], suffix: str = "") -> list[Series]:
+    """A line for each of p50, p90 and p99, from the fields of those names plus the suffix."""
     return [
-        Series(name, [getattr(each, name) for each in distributions], color)
-        for name, color in PERCENTILE_COLORS.items()
+        Series(name, [getattr(record, name + suffix) for record in records], color)
+        for name, color in _PERCENTILE_COLORS.items()
     ]
 
 
-def _stage_chart(title: str, unit: Axis, stages: list[StageStats], series: list[Series]) -> Chart:
+def _rates(records: Sequence[StageStats | TimelineRow], *, is_open: bool) -> list[Series]:
+    served = Series("Throughput (ok)", [record.throughput for record in records])
+    offered = Series("Offered", [record.offered for record in records], "gray", dashed=True)
+    return [served, offered] if is_open else [served]
+
+
+def _stage_chart(title: str, y: Axis, stages: list[StageStats], series: list[Series]) -> Chart:
+    x = _OFFERED if stages[0].mean_users is None else Axis("Users (mean)")
     xs, names = [load_of(stage) for stage in stages], [stage.name for stage in stages]
-    return Chart(title, _load_axis(stages[0]), unit, xs, series, "points", labels=names)
+    return Chart(title, x, y, xs, series, "points", labels=names)
 
 
 def load_charts(result: ResultData) -> list[Chart]:
@@ -135,10 +140,8 @@ def load_charts(result: ResultData) -> list[Chart]:
 
 
 def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
-    rates = [Series("Throughput (ok)", [stage.throughput for stage in stages])]
-    if stages[0].mean_users is None:
-        rates.append(Series("Offered", [stage.offered for stage in stages], "gray", dashed=True))
-    charts = [_stage_chart("Throughput by stage", Axis(_RATE), stages, rates)]
+    rates = _rates(stages, is_open=stages[0].mean_users is None)
+    charts = [_stage_chart("Throughput by stage", _RATE, stages, rates)]
     if result.total.ok:
         times = _percentiles([stage.latency_ms for stage in stages])
         charts.append(_stage_chart("Latency by stage", fitting_axis("ms", times), stages, times))
@@ -147,26 +150,18 @@ def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
 
 def _ramp_charts(result: ResultData) -> list[Chart]:
     """Charts against load for a lone ramp, with a point for each of its seconds."""
-    ramps = [stage for stage in result.stages if isinstance(stage.users or stage.rate, list)]
-    if not ramps or not result.total.ok:
+    ramp = next((each for each in result.stages if isinstance(each.users or each.rate, list)), None)
+    if ramp is None or not result.total.ok:
         return []
-    ramp = ramps[0]
-    rows = whole_rows(result, ramp.start_s, ramp.start_s + ramp.duration_s)
+    is_open = ramp.users is None
+    load = attrgetter("offered" if is_open else "users")
+    rows = sorted(whole_rows(result, ramp.start_s, ramp.start_s + ramp.duration_s), key=load)
     if len(rows) < _FEWEST_RAMP_ROWS:
         return []
-    load = attrgetter("offered" if ramp.users is None else "users")
-    rows.sort(key=load)
-    xs = list(map(load, rows))
-    rates = [Series("Throughput (ok)", [row.throughput for row in rows])]
-    if ramp.users is None:
-        rates.append(Series("Offered", xs, "gray", dashed=True))
-    times = [
-        Series(name, [getattr(row, f"{name}_ms") for row in rows], color)
-        for name, color in PERCENTILE_COLORS.items()
-    ]
-    x = _load_axis(ramp) if ramp.users is None else Axis("Users")
+    x, xs = _OFFERED if is_open else Axis("Users"), list(map(load, rows))
+    times = _percentiles(rows, "_ms")
     return [
-        Chart("Throughput along the ramp", x, Axis(_RATE), xs, rates),
+        Chart("Throughput along the ramp", x, _RATE, xs, _rates(rows, is_open=is_open)),
         Chart("Latency along the ramp", x, fitting_axis("ms", times), xs, times),
     ]
 
