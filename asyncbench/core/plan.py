@@ -60,12 +60,16 @@ class Phase:
 
 @dataclass(frozen=True)
 class Trace:
+    """The recorded requests that a replay sends."""
+
     offsets_ns: NDArray[np.int64]  # sorted, from the start of the phase, with `speed` applied
     models: NDArray[np.int64] | None = None  # into PlanMetadata.models; -1 where the row names none
 
 
 @dataclass(frozen=True, slots=True)
 class Body:
+    """One payload, with any headers and model of its own."""
+
     data: bytes
     headers: Headers = field(default=(), repr=False)  # they replace the request's of the same name
     model: int | None = None  # into PlanMetadata.models, when this body is for one model only
@@ -110,7 +114,7 @@ class ModelMix:
 
 @dataclass(frozen=True)
 class PlannedTarget:
-    """Either `endpoint` (signed) or `origin` (unsigned, as scheme://host[:port])."""
+    """Where requests go: `endpoint` (signed) or `origin` (unsigned, as scheme://host[:port])."""
 
     endpoint: str | None = None
     origin: str | None = None
@@ -127,6 +131,8 @@ class PlannedTarget:
 
 @dataclass(frozen=True)
 class PlannedCluster:
+    """The Ray cluster that generates the load."""
+
     address: str
     exclude_head: bool = False
     per_node: bool = False
@@ -134,7 +140,7 @@ class PlannedCluster:
 
 @dataclass(frozen=True)
 class PlanMetadata:
-    """The part of a plan that turns tallies into a result. It is saved, so it holds no secret."""
+    """The part of a plan that a result is built from. It is saved, so it holds no secret."""
 
     name: str
     spec: dict[str, Any]  # as run: JSON values, the seed filled in, secrets masked
@@ -150,8 +156,10 @@ class PlanMetadata:
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that a worker needs to run the load."""
+
     metadata: PlanMetadata
-    target: PlannedTarget | None  # None when an embedder's function is the target
+    target: PlannedTarget | None  # None when a `send` function is the target
     requests: tuple[RequestKind, ...]
     seed: int
     mix: ModelMix = ModelMix()
@@ -179,13 +187,14 @@ class Plan:
 
     @property
     def pick_stride(self) -> int:
-        """A pick names a body and a model in one integer: `body * pick_stride + model`.
+        """The multiplier in a pick, which is one integer: `body * pick_stride + model`.
 
-        The model one past the last means none.
+        A model number one past the last means no model.
         """
         return len(self.metadata.models) + 1
 
     def resolve(self, pick: int) -> tuple[RequestKind, Body, str | None]:
+        """The request, body and model name that a pick stands for."""
         models = self.metadata.models
         body, model = divmod(pick, len(models) + 1)
         return (*self.bodies[body], models[model] if model < len(models) else None)

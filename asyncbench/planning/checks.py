@@ -1,4 +1,4 @@
-"""What can be told only once the files are read: mistakes, and things worth a warning."""
+"""The checks and warnings that need the spec's files to have been read."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,7 @@ _STREAM_TIMES = ("first_chunk", "first_token", "per_token")
 
 
 def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) -> None:
+    """Adds the plan's mistakes to `problems`."""
     if spec.slo.per == "model" and not plan.metadata.models:
         message = 'is "model", but there are no models, so no rule would be judged'
         problems.add("slo.per", message, "add [models], or remove it")

@@ -14,7 +14,7 @@ from asyncbench.spec.values import nanoseconds
 
 
 def plan_phases(spec: Spec, traces: Mapping[int, Trace], model_count: int) -> tuple[Phase, ...]:
-    """`traces` are by stage."""
+    """The warm-up's phases, then one for each stage. `traces` are by the stage's index."""
     stages = [
         _stage(stage.name or f"stage {index + 1}", stage, traces.get(index))
         for index, stage in enumerate(spec.stage)
@@ -27,6 +27,7 @@ def plan_phases(spec: Spec, traces: Mapping[int, Trace], model_count: int) -> tu
 
 
 def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with (2), (3) and so on after those that repeat."""
     taken: dict[str, None] = {}
     for name in names:
         candidate, number = name, 1
@@ -55,15 +56,15 @@ def _stage(name: str, stage: Stage, trace: Trace | None) -> Phase:
         judge=stage.judge,
         shape_value=shape.value,
     )
-    return _ended(phase, stage)
+    return _with_end(phase, stage)
 
 
-def _ended(phase: Phase, ending: StageEnd) -> Phase:
+def _with_end(phase: Phase, end: StageEnd) -> Phase:
     return replace(
         phase,
-        duration_ns=None if ending.duration is None else nanoseconds(ending.duration),
-        requests=ending.requests,
-        requests_per_user=ending.requests_per_user,
+        duration_ns=None if end.duration is None else nanoseconds(end.duration),
+        requests=end.requests,
+        requests_per_user=end.requests_per_user,
     )
 
 
@@ -88,4 +89,4 @@ def _warmup(warmup: Warmup, stages: list[Phase], model_count: int) -> Iterable[P
             message = "would take over a year at the first stage's rate"
             raise refusal("warmup.requests", message, "give a rate here, or send fewer")
     phase = Phase("warm-up", "rate" if is_open else "users", load, load, warmup=True, judge=False)
-    yield _ended(phase, warmup)
+    yield _with_end(phase, warmup)

@@ -25,10 +25,10 @@ ARGUMENT_HEADERS = {
 }
 
 
-def plan_target(target: Target, stand_in: str) -> PlannedTarget:
-    """`stand_in` is the endpoint's name where the spec has neither an endpoint nor a url."""
+def plan_target(target: Target, default_endpoint: str) -> PlannedTarget:
+    """The target to connect to. `default_endpoint` is for a spec with no endpoint or url."""
     return PlannedTarget(
-        endpoint=None if target.url else target.endpoint or stand_in,
+        endpoint=None if target.url else target.endpoint or default_endpoint,
         origin=_origin(target.url) if target.url else None,
         region=target.region,
         profile=target.profile,
@@ -59,7 +59,7 @@ def request_path(url: str, path: str | None) -> str:
 
 
 def header_for(argument: str, *, sagemaker_stream: bool) -> str:
-    """The streaming call has a header of its own for Accept."""
+    """The header that carries an InvokeEndpoint argument. Streams have their own for Accept."""
     moved = sagemaker_stream and argument == "Accept"
     return f"{SAGEMAKER}Accept" if moved else ARGUMENT_HEADERS[argument]
 
@@ -97,7 +97,7 @@ def spec_headers(
 
 
 def merge_headers(*layers: Headers) -> Headers:
-    """Later layers replace headers of the same name, in any letter case."""
+    """All the headers. A later layer replaces those of the same name, in any letter case."""
     return tuple({name.lower(): (name, value) for each in layers for name, value in each}.values())
 
 

@@ -12,19 +12,25 @@ from asyncbench.schedule.rates import RateCurve
 
 
 class ArrivalBatch(NamedTuple):
+    """The next requests that are due."""
+
     offsets_ns: NDArray[np.int64]  # from the start of the phase; they never decrease
     models: NDArray[np.int64] | None = None  # where the trace names them, else -1
 
 
 class Arrivals(Protocol):
+    """The due times of one worker's requests in one phase."""
+
     def take(self, most: int) -> ArrivalBatch:
-        """The next few. An empty batch is the end."""
+        """Up to `most` more arrivals. An empty batch is the end."""
 
     def skip(self, until_ns: int) -> int:
-        """Passes over those due earlier and counts them, in constant time however many."""
+        """Skips those due before `until_ns`, in constant time, and returns their count."""
 
 
 class Constant:
+    """Evenly spaced arrivals."""
+
     def __init__(self, curve: RateCurve, share: Share) -> None:
         self._curve = curve
         self._step = share.count
@@ -47,10 +53,10 @@ class Constant:
 
 
 class Poisson:
-    """Given their number, Poisson arrivals are uniform over the area, so the number comes first.
+    """Poisson arrivals. Those of independent workers add up to one Poisson process.
 
-    That lets a stage have an exact count and a known end, and lets any stretch be skipped at once.
-    Independent workers add up to one Poisson process.
+    Their number is fixed first, and they are then uniform over the area under the rate. So a stage
+    has an exact count and a known end, and any stretch can be skipped at once.
     """
 
     def __init__(self, curve: RateCurve, count: int, random: np.random.Generator) -> None:
@@ -80,6 +86,8 @@ class Poisson:
 
 
 class Replay:
+    """The arrivals of a trace."""
+
     def __init__(self, trace: Trace, share: Share) -> None:
         mine = slice(share.index, None, share.count)
         self._offsets = trace.offsets_ns[mine]
@@ -94,12 +102,12 @@ class Replay:
         )
 
     def skip(self, until_ns: int) -> int:
-        """Nothing: each row has its own model, and a trace is short enough to go through."""
+        """Skips none: each row has its own model, and a trace is short enough to go through."""
         return 0
 
 
-class BorrowingModels:
-    """A warm-up that has no [models] to draw from goes round those of a trace."""
+class WithTraceModels:
+    """Arrivals that take a trace's models in turn, for a warm-up that has no [models]."""
 
     def __init__(self, times: Arrivals, models: NDArray[np.int64], share: Share) -> None:
         self._times, self._models = times, models
@@ -116,11 +124,12 @@ class BorrowingModels:
 
 
 def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) -> Arrivals:
+    """One worker's arrivals in a phase. A phase with no `curve` is a replay."""
     if curve is None:
         return Replay(plan.traces[phase], share)
     times, models = _at_rate(plan, phase, curve, share), plan.traced_models
     if plan.metadata.phases[phase].warmup and not plan.mix.count and models is not None:
-        return BorrowingModels(times, models[models >= 0], share)
+        return WithTraceModels(times, models[models >= 0], share)
     return times
 
 

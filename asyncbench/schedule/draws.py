@@ -14,6 +14,8 @@ BATCH = 1024
 
 
 class Stream(IntEnum):
+    """The independent random streams of one seed."""
+
     ARRIVALS = 0
     MODELS = 1
     REQUESTS = 2
@@ -27,16 +29,18 @@ def generator(seed: int, stream: Stream, *place: int) -> np.random.Generator:
 
 
 class Draws:
+    """One worker's random choices."""
+
     def __init__(self, plan: Plan, share: Share) -> None:
         self._plan = plan
         self._random = {stream: generator(plan.seed, stream, share.worker) for stream in Stream}
         self._body_counts = np.array([len(kind.bodies) for kind in plan.requests])
         self._first_bodies = self._body_counts.cumsum() - self._body_counts
-        self._request_edges = _edges([kind.weight for kind in plan.requests])
-        self._model_edges = _edges(plan.mix.weights) if plan.mix.weights else None
+        self._request_edges = _cumulative_shares([kind.weight for kind in plan.requests])
+        self._model_edges = _cumulative_shares(plan.mix.weights) if plan.mix.weights else None
         fixed = np.array([-1 if body.model is None else body.model for _, body in plan.bodies])
         self._fixed_models = fixed if (fixed >= 0).any() else None
-        # Open-loop workers interleave into one round; users keep no common pace, so each worker
+        # Open-loop workers interleave into one round; users share no common pace, so each worker
         # goes round all the models by itself.
         if plan.metadata.phases[-1].is_open:
             self._turn, self._turn_step = share.index, share.count
@@ -44,6 +48,7 @@ class Draws:
             self._turn, self._turn_step = share.index * plan.mix.count // share.count, 1
 
     def take(self, size: int, named_models: Ints | None = None) -> Ints:
+        """The next picks. A model named by a trace wins, then one named by the body."""
         bodies = self._bodies(size)
         models = self._models(size)
         for named in (
@@ -58,13 +63,13 @@ class Draws:
         return chain.from_iterable(self.take(BATCH).tolist() for _ in count()).__next__
 
     def each_model(self, requests: int) -> Callable[[], int]:
-        """Rounds of every model, the coldest first, so that the hottest are left cached."""
-        heat = np.zeros(self._plan.pick_stride - 1)
-        heat[: self._plan.mix.count] = self._plan.mix.weights or 1
+        """Picks in rounds of every model, the least used first, so the most used stay cached."""
+        usage = np.zeros(self._plan.pick_stride - 1)
+        usage[: self._plan.mix.count] = self._plan.mix.weights or 1
         for trace in self._plan.traces.values():
             if trace.models is not None:
-                heat += np.bincount(trace.models[trace.models >= 0], minlength=len(heat))
-        order = heat.argsort(kind="stable")
+                usage += np.bincount(trace.models[trace.models >= 0], minlength=len(usage))
+        order = usage.argsort(kind="stable")
 
         def batches() -> Iterator[list[int]]:
             for first in range(0, requests, BATCH):
@@ -110,7 +115,7 @@ class Draws:
         return self._model_edges.searchsorted(random.random(size), "right")
 
 
-def _edges(weights: list[float] | tuple[float, ...]) -> NDArray[np.float64]:
+def _cumulative_shares(weights: list[float] | tuple[float, ...]) -> NDArray[np.float64]:
     running = np.cumsum(weights, dtype=np.float64)
     edges: NDArray[np.float64] = running / running[-1]
     return edges

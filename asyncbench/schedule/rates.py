@@ -54,7 +54,7 @@ def rate_curves(phases: Sequence[Phase]) -> dict[int, RateCurve]:
 
 
 def durations_ns(phases: Sequence[Phase]) -> list[int | None]:
-    """None for a phase that ends by a count of responses."""
+    """The length of each phase, or None for one that ends by a count of responses."""
     curves = rate_curves(phases)
     return [
         curves[index].duration_ns if index in curves else phase.duration_ns

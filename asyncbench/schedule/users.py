@@ -13,7 +13,7 @@ from asyncbench.core.units import NEVER, SECOND
 
 @dataclass(frozen=True)
 class UserSteps:
-    """From each offset in a phase, that many users. The first offset is 0."""
+    """The number of users from each offset in a phase. The first offset is 0."""
 
     offsets_ns: NDArray[np.int64]
     users: NDArray[np.int64]
@@ -37,7 +37,7 @@ def user_steps(phase: Phase, previous: int, share: Share) -> UserSteps:
 
 
 def users_before(phases: Sequence[Phase]) -> list[int]:
-    """The total that each phase inherits."""
+    """The number of users that each phase starts with, over all workers."""
     totals = [0]
     for phase in phases:
         totals.append(int(_total_steps(phase, totals[-1])[1][-1]) if phase.kind == "users" else 0)
@@ -56,6 +56,6 @@ def _total_steps(phase: Phase, previous: int) -> tuple[NDArray[np.int64], NDArra
 
 
 def share_of_count(requests: int, users: int, share: Share) -> int:
-    """A closed-loop count is shared by users held, so a worker with no user gets none of it."""
+    """One worker's part of a closed loop's requests, in proportion to its users."""
     each, extra = divmod(requests, users)
     return each * share.of(users) + share.of(extra)
