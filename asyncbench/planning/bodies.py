@@ -3,21 +3,21 @@
 import hashlib
 import json
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from asyncbench.core import limits
+from asyncbench.core.errors import Note
 from asyncbench.core.plan import Body, Headers
 from asyncbench.planning import tensors
-from asyncbench.planning.cache import FileCache
+from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.invoke_args import read_invoke_args
-from asyncbench.planning.models import ModelNames
-from asyncbench.spec.paths import decode, file_refusal, marked_encoding
-from asyncbench.spec.problems import refusal
-from asyncbench.spec.secrets import Secrets
+from asyncbench.spec.paths import decode, file_refusal, with_plain_line_ends
+from asyncbench.spec.problems import printable, refusal
 from asyncbench.spec.sections import RequestSpec
 
 JSON = "application/json"
@@ -88,8 +88,8 @@ def bodies_digest(sources: Sequence[BodySource]) -> str:
 class BodyLoader:
     """Loads the bodies of one plan. The limits are checked before the memory is spent."""
 
-    def __init__(self, cache: FileCache, names: ModelNames, secrets: Secrets) -> None:
-        self._cache, self._names, self._secrets = cache, names, secrets
+    def __init__(self, inputs: PlanInputs) -> None:
+        self._inputs, self._cache = inputs, inputs.cache
         self._bodies = self._bytes = 0
 
     def load(self, key: str, request: RequestSpec, *, sagemaker: bool) -> BodySource:
@@ -102,7 +102,7 @@ class BodyLoader:
             return self._inline(json.dumps(request.json_value, ensure_ascii=False).encode(), JSON)
         if request.invoke_args:
             streams = sagemaker and request.stream
-            return self._invoke_args(f"{key}.invoke_args", request.invoke_args, streams)
+            return self._invoke_args(f"{key}.invoke_args", request.invoke_args, streams=streams)
         if pattern := request.file or request.lines:
             return self._files(f"{key}.{'file' if request.file else 'lines'}", pattern, request)
         return self._cache.once("no body", BodySource)
@@ -131,56 +131,42 @@ class BodyLoader:
 
     def _files(self, key: str, pattern: str, request: RequestSpec) -> BodySource:
         paths = self._find(key, pattern)
-        type_is_set = bool(request.content_type) or "content-type" in map(
-            str.lower, request.headers
-        )
+        has_type = bool(request.content_type) or "content-type" in map(str.lower, request.headers)
 
-        def load() -> BodySource:
+        def read(inputs: PlanInputs) -> BodySource:
             bodies: list[Body] = []
-            first_type = ""
+            first_type = _content_type(paths[0], request)
             for path in paths:
-                data = self._cache.read(key, path)
-                kind = _TYPE_BY_SUFFIX.get(path.suffix.lower(), BINARY)
-                kind = JSON if request.lines and kind == _JSON_LINES else kind
-                first_type = first_type or kind
                 # A glob may mix types. A body whose type differs from the first carries its own.
-                own = () if type_is_set or kind == first_type else (("Content-Type", kind),)
-                for body in _lines(key, path, data) if request.lines else [data]:
+                kind = _content_type(path, request)
+                own = () if has_type or kind == first_type else (("Content-Type", kind),)
+                data = self._cache.read(key, path)
+                for body in _lines(key, path, data, inputs.warnings) if request.lines else [data]:
                     bodies.append(Body(body, own))
                     self._check_count(key, len(bodies))
             return BodySource(tuple(bodies), (("Content-Type", first_type),))
 
-        source = self._cache.once(("files", pattern, bool(request.lines), type_is_set), load)
+        source, _ = self._inputs.load(key, ("files", pattern, bool(request.lines), has_type), read)
         self._spend(key, bodies=len(source.bodies))
         return source
 
-    def _invoke_args(self, key: str, pattern: str, streams: bool) -> BodySource:
+    def _invoke_args(self, key: str, pattern: str, *, streams: bool) -> BodySource:
         paths = self._find(key, pattern)
 
-        def load() -> tuple[list[Body], ModelNames, Secrets]:
+        def read(inputs: PlanInputs) -> BodySource:
             bodies: list[Body] = []
-            names, secrets = ModelNames(self._names.are_components), Secrets()
             for path in paths:
-                data = self._cache.read(key, path)
-                bodies += read_invoke_args(key, path, data, names, secrets, streams=streams)
+                bodies += read_invoke_args(key, path, inputs, streams=streams)
                 self._check_count(key, len(bodies))
-            return bodies, names, secrets
+            return BodySource(tuple(bodies), (("Content-Type", BINARY),))
 
-        identity: Hashable = ("invoke_args", pattern, streams, self._names.are_components)
-        bodies, names, secrets = self._cache.once(identity, load)
-        self._spend(key, bodies=len(bodies))
-        for secret in secrets.values():
-            self._secrets.add(secret)
-        numbers = self._names.merge(key, names)
-
-        def renumber() -> BodySource:
-            renumbered = (
-                body if body.model is None else replace(body, model=numbers[body.model])
-                for body in bodies
-            )
-            return BodySource(tuple(renumbered), (("Content-Type", BINARY),))
-
-        return self._cache.once((identity, numbers), renumber)
+        source, numbers = self._inputs.load(key, ("invoke_args", pattern, streams), read)
+        self._spend(key, bodies=len(source.bodies))
+        bodies = (
+            body if body.model is None else replace(body, model=numbers[body.model])
+            for body in source.bodies
+        )
+        return self._cache.once((source, numbers), lambda: replace(source, bodies=tuple(bodies)))
 
     def _find(self, key: str, pattern: str) -> list[Path]:
         paths, size = self._cache.find(key, pattern)
@@ -201,9 +187,35 @@ class BodyLoader:
         self._bytes += size
 
 
-def _lines(key: str, path: Path, data: bytes) -> Iterator[bytes]:
-    if marked_encoding(data):
-        data = decode(key, path, data).encode()
-    if not data or data.isspace():
+def _content_type(path: Path, request: RequestSpec) -> str:
+    kind = _TYPE_BY_SUFFIX.get(path.suffix.lower(), BINARY)
+    return JSON if request.lines and kind == _JSON_LINES else kind
+
+
+def _lines(key: str, path: Path, data: bytes, warnings: list[Note]) -> Iterator[bytes]:
+    """Each line that is not blank. Only a file in UTF-16 or with a byte order mark is decoded."""
+    if json.detect_encoding(data) != "utf-8":
+        data = with_plain_line_ends(decode(key, path, data)).encode()
+    count, is_array, doubt = 0, False, ""
+    for match in _LINE.finditer(data):
+        if not (line := match[0].strip()):
+            continue
+        count += 1
+        if not doubt and line.startswith((b"[", b"{")):
+            try:
+                is_array = isinstance(orjson.loads(line), list)
+            except orjson.JSONDecodeError as error:
+                if 0 < len(error.doc) <= error.pos:  # it was sound up to the end of the line
+                    number = data.count(b"\n", 0, match.start()) + 1
+                    doubt = f"has JSON that goes on past line {number:,}"
+        yield match[0]
+    if not count:
         raise file_refusal(key, path, "has no lines", "put one body on each line")
-    return (match[0] for match in _LINE.finditer(data) if not match[0].isspace())
+    if count == 1 and is_array:
+        doubt = "is one JSON array"
+    if doubt:
+        message = (
+            f"{printable(str(path))} {doubt}, but each line is sent as one body. Put one "
+            "whole body on each line (jq -c '.[]' splits an array), or use file to send it all."
+        )
+        warnings.append(Note("not_json_lines", message))

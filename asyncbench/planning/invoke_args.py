@@ -8,16 +8,19 @@ from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Body
-from asyncbench.planning.models import ModelNames, name_in
-from asyncbench.planning.rows import DataFile, parse_table
+from asyncbench.planning.inputs import PlanInputs
+from asyncbench.planning.models import name_in
+from asyncbench.planning.rows import DataFile, TableFormat, read_table
 from asyncbench.planning.target import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.fields import line
-from asyncbench.spec.paths import decode, file_refusal
+from asyncbench.spec.paths import file_refusal
 from asyncbench.spec.problems import BadValue, show, suggest
-from asyncbench.spec.secrets import Secrets
 
-# EndpointName is passed over: the spec says where the load goes.
+# EndpointName is ignored: the spec says where the load goes.
 _ARGUMENTS = ("Body", "BodyBase64", "TargetModel", *ARGUMENT_HEADERS, "EndpointName")
+_FORMAT = TableFormat(
+    {argument: (argument,) for argument in _ARGUMENTS}, limits.BODIES, "Body", has_bodies=True
+)
 _SECRET = ("Body", "BodyBase64", "CustomAttributes")
 _CONVERT_PICKLE = """if you trust the file, convert it to JSON Lines with this Python:
     import base64, json, pickle
@@ -29,11 +32,10 @@ _CONVERT_PICKLE = """if you trust the file, convert it to JSON Lines with this P
             print(json.dumps(args), file=result)"""
 
 
-def read_invoke_args(
-    key: str, path: Path, data: bytes, names: ModelNames, secrets: Secrets, *, streams: bool
-) -> list[Body]:
-    table = _table(key, path, data)
-    model_argument = "InferenceComponentName" if names.are_components else "TargetModel"
+def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool) -> list[Body]:
+    """A body for each row. `streams` says that they go to SageMaker's streaming call."""
+    table = _table(key, path, inputs)
+    model_argument = "InferenceComponentName" if inputs.are_components else "TargetModel"
 
     def read_row(row: int) -> Body:
         data, headers, model = None, [], None
@@ -44,14 +46,14 @@ def read_invoke_args(
                 if argument in ("Body", "BodyBase64"):
                     data = _body(argument, cell, data)
                 elif argument == model_argument:
-                    model = names.number(name_in(cell))
+                    model = inputs.model_number(name_in(cell))
                 elif argument == "TargetModel":
                     raise BadValue(cell, "cannot go with inference components", "remove it")
                 elif argument != "EndpointName":
                     name = header_for(argument, sagemaker_stream=streams)
                     headers.append((name, line(cell)))
                     if argument == "CustomAttributes":
-                        secrets.add(cell)
+                        inputs.secrets.add(cell)
             except BadValue as error:
                 raise table.bad_cell(argument, row, error, secret=argument in _SECRET) from None
         if data is None:
@@ -62,12 +64,12 @@ def read_invoke_args(
     return table.read_rows(read_row)
 
 
-def _table(key: str, path: Path, data: bytes) -> DataFile:
+def _table(key: str, path: Path, inputs: PlanInputs) -> DataFile:
+    data = inputs.cache.read(key, path)
     if path.suffix.lower() in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]|\(lp0\n", data):
         fix = _CONVERT_PICKLE.format(source=str(path), result=f"{path.with_suffix('')}-args.jsonl")
         raise file_refusal(key, path, "is a pickle, and loading one can run any code", fix)
-    headings = {argument: (argument,) for argument in _ARGUMENTS}
-    table = parse_table(key, str(path), decode(key, path, data), headings, limits.BODIES)
+    table = read_table(key, str(path), _FORMAT, inputs)
     if "Body" not in table.columns and "BodyBase64" not in table.columns:
         fix = 'write each line like {"Body": "1,2"}; for a file of bare bodies, use lines'
         raise table.refusal("has no Body or BodyBase64", fix)

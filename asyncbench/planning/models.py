@@ -1,54 +1,48 @@
 """The models of a plan, and how each request draws one."""
 
-from dataclasses import replace
+import re
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix
-from asyncbench.planning.cache import FileCache
-from asyncbench.planning.rows import SPREADSHEET_ERROR, DataFile, is_number, numbers, read_table
-from asyncbench.spec.fields import model_name, resource_name, text
+from asyncbench.planning.inputs import PlanInputs
+from asyncbench.planning.rows import (
+    SPREADSHEET_ERROR,
+    TOTAL,
+    DataFile,
+    TableFormat,
+    number_readings,
+    read_table,
+)
+from asyncbench.spec.fields import text
 from asyncbench.spec.problems import BadValue, printable, refusal, show
 from asyncbench.spec.sections import Models
 
 MODEL_HEADINGS = ("model", "target model", "model name", "model id", "inference component")
-_HEADINGS = {
-    "name": (*MODEL_HEADINGS, "name", "models", "names", "tenant"),
-    "weight": ("weight", "weights", "share"),
-}
 _TITLE_ROWS = 5
 
 
-class ModelNames:
-    """Numbers models in the order in which they are first named."""
+def _is_model_row(cells: Mapping[str, str]) -> bool | None:
+    name, weight = cells["name"], cells.get("weight", "")
+    if name and (name.endswith(".tar.gz") or number_readings(weight)):
+        return True
+    return False if weight or not name else None
 
-    def __init__(self, are_components: bool) -> None:
-        self.are_components = are_components
-        self._numbers: dict[str, int] = {}
 
-    def number(self, name: str) -> int:
-        """Raises BadValue for a name that cannot be sent."""
-        if (known := self._numbers.get(name)) is not None:
-            return known
-        checked = resource_name(name) if self.are_components else model_name(name)
-        number = self._numbers.setdefault(checked, len(self._numbers))
-        if number >= limits.MODELS:
-            raise BadValue(name, f"is past the limit of {limits.MODELS:,} models", "use fewer")
-        return number
-
-    def merge(self, key: str, other: "ModelNames") -> tuple[int, ...]:
-        """Adds the names of `other`, and returns the number that each has here."""
-        numbers = tuple(self._numbers.setdefault(name, len(self)) for name in other.names())
-        if len(self) > limits.MODELS:
-            raise refusal(key, f"takes the models past the limit of {limits.MODELS:,}", "use fewer")
-        return numbers
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def names(self) -> tuple[str, ...]:
-        return tuple(self._numbers)
+_FORMAT = TableFormat(
+    {
+        "name": (*MODEL_HEADINGS, "name", "models", "names", "tenant"),
+        "weight": ("weight", "weights", "share"),
+    },
+    most_rows=limits.MODELS + _TITLE_ROWS,
+    example_header='"name" or "name,weight"',
+    figures="weight",
+    is_data=_is_model_row,
+    header_is_optional=True,
+)
 
 
 def name_in(cell: Any) -> str:
@@ -59,85 +53,72 @@ def name_in(cell: Any) -> str:
     return name
 
 
-def names_for(models: Models | None) -> ModelNames:
-    return ModelNames(are_components=models is not None and models.send_as == "inference_component")
+def load_mix(models: Models, inputs: PlanInputs) -> ModelMix:
+    """How to draw the models of [models]. They must be the first that `inputs` is given."""
+    return inputs.load("models", models.model_dump_json(), partial(_read_mix, models))[0]
 
 
-def load_mix(models: Models, cache: FileCache, names: ModelNames, warnings: list[Note]) -> ModelMix:
-    """How to draw the models of [models]. They are added to `names`, which must be empty."""
-    mix, listed, notes = cache.once(models.model_dump_json(), lambda: _read_mix(models, cache))
-    names.merge("models", listed)
-    warnings += notes
-    return mix
-
-
-def _read_mix(models: Models, cache: FileCache) -> tuple[ModelMix, ModelNames, list[Note]]:
-    names = names_for(models)
-    warnings: list[Note] = []
-    if models.file:
-        weights = _from_file(models, cache.read("models.file", models.file), names, warnings)
-    else:
-        weights = _from_spec(models, names)
-    count = len(names)
+def _read_mix(models: Models, inputs: PlanInputs) -> ModelMix:
+    weights = _from_file(models, inputs) if models.file else _from_spec(models, inputs)
+    count = len(inputs.models)
     if models.pick == "zipf":
         weights = [rank**-models.skew for rank in range(1, count + 1)]
-    mix = ModelMix(
+    return ModelMix(
         count=count,
         weights=None if weights is None else tuple(weights),
         round_robin=models.pick == "round-robin",
         send_as=models.send_as,
     )
-    return mix, names, warnings
 
 
-def _add(name: str, names: ModelNames) -> None:
-    known = len(names)
-    if names.number(name) < known:
+def _add(name: str, inputs: PlanInputs) -> None:
+    known = len(inputs.models)
+    if inputs.model_number(name) < known:
         fix = "name each model once; to call one more often, give weights"
         raise BadValue(name, "is there twice", fix)
 
 
-def _from_spec(models: Models, names: ModelNames) -> list[float] | None:
+def _from_spec(models: Models, inputs: PlanInputs) -> list[float] | None:
     key, listed = "models.names", models.names or []
     if models.pattern:
         figures = range(models.start, models.start + (models.count or 0))
         key, listed = "models.pattern", [models.pattern.format(i=i) for i in figures]
     for name in listed:
         try:
-            _add(name, names)
+            _add(name, inputs)
         except BadValue as error:
             message = f"gives the name {show(name)}, which {error.cause}"
             raise refusal(key, message, error.fix) from None
     return models.weights
 
 
-def _from_file(
-    models: Models, data: bytes, names: ModelNames, warnings: list[Note]
-) -> list[float] | None:
-    table = read_table(
-        "models.file", str(models.file), data, _HEADINGS, limits.MODELS + _TITLE_ROWS
-    )
-    if not table.has_header:
-        table = _by_position(table, warnings)
+def _from_file(models: Models, inputs: PlanInputs) -> list[float] | None:
+    table = read_table("models.file", str(models.file), _FORMAT, inputs)
     if "name" not in table.columns:
-        raise table.refusal("has no name column", "start it with the header row name,weight")
-    table.read_rows(lambda row: _add_row(table, row, names))
+        raise table.refusal("has no name column", 'write each line like {"name": "a.tar.gz"}')
+    if table.last_row:  # JSON leaves no doubt about what is a model
+        table.drop_total()
+        if not table.headings:
+            _drop_titles(table)
+        _warn_of_doubts(table)
+    table.read_rows(lambda row: _add_row(table, row, inputs))
+    rivals = models.given("pick", "weights")
     if any(cell not in (None, "") for cell in table.columns.get("weight", ())):
-        if rivals := models.given("pick", "weights"):
+        if rivals:
             fix = f"remove models.{rivals[0]}, or the file's weights"
             raise table.refusal(f"has weights, but models.{rivals[0]} is set too", fix)
         return _weights(table)
-    if not models.given("pick", "weights"):
-        warnings += _missing_weights(table)
+    if not rivals:
+        inputs.warnings += _missing_weights(table)
     if models.weights is not None and len(models.weights) != len(table.lines):
         message = f"has {len(models.weights):,} weights for {len(table.lines):,} models"
         raise refusal("models.weights", message, "give one weight to each model")
     return models.weights
 
 
-def _add_row(table: DataFile, row: int, names: ModelNames) -> None:
+def _add_row(table: DataFile, row: int, inputs: PlanInputs) -> None:
     try:
-        _add(name_in(table.columns["name"][row]), names)
+        _add(name_in(table.columns["name"][row]), inputs)
     except BadValue as error:
         raise table.bad_cell("name", row, error) from None
 
@@ -155,7 +136,7 @@ def _missing_weights(table: DataFile) -> list[Note]:
 
 
 def _weights(table: DataFile) -> list[float]:
-    weights: list[float] = table.convert("weight", numbers).tolist()
+    weights: list[float] = table.numbers("weight").tolist()
     for row, weight in enumerate(weights):
         if not 0 <= weight <= limits.WEIGHT:
             error = BadValue(weight, f"must be from 0 to {limits.WEIGHT:,}", "correct it")
@@ -165,38 +146,42 @@ def _weights(table: DataFile) -> list[float]:
     return weights
 
 
-def _by_position(table: DataFile, warnings: list[Note]) -> DataFile:
-    """Names, then any weights, less the rows at the top that are plainly not models."""
-    names = [cell.strip() for cell in table.columns["0"]]
-    weights = [cell.strip() for cell in table.columns.get("1", [""] * len(names))]
-    titles = _title_rows(names, weights)
-    if any(cell.strip() for cell in table.columns.get("2", [])[titles:]):
-        fix = "put one model on each line, or add a header row with name and weight"
-        raise table.refusal("has more than two columns and no header row", fix)
-    if titles:
-        message = (
-            f"{printable(table.path)} starts with {show(names[0])}, which was taken as a title. "
-            'If it is a model, put the header row "name" above it.'
-        )
-        warnings.append(Note("title_skipped", message))
-    columns = {"name": names[titles:], "weight": weights[titles:]}
-    return replace(table, columns=columns, lines=table.lines[titles:])
-
-
-def _title_rows(names: list[str], weights: list[str]) -> int:
-    """How many rows at the top lack a trait of a model that all the others have."""
+def _drop_titles(table: DataFile) -> None:
+    """In a list with no header row, drops the rows at the top that are plainly not models."""
+    names = [cell.strip() for cell in table.columns["name"]]
+    weights = [cell.strip() for cell in table.columns["weight"]]
     traits = (
         [name.endswith(".tar.gz") for name in names],
-        [is_number(weight) for weight in weights],
+        [bool(weight and number_readings(weight)) for weight in weights],
         [" " not in name for name in names],
     )
-    archives, _, unspaced = traits
-    for trait in traits:
-        first = trait.index(True) if any(trait) else 0
-        # An archive or a plain word above the weights is a model whose weight was forgotten.
-        forgotten = trait is not archives and any(
-            archives[row] or (unspaced[row] and not weights[row]) for row in range(first)
+    # For each trait of a model, the row from which all have it.
+    starts = [trait.index(True) for trait in traits if any(trait) and trait == sorted(trait)]
+    titles = max((start for start in starts if start <= _TITLE_ROWS), default=0)
+    is_set_apart = table.lines[titles] > table.lines[titles - 1] + 1
+    if any(traits[0][:titles]) or (any(traits[1][:titles]) and not is_set_apart):
+        return
+    for row in range(titles):
+        is_heading = bool(weights[row]) and not re.search(r"\d", weights[row])
+        signs_of_title = sum(row < start for start in starts) + is_set_apart + is_heading
+        table.skip_title(names[row], table.lines[row], is_likely=signs_of_title > 1)
+    table.keep_rows(slice(titles, None))
+
+
+def _warn_of_doubts(table: DataFile) -> None:
+    names = [cell.strip() for cell in table.columns["name"]]
+    if TOTAL.fullmatch(names[-1]) and (names[-1][0].isupper() or any(table.last_row[1:])):
+        doubt = "was taken as a model; if it is a total, remove it"
+        table.warn(names[-1], table.lines[-1], doubt)
+    if len(table.headings) != 1 or table.other_headings:
+        return
+    heading = table.headings["name"].strip()
+    are_archives = all(name.endswith(".tar.gz") for name in names)
+    if heading.lower() in ("model", "models", "names", "tenant") and not are_archives:
+        doubt = (
+            'was taken as the header row; write "name" in its place, or above it if it is a model'
         )
-        if 0 < first <= _TITLE_ROWS and all(trait[first:]) and not forgotten:
-            return first
-    return 0
+        table.warn(heading, table.header_line, doubt)
+    if all(re.search(r"[,|]\s*[\d.]+$", name) for name in names):
+        doubt = "was taken as one name; if it ends in a weight, use the header row name,weight"
+        table.warn(names[0], table.lines[0], doubt)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from random import SystemRandom
 
-from asyncbench.core.errors import Note, argument
+from asyncbench.core.errors import argument
 from asyncbench.core.plan import (
     Body,
     ModelMix,
@@ -26,9 +26,9 @@ from asyncbench.planning.bodies import (
     bodies_digest,
     make_seeded_bodies,
 )
-from asyncbench.planning.cache import FileCache
 from asyncbench.planning.checks import check_plan, plan_warnings
-from asyncbench.planning.models import load_mix, names_for
+from asyncbench.planning.inputs import FileCache, PlanInputs
+from asyncbench.planning.models import load_mix
 from asyncbench.planning.phases import distinct, plan_phases
 from asyncbench.planning.target import merge_headers, plan_target, request_path, spec_headers
 from asyncbench.planning.traces import load_trace
@@ -38,7 +38,6 @@ from asyncbench.spec.model import Spec
 from asyncbench.spec.paths import require_file
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.rules import parse_rule
-from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import BODY_SOURCES, RequestSpec, Slo, Target
 from asyncbench.spec.values import nanoseconds
 
@@ -129,14 +128,13 @@ class _PlanBuilder:
         self.has_send = planner.has_send
         self.has_body = planner.has_body
         self.problems = Problems()
-        self.warnings: list[Note] = []
-        self.secrets = Secrets()
+        self.inputs = PlanInputs(cache, spec.models)
+        self.secrets = self.inputs.secrets
         # A `send` function never sees the target or the headers.
         self.environment = Environment(
             simulated=self.simulated or self.has_send, secrets=self.secrets
         )
-        self.models = names_for(spec.models)
-        self.bodies = BodyLoader(cache, self.models, self.secrets)
+        self.bodies = BodyLoader(self.inputs)
         self.sources: list[BodySource] = []
 
     def build(self, make_bodies: _SeededBodyMaker) -> PlannedSpec:
@@ -146,7 +144,7 @@ class _PlanBuilder:
         mix = ModelMix()
         if spec.models:
             with self.problems.gathering():
-                mix = load_mix(spec.models, self.cache, self.models, self.warnings)
+                mix = load_mix(spec.models, self.inputs)
         requests = self._requests(target)
         traces = self._traces()
         self.problems.raise_any()
@@ -156,8 +154,8 @@ class _PlanBuilder:
         draft = PlannedSpec(spec, template, recipes, make_bodies).plan
         check_plan(spec, draft, self.problems, has_body=self.has_body)
         self.problems.raise_any()
-        self.warnings += plan_warnings(spec, draft, has_body=self.has_body)
-        metadata = replace(template.metadata, warnings=tuple(dict.fromkeys(self.warnings)))
+        warnings = [*self.inputs.warnings, *plan_warnings(spec, draft, has_body=self.has_body)]
+        metadata = replace(template.metadata, warnings=tuple(dict.fromkeys(warnings)))
         return PlannedSpec(spec, replace(template, metadata=metadata), recipes, make_bodies)
 
     def _assemble(
@@ -168,13 +166,13 @@ class _PlanBuilder:
         traces: dict[int, Trace],
     ) -> Plan:
         spec, load = self.spec, self.spec.load
-        phases = plan_phases(spec, traces, len(self.models))
+        models = tuple(self.inputs.models)
+        phases = plan_phases(spec, traces, len(models))
         warmups = len(phases) - len(spec.stage)
         streams = any(request.stream for request in requests)
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)
         as_run = spec.to_dict()
         as_run["load"]["seed"] = self.seed
-        models = self.models.names()
         metadata = PlanMetadata(
             name=spec.name,
             spec=self.secrets.mask(as_run),
@@ -186,11 +184,11 @@ class _PlanBuilder:
             simulated=self.simulated,
             bodies_digest=self.cache.once(tuple(self.sources), lambda: bodies_digest(self.sources)),
         )
-        stand_in = "simulated" if self.simulated else "to-be-deployed"
+        default_endpoint = "simulated" if self.simulated else "to-be-deployed"
         cluster = spec.cluster
         return Plan(
             metadata=metadata,
-            target=None if self.has_send else plan_target(target, stand_in),
+            target=None if self.has_send else plan_target(target, default_endpoint),
             requests=requests,
             seed=self.seed,
             mix=mix,
@@ -225,8 +223,7 @@ class _PlanBuilder:
         for index, stage in enumerate(self.spec.stage):
             if stage.replay:
                 with self.problems.gathering():
-                    key, speed = f"stage.{index}.replay", stage.speed or 1
-                    traces[index] = load_trace(key, stage.replay, speed, self.cache, self.models)
+                    traces[index] = load_trace(index, stage, self.inputs)
         return traces
 
     def _target(self) -> Target:

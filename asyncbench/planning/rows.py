@@ -1,59 +1,95 @@
-"""Reads a user's CSV or JSON Lines file as columns."""
+"""Reads a user's CSV or JSON Lines file as columns. A row in doubt is always reported."""
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import Any, TypeVar
+from itertools import islice, takewhile
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from asyncbench.core.errors import Problem, SpecError
-from asyncbench.spec.paths import decode, file_refusal, unfenced
-from asyncbench.spec.problems import BadValue, show
-
-# Each column that is wanted, with the headings that mean it, the best first.
-Headings = Mapping[str, Sequence[str]]
+from asyncbench.core.errors import Note, Problem, SpecError
+from asyncbench.planning.inputs import PlanInputs
+from asyncbench.spec.paths import decode, file_refusal, unfenced, with_plain_line_ends
+from asyncbench.spec.problems import BadValue, printable, show
 
 T = TypeVar("T")
 
+SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?]|#{3,})")
+TOTAL = re.compile(r"(grand total|totals?|sum)\s*:?", re.IGNORECASE)
 _DELIMITERS = ";\t,|"
+_NO_DELIMITER = "\udfff"  # half of a surrogate pair, which text does not hold
 _BAD_ROWS_LISTED = 10
 _LINES_BEFORE_DATA = 50
+_LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
 _JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
-SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?]|#{3,})")
-_FOOTER = re.compile(r"\s*(grand total|totals?|sum)\s*:?\s*", re.IGNORECASE)
-
-
-_FIX = "write plain numbers, like 1234.5"
 _SPACING = re.compile("[\\s'\u2019]")
-
-
-class BadCell(Exception):
-    """A value that cannot be used, by its place in its column."""
-
-    def __init__(self, row: int, error: BadValue) -> None:
-        self.row, self.error = row, error
+_USE_JSON = "save the file as JSON Lines"
 
 
 @dataclass(frozen=True)
+class TableFormat:
+    """What one kind of file holds, and how its rows are told from its other lines."""
+
+    headings: Mapping[str, Sequence[str]]  # the spellings of each column, the best first
+    most_rows: int
+    example_header: str
+    figures: str = ""  # the column of numbers or times
+    # Whether cells above the header row are data. None leaves it to the file's layout.
+    is_data: Callable[[Mapping[str, str]], bool | None] = lambda _: None
+    header_is_optional: bool = False  # without one, the columns are in the order of `headings`
+    has_bodies: bool = False  # then every row is data, byte for byte, and no message quotes one
+
+
+@dataclass
 class DataFile:
-    """A missing cell is None or "". With no header row, the columns are "0", "1" and "2"."""
+    """The columns of a file, and the line of each row. A missing cell is None or ""."""
 
     key: str
     path: str
-    columns: dict[str, list[Any]]
-    lines: Sequence[int]
-    headings: Mapping[str, str] = field(default_factory=dict)  # each column's, as written
-    other_headings: Sequence[str] = ()
-    has_header: bool = True
+    format: TableFormat
+    warnings: list[Note]
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    lines: list[int] = field(default_factory=list)
+    headings: dict[str, str] = field(default_factory=dict)  # each column's, as written
+    other_headings: list[str] = field(default_factory=list)
+    header_line: int = 0
+    last_row: Sequence[str] = ()  # every cell of it; empty for JSON
+    _warned: set[str] = field(default_factory=set)
 
     def refusal(self, cause: str, fix: str) -> SpecError:
         return file_refusal(self.key, self.path, cause, fix)
+
+    def has(self, text: str, line: int) -> str:
+        return f"has {'a row' if self.format.has_bodies else show(text)} at line {line:,}"
+
+    def warn(self, text: str, line: int, doubt: str, code: str = "doubtful_row") -> None:
+        """Warns of the first row with each doubt. `doubt` reads on from "which"."""
+        if doubt not in self._warned:
+            self._warned.add(doubt)
+            message = f"{printable(self.path)} {self.has(text, line)}, which {doubt}."
+            self.warnings.append(Note(code, message))
+
+    def skip_title(self, text: str, line: int, *, is_likely: bool) -> None:
+        """Warns of a row that is likely a title, and refuses one that is as likely data."""
+        fix = (
+            f"if it is data, start the file with a header row such as {self.format.example_header}"
+        )
+        if not is_likely:
+            header = f", if line {self.header_line} is the header row" if self.header_line else ""
+            cause = f"{self.has(text, line)}, which may be data, or a title{header}"
+            raise self.refusal(cause, f"if it is a title, start it with #; {fix}")
+        self.warn(text, line, f"was taken as a title; {fix}", "title_skipped")
+
+    def keep_rows(self, rows: slice) -> None:
+        self.lines = self.lines[rows]
+        self.columns = {column: cells[rows] for column, cells in self.columns.items()}
 
     def bad_cell(
         self, column: str, row: int, error: BadValue, *, secret: bool = False
@@ -79,57 +115,131 @@ class DataFile:
             raise SpecError(problems)
         return made
 
-    def convert(self, column: str, whole: Callable[[list[Any]], Any]) -> Any:
-        """What `whole` makes of the column. It raises BadCell."""
+    def read_one_way(
+        self, column: str, ways: Sequence[Callable[[Any], T]], what: str, doubt: str, fix: str
+    ) -> list[T]:
+        """Reads a column in the only way that fits every cell, as 25/03 fits only day first.
+
+        `doubt` is the message, as a format, for a cell that has two readings.
+        """
+        cells = self.columns[column]
+        attempts: list[list[T]] = []
+        for read in ways:
+            attempts.append([])
+            with suppress(ValueError, OverflowError):
+                attempts[-1].extend(map(read, cells))  # it keeps those before a failure
+        readings = [values for values in attempts if len(values) == len(cells)]
+        if not readings:
+            row = max(map(len, attempts))
+            cause = f"must be {what}, written like those in the other rows"
+            raise self.bad_cell(column, row, BadValue(cells[row], cause, fix))
+        for row, (one, other) in enumerate(zip(readings[0], readings[-1], strict=True)):
+            if one != other:
+                cause = f"is ambiguous: {doubt.format(one, other)}"
+                raise self.bad_cell(column, row, BadValue(cells[row], cause, fix))
+        return readings[0]
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """A column of finite numbers, with decimal points or decimal commas."""
+        cells, fix = self.columns[column], "write plain numbers, like 1234.5"
         try:
-            return whole(self.columns[column])
-        except BadCell as bad:
-            raise self.bad_cell(column, bad.row, bad.error) from None
+            values = np.fromiter(map(float, cells), np.float64, len(cells))
+        except (ValueError, TypeError):
+            has_commas = any("," in str(cell) or str(cell).count(".") > 1 for cell in cells)
+            ways = _NUMBER_READERS if has_commas else _NUMBER_READERS[:1]
+            doubt = "the comma may mark thousands or decimals"
+            values = np.array(self.read_one_way(column, ways, "a number", doubt, fix))
+        if not (finite := np.isfinite(values)).all():
+            row = int(finite.argmin())
+            raise self.bad_cell(column, row, BadValue(cells[row], "must be a number", fix))
+        return values
+
+    def drop_total(self) -> None:
+        """Drops a closing Total under figures."""
+        label = next(filter(None, map(str.strip, self.last_row)), "")
+        if len(self.lines) < 2 or not TOTAL.fullmatch(label):
+            return
+        *above, last = self.columns.get(self.format.figures, [""])
+        is_plain_total = label.startswith(("T", "G"))  # a model's name is seldom written so
+        if not any(above):
+            is_total = is_plain_total and any(map(number_readings, self.last_row))
+        elif number_readings(above[0]) and number_readings(last):
+            total = (
+                replace(self, columns={self.format.figures: above})
+                .numbers(self.format.figures)
+                .sum()
+            )
+            is_total = any(
+                math.isclose(total, each, rel_tol=0.01) for each in number_readings(last)
+            )
+            if (is_total and label == "sum") or (is_plain_total and not is_total):
+                cause = f"{self.has(label, self.lines[-1])}, which may be a total or a model"
+                raise self.refusal(cause, "remove a total; move a model above the last row")
+        else:
+            is_total = last.strip() in ("", label) or bool(number_readings(last))
+        if is_total:
+            if not is_plain_total and last.strip() != label:
+                doubt = "was taken as a total; if it is a model, move it above the last row"
+                self.warn(label, self.lines[-1], doubt)
+            self.keep_rows(slice(-1))
 
 
-def read_table(key: str, path: str, data: bytes, headings: Headings, most_rows: int) -> DataFile:
-    return parse_table(key, path, decode(key, path, data), headings, most_rows)
+class _HeaderRow(NamedTuple):
+    place: int  # among the file's lines, from 0
+    delimiter: str
+    cells: list[str]
 
 
-def parse_table(key: str, path: str, text: str, headings: Headings, most_rows: int) -> DataFile:
-    blank, text = DataFile(key, path, {}, ()), unfenced(text)
-    head = [line[:10_000] for line in islice(_lines(text), _LINES_BEFORE_DATA)]
-    header = _find_header(head, headings)
-    first_json = next((number for number, line in enumerate(head) if _JSON.match(line)), None)
-    # Under a header row of several columns, JSON is just the first cell of a row.
+def read_table(key: str, path: str, table_format: TableFormat, inputs: PlanInputs) -> DataFile:
+    """The file's wanted columns: none, if it lacks the header row that it needs."""
+    table = DataFile(key, path, table_format, inputs.warnings)
+    text = unfenced(decode(key, path, inputs.cache.read(key, path)))
+    text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # a line that tells Excel the delimiter
+    if not table_format.has_bodies:
+        text = with_plain_line_ends(text)
+    head = [line[0][:10_000] for line in islice(_LINE.finditer(text), _LINES_BEFORE_DATA)]
+    first_json = next((place for place, line in enumerate(head) if _JSON.match(line)), None)
+    header = _find_header(head[:first_json], table_format)
+    # Under a header row, JSON is just the first cell of a row.
     if first_json is not None and not (
-        header and header[0] < first_json and header[1] in head[header[0]]
+        header
+        and not _is_comment(header.cells)
+        and (table_format.has_bodies or len(header.cells) > 1)
     ):
-        table = _json_table(blank, text, first_json, headings, most_rows)
-    else:
-        table = _csv_table(
-            blank, text, header or (None, _guess_delimiter(head)), headings, most_rows
-        )
-    if not table.lines:
-        raise table.refusal("has no rows", "add at least one, or name another file")
+        _read_json(table, with_plain_line_ends(text), head[:first_json])
+    elif header or table_format.header_is_optional:
+        longest_cell = csv.field_size_limit(2**31 - 1)  # the setting is the whole process's
+        try:
+            _read_csv(table, text, head, header)
+        finally:
+            csv.field_size_limit(longest_cell)
+    if not table.lines and (table.columns or not text.strip()):
+        below = f" below the header row at line {table.header_line}" if table.header_line else ""
+        raise table.refusal(f"has no rows{below}", "put each row on a line of its own")
     return table
 
 
-def _lines(text: str) -> Iterator[str]:
-    # Not splitlines, which also breaks at characters that JSON text may hold.
-    return (match[0] for match in re.finditer(r"[^\n]*\n|[^\n]+", text))
-
-
-def is_among(heading: str, spellings: Sequence[str]) -> bool:
-    return _plain(heading) in map(_plain, spellings)
-
-
-def _plain(heading: str) -> str:
+def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
-def _match(found: Sequence[str], headings: Headings) -> dict[str, list[int]]:
-    """Where each wanted column is, under the best of its headings that is there."""
-    plain = [_plain(heading) for heading in found]
+def _match(found: Sequence[str], table_format: TableFormat) -> dict[str, list[int]]:
+    """Where each wanted column is, under the best of its spellings that is there."""
+    plain = [plain_heading(heading) for heading in found]
     places = {}
-    for column, spellings in headings.items():
-        if best := next((each for each in map(_plain, spellings) if each in plain), None):
+    for column, spellings in table_format.headings.items():
+        if best := next((each for each in map(plain_heading, spellings) if each in plain), None):
             places[column] = [place for place, heading in enumerate(plain) if heading == best]
+    return places
+
+
+def _name_columns(table: DataFile, found: Sequence[str]) -> dict[str, list[int]]:
+    places = _match(found, table.format)
+    used = {place for where in places.values() for place in where}
+    table.headings = {column: found[where[0]] for column, where in places.items()}
+    table.other_headings = [
+        each for at, each in enumerate(found) if at not in used and each.strip()
+    ]
     return places
 
 
@@ -137,192 +247,224 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _find_header(head: list[str], headings: Headings) -> tuple[int, str] | None:
-    """The line and delimiter that give the most wanted columns, so that a title is passed over."""
-    best, most = None, (0, 0)
-    for number, line in enumerate(head):
-        for delimiter in _DELIMITERS:
+def _is_comment(row: Sequence[str]) -> bool:
+    """Whether a row starts with #, other than as a spreadsheet's error such as #N/A."""
+    text = "".join(row).strip()
+    return text.startswith("#") and not (
+        text.strip("# ") and any(SPREADSHEET_ERROR.fullmatch(cell.strip()) for cell in row)
+    )
+
+
+def _find_header(head: list[str], table_format: TableFormat) -> _HeaderRow | None:
+    """The first of the lines that name the most columns. It may start with #, as NumPy's does."""
+    one_column = _NO_DELIMITER if table_format.has_bodies else _DELIMITERS[0]
+    candidates: list[tuple[list[int], _HeaderRow]] = []
+    for place, line in enumerate(head):
+        for delimiter in [each for each in _DELIMITERS if each in line] or [one_column]:
             cells = _cells(line, delimiter)
-            if delimiter in line or not any(other in line for other in _DELIMITERS):
-                score = (len(_match(cells, headings)), sum(map(bool, cells)))
-                if score[0] and score > most:
-                    best, most = (number, delimiter), score
-    return best
+            if not (named := _match(cells, table_format)):
+                continue
+            is_comment = _is_comment(cells) and cells[0] != "#"
+            has_main_column = next(iter(table_format.headings)) in named
+            could_be_list = is_comment or not has_main_column or any(map(number_readings, cells))
+            if table_format.header_is_optional and len(named) == 1 and could_be_list:
+                continue
+            is_plural = cells[0].endswith("s")  # as a title such as "Models" is
+            rank = [
+                has_main_column,
+                len(named),
+                not is_comment,
+                sum(map(bool, cells)),
+                not is_plural,
+            ]
+            if table_format.has_bodies:  # a later line may be a body, whatever it names
+                rank = [not is_comment, -place, len(named)]
+            candidates.append((rank, _HeaderRow(place, delimiter, cells)))
+    return max(candidates, key=lambda each: each[0])[1] if candidates else None
 
 
-def _guess_delimiter(head: list[str]) -> str:
-    return max(_DELIMITERS, key=lambda each: sum(len(_cells(line, each)) > 1 for line in head))
+def _check_titles(
+    table: DataFile, rows: list[list[str]], places: Mapping[str, int], width: int
+) -> None:
+    """Looks at the rows above the header, since any of them may be data that would be lost."""
+    is_set_apart = bool(rows) and not "".join(rows[-1]).strip()
+    for line, row in enumerate(rows, 1):
+        filled = [cell.strip() for cell in row if cell.strip()]
+        if not filled or _is_comment(row) or filled[0].startswith("//"):
+            continue
+        cells = {column: "".join(row[at : at + 1]).strip() for column, at in places.items()}
+        is_data = table.format.is_data(cells) if cells else None
+        signs_of_title = sum([is_set_apart, len(filled) == 1 < width, " " in filled[0]])
+        if is_data or (is_data is None and signs_of_title < 2):
+            table.skip_title(filled[0], line, is_likely=not is_data and signs_of_title == 1)
 
 
-def _check_length(table: DataFile, rows: int, most_rows: int) -> None:
-    if rows > most_rows:
-        raise table.refusal(f"has more rows than the limit of {most_rows:,}", "use a part of it")
+def _read_csv(table: DataFile, text: str, head: list[str], header: _HeaderRow | None) -> None:
+    if header is None:
+        delimiter = max(_DELIMITERS, key=lambda d: sum(len(_cells(line, d)) > 1 for line in head))
+        header = _HeaderRow(-1, delimiter, [])
+        places = {column: place for place, column in enumerate(table.format.headings)}
+        width, is_padded = len(places), True
+    else:
+        written = next(islice(_LINE.finditer(text), header.place, None))[0]  # `head` cuts it short
+        header = header._replace(cells=_cells(written, header.delimiter))
+        table.header_line = header.place + 1
+        places = {}
+        for column, where in _name_columns(table, header.cells).items():
+            if len(where) > 1:
+                raise table.refusal(f"has more than one {column} column", "rename the others")
+            places[column] = where[0]
+        above = [_cells(line, header.delimiter) for line in head[: header.place]]
+        _check_titles(table, above, places, sum(map(bool, header.cells)))
+        width = len(header.cells)
+        # Spaces before a body are part of it, unless the header row has them too.
+        is_padded = not table.format.has_bodies or f"{header.delimiter} " in written
+        text = text.replace(f"\ufeff{written}", written)  # joined files keep their byte order marks
+    table.columns = {column: [] for column in places}
+    appends = [(table.columns[column].append, place) for column, place in places.items()]
+    for line, row in _data_rows(table, text, header, is_padded=is_padded):
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                cause = f"has {len(row)} cells at line {line:,}, but only {width} columns"
+                fix = f"put quotes round a value that holds {show(header.delimiter)}"
+                raise table.refusal(cause, f"{fix}, or name every column in a header row")
+            row.extend([""] * (width - len(row)))
+        for append, place in appends:
+            append(row[place])
+        table.lines.append(line)
+        table.last_row = row
+        if len(table.lines) > table.format.most_rows:
+            raise _too_long(table)
 
 
-def _csv_rows(
-    table: DataFile, text: str, delimiter: str, skip: int
+def _data_rows(
+    table: DataFile, text: str, header: _HeaderRow, *, is_padded: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    source = islice(io.StringIO(text), skip, None)
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = skip + 1
+    """The line and cells of each row below the header, less empty rows, comments and headers."""
+    source = io.StringIO(text, newline="")
+    skipped = len(list(islice(source, header.place + 1)))
+    reader = csv.reader(source, delimiter=header.delimiter, skipinitialspace=is_padded, strict=True)
+    has_bodies, headings = table.format.has_bodies, set(header.cells)
+    line, start = skipped + 1, source.tell()
     try:
         for row in reader:
             filled = "".join(row).strip()
-            if filled and (filled[0] != "#" or _is_failed_formula(row)):
+            if has_bodies:
+                written = text[start : source.tell()]
+                start += len(written)
+                # Quotes round nothing but spaces make it a body, not an empty row.
+                is_data = bool(filled) or ('"' in written and (len(row) == 1 or any(row)))
+                if is_padded and is_data and not written.lstrip(" ").startswith('"'):
+                    row[0] = written[: len(written) - len(written.lstrip(" "))] + row[0]
+            else:
+                is_data = bool(filled) and (
+                    filled[0] != "#" or not _skips_comment(table, header, row, line)
+                )
+            if is_data and not (row[0] in headings and _skips_header(table, header, row, line)):
                 yield line, row
-            line = skip + reader.line_num + 1
-    except csv.Error as error:
-        fix = "close the quote that opens there, or save the file as JSON Lines"
-        raise table.refusal(f"is not valid CSV at line {line:,} ({error})", fix) from None
+            line = skipped + reader.line_num + 1
+    except csv.Error:
+        fix = f"put quotes round the whole cell and double those inside it, or {_USE_JSON}"
+        raise table.refusal(f"has a stray or unclosed quote at line {line:,}", fix) from None
 
 
-def _is_failed_formula(row: list[str]) -> bool:
-    """Such a row starts like a comment, but dropping it would lose a request or a model."""
-    return any(SPREADSHEET_ERROR.fullmatch(cell.strip()) for cell in row) and bool(
-        "".join(row).strip("# ")
-    )
+def _skips_comment(table: DataFile, header: _HeaderRow, row: list[str], line: int) -> bool:
+    if not _is_comment(row):
+        return False
+    first = row[0].strip()
+    starts_with_figures = header.cells[:1] == [table.headings.get(table.format.figures)]
+    may_be_name = re.match(r"#[^\s#]", first) and (" " not in first or any(row[1:]))
+    if may_be_name and not starts_with_figures:
+        table.warn(first, line, f"was taken as a comment; if it is data, {_USE_JSON}")
+    return True
 
 
-def _csv_table(
-    blank: DataFile, text: str, header: tuple[int | None, str], headings: Headings, most_rows: int
-) -> DataFile:
-    at, delimiter = header
-    found = [] if at is None else _cells(next(islice(_lines(text), at, None)), delimiter)
-    places = {"0": [0], "1": [1], "2": [2]} if at is None else _match(found, headings)
-    for column, where in places.items():
-        if len(where) > 1:
-            raise blank.refusal(f"has more than one {column} column", "rename or remove the others")
-    width = len(found) or len(places)
-    columns: dict[str, list[Any]] = {column: [] for column in places}
-    fills = [(columns[column].append, where[0]) for column, where in places.items()]
-    lines: list[int] = []
-    row: list[str] = []
-    for line, row in _csv_rows(blank, text, delimiter, 0 if at is None else at + 1):
-        if len(row) != width:
-            if found and "".join(row[width:]).strip():
-                cause = f"has {len(row)} cells at line {line:,}, but {width} in its header row"
-                raise blank.refusal(cause, f"put quotes round a value that holds {show(delimiter)}")
-            row += [""] * (width - len(row))
-        if row == found:  # joined files repeat their header row
-            continue
-        for append, place in fills:
-            append(row[place])
-        lines.append(line)
-        if len(lines) > most_rows:
-            _check_length(blank, len(lines), most_rows)
-    if len(lines) > 1 and _FOOTER.fullmatch(next(filter(None, row), "")):
-        for cells in (lines, *columns.values()):
-            cells.pop()
-    table = replace(blank, columns=columns, lines=lines, has_header=at is not None)
-    return _headed(table, found, places) if table.has_header else table
+def _skips_header(table: DataFile, header: _HeaderRow, row: list[str], line: int) -> bool:
+    """Joined files repeat their header row. In a single column, it may be data."""
+    if set(row) != set(header.cells):
+        return False
+    if row != header.cells:
+        raise table.refusal(f"has its columns in another order at line {line:,}", "use one order")
+    if sum(map(bool, row)) == 1:
+        if table.format.has_bodies:
+            table.warn("", line, "is the same as the header row; remove it unless it is a body")
+            return False
+        if table.format.header_is_optional:
+            table.warn(row[0], line, f"was taken as a repeated header; if it is data, {_USE_JSON}")
+    return True
 
 
-def _headed(table: DataFile, found: Sequence[str], places: Mapping[str, list[int]]) -> DataFile:
-    used = {place for where in places.values() for place in where}
-    return replace(
-        table,
-        headings={column: found[where[0]] for column, where in places.items()},
-        other_headings=[each for at, each in enumerate(found) if at not in used and each.strip()],
-    )
+def _too_long(table: DataFile) -> SpecError:
+    cause = f"has more rows than the limit of {table.format.most_rows:,}"
+    return table.refusal(cause, "use a part of it")
 
 
-def _json_table(
-    blank: DataFile, text: str, skip: int, headings: Headings, most_rows: int
-) -> DataFile:
-    lines, records = _json_records(blank, text, skip, most_rows)
-    if all(isinstance(record, str) for record in records):
-        return replace(blank, columns={"0": records}, lines=lines, has_header=False)
+def _read_json(table: DataFile, text: str, above: list[str]) -> None:
+    # A line with a closing brace is what remains of a record, not a title.
+    titles = list(takewhile(lambda line: "}" not in line, above))
+    _check_titles(table, [_cells(line, ",") for line in titles], {}, width=2)
+    records = _json_records(table, text, len(titles))
+    if table.format.header_is_optional and all(isinstance(record, str) for record in records):
+        table.columns = {next(iter(table.format.headings)): records}
+        return
     keys: dict[str, Any] = {}
-    for line, record in zip(lines, records, strict=True):
+    for line, record in zip(table.lines, records, strict=True):
         if not isinstance(record, dict):
             fix = 'write one object, like {"name": "value"}, on each line'
-            raise blank.refusal(f"has something other than an object at line {line:,}", fix)
+            raise table.refusal(f"has something other than an object at line {line:,}", fix)
         keys.update(record)
     found = list(keys)
-    places = _match(found, headings)
-    columns = {}
-    for column, where in places.items():
+    for column, where in _name_columns(table, found).items():
         cells = [record.get(found[where[0]]) for record in records]
         for spelling in (found[place] for place in where[1:]):
             cells = [each.get(spelling, cell) for each, cell in zip(records, cells, strict=True)]
-        columns[column] = cells
-    return _headed(replace(blank, columns=columns, lines=lines), found, places)
+        table.columns[column] = cells
 
 
-def _json_records(blank: DataFile, text: str, skip: int, most: int) -> tuple[list[int], list[Any]]:
-    lines: list[int] = []
+def _json_records(table: DataFile, text: str, skip: int) -> list[Any]:
+    """The values of JSON Lines, or of one document that is laid out over many lines."""
     records: list[Any] = []
-    for number, line in enumerate(io.StringIO(text), 1):
-        # A line above the first object is a title, unless it is what remains of a record.
-        is_title = number <= skip and "}" not in line
-        if is_title or not (content := line.strip(" \t\n,;")) or content.startswith(("#", "//")):
+    source = io.StringIO(text)
+    for number, line in enumerate(islice(source, skip, None), skip + 1):
+        if not (content := line.strip(" \t\n,;")) or content.startswith(("#", "//")):
             continue
         try:
             record = orjson.loads(content)
         except orjson.JSONDecodeError as error:
-            if records or (record := _whole_json(text, skip)) is None:
+            try:
+                record = orjson.loads(line + source.read())
+            except orjson.JSONDecodeError:
                 fix = 'write one JSON object on each line, with plain " quotes'
-                raise blank.refusal(f"is not JSON at line {number:,} ({error.msg})", fix) from None
-            records = record if isinstance(record, list) else [record]
-            _check_length(blank, len(records), most)
-            return [number] * len(records), records
+                raise table.refusal(f"is not JSON at line {number:,} ({error.msg})", fix) from None
         found = record if isinstance(record, list) else (record,)
         records += found
-        lines += [number] * len(found)
-        _check_length(blank, len(records), most)
-    return lines, records
+        table.lines += [number] * len(found)
+        if len(records) > table.format.most_rows:
+            raise _too_long(table)
+    return records
 
 
-def _whole_json(text: str, skip: int) -> Any:
-    """A file that is one JSON document, laid out over many lines."""
-    try:
-        return orjson.loads(text.split("\n", skip)[-1])
-    except orjson.JSONDecodeError:
-        return None
-
-
-def _written_with(decimal: str, group: str) -> re.Pattern[str]:
+def _number_reader(decimal: str, group: str) -> Callable[[Any], float]:
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+|\d*)"
-    return re.compile(rf"[-+]?(?=.?\d){whole}(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?%?")
+    form = re.compile(rf"[-+]?(?=.?\d){whole}(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?%?")
+
+    def read(cell: Any) -> float:
+        text = _SPACING.sub("", str(cell))
+        if not form.fullmatch(text):
+            raise ValueError(text)
+        text = text.replace(group, "").replace(decimal, ".")
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+    return read
 
 
-_POINT, _COMMA = _written_with(".", ","), _written_with(",", ".")
+_NUMBER_READERS = (_number_reader(".", ","), _number_reader(",", "."))
 
 
-def is_number(cell: Any) -> bool:
-    text = _SPACING.sub("", str(cell))
-    return bool(_POINT.fullmatch(text) or _COMMA.fullmatch(text))
-
-
-def numbers(cells: list[Any]) -> NDArray[np.float64]:
-    """Finite numbers. Raises BadCell."""
-    try:
-        values = np.fromiter(map(float, cells), np.float64, len(cells))
-    except (ValueError, TypeError):
-        values = np.array(_as_written(cells))
-    finite = np.isfinite(values)
-    if not finite.all():
-        row = int(finite.argmin())
-        raise BadCell(row, BadValue(cells[row], "must be a number", _FIX))
-    return values
-
-
-def _as_written(cells: list[Any]) -> list[float]:
-    """One cell that reads only one way, such as 0,5 or 1,234.5, settles the whole column."""
-    texts = [_SPACING.sub("", str(cell)) for cell in cells]
-    misfits = [
-        next((row for row, text in enumerate(texts) if not form.fullmatch(text)), None)
-        for form in (_POINT, _COMMA)
-    ]
-    if None not in misfits:
-        row = max(row or 0 for row in misfits)
-        mixed = is_number(cells[row])
-        cause = "has another decimal mark than the rows above" if mixed else "must be a number"
-        raise BadCell(row, BadValue(cells[row], cause, _FIX))
-    with_comma = next((row for row, text in enumerate(texts) if "," in text), None)
-    if misfits == [None, None] and with_comma is not None:
-        cause = "is ambiguous: the comma may mark thousands or decimals"
-        raise BadCell(with_comma, BadValue(cells[with_comma], cause, _FIX))
-    marks = str.maketrans({",": None} if misfits[0] is None else {".": None, ",": "."})
-    plain = (text.translate(marks) for text in texts)
-    return [float(text[:-1]) / 100 if text.endswith("%") else float(text) for text in plain]
+def number_readings(cell: Any) -> list[float]:
+    """Each number that a cell may stand for: two for 1,234, and none for a word."""
+    readings = []
+    for read in _NUMBER_READERS:
+        with suppress(ValueError):
+            readings.append(read(cell))
+    return readings

@@ -1,7 +1,7 @@
 """Finds and reads the files that a spec names, as people and their editors save them."""
 
-import codecs
 import glob
+import json
 import os
 import re
 from pathlib import Path
@@ -10,29 +10,15 @@ from asyncbench.core import limits
 from asyncbench.core.errors import SpecError
 from asyncbench.spec.problems import closest, printable, refusal
 
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
-    b"PAR1\x15": "a Parquet file",
-}
-
 
 def file_refusal(key: str, path: str | Path, cause: str, fix: str) -> SpecError:
-    """`key` is empty for the spec file itself."""
+    """The error for a file that `key` names. `key` is empty for the spec file itself."""
     shown = printable(str(path))
     return refusal(key, f"names {shown}, which {cause}", fix) if key else refusal(shown, cause, fix)
 
 
 def require_file(key: str, path: str | Path) -> Path:
+    """The path, if there is a file there. Raises SpecError."""
     # The os.path tests answer False where Path's raise, as for a name that is too long.
     if os.path.isdir(path):  # noqa: PTH112
         raise file_refusal(key, path, "is a folder, not a file", "name a file inside it")
@@ -93,38 +79,25 @@ def read_bytes(key: str, path: str | Path, most: int = limits.DATA_FILE_BYTES) -
         raise file_refusal(key, path, cause, "check its permissions") from None
 
 
-def marked_encoding(data: bytes) -> str | None:
-    """The encoding that a byte order mark gives, or that the zero bytes of UTF-16 betray."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    even, odd = data[0:64:2], data[1:64:2]
-    for zeros, others, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if 2 * zeros.count(0) > len(zeros) and not others.count(0):
-            return encoding
-    return None
-
-
 def decode(key: str, path: str | Path, data: bytes) -> str:
-    """Text with "\\n" line ends. Legacy code pages cannot be told apart, so none is guessed."""
-    for magic, what in _NOT_TEXT.items():
-        if data.startswith(magic):
-            raise file_refusal(key, path, f"is {what}, not text", "save it as text, in UTF-8")
-    encoding = marked_encoding(data) or "utf-8"
+    """The text of a file in UTF-8, or in the encoding that its byte order mark gives."""
     try:
-        text = data.decode(encoding)
+        return data.decode(json.detect_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        cause = f"is not valid {encoding.removesuffix('-sig').upper()} at line {line:,}"
-        fix = 'save it with the encoding UTF-8 (in Excel, as "CSV UTF-8")'
+        cause = f"is not {error.encoding.upper()} text at line {line:,}"
+        fix = 'save it as plain text in UTF-8 (in Excel, as "CSV UTF-8"), and not compressed'
         raise file_refusal(key, path, cause, fix) from None
-    # Joined files keep the marks of their parts, and old DOS tools end a file with Ctrl-Z.
+
+
+def with_plain_line_ends(text: str) -> str:
+    """The text with LF line ends, and without the byte order marks that joined files keep."""
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+    return text.replace("\n\ufeff", "\n")
 
 
 def unfenced(text: str) -> str:
-    """Less the Markdown fence round a whole file that was pasted from a page. Lines keep count."""
+    """The text without a Markdown code fence round all of it. Line numbers stay the same."""
     opening = re.match(r"\s*```\w*", text)
     if not opening:
         return text
@@ -132,4 +105,4 @@ def unfenced(text: str) -> str:
 
 
 def read_text(key: str, path: str | Path, most: int = limits.DATA_FILE_BYTES) -> str:
-    return decode(key, path, read_bytes(key, path, most))
+    return with_plain_line_ends(decode(key, path, read_bytes(key, path, most)))
