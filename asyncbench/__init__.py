@@ -4,34 +4,151 @@ Only the names in `__all__` are public. Each is imported when first used, so tha
 and its workers start quickly.
 """
 
-from importlib import import_module
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from asyncbench.core import rendering as _rendering
 from asyncbench.core.version import VERSION
 
-if TYPE_CHECKING:
-    from asyncbench.api.experiments import compare, search, sweep
-    from asyncbench.api.runs import run, run_async, start
-    from asyncbench.api.sagemaker import deploy, serverless
-    from asyncbench.api.specs import load_spec
-    from asyncbench.core.errors import AsyncbenchError, SpecError, StartError
-    from asyncbench.core.request import Reply, Request
-    from asyncbench.reports.formats import plot, render
-    from asyncbench.results.result import Result, load_result
-    from asyncbench.spec.model import Spec
-
 __version__ = VERSION
+
+if TYPE_CHECKING:
+    from asyncbench.api.experiments import compare, search, search_async, sweep, sweep_async
+    from asyncbench.api.runs import Running, run, run_async, start
+    from asyncbench.api.sagemaker import Endpoint, deploy, serverless
+    from asyncbench.api.specs import load_spec
+    from asyncbench.core.errors import (
+        AsyncbenchError,
+        Note,
+        Problem,
+        ResultError,
+        SpecError,
+        StartError,
+    )
+    from asyncbench.core.request import Outcome, Reply, Request
+    from asyncbench.execution.runner import RunCrashed
+    from asyncbench.outputs.base import Interval, Output
+    from asyncbench.reports.formats import plot, render
+    from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
+    from asyncbench.results.experiment import (
+        Autoscaling,
+        Experiment,
+        ExperimentRun,
+        FleetSize,
+        load_experiment,
+    )
+    from asyncbench.results.extras import (
+        CloudWatchExtras,
+        CostExtras,
+        DeployExtras,
+        Extras,
+        GpuFitExtras,
+    )
+    from asyncbench.results.model import (
+        Distribution,
+        ErrorDetail,
+        ErrorOccurrences,
+        FullStats,
+        IntervalDetail,
+        ModelStats,
+        ResponseTimes,
+        RuleCheck,
+        StageStats,
+        Stats,
+        TimelineRow,
+        Verdict,
+        WorkerStats,
+    )
+    from asyncbench.results.result import Result, load_result
+    from asyncbench.sagemaker.deploy.teardown import LeftBehind
+    from asyncbench.spec.model import Spec
+    from asyncbench.spec.sections import (
+        Cluster,
+        Deploy,
+        Expect,
+        Load,
+        Models,
+        Report,
+        RequestSpec,
+        Simulator,
+        Slo,
+        Stage,
+        Sweep,
+        Target,
+        Tensor,
+        Warmup,
+    )
+
+else:  # a type checker must not see `__getattr__`, or it would take any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(_import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
 __all__ = [
     "AsyncbenchError",
+    "Autoscaling",
+    "Change",
+    "ChangeCheck",
+    "CloudWatchExtras",
+    "Cluster",
+    "Comparison",
+    "CostExtras",
+    "Deploy",
+    "DeployExtras",
+    "Distribution",
+    "Endpoint",
+    "ErrorDetail",
+    "ErrorOccurrences",
+    "Expect",
+    "Experiment",
+    "ExperimentRun",
+    "Extras",
+    "FleetSize",
+    "FullStats",
+    "GpuFitExtras",
+    "Interval",
+    "IntervalDetail",
+    "LeftBehind",
+    "Load",
+    "ModelStats",
+    "Models",
+    "Note",
+    "Outcome",
+    "Output",
+    "Pairing",
+    "Problem",
     "Reply",
+    "Report",
     "Request",
+    "RequestSpec",
+    "ResponseTimes",
     "Result",
+    "ResultError",
+    "RuleCheck",
+    "RunCrashed",
+    "Running",
+    "Simulator",
+    "Slo",
     "Spec",
     "SpecError",
+    "Stage",
+    "StageStats",
     "StartError",
+    "Stats",
+    "Sweep",
+    "Target",
+    "Tensor",
+    "TimelineRow",
+    "Verdict",
+    "Warmup",
+    "WorkerStats",
     "compare",
     "deploy",
+    "load_experiment",
     "load_result",
     "load_spec",
     "plot",
@@ -39,22 +156,42 @@ __all__ = [
     "run",
     "run_async",
     "search",
+    "search_async",
     "serverless",
     "start",
     "sweep",
+    "sweep_async",
 ]
 
-_HOMES = {
-    "core.errors": ("AsyncbenchError", "SpecError", "StartError"),
-    "core.request": ("Reply", "Request"),
-    "api.experiments": ("compare", "search", "sweep"),
-    "reports.formats": ("plot", "render"),
-    "api.runs": ("run", "run_async", "start"),
-    "api.sagemaker": ("deploy", "serverless"),
-    "results.result": ("Result", "load_result"),
-    "api.specs": ("load_spec",),
-    "spec.model": ("Spec",),
+_MODULES = {
+    "core.errors": "AsyncbenchError Note Problem ResultError SpecError StartError",
+    "core.request": "Outcome Reply Request",
+    "api.runs": "Running run run_async start",
+    "api.experiments": "compare search search_async sweep sweep_async",
+    "api.sagemaker": "Endpoint deploy serverless",
+    "api.specs": "load_spec",
+    "execution.runner": "RunCrashed",
+    "outputs.base": "Interval Output",
+    "reports.formats": "plot render",
+    "results.comparison": "Change ChangeCheck Comparison Pairing",
+    "results.experiment": "Autoscaling Experiment ExperimentRun FleetSize load_experiment",
+    "results.extras": "CloudWatchExtras CostExtras DeployExtras Extras GpuFitExtras",
+    "results.model": (
+        "Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail ModelStats "
+        "ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "
+    ),
+    "results.result": "Result load_result",
+    "sagemaker.deploy.teardown": "LeftBehind",
+    "spec.model": "Spec",
+    "spec.sections": (
+        "Cluster Deploy Expect Load Models Report RequestSpec Simulator Slo Stage Sweep "
+        "Target Tensor Warmup "
+    ),
 }
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def _render(subject: Any, format: Any) -> str:  # noqa: A002
@@ -64,14 +201,3 @@ def _render(subject: Any, format: Any) -> str:  # noqa: A002
 
 
 _rendering.render = _render
-
-
-def __getattr__(name: str) -> object:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]

@@ -1,220 +1,156 @@
-"""Puts a runner together for the public calls, and runs one from blocking code."""
+"""The one runner behind every run, sweep, search and serverless sizing."""
 
 import asyncio
-import contextvars
-import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from asyncbench.core.aio import new_loop
-from asyncbench.core.errors import Note, Problem, SpecError
-from asyncbench.core.plan import Plan, PlannedTarget
-from asyncbench.execution.coordinator import Coordinator
-from asyncbench.execution.runner import Watcher
-from asyncbench.execution.subprocess import SubprocessFleet
-from asyncbench.execution.worker import Fleet, process_count
-from asyncbench.outputs.prompts import Prompts
-from asyncbench.planning.planner import plan as make_plan
+from asyncbench.api.generator import LoadGenerator
+from asyncbench.api.quota import quota_question
+from asyncbench.api.specs import require_spec
+from asyncbench.core.errors import Note, StartError, argument
+from asyncbench.execution.runner import Adjust, RunCrashed, unchanged
+from asyncbench.outputs.base import Interval, Output
+from asyncbench.outputs.group import OutputGroup
+from asyncbench.outputs.prompts import Prompts, Stopped
+from asyncbench.planning.planner import PlannedSpec, Planner
+from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
-from asyncbench.sagemaker.deploy.teardown import LeftBehind
-from asyncbench.sagemaker.runner import SageMakerRunner
-from asyncbench.simulator.process import SimulatorProcess
-from asyncbench.simulator.settings import Settings
 from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import refusal
 from asyncbench.transports.function import MakeBody, Send
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from asyncbench.results.experiment import Experiment
+    from asyncbench.sagemaker.runner import SageMakerSteps
+
+T = TypeVar("T", Result, "Experiment")
 
 
-_WAKE_S = 0.1  # Windows delivers KeyboardInterrupt only between waits
+class Client:
+    """The `Runner` of one public call. Leaving `async with` ends whatever it has started."""
 
+    def __init__(
+        self,
+        *,
+        simulate: bool = False,
+        send: Send | None = None,
+        body: MakeBody | None = None,
+        outputs: Iterable[Output] = (),
+        keep: bool = False,
+        prompts: Prompts | None = None,
+        is_experiment: bool = False,
+    ) -> None:
+        for name, function in (("send", send), ("body", body)):
+            if function is not None and not callable(function):
+                fix = "give a function that takes a Request"
+                raise refusal(argument(name), f"is a {type(function).__name__}", fix)
+        self._outputs = OutputGroup(outputs)
+        caller = self._outputs.caller
+        self.prompts, self.stop_token = prompts or caller.prompts, caller.stop_token
+        self._has_send, has_body = send is not None, body is not None
+        self.simulated = simulate and not self._has_send
+        self.has_functions = self._has_send or has_body
+        self._planner = Planner(
+            simulated=self.simulated, has_send=self._has_send, has_body=has_body
+        )
+        self._keep = keep
+        self._has_confirmed = False
+        self._outcome: Result | Experiment | None = None
+        # Deployments are deleted first, since they cost money.
+        self._teardown, self._stack = AsyncExitStack(), AsyncExitStack()
+        # An experiment writes one run's files during the next, which must not hold up the load.
+        is_busy = is_experiment or self._outputs.needs_subprocess
+        self.generator = LoadGenerator(
+            self._stack,
+            self.stop_token,
+            send,
+            body,
+            spin=caller.owns_loop,
+            always_subprocess=is_busy and not self.has_functions,
+        )
 
-class Interrupt(Protocol):
-    def __call__(self, *, at_once: bool) -> None: ...
+    async def __aenter__(self) -> Self:
+        return self
 
+    async def __aexit__(self, *failure: Any) -> None:
+        self._stack.callback(self._outputs.close)
+        self._stack.push_async_exit(self._teardown)
+        await self._stack.__aexit__(*failure)
 
-class StopToken:
-    """Pulled once, it stops new requests. Pulled again, it cancels those in flight."""
+    async def call(self, work: Callable[[Self], Awaitable[T]]) -> T:
+        """Does the work of a public call, between opening and closing its outputs."""
+        async with self:
+            for output in self._outputs.on_loop:
+                await output.open(self._outputs.caller)
+                self._stack.push_async_callback(output.close)
+            self._outcome = outcome = await work(self)
+            for output in self._outputs.on_loop:
+                await output.finish(outcome)
+        return outcome
 
-    def __init__(self) -> None:
-        self.requested = asyncio.Event()
-        self._requests = 0
-        self._interrupt: Interrupt | None = None
+    @cached_property
+    def sagemaker(self) -> "SageMakerSteps":
+        """SageMaker's steps, which are imported only when a spec asks for one."""
+        from asyncbench.sagemaker.runner import SageMakerSteps
 
-    def request(self) -> None:
-        """On the run's loop only."""
-        self._requests += 1
-        self.requested.set()
-        self._pass_on()
+        steps = SageMakerSteps(self, keep=self._keep, has_send=self._has_send)
+        self._teardown.enter_context(self.stop_token.calling(steps.remind))
 
-    @contextmanager
-    def acting_on(self, interrupt: Interrupt) -> Iterator[None]:
-        self._interrupt = interrupt
-        try:
-            self._pass_on()
-            yield
-        finally:
-            self._interrupt = None
+        async def close(kind: object, error: BaseException | None, traceback: object) -> None:
+            await steps.close(error, self._outcome)
 
-    def _pass_on(self) -> None:
-        if self._interrupt and self._requests:
-            self._interrupt(at_once=self._requests > 1)
+        self._teardown.push_async_exit(close)
+        return steps
 
+    def plan(self, spec: Spec) -> PlannedSpec:
+        return self._planner.plan(require_spec(spec))
 
-@dataclass(frozen=True)
-class Setup:
-    simulate: bool = False
-    send: Send | None = None
-    body: MakeBody | None = None
-    own_loop: bool = False  # nothing else runs on this loop, so a worker on it may spin
-    only_children: bool = False  # even one worker gets a process, and drawing never holds it up
-    stop_token: StopToken = field(default_factory=StopToken)
-    watchers: Sequence[Watcher] = ()  # of every run
-    on_plan: Callable[[Plan], None] = lambda plan: None  # it may raise, and nothing is sent
-    on_start: Callable[[Sequence[Note]], None] = lambda warnings: None
-    prompts: Prompts = field(default_factory=Prompts)
-    keep: bool = False  # what [deploy] makes is not deleted
+    def confirm(self, planned: PlannedSpec) -> None:
+        ask = self.prompts.confirm
+        if ask and not self._has_confirmed and (question := quota_question(planned.plan)):
+            self._has_confirmed = True
+            with suppress(Stopped):  # the run then ends at once, as interrupted
+                if not self.stop_token.requests and not ask(question):
+                    raise StartError("Nothing was sent, since the answer was no.")
 
-
-@asynccontextmanager
-async def open_runner(setup: Setup) -> AsyncIterator[SageMakerRunner]:
-    async with AsyncExitStack() as stack:
-        engine, has_send = EngineRunner(setup, stack), setup.send is not None
-        async with SageMakerRunner(
-            engine, setup.prompts, keep=setup.keep, has_send=has_send
-        ) as runner:
-            yield runner
-
-
-async def with_runner(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) -> T:
-    """A teardown that fails does not cost the caller the outcome: it comes with the error."""
-    outcome = None
-    try:
-        async with open_runner(setup) as runner:
-            outcome = await work(runner)
-    except LeftBehind as error:
-        error.result = outcome
-        raise
-    return outcome
-
-
-class EngineRunner:
-    def __init__(self, setup: Setup, stack: AsyncExitStack) -> None:
-        self._setup, self._stack = setup, stack
-        self._fleets: dict[object, Fleet] = {}
-        self._simulator: SimulatorProcess | None = None
-
-    @property
-    def simulated(self) -> bool:
-        return self._setup.simulate
-
-    @property
-    def stopping(self) -> asyncio.Event:
-        return self._setup.stop_token.requested
-
-    def check(self, spec: Spec) -> None:
-        self._plan(spec)
+    def expect(self, coming: Sequence[PlannedSpec]) -> None:
+        # Asked now, a question keeps neither an endpoint nor a long sweep waiting.
+        for planned in coming:
+            self.confirm(planned)
+        if any(planned.spec.deploy for planned in coming):
+            self.sagemaker.expect([planned.spec for planned in coming])
 
     async def run(
-        self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
+        self, planned: PlannedSpec, *, folder: Path | None = None, adjust: Adjust = unchanged
     ) -> Result:
-        setup = self._setup
-        plan = await asyncio.to_thread(self._plan, spec)
-        setup.on_plan(plan)
-        fleet = self._fleet_for(plan)
-        if setup.simulate and not self.stopping.is_set():
-            if isinstance(fleet, SubprocessFleet):
-                await fleet.acquire(plan)  # so that they start up beside the simulator
-            plan = await self.aim_at_simulator(plan, spec)
-        coordinator = Coordinator(plan, fleet, folder, (*setup.watchers, *watchers), setup.on_start)
-        with setup.stop_token.acting_on(coordinator.interrupt):
-            return await coordinator.run()
+        spec = planned.spec
 
-    async def aim_at_simulator(self, plan: Plan, spec: Spec) -> Plan:
-        """Of the spec's target only the name and the transport are kept, so AWS is out of reach."""
-        if plan.target is None:
-            return plan
-        settings = Settings.from_spec(spec.simulator.model_dump() | {"seed": plan.seed})
-        if self._simulator:
-            await self._simulator.reset(settings)
-        else:
-            self._simulator = await self._stack.enter_async_context(SimulatorProcess(settings))
-        url, endpoint = self._simulator.url, plan.target.endpoint
-        target = PlannedTarget(
-            endpoint=endpoint,
-            endpoint_url=url if endpoint else None,
-            origin=None if endpoint else url,
-            region=self._simulator.region,
-            transport=plan.target.transport,
-            simulator_keys=self._simulator.keys,
-        )
-        return replace(plan, target=target)
+        async def make_load(
+            planned: PlannedSpec, aim: Adjust = unchanged, also: Output | None = None
+        ) -> Result:
+            def on_start(warnings: Sequence[Note]) -> None:
+                for note in warnings:
+                    self.prompts.warn(note.message)
+                self._outputs.start(spec)
 
-    def _plan(self, spec: Spec) -> Plan:
-        if not isinstance(spec, Spec):
-            fix = "make one with load_spec(path) or Spec.from_dict(data)"
-            raise SpecError(Problem("spec", f"is a {type(spec).__name__}, not a Spec", fix))
-        setup = self._setup
-        has_send, has_body = setup.send is not None, setup.body is not None
-        simulated = setup.simulate and not has_send
-        return make_plan(spec, simulated=simulated, has_send=has_send, has_body=has_body)
+            def on_progress(progress: Progress) -> None:
+                self._outputs.interval(interval := Interval.of(progress))
+                if also:
+                    also.interval(interval)
 
-    def _fleet_for(self, plan: Plan) -> Fleet:
-        in_children = self._setup.only_children or process_count(plan) > 1
-        place = plan.cluster.address if plan.cluster else in_children
-        if place not in self._fleets:
-            self._fleets[place] = fleet = self._new_fleet(plan, in_children)
-            self._stack.push_async_callback(fleet.close)
-        return self._fleets[place]
+            plan = aim(adjust(await asyncio.to_thread(planned.for_run)))
+            return await self.generator.run(spec, plan, folder, on_start, on_progress)
 
-    def _new_fleet(self, plan: Plan, in_children: bool) -> Fleet:
-        if plan.cluster:
-            from asyncbench.execution.ray.fleet import RayFleet
-
-            return RayFleet(plan.cluster.address)
-        if in_children:
-            return SubprocessFleet()
-        from asyncbench.execution.local import LocalWorker
-
-        setup = self._setup
-        return LocalWorker(spin=setup.own_loop, send=setup.send, body=setup.body)
-
-
-def run_blocking(work: Callable[[SageMakerRunner], Awaitable[T]], setup: Setup) -> T:
-    """On a thread and a loop of its own, so no signal handler is needed: KeyboardInterrupt comes
-    to the caller's thread, which pulls the stop_token and goes on waiting for the result.
-    """
-    loop = new_loop()
-    outcome: Future[T] = Future()
-
-    def live() -> None:
+        self.confirm(planned)
         try:
-            with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                value = runner.run(with_runner(work, replace(setup, own_loop=True)))
-            outcome.set_result(value)
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    def request_stop() -> None:
-        with suppress(RuntimeError):  # the loop has just closed
-            loop.call_soon_threadsafe(setup.stop_token.request)
-
-    context = contextvars.copy_context()
-    thread = threading.Thread(target=context.run, args=(live,), name="asyncbench", daemon=True)
-    thread.start()
-    while not outcome.done():
-        try:
-            wait([outcome], _WAKE_S)
-        except KeyboardInterrupt:
-            request_stop()
-        except BaseException:  # such as SystemExit from the caller's own signal handler
-            request_stop()
-            request_stop()
-            thread.join()
+            if spec.deploy or spec.report.cloudwatch or spec.report.price_per_hour is not None:
+                result = await self.sagemaker.run(planned, make_load)
+            else:
+                result = await make_load(planned)
+        except RunCrashed as crash:
+            await self._outputs.stop(spec, crash.result)
             raise
-    thread.join()
-    return outcome.result()
+        return await self._outputs.stop(spec, result)

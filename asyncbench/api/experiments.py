@@ -1,50 +1,61 @@
-"""Sweep, search and compare, and the reports of whatever they return."""
+"""The public calls that sweep, search and compare."""
 
-import os
+import asyncio
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
-from asyncbench.api.client import Setup, run_blocking
-from asyncbench.core.errors import Problem, SpecError
-from asyncbench.execution.runner import Runner
-from asyncbench.experiments.compare.judge import compare
+from asyncbench.api.blocking import blocking
+from asyncbench.api.client import Client
+from asyncbench.api.specs import require_spec
+from asyncbench.experiments.compare.judge import compare as compare
 from asyncbench.experiments.search.plan import plan_search
 from asyncbench.experiments.search.run import run_search
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
+from asyncbench.outputs.base import Output
 from asyncbench.results.experiment import Experiment
+from asyncbench.results.files import removed_if_unused
 from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import refusal
+from asyncbench.transports.function import MakeBody, Send
 
-__all__ = ["compare", "search", "sweep"]
 
-
-def sweep(
+async def sweep_async(
     specs: Spec | Iterable[Spec],
     vary: Mapping[str, Iterable[Any]] | None = None,
     *,
     repeat: int | None = None,
     cooldown: float | str | None = None,
-    out: str | os.PathLike[str] | None = None,
     resume: bool = False,
-    force: bool = False,
     simulate: bool = False,
+    send: Send | None = None,
+    body: MakeBody | None = None,
+    outputs: Iterable[Output] = (),
+    out: str | PathLike[str] | None = None,
+    force: bool = False,
+    keep: bool = False,
 ) -> Experiment:
     """Runs every combination of `vary`, as in {"stage.users": [4, 8]}, for every spec.
 
-    It blocks, and writes files only to `out`. KeyboardInterrupt returns the runs so far.
+    `resume` goes on with the sweep in `out`. The arguments after it are those of `run_async`.
     """
-    is_one = isinstance(specs, Spec | str | Mapping) or not isinstance(specs, Iterable)
-    given: list[Any] = [specs] if is_one else [*specs]
-    listed = {key: _listed(values) for key, values in (vary or {}).items()}
+    folder = None if out is None else Path(out)
+    given = [require_spec(spec) for spec in (specs if _is_several(specs) else [specs])]
+    listed = {key: list(each) if _is_several(each) else each for key, each in (vary or {}).items()}
 
-    async def work(runner: Runner) -> Experiment:
-        plan = plan_sweep(runner, given, listed, repeat, cooldown)
-        return await run_sweep(runner, plan, _folder(out), force=force, resume=resume)
+    async def work(client: Client) -> Experiment:
+        plan = await asyncio.to_thread(plan_sweep, client, given, listed, repeat, cooldown)
+        return await run_sweep(client, plan, folder, force=force, resume=resume)
 
-    return run_blocking(work, _setup(simulate))
+    client = Client(
+        simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
+    )
+    with removed_if_unused(folder):
+        return await client.call(work)
 
 
-def search(
+async def search_async(
     spec: Spec,
     *,
     max: tuple[str, Any, Any] | None = None,  # noqa: A002
@@ -53,26 +64,32 @@ def search(
     cooldown: float | str | None = None,
     safety_factor: float = 0.5,
     peak: float | None = None,
-    out: str | os.PathLike[str] | None = None,
     resume: bool = False,
-    force: bool = False,
     simulate: bool = False,
+    send: Send | None = None,
+    body: MakeBody | None = None,
+    outputs: Iterable[Output] = (),
+    out: str | PathLike[str] | None = None,
+    force: bool = False,
+    keep: bool = False,
 ) -> Experiment:
     """Finds the highest value that meets the SLO, as in max=("stage.rate", 10, 400), or the lowest.
 
-    It blocks, and writes files only to `out`. KeyboardInterrupt returns the trials so far.
+    `resume` goes on with the search in `out`. The arguments after it are those of `run_async`.
     """
+    folder = None if out is None else Path(out)
     match max, min:
         case ((str(key), low, high), None) | (None, (str(key), low, high)):
             pass
         case _:
             fix = 'write it like max=("stage.rate", 10, 400)'
-            raise SpecError(Problem("search", "needs one of max and min, as (KEY, LOW, HIGH)", fix))
+            raise refusal("search", "needs one of max and min, as (KEY, LOW, HIGH)", fix)
 
-    async def work(runner: Runner) -> Experiment:
-        plan = plan_search(
-            runner,
-            spec,
+    async def work(client: Client) -> Experiment:
+        plan = await asyncio.to_thread(
+            plan_search,
+            client,
+            require_spec(spec),
             key,
             (low, high),
             rising=min is None,
@@ -81,22 +98,19 @@ def search(
             safety_factor=safety_factor,
             peak=peak,
         )
-        return await run_search(runner, plan, _folder(out), force=force, resume=resume)
+        return await run_search(client, plan, folder, force=force, resume=resume)
 
-    return run_blocking(work, _setup(simulate))
-
-
-def _setup(simulate: bool) -> Setup:
-    # The last run's files are written during the next, and must not hold up its sending.
-    return Setup(simulate=simulate, only_children=True)
-
-
-def _folder(out: str | os.PathLike[str] | None) -> Path | None:
-    return None if out is None else Path(out)
+    client = Client(
+        simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
+    )
+    with removed_if_unused(folder):
+        return await client.call(work)
 
 
-def _listed(values: object) -> object:
-    """Takes a range or an array too. Anything else is left for the spec to refuse."""
-    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
-        return values
-    return list(values)
+sweep = blocking(sweep_async)
+search = blocking(search_async)
+
+
+def _is_several(value: object) -> TypeGuard[Iterable[Any]]:
+    """Whether it is a list, a range, an array or the like, as opposed to one value."""
+    return isinstance(value, Iterable) and not isinstance(value, Spec | str | Mapping)

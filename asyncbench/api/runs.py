@@ -1,62 +1,141 @@
-"""The three ways to make one run."""
+"""The three ways to make one run: `run`, `run_async` and `start`."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from os import PathLike
+from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
-from asyncbench.api.client import Setup, run_blocking, with_runner
+from asyncbench.api.blocking import blocking
+from asyncbench.api.client import Client
 from asyncbench.core.aio import cancel_all
-from asyncbench.core.errors import AsyncbenchError
-from asyncbench.results.model import TimelineRow
-from asyncbench.results.result import Result
+from asyncbench.core.errors import AsyncbenchError, Note
+from asyncbench.execution.runner import RunCrashed
+from asyncbench.outputs.base import Caller, Interval, Output
+from asyncbench.outputs.group import checked_outputs
+from asyncbench.results import files
+from asyncbench.results.result import Result, extended
 from asyncbench.spec.model import Spec
 from asyncbench.transports.function import MakeBody, Send
 
 
-def run(
-    spec: Spec, *, simulate: bool = False, send: Send | None = None, body: MakeBody | None = None
-) -> Result:
-    """Runs the spec and blocks until it ends. KeyboardInterrupt returns the result so far."""
-    return run_blocking(lambda runner: runner.run_alone(spec), Setup(simulate, send, body))
-
-
 async def run_async(
-    spec: Spec, *, simulate: bool = False, send: Send | None = None, body: MakeBody | None = None
+    spec: Spec,
+    *,
+    simulate: bool = False,
+    send: Send | None = None,
+    body: MakeBody | None = None,
+    outputs: Iterable[Output] = (),
+    out: str | PathLike[str] | None = None,
+    force: bool = False,
+    keep: bool = False,
 ) -> Result:
-    """Runs the spec on the caller's loop."""
-    return await _run(spec, Setup(simulate, send, body))
+    """Runs a spec, and returns its result.
+
+    `send` takes the place of the target, and `body` makes each body. With `out`, the run keeps
+    its journal in that folder and saves its result there; `force` overwrites an earlier one.
+    `keep` leaves what [deploy] made running.
+    """
+    folder = None if out is None else Path(out)
+
+    async def work(client: Client) -> Result:
+        if folder:
+            files.claim_folder(folder, force=force)
+        planned = await asyncio.to_thread(client.plan, spec)
+        client.expect([planned])
+        try:
+            result = await client.run(planned, folder=folder)
+        except RunCrashed as crash:
+            await _saved(crash.result, folder, client)
+            raise
+        return await _saved(result, folder, client)
+
+    client = Client(simulate=simulate, send=send, body=body, outputs=outputs, keep=keep)
+    with files.removed_if_unused(folder):
+        return await client.call(work)
+
+
+run = blocking(run_async)
+
+
+async def _saved(result: Result, folder: Path | None, client: Client) -> Result:
+    """Saves the result. A failure is a warning on it, so that the figures are not lost."""
+    if folder is None:
+        return result
+    try:
+        await asyncio.to_thread(result.save, folder)
+    except OSError as error:
+        lost, advice = "The result", "Keep these figures"
+        if (folder / files.RESULT).is_file():
+            lost, advice = files.REPORT, "`asyncbench report --format html` makes it again"
+        message = f"{lost} could not be saved to {folder}: {error.strerror}. {advice}."
+        client.prompts.warn(message)
+        return extended(result, warnings=[Note("save_failed", message)])
+    return result
 
 
 def start(
-    spec: Spec, *, simulate: bool = False, send: Send | None = None, body: MakeBody | None = None
+    spec: Spec,
+    *,
+    simulate: bool = False,
+    send: Send | None = None,
+    body: MakeBody | None = None,
+    outputs: Iterable[Output] = (),
+    out: str | PathLike[str] | None = None,
+    force: bool = False,
+    keep: bool = False,
 ) -> "Running":
-    """For `async with`: a run that can be watched and stopped."""
-    return Running(spec, Setup(simulate, send, body))
+    """A run to watch and stop, for `async with`. It takes the arguments of `run_async`."""
+    listed = checked_outputs(outputs)
+    return Running(
+        lambda caller: run_async(
+            spec,
+            simulate=simulate,
+            send=send,
+            body=body,
+            outputs=[caller, *listed],
+            out=out,
+            force=force,
+            keep=keep,
+        )
+    )
 
 
-async def _run(spec: Spec, setup: Setup) -> Result:
-    return await with_runner(lambda runner: runner.run_alone(spec), setup)
+class _IntervalQueue(Caller):
+    """Hands a run's intervals to `Running`. None marks their end."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.intervals: asyncio.Queue[Interval | None] = asyncio.Queue()
+        self.started = asyncio.Event()
+
+    def start(self, spec: Spec) -> None:
+        self.started.set()
+
+    def interval(self, interval: Interval) -> None:
+        self.intervals.put_nowait(interval)
+
+    def end(self, task: object) -> None:
+        self.started.set()
+        self.intervals.put_nowait(None)
 
 
 class Running:
-    """Leaving the block waits for the run; after a `break` or an exception, it stops it first."""
+    """A run in progress, which yields an `Interval` each second.
 
-    def __init__(self, spec: Spec, setup: Setup) -> None:
-        self._rows: asyncio.Queue[TimelineRow | None] = asyncio.Queue()
-        self._started = asyncio.Event()
-        self._spec = spec
-        self._setup = replace(
-            setup,
-            watchers=[lambda progress: self._rows.put_nowait(progress.row)],
-            on_start=lambda warnings: self._started.set(),
-        )
+    Leaving its `async with` waits for the run. After a `break` or an exception it stops it first.
+    """
+
+    def __init__(self, make_run: Callable[[Caller], Coroutine[Any, Any, Result]]) -> None:
+        self._make_run = make_run
+        self._queue = _IntervalQueue()
         self._task: asyncio.Task[Result] | None = None
         self._was_watched = False
 
     @property
     def result(self) -> Result:
+        """The result, once the run has ended."""
         if self._task is None or not self._task.done():
             raise AsyncbenchError(
                 "The run has not ended. Read `result` after the `async with` block."
@@ -64,21 +143,21 @@ class Running:
         return self._task.result()
 
     def stop(self) -> None:
-        """No new requests; those in flight get 5 s. The result is kept, as `interrupted`."""
+        """Stops the run, from any thread. Requests in flight get 5 s, and the result is kept."""
         if self._task is None:
             self._stop()
         elif not self._task.done():
             self._task.get_loop().call_soon_threadsafe(self._stop)
 
     def _stop(self) -> None:
-        if not self._setup.stop_token.requested.is_set():
-            self._setup.stop_token.request()
+        if not self._queue.stop_token.requests:
+            self._queue.stop_token.request()
 
     async def __aenter__(self) -> Self:
-        self._task = task = asyncio.create_task(_run(self._spec, self._setup))
-        task.add_done_callback(self._ended)
+        self._task = task = asyncio.create_task(self._make_run(self._queue))
+        task.add_done_callback(self._queue.end)
         try:
-            await self._started.wait()
+            await self._queue.started.wait()
         except asyncio.CancelledError:
             await cancel_all([task])
             raise
@@ -94,23 +173,19 @@ class Running:
             await cancel_all([self._task])
         elif error:
             self._stop()
-            self._setup.stop_token.request()
+            self._queue.stop_token.request()  # the second request cancels what is in flight
             await asyncio.gather(self._task, return_exceptions=True)
         else:
             if self._was_watched:
                 self._stop()
             await self._task
 
-    def __aiter__(self) -> AsyncIterator[TimelineRow]:
+    def __aiter__(self) -> AsyncIterator[Interval]:
         self._was_watched = True
         return self
 
-    async def __anext__(self) -> TimelineRow:
-        if (row := await self._rows.get()) is None:
-            self._rows.put_nowait(None)
+    async def __anext__(self) -> Interval:
+        if (interval := await self._queue.intervals.get()) is None:
+            self._queue.intervals.put_nowait(None)
             raise StopAsyncIteration
-        return row
-
-    def _ended(self, task: object) -> None:
-        self._started.set()
-        self._rows.put_nowait(None)
+        return interval

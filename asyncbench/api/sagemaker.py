@@ -1,59 +1,70 @@
-"""`deploy` and `serverless`."""
+"""The public calls that work with SageMaker itself: `deploy` and `serverless`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from asyncbench.api.client import EngineRunner, Setup, run_blocking
-from asyncbench.core.errors import Problem, SpecError
-from asyncbench.outputs.prompts import Prompts
-from asyncbench.results.experiment import Experiment
+from asyncbench.api.blocking import blocking, run_blocking
+from asyncbench.api.checks import check_spec
+from asyncbench.api.client import Client
+from asyncbench.api.specs import require_spec
+from asyncbench.core.errors import ResultError, argument
+from asyncbench.outputs.base import Output
+from asyncbench.outputs.prompts import Prompts, Say, Stopped
+from asyncbench.planning.planner import PlannedSpec
+from asyncbench.results import files
+from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
+from asyncbench.results.result import load_result
 from asyncbench.sagemaker.deploy.deployment import Deployment
 from asyncbench.sagemaker.deploy.gpu import Reading
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
-from asyncbench.sagemaker.polling import Stopped, unless_stopped
+from asyncbench.sagemaker.enrich import with_cloudwatch_later
+from asyncbench.sagemaker.polling import unless_stopped
 from asyncbench.sagemaker.serverless.plan import Options, base_spec
 from asyncbench.sagemaker.serverless.run import run_serverless
 from asyncbench.spec.model import Spec
+from asyncbench.spec.problems import refusal
 
 T = TypeVar("T")
-Say = Callable[[str], object]
 
 
 def deploy(spec: Spec, *, keep: bool = False, progress: Say | None = None) -> "Endpoint":
-    """For `with` or `async with`: makes the spec's [deploy], and deletes it on leaving.
+    """Makes the spec's [deploy] for a `with` or `async with` block, and deletes it afterwards.
 
     `progress` is given a line of text at each step.
     """
-    if isinstance(spec, Spec) and not spec.deploy:
-        raise SpecError(Problem("deploy", "is missing", "add a [deploy] table to the spec"))
-    EngineRunner(Setup(), AsyncExitStack()).check(spec)
-    return Endpoint(spec, DeploymentManager(Prompts(progress), keep=keep))
+    return Endpoint(plan_deployment(spec), DeploymentManager(Prompts(progress), keep=keep))
+
+
+def plan_deployment(spec: Spec) -> PlannedSpec:
+    """Plans a spec that must have [deploy]. Raises SpecError."""
+    if not require_spec(spec).deploy:
+        raise refusal("deploy", "is missing", "add a [deploy] table to the spec")
+    return check_spec(spec)
 
 
 class Endpoint:
-    """Inside the block, `spec` is the given one, aimed at the endpoint called `name`."""
+    """An endpoint that `deploy` makes. In the block, `spec` is aimed at it, by its `name`."""
 
     name: str
     spec: Spec
     _deployment: Deployment
 
-    def __init__(self, spec: Spec, pool: DeploymentManager) -> None:
-        self._asked, self._pool = spec, pool
+    def __init__(self, planned: PlannedSpec, manager: DeploymentManager) -> None:
+        self._planned, self._manager = planned, manager
 
     def usage(self) -> Reading:
-        """The metrics model's reading."""
+        """Reads the metrics model: the GPU, CPU and memory in use."""
         return self._blocking(lambda stopping: unless_stopped(stopping, self.usage_async()))
 
     async def usage_async(self) -> Reading:
         try:
             return await self._deployment.usage()
         finally:
-            await self._pool.disconnect()
+            await self._manager.disconnect()
 
     async def __aenter__(self) -> Self:
         return await self._enter(asyncio.Event())
@@ -61,7 +72,7 @@ class Endpoint:
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await self._pool.close(error)
+        await self._manager.close(error)
 
     def __enter__(self) -> Self:
         return self._blocking(self._enter)
@@ -69,30 +80,31 @@ class Endpoint:
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._blocking(lambda stopping: self._pool.close(error))
+        self._blocking(lambda stopping: self._manager.close(error))
 
     async def _enter(self, stopping: asyncio.Event) -> Self:
-        pool = self._pool
         try:
-            self._deployment = await unless_stopped(stopping, pool.acquire(self._asked))
-            self.name, self.spec = self._deployment.name, self._deployment.aimed(self._asked)
+            self._deployment = await unless_stopped(stopping, self._manager.acquire(self._planned))
+            self.name = self._deployment.name
+            aim = {"target.endpoint": self.name, **self._deployment.fitting(self._planned)}
+            self.spec = self._planned.spec.with_overrides(aim)
             # What comes next may be on another loop.
-            await unless_stopped(stopping, pool.disconnect())
+            await unless_stopped(stopping, self._manager.disconnect())
         except BaseException as error:
-            await pool.close(error)
+            await self._manager.close(error)
             raise
         return self
 
     def _blocking(self, work: Callable[[asyncio.Event], Awaitable[T]]) -> T:
         try:
-            return run_blocking(lambda runner: work(runner.stopping), Setup())
+            return run_blocking(lambda caller: work(caller.stop_token.requested))
         except Stopped as stopped:
             interrupt = KeyboardInterrupt()
             interrupt.__notes__ = getattr(stopped, "__notes__", [])
             raise interrupt from None
 
 
-def serverless(
+async def serverless_async(
     model: str,
     invoke_args: str | PathLike[str],
     *,
@@ -111,6 +123,7 @@ def serverless(
     force: bool = False,
     simulate: bool = False,
     progress: Say | None = None,
+    outputs: Iterable[Output] = (),
 ) -> Experiment:
     """Finds a memory size and a MaxConcurrency for a SageMaker model. Only `out` gets files."""
     options = Options.of(
@@ -127,7 +140,36 @@ def serverless(
     )
     base = base_spec(model, invoke_args, options, overrides or {})
     folder = None if out is None else Path(out)
-    return run_blocking(
-        lambda runner: run_serverless(runner, base, options, folder=folder, force=force),
-        Setup(simulate, only_children=True, prompts=Prompts(progress)),
-    )
+
+    async def work(client: Client) -> Experiment:
+        if folder:
+            files.claim_folder(folder, force=force)
+        return await run_serverless(client, client.sagemaker, base, options, folder, force=force)
+
+    prompts = Prompts(progress) if progress else None
+    client = Client(simulate=simulate, outputs=outputs, prompts=prompts, is_experiment=True)
+    with files.removed_if_unused(folder):
+        return await client.call(work)
+
+
+serverless = blocking(serverless_async)
+
+
+async def add_cloudwatch_to_saved(path: Path, prompts: Prompts) -> None:
+    """Adds CloudWatch's figures to a saved result, or to each run of a saved experiment."""
+    if path.is_file() and path.name not in (files.RESULT, files.EXPERIMENT):
+        raise ResultError(
+            f"{argument('cloudwatch', True)} saves into a result's folder, so name one, not {path}."
+        )
+    home = path.parent if path.is_file() else path
+    folders = [home]
+    if holds_experiment(path):
+        folders = [home / run.dir for run in load_experiment(path).runs if run.dir]
+    for folder in folders:
+        result = await with_cloudwatch_later(load_result(folder), prompts)
+        try:
+            result.save(folder)
+        except OSError as error:
+            raise ResultError(
+                f"Cannot write to {folder}: {error.strerror}. Copy it somewhere else first."
+            ) from error

@@ -9,7 +9,7 @@ from asyncbench.core.errors import SpecError
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides
-from asyncbench.spec.problems import Problems, printable
+from asyncbench.spec.problems import Problems, printable, refusal
 
 
 def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -33,3 +33,11 @@ def spec_from_data(
             problems.found += problems_in_data_files(*error.salvaged)
         problems.raise_any(printable(file))
         raise
+
+
+def require_spec(spec: object) -> Spec:
+    """The spec itself. Raises SpecError for anything else, such as a dict or a path."""
+    if not isinstance(spec, Spec):
+        fix = "make one with Spec(...), load_spec(path) or Spec.from_dict(data)"
+        raise refusal("spec", f"is a {type(spec).__name__}, not a Spec", fix)
+    return spec

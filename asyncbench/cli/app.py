@@ -9,27 +9,14 @@ from typing import Annotated
 
 import typer
 
-from asyncbench.cli.commands import (
-    check,
-    compare,
-    demo,
-    endpoint,
-    init,
-    job,
-    report,
-    run,
-    search,
-    serverless,
-    simulate,
-    sweep,
-)
+from asyncbench.cli.commands import endpoint, experiments, job, report, run, spec
+from asyncbench.cli.options import with_flag_groups
 from asyncbench.cli.process import SIGNALS, Exit, forgiving_stdio, interrupt
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError, naming_flags
 from asyncbench.core.version import VERSION
 
 # These turn a signal during start-up into a saved, interrupted result.
 _HOLD_SIGNALS = ("demo", "run", "sweep", "search")
-_EXITS = {SpecError: Exit.BAD_INPUT, ResultError: Exit.BAD_INPUT, StartError: Exit.COULD_NOT_START}
 
 app = typer.Typer(
     add_completion=False,
@@ -38,13 +25,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo.demo, init.init, check.check, run.run, report.report, simulate.simulate):
-    app.command()(command)
-app.command()(serverless.serverless)
+for command in (
+    run.demo,
+    spec.init,
+    spec.check,
+    run.run,
+    report.report,
+    experiments.sweep,
+    experiments.search,
+    report.compare,
+    experiments.serverless,
+    spec.simulate,
+    spec.schema,
+):
+    app.command()(with_flag_groups(command))
 app.add_typer(endpoint.app, name="endpoint")
 app.add_typer(job.app, name="job")
-for experiment in (sweep.sweep, search.search, compare.compare):
-    app.command()(experiment)
 
 
 def _show_version(wanted: bool) -> None:
@@ -80,13 +76,17 @@ def _exit_code() -> int:
 
         for line in (*str(error).splitlines(), *getattr(error, "__notes__", ())):
             print(printable(line), file=sys.stderr)
-        return next((code for kind, code in _EXITS.items() if isinstance(error, kind)), Exit.FAILED)
+        if isinstance(error, SpecError | ResultError):
+            return Exit.BAD_INPUT
+        return Exit.COULD_NOT_START if isinstance(error, StartError) else _report_bug()
     except BrokenPipeError:  # as in `asyncbench report DIR | head`
         return Exit.PASSED
     except Exception:
         traceback.print_exc()
-        print(
-            "This is a bug in asyncbench. Please report it, with the text above.", file=sys.stderr
-        )
-        return Exit.BUG
+        return _report_bug()
     return Exit.PASSED
+
+
+def _report_bug() -> Exit:
+    print("This is a bug in asyncbench. Please report it, with the text above.", file=sys.stderr)
+    return Exit.BUG

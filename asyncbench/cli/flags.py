@@ -1,16 +1,15 @@
-"""Lays the flags of `run` over a spec, or makes one out of them."""
+"""Applies the flags of `run` to a spec file, or makes a spec from them alone."""
 
 import glob
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from asyncbench.api.specs import spec_from_data
-from asyncbench.core.errors import Problem, SpecError
-from asyncbench.core.shapes import shape_of
-from asyncbench.spec.fields import listed, number, shaped
+from asyncbench.cli.options import SpecFlags
+from asyncbench.core.errors import Problem, SpecError, argument
+from asyncbench.spec.fields import checked_shape, listed
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_value
@@ -26,6 +25,12 @@ _USE_CASE_TENSORS = {
         for name in ("input_ids", "token_type_ids", "attention_mask")
     ],
     "cv": [{"name": "INPUT__0", "shape": [1, 3, 224, 224], "datatype": "FP32"}],
+}
+# For a load that is made of flags alone, by the problem's code.
+_FIXES = {
+    "no_end": "add --run-time 30s, or --requests 1000",
+    "no_load": "add --rate or --users",
+    "no_models": "add --model-name",
 }
 _FLAG_OF_KEY = {
     "target.endpoint": "endpoint_name",
@@ -43,26 +48,7 @@ _FLAG_OF_KEY = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Flags:
-    endpoint_name: str | None = None
-    url: str | None = None
-    payload: Path | None = None
-    content_type: str | None = None
-    model_name: str | None = None
-    model_count: int | None = None
-    rate: float | None = None
-    users: int | None = None
-    spawn_rate: float | None = None
-    run_time: str | None = None
-    requests: int | None = None
-    warmup: str | None = None
-    processes: str | None = None
-    slo: list[str] | None = None
-    use_case: str | None = None
-
-
-def spec_from_flags(path: Path | None, flags: Flags, overrides: Data) -> Spec:
+def spec_from_flags(path: Path | None, flags: SpecFlags, overrides: Data) -> Spec:
     _check(flags)
     data = (
         read_spec_data(path) if path else {"name": flags.model_name or flags.endpoint_name or "run"}
@@ -84,22 +70,17 @@ def spec_from_flags(path: Path | None, flags: Flags, overrides: Data) -> Spec:
         raise SpecError(_in_terms_of(flags, each) for each in error.problems) from None
 
 
-def _in_terms_of(flags: Flags, problem: Problem) -> Problem:
-    """A mistake made in a flag names that flag, and sends nobody looking in the spec."""
+def _in_terms_of(flags: SpecFlags, problem: Problem) -> Problem:
+    """The problem, naming the flag if the mistake was made in one."""
     key = ".".join(part for part in problem.key.split(".") if not part.isdecimal())
     if (name := _FLAG_OF_KEY.get(key)) and getattr(flags, name) is not None:
-        return replace(problem, key=f"{_flag(name)} ({problem.key})", file="")
+        return replace(problem, key=f"{argument(name)} ({problem.key})", file="")
     if problem.file:
         return problem
-    fixes = {
-        ("stage", "has no end"): "add --run-time 30s, or --requests 1000",
-        ("stage", "has no load"): "add --rate or --users",
-        ("models", "names no models"): "add --model-name",
-    }
-    return replace(problem, fix=fixes.get((key, problem.message), problem.fix))
+    return replace(problem, fix=_FIXES.get(problem.code, problem.fix))
 
 
-def _check(flags: Flags) -> None:
+def _check(flags: SpecFlags) -> None:
     rivals = [
         ("endpoint_name", "url"),
         ("rate", "users"),
@@ -107,7 +88,7 @@ def _check(flags: Flags) -> None:
         ("run_time", "requests"),
     ]
     problems = [
-        Problem(_flag(one), f"cannot go with {_flag(other)}", "keep one of the two")
+        Problem(argument(one), f"cannot go with {argument(other)}", "keep one of the two")
         for one, other in rivals
         if getattr(flags, one) is not None and getattr(flags, other) is not None
     ]
@@ -120,16 +101,12 @@ def _check(flags: Flags) -> None:
         raise SpecError(problems)
 
 
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def _given(settings: Data) -> Data:
     return {key: value for key, value in settings.items() if value is not None}
 
 
 def _tables(value: Any) -> list[Data]:
-    """The data is not validated yet, so it may hold anything."""
+    """The tables in a value, which is not validated yet and so may be anything."""
     return [each for each in listed(value) if isinstance(each, dict)]
 
 
@@ -149,7 +126,7 @@ def _use_case(data: Data, name: str) -> Data:
     }
 
 
-def _settings(data: Data, flags: Flags, base_dir: Path) -> Data:
+def _settings(data: Data, flags: SpecFlags, base_dir: Path) -> Data:
     # A path on the command line is from the working folder, and one in a spec from the spec's.
     payload = flags.payload and (flags.payload if base_dir == Path() else flags.payload.absolute())
     count = flags.model_count
@@ -172,7 +149,7 @@ def _settings(data: Data, flags: Flags, base_dir: Path) -> Data:
     )
 
 
-def _load(data: Data, flags: Flags) -> Data:
+def _load(data: Data, flags: SpecFlags) -> Data:
     stages = _tables(data.get("stage"))
     run_time = flags.run_time and parse_value(flags.run_time)
     rest = _given(
@@ -191,7 +168,7 @@ def _load(data: Data, flags: Flags) -> Data:
 
 
 def _same_ending(stages: list[Data], load: Data) -> Data:
-    """A new load with no end of its own lasts as long as the spec's did."""
+    """The end that makes a new load last as long as the spec's did."""
     if stages and all("duration" in stage for stage in stages):
         return {"duration": sum(_seconds("stage.duration", stage["duration"]) for stage in stages)}
     counts = ("requests", "requests_per_user") if "users" in load else ("requests",)
@@ -220,7 +197,7 @@ def _cut(stages: list[Data], left_s: float) -> list[Data]:
 
 def _cut_load(value: Any, share: float, figure: Callable[[float], float]) -> Any:
     try:
-        shape = shape_of(shaped(number(0, math.inf, ""))(value))
+        shape = checked_shape(value)
     except BadValue:
         return value  # the spec's own check will name it
     if (first_part := shape.cut(share, figure)) is None:

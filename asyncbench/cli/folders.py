@@ -1,4 +1,4 @@
-"""The folder that a command saves to."""
+"""Chooses the folder that a command saves to, when --out does not."""
 
 import re
 import time
@@ -7,27 +7,26 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from asyncbench.cli.options import LoadOptions
-from asyncbench.results.files import claim_folder
+from asyncbench.core.errors import ResultError
+from asyncbench.results.experiment import load_experiment
+from asyncbench.results.files import EXPERIMENT, removed_if_unused
 
 _HOME = Path("results")
 
 
 @contextmanager
-def output_folder(options: LoadOptions, name: str) -> Iterator[Path]:
-    """Claims it before any load, and takes a new one away again if nothing comes of the command."""
-    made = []
-    with suppress(OSError):
-        wanted = options.out or _HOME
-        made = [folder for folder in (wanted, *wanted.parents) if not folder.exists()]
-    folder = options.out or _fresh_folder(name)
-    try:
-        claim_folder(folder, force=options.force)
-        yield folder
-    finally:
-        with suppress(OSError):
-            for each in made if options.out else (folder, *made):
-                each.rmdir()
+def output_folder(out: Path | None, name: str) -> Iterator[Path]:
+    """`out`, or else a new folder in results/, which is removed again if nothing is saved."""
+    if out:
+        yield out
+        return
+    with removed_if_unused(_HOME):
+        folder = _fresh_folder(name)
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _fresh_folder(name: str) -> Path:
@@ -43,3 +42,17 @@ def _fresh_folder(name: str) -> Path:
                 break
             folder = _HOME / f"{stem}-{number}"
     return folder
+
+
+def latest_experiment(kind: str, name: str) -> Path:
+    """The folder in results/ that --resume goes on with."""
+    records = _HOME.glob(f"*/{EXPERIMENT}")
+    for record in sorted(records, key=lambda path: path.stat().st_mtime, reverse=True):
+        with suppress(ResultError):
+            saved = load_experiment(record)
+            if (saved.kind, saved.name) == (kind, name):
+                return record.parent
+    raise ResultError(
+        f"There is nothing to resume: results/ holds no {kind} named {name!r}. Name its folder "
+        "with --out, or leave out --resume."
+    )

@@ -35,7 +35,7 @@ def interrupt() -> None:
 
 
 class Signals:
-    """A signal is held until the command says what to do with it. A second one will not wait."""
+    """Handles the stop signals. One that has no action yet is held; a second interrupts."""
 
     def __init__(self) -> None:
         self._action: Action | None = None
@@ -48,7 +48,7 @@ class Signals:
                 signal.signal(number, self._received)
 
     def ignore(self) -> None:
-        """For the last moments: Python restores the defaults, which spoil the exit code."""
+        """Ignores them from now on. Python would restore the defaults, and spoil the exit code."""
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
 

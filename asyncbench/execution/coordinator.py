@@ -1,4 +1,4 @@
-"""Leads one run on any fleet: one start, counts that end together, and one way to stop."""
+"""Coordinates one run on any fleet: a shared start, counts that end together, and the stop."""
 
 import asyncio
 import time
@@ -15,42 +15,48 @@ from asyncbench.core.units import SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
 from asyncbench.execution.aggregator import Aggregator
-from asyncbench.execution.runner import RunCrashed, Watcher
+from asyncbench.execution.runner import RunCrashed
 from asyncbench.execution.worker import Fleet, Ready, Worker
 from asyncbench.metrics.keys import TallyTable
-from asyncbench.results.model import Cause, RunInfo
+from asyncbench.results.model import Cause, Progress, RunInfo
 from asyncbench.results.result import Result
 
-_PATROL_S = 0.1
+_SILENCE_CHECK_S = 0.1
 _LONGEST_SILENCE_S = 40.0
 _WIND_DOWN_S = 0.5  # for a worker to report, once its grace is over
 _INTERRUPTED = Note("interrupted", "It was asked to stop. For a verdict, let it run to its end.")
 
 
 class Coordinator:
+    """`on_start` gets the warnings known as the load begins, and `on_progress` each second."""
+
     def __init__(
         self,
         plan: Plan,
         fleet: Fleet,
         folder: Path | None = None,
-        watchers: Sequence[Watcher] = (),
         on_start: Callable[[Sequence[Note]], None] = lambda warnings: None,
+        on_progress: Callable[[Progress], None] = lambda progress: None,
     ) -> None:
-        self._plan, self._fleet, self._watchers, self._on_start = plan, fleet, watchers, on_start
+        self._plan, self._fleet = plan, fleet
+        self._on_start, self._on_progress = on_start, on_progress
         self._run_info = RunInfo(time.time())
         self._aggregator = Aggregator(plan, folder, self._run_info)
-        self._thread = SideThread("books")
+        self._thread = SideThread("aggregator")
         self._preparing: asyncio.Task[list[Worker]] | None = None
         self._running: dict[int, Worker] = {}
-        self._patience_s: dict[int, float] = {}  # how much longer each worker may stay silent
+        self._silence_left_s: dict[int, float] = {}  # until each worker counts as lost
         self._reported: dict[int, int] = {}  # each worker's last second
-        self._reports: dict[int, list[events.Snapshot]] = defaultdict(list)
+        self._snapshots: dict[int, list[events.Snapshot]] = defaultdict(list)
         self._whole_seconds: asyncio.Queue[int | None] = asyncio.Queue()
         self._next_second = 0
         self._count_done: set[int] = set()
         self._all_ended = asyncio.Event()
-        self._is_stopping = self._is_fleet_spoilt = self._has_succeeded = False
-        self._refusal = self._bug = ""
+        self._is_stopping = False
+        self._has_succeeded = False
+        self._must_close_fleet = False  # a worker's state is in doubt
+        self._refusal = ""
+        self._bug = ""
 
     def interrupt(self, *, at_once: bool) -> None:
         self._stop("interrupted", _INTERRUPTED, 0 if at_once else GRACE_NS)
@@ -58,17 +64,17 @@ class Coordinator:
             self._preparing.cancel()
 
     async def run(self) -> Result:
-        """Raises StartError, or RunCrashed."""
+        """Makes the run. Raises StartError or RunCrashed."""
         try:
             if workers := await self._get_ready():
-                await self._lead(workers)
+                await self._run_load(workers)
         except BaseException:
-            self._is_fleet_spoilt = True
+            self._must_close_fleet = True
             raise
         finally:
             self._thread.close()
             self._aggregator.close(discard=bool(self._refusal))
-            if self._is_fleet_spoilt:
+            if self._must_close_fleet:
                 await self._fleet.close()
         if self._refusal:
             raise StartError(self._refusal)
@@ -87,7 +93,7 @@ class Coordinator:
         finally:
             await cancel_all([preparing])
         if self._is_stopping:
-            self._is_fleet_spoilt = True
+            self._must_close_fleet = True
             return []
         return preparing.result()
 
@@ -104,33 +110,36 @@ class Coordinator:
         self._run_info.warnings += dict.fromkeys(note for each in readies for note in each.warnings)
         return [worker for worker, _ in acquired]
 
-    async def _lead(self, workers: list[Worker]) -> None:
+    async def _run_load(self, workers: list[Worker]) -> None:
         self._on_start([*self._plan.metadata.warnings, *self._run_info.warnings])
         self._running = dict(enumerate(workers))
-        self._patience_s = dict.fromkeys(self._running, _LONGEST_SILENCE_S)
+        self._silence_left_s = dict.fromkeys(self._running, _LONGEST_SILENCE_S)
         self._reported = dict.fromkeys(self._running, -1)
-        lead_ns = self._fleet.lead_ns + SECOND // 100  # the first draws, and opening the books
+        lead_ns = self._fleet.lead_ns + SECOND // 100  # the first draws, and opening the files
         start = events.StartAt(time.perf_counter_ns() + lead_ns)
         self._run_info.started_at = time.time() + lead_ns / SECOND
         self._tell(start)
         self._aggregator.open()
         listeners = [asyncio.create_task(self._listen(*each)) for each in self._running.items()]
-        keeper = asyncio.create_task(self._keep_books())
+        aggregating = asyncio.create_task(self._aggregate())
         try:
-            await self._patrol()
+            await self._watch_for_silence()
             self._whole_seconds.put_nowait(None)
-            await keeper
+            await aggregating
         finally:
-            await cancel_all([*listeners, keeper])
+            await cancel_all([*listeners, aggregating])
 
-    async def _patrol(self) -> None:
-        """Counts its own rounds, not the time, so that a pause of ours is nobody's silence."""
+    async def _watch_for_silence(self) -> None:
+        """Gives up workers that stay silent.
+
+        It counts its own rounds, not the time, so that a pause of ours is not their silence.
+        """
         while not self._all_ended.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._all_ended.wait(), _PATROL_S)
+                await asyncio.wait_for(self._all_ended.wait(), _SILENCE_CHECK_S)
             for index in list(self._running):
-                self._patience_s[index] -= _PATROL_S
-                if self._patience_s[index] < 0:
+                self._silence_left_s[index] -= _SILENCE_CHECK_S
+                if self._silence_left_s[index] < 0:
                     self._handle(index, events.Lost("it stopped answering"))
 
     async def _listen(self, index: int, worker: Worker) -> None:
@@ -144,13 +153,13 @@ class Coordinator:
     def _handle(self, index: int, event: events.Event) -> None:
         match event:
             case events.Snapshot():
-                self._reports[event.second].append(event)
+                self._snapshots[event.second].append(event)
                 self._reported[index] = event.second
                 self._has_succeeded = self._has_succeeded or any(
                     row.outcomes["ok"] for _, row in event.tally.rows(TallyTable.PHASE)
                 )
                 if self._run_info.cause != "interrupted":
-                    self._patience_s[index] = _LONGEST_SILENCE_S
+                    self._silence_left_s[index] = _LONGEST_SILENCE_S
             case events.CountDone():
                 self._count_done.add(index)
                 if self._count_done >= self._running.keys():
@@ -178,7 +187,7 @@ class Coordinator:
             self._all_ended.set()
 
     def _lose(self, index: int, cause: str) -> None:
-        self._is_fleet_spoilt = True
+        self._must_close_fleet = True
         info = self._run_info.workers[index] = replace(self._run_info.workers[index], lost=True)
         place = f"node {info.node} ({info.host})" if info.node else info.host
         message = (
@@ -188,7 +197,8 @@ class Coordinator:
         self._stop("generator", Note("worker_lost", message), GRACE_NS)
 
     def _crash(self, traceback: str) -> None:
-        self._bug, self._is_fleet_spoilt = self._bug or traceback, True
+        self._bug = self._bug or traceback
+        self._must_close_fleet = True
         self._stop("generator", Note("bug", "A bug in asyncbench stopped the run. Report it."), 0)
 
     def _stop(self, cause: Cause, reason: Note, grace_ns: int) -> None:
@@ -200,29 +210,30 @@ class Coordinator:
         self._tell(events.Stop(grace_ns))
         if cause == "interrupted":  # someone is waiting, so a stuck worker is soon given up
             most_s = _WIND_DOWN_S + (2 * grace_ns + self._fleet.lead_ns) / SECOND
-            self._patience_s = {at: min(left, most_s) for at, left in self._patience_s.items()}
+            self._silence_left_s = {
+                at: min(left, most_s) for at, left in self._silence_left_s.items()
+            }
 
     def _tell(self, command: events.Command) -> None:
         for worker in self._running.values():
             worker.tell(command)
 
     def _close_whole_seconds(self) -> None:
-        if self._next_second in self._reports:
+        if self._next_second in self._snapshots:
             awaited = [self._reported[index] for index in self._running]
-            last = min(awaited) if awaited else max(self._reports)
+            last = min(awaited) if awaited else max(self._snapshots)
             while self._next_second <= last:
                 self._whole_seconds.put_nowait(self._next_second)
                 self._next_second += 1
 
-    async def _keep_books(self) -> None:
+    async def _aggregate(self) -> None:
         while (second := await self._whole_seconds.get()) is not None:
             try:
-                reports = self._reports.pop(second)
-                progress, tripped = await self._thread.call(self._aggregator.add, second, reports)
-                if tripped and not self._is_stopping:
-                    self._stop(tripped.cause, tripped.note, GRACE_NS)
+                snapshots = self._snapshots.pop(second)
+                progress, stop = await self._thread.call(self._aggregator.add, second, snapshots)
+                if stop and not self._is_stopping:
+                    self._stop(stop.cause, stop.note, GRACE_NS)
                 if progress:
-                    for watcher in self._watchers:
-                        watcher(progress)
+                    self._on_progress(progress)
             except Exception as error:
                 self._crash(events.Crashed.of(error).traceback)

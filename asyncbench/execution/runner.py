@@ -1,43 +1,56 @@
-"""What experiments and workflows are handed to make their runs."""
+"""The interface through which experiments and SageMaker's steps make their runs."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from asyncbench.results.model import Progress
+from asyncbench.core.errors import AsyncbenchError
+from asyncbench.core.plan import Plan
+from asyncbench.outputs.prompts import Prompts, StopToken
+from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 
-Watcher = Callable[[Progress], None]
+Adjust = Callable[[Plan], Plan]
 
 
-class RunCrashed(Exception):
+def unchanged(plan: Plan) -> Plan:
+    return plan
+
+
+class RunCrashed(AsyncbenchError):
     """A bug in asyncbench ended the run. `result` holds its figures until then."""
 
     def __init__(self, traceback: str, result: Result) -> None:
-        super().__init__(f"A bug in asyncbench stopped the run:\n{traceback}")
+        super().__init__(traceback, result)
         self.result = result
+
+    def __str__(self) -> str:
+        return f"A bug in asyncbench stopped the run:\n{self.args[0]}"
 
 
 class Runner(Protocol):
     """Makes one run at a time, and keeps its workers and its simulator from one to the next."""
 
-    @property
-    def simulated(self) -> bool: ...
+    simulated: bool
+    has_functions: bool  # a program's `send` or `body`, so the load comes from this process
+    prompts: Prompts
+    stop_token: StopToken  # once it is requested, the current run ends as `interrupted`
 
-    @property
-    def stopping(self) -> asyncio.Event:
-        """Set once the user has asked to stop. The current run then ends as `interrupted`."""
+    def plan(self, spec: Spec) -> PlannedSpec:
+        """Plans a spec, once however often it is asked for. Raises SpecError."""
 
-    def check(self, spec: Spec) -> None:
-        """Raises SpecError if `run` would."""
+    def confirm(self, planned: PlannedSpec) -> None:
+        """Asks now whatever a run of this would ask the user. Raises StartError at a no."""
+
+    def expect(self, coming: Sequence[PlannedSpec]) -> None:
+        """Announces the runs to come, so that each deployment is deleted after its last one."""
 
     async def run(
-        self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
+        self, planned: PlannedSpec, *, folder: Path | None = None, adjust: Adjust = unchanged
     ) -> Result:
-        """Raises SpecError or StartError.
+        """Makes one run. Raises StartError or RunCrashed.
 
-        The files that grow during a run go to `folder`, which the caller has claimed; saving the
-        result is the caller's job. Watchers are called on the loop each second, and must be quick.
+        The files that grow during the run go to `folder`, which the caller has claimed. Saving
+        the result is the caller's job.
         """

@@ -2,35 +2,39 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import orjson
 
-from asyncbench.core.errors import ResultError
-from asyncbench.execution.runner import RunCrashed, Runner
-from asyncbench.reports.formats import render
+from asyncbench.core.aio import SideThread
+from asyncbench.core.errors import ResultError, argument
+from asyncbench.execution.runner import Adjust, RunCrashed, Runner, unchanged
+from asyncbench.planning.planner import PlannedSpec
+from asyncbench.reports.figures import duration, number, percent
+from asyncbench.reports.formats import Format, render
 from asyncbench.results import files
 from asyncbench.results.experiment import (
     Experiment,
     ExperimentRun,
     holds_experiment,
+    keep_result,
     load_experiment,
     show_value,
 )
-from asyncbench.results.result import Result, load_result
-from asyncbench.spec.model import Spec
+from asyncbench.results.result import Result
 
 SUMMARY = "summary.csv"
+_REPORTS: dict[str, Format] = {SUMMARY: "csv", files.REPORT: "html"}
 _RUN_FILES = (files.RESULT, files.INTERVALS, files.SAMPLES, files.REPORT)
 _LABEL_CHARACTERS = 60
 
 
 class ExperimentStore:
-    """Use it with `async with`: however that is left, the files are brought up to date.
+    """Makes and records an experiment's runs. Leaving `async with` brings its files up to date.
 
     Read `experiment` once inside, since resuming replaces it. Set findings on it as attributes,
     replacing rather than changing them in place; they are saved with the next run, or on leaving.
@@ -38,6 +42,7 @@ class ExperimentStore:
 
     def __init__(
         self,
+        runner: Runner,
         experiment: Experiment,
         folder: Path | None = None,
         *,
@@ -48,48 +53,48 @@ class ExperimentStore:
             raise ResultError(
                 "Resuming keeps a folder's runs, and forcing removes them. Give only one."
                 if force
-                else "There is nothing to resume without a folder. Name the experiment's folder."
+                else f"There is nothing to resume without a folder. Name it with {argument('out')}."
             )
         self.experiment, self.folder = experiment, folder
-        self._force, self._resume = force, resume
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="asyncbench-files")
+        self._runner, self._force, self._resume = runner, force, resume
+        self._writer = SideThread("files")
         self._writing: Future[None] | None = None
         self._begun = 0
 
     async def __aenter__(self) -> Self:
         if self.folder and self._resume:
-            self.experiment = take_up(self.folder, self.experiment)
+            self.experiment = _reopen(self.folder, self.experiment)
+            self._runner.prompts.say(f"Going on in {self.folder}")
         elif self.folder:
-            claim(self.folder, force=self._force)
+            _claim(self.folder, force=self._force)
+            self._runner.prompts.say(f"Saving to {self.folder}")
         self._begun = len(self.experiment.runs)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            await self._written()
+            await self._wait_for_write()
             if self.experiment.runs:
-                self._submit(None)
-                await self._written()
+                self._start_write(None)
+                await self._wait_for_write()
         finally:
-            self._writer.shutdown()
+            self._writer.close()
 
     async def run(
         self,
-        runner: Runner,
-        spec: Spec,
+        planned: PlannedSpec,
         values: dict[str, Any],
         repeat: int = 1,
         *,
         label: str = "",
-        amend: Callable[[Result], None] | None = None,
+        adjust: Adjust = unchanged,
     ) -> Result:
-        """Runs `spec`, which has `values` applied already, and records it.
-
-        `label` goes into the name of the run's folder. `amend` may change the result first.
-        """
-        place = self._new_place(values, repeat, label)
+        """Makes and records one run. `values` and `label` go into the name of its folder."""
+        place = self._new_run_folder(values, repeat, label)
+        if self._runner.has_functions:  # then writing would hold up the load
+            await self._wait_for_write()
         try:
-            result = await runner.run(spec, folder=place)
+            result = await self._runner.run(planned, folder=place, adjust=adjust)
         except BaseException as error:
             with suppress(OSError):
                 if place and isinstance(error, RunCrashed):
@@ -97,32 +102,31 @@ class ExperimentStore:
                 elif place:
                     place.rmdir()
             raise
-        if amend:
-            amend(result)
-        row = ExperimentRun.of(result, values, repeat, place.name if place else None)
-        await self._written()
-        self.experiment.runs.append(row)
-        if place:
-            self._submit((result, place))
+        run = ExperimentRun.of(result, values, repeat, place.name if place else None)
+        await self._wait_for_write()
+        self.experiment.runs.append(run)
+        await self.save(run, result)
+        self._runner.prompts.say(_summary_line(run))
         return result
 
-    def result_of(self, run: ExperimentRun) -> Result:
-        """Of a run that was made before resuming."""
-        return load_result(Path(self.folder or "", run.dir or ""))
+    async def save(self, run: ExperimentRun, result: Result) -> None:
+        """Starts to save this as the result of a recorded run."""
+        await self._wait_for_write()
+        self._start_write((run, result))
 
-    def _new_place(self, values: dict[str, Any], repeat: int, label: str) -> Path | None:
+    def _new_run_folder(self, values: dict[str, Any], repeat: int, label: str) -> Path | None:
         if self.folder is None:
             return None
         taken = {run.dir for run in self.experiment.runs}
         self._begun += 1
-        while (name := run_name(self._begun, values, repeat, label)) in taken:
+        while (name := _run_name(self._begun, values, repeat, label)) in taken:
             self._begun += 1
-        clear_run(self.folder / name)
+        _clear_run(self.folder / name)
         files.claim_folder(self.folder / name, force=True)
         return self.folder / name
 
-    async def _written(self) -> None:
-        """Waiting for the last write before the next means that results cannot pile up."""
+    async def _wait_for_write(self) -> None:
+        """Waits for the last write, so that results cannot pile up in memory."""
         try:
             while (writing := self._writing) and not writing.done():
                 await asyncio.shield(asyncio.wrap_future(writing))
@@ -131,37 +135,52 @@ class ExperimentStore:
         except OSError as error:
             raise ResultError(
                 f"Cannot write to {self.folder}: {error.strerror}. Put that right, then go on "
-                "with --resume."
+                f"with {argument('resume', True)}."
             ) from error
 
-    def _submit(self, run: tuple[Result, Path] | None) -> None:
-        if self.folder:
-            snapshot = self.experiment.model_copy(update={"runs": list(self.experiment.runs)})
-            self._writing = self._writer.submit(self._save, self.folder, snapshot, run)
+    def _start_write(self, latest: tuple[ExperimentRun, Result] | None) -> None:
+        so_far = self.experiment.model_copy(update={"runs": list(self.experiment.runs)})
+        self._writing = self._writer.submit(self._write, so_far, latest)
 
-    def _save(self, folder: Path, snapshot: Experiment, run: tuple[Result, Path] | None) -> None:
+    def _write(self, so_far: Experiment, latest: tuple[ExperimentRun, Result] | None) -> None:
         # The result goes first, so that experiment.json never names one that is not there.
-        if run:
-            result, place = run
-            result.save(place)
-        write_record(folder, snapshot)
-        write_reports(folder, snapshot)
+        if latest:
+            run, result = latest
+            keep_result(run, result, self.folder)
+        if self.folder:
+            _write_record(self.folder, so_far)
+            for name, kind in _REPORTS.items():
+                files.write_atomically(
+                    self.folder / name, render(so_far, kind).encode(), sync=False
+                )
+
+
+def _summary_line(run: ExperimentRun) -> str:
+    total = run.total
+    cut = ", cut short" if any(reason.code == "stop_if" for reason in run.reasons) else ""
+    return (
+        f"  {run.status}{cut}: {number(total.throughput)} ok/s, "
+        f"p99 {number(total.latency_ms.p99)} ms, {percent(total.error_rate)} errors"
+    )
 
 
 async def rest(runner: Runner, seconds: float) -> bool:
     """Waits between two runs. Returns False, at once, if the user has asked to stop."""
+    if seconds >= 1:
+        runner.prompts.say(f"Resting for {duration(seconds)}")
     if seconds > 0:
         with suppress(TimeoutError):
-            await asyncio.wait_for(runner.stopping.wait(), seconds)
-    return not runner.stopping.is_set()
+            await asyncio.wait_for(runner.stop_token.requested.wait(), seconds)
+    return not runner.stop_token.requested.is_set()
 
 
-def claim(folder: Path, *, force: bool) -> None:
-    """With `force`, removes the files of what was there, and nothing that we did not write."""
+def _claim(folder: Path, *, force: bool) -> None:
+    """Takes the folder for a new experiment. `force` removes our own earlier files only."""
     if holds_experiment(folder) and not force:
         raise ResultError(
-            f"{folder} already holds an experiment. Go on with it with --resume, choose another "
-            "folder with --out, or overwrite it with --force."
+            f"{folder} already holds an experiment. Go on with it with "
+            f"{argument('resume', True)}, choose another folder with {argument('out')}, or "
+            f"overwrite it with {argument('force', True)}."
         )
     files.claim_folder(folder, force=force)
     if not force:
@@ -173,24 +192,25 @@ def claim(folder: Path, *, force: bool) -> None:
         (folder / name).unlink(missing_ok=True)
     for child in list(folder.iterdir()):
         if child.name in replaced and not child.is_symlink():
-            clear_run(child)
+            _clear_run(child)
 
 
-def take_up(folder: Path, asked: Experiment) -> Experiment:
-    """What the folder holds of the experiment, less any run that must be made again."""
+def _reopen(folder: Path, asked: Experiment) -> Experiment:
+    """Opens a folder's experiment to resume it, less any run that must be made again."""
     if not folder.is_dir():
         raise ResultError(
             f"There is nothing to resume: {folder} is not a folder. Name the experiment's folder "
-            "with --out, or leave out --resume."
+            f"with {argument('out')}, or leave out {argument('resume', True)}."
         )
     if not holds_experiment(folder):  # it stopped within its first run
-        claim(folder, force=False)
+        _claim(folder, force=False)
         return asked
     saved = load_experiment(folder)
     if difference := next(_differences(_terms(saved), _terms(asked)), None):
         raise ResultError(
             f"Cannot resume {folder}, since its plan was different: {difference}. Give the same "
-            "specs and options as before, or start afresh in another folder with --out."
+            "specs and options as before, or start afresh in another folder with "
+            f"{argument('out')}."
         )
     files.claim_folder(folder, force=True)
     saved.runs = [
@@ -199,30 +219,30 @@ def take_up(folder: Path, asked: Experiment) -> Experiment:
         if run.status != "interrupted" and (folder / (run.dir or "") / files.RESULT).is_file()
     ]
     saved.complete = False
-    write_record(folder, saved)
+    _write_record(folder, saved)
     return saved
 
 
-def run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str = "") -> str:
-    """Such as 007-users-16-r2: short, and legal on every file system and in a link."""
+def _run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str = "") -> str:
+    """A run's folder name, such as 007-users-16-r2. It is legal in any path, and in a link."""
     parts = [f"{key.rpartition('.')[2]}-{show_value(value)}" for key, value in values.items()]
     label = re.sub(r"[^A-Za-z0-9._]+", "-", "-".join([spec, *parts]))[:_LABEL_CHARACTERS]
     return "-".join(filter(None, [f"{number:03}", label.strip("-"), f"r{repeat}"]))
 
 
-def clear_run(folder: Path) -> None:
+def _clear_run(folder: Path) -> None:
     for name in _RUN_FILES:
         (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
 
 
-def write_record(folder: Path, experiment: Experiment) -> None:
+def _write_record(folder: Path, experiment: Experiment) -> None:
     files.write_atomically(folder / files.EXPERIMENT, _record(experiment))
 
 
 def _record(experiment: Experiment) -> Iterator[bytes]:
-    """Row by row, so that a long experiment is never held twice."""
+    """The bytes of experiment.json, row by row, so that a long one is never held twice."""
     document = experiment.model_copy(update={"runs": []}).to_dict()
     del document["runs"]
     yield orjson.dumps(document, option=orjson.OPT_INDENT_2).removesuffix(b"\n}")
@@ -230,11 +250,6 @@ def _record(experiment: Experiment) -> Iterator[bytes]:
     for place, run in enumerate(experiment.runs):
         yield (b",\n    " if place else b"\n    ") + orjson.dumps(run.to_dict())
     yield b"\n  ]\n}\n"
-
-
-def write_reports(folder: Path, experiment: Experiment) -> None:
-    files.write_atomically(folder / SUMMARY, render(experiment, "csv").encode(), sync=False)
-    files.write_atomically(folder / files.REPORT, render(experiment, "html").encode(), sync=False)
 
 
 def _terms(experiment: Experiment) -> dict[str, Any]:

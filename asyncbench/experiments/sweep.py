@@ -8,15 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.store import ExperimentStore, rest
-from asyncbench.experiments.variants import checked_variant, refuse_other_types, terms_of
+from asyncbench.experiments.variants import plan_variant, resume_terms
 from asyncbench.planning.phases import distinct
-from asyncbench.results.experiment import Experiment, show_value, show_values, values_key
+from asyncbench.planning.planner import PlannedSpec
+from asyncbench.reports.figures import duration
+from asyncbench.results.experiment import (
+    Experiment,
+    show_value,
+    show_values,
+    sweep_name,
+    values_key,
+)
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.secrets import Secrets
@@ -26,7 +33,9 @@ MOST_RUNS = 10_000
 
 @dataclass(frozen=True)
 class Combination:
-    spec: Spec
+    """One spec with one value for each key that is varied."""
+
+    planned: PlannedSpec
     values: dict[str, Any]  # as they are saved and shown, so with secrets masked
     repeat: int
     cooldown_s: float
@@ -34,11 +43,13 @@ class Combination:
 
     @property
     def label(self) -> str:
-        return f"{self.prefix} {show_values(self.values)}".strip() or self.spec.name
+        return f"{self.prefix} {show_values(self.values)}".strip() or self.planned.spec.name
 
 
 @dataclass(frozen=True)
 class SweepPlan:
+    """A sweep that has been checked. `terms` must be the same for it to be resumed."""
+
     name: str
     combinations: list[Combination]
     terms: dict[str, Any]
@@ -56,8 +67,7 @@ def plan_sweep(
     repeat: int | None = None,
     cooldown: float | str | None = None,
 ) -> SweepPlan:
-    """The options win over each spec's [sweep]. Raises SpecError with every problem."""
-    refuse_other_types(runner, specs)
+    """Plans every combination. The arguments win over each spec's [sweep]. Raises SpecError."""
     if not specs:
         raise refusal("sweep", "has no spec to run", "give at least one")
     options = {f"sweep.vary.{key}": values for key, values in (vary or {}).items()}
@@ -78,10 +88,9 @@ def plan_sweep(
             own = _combinations(runner, spec, shown, spec.name if specs[1:] else "")
             combinations += own
             asked = {"vary": shown, "repeat": spec.sweep.repeat}
-            terms.append(terms_of(spec, (each.spec for each in own)) | asked)
+            terms.append(resume_terms(spec, (each.planned for each in own)) | asked)
     problems.raise_any()
-    name = names[0] if len(names) == 1 else "sweep"
-    return SweepPlan(name, combinations, {"specs": terms})
+    return SweepPlan(sweep_name(specs), combinations, {"specs": terms})
 
 
 def _combinations(
@@ -92,7 +101,7 @@ def _combinations(
     for real, masked in zip(_product(sweep.vary), _product(shown), strict=True):
         label = f"{spec.name} with {show_values(masked)}" if masked else spec.name
         try:
-            variant = checked_variant(runner, spec, real, label)
+            variant = plan_variant(runner, spec, real, label)
         except SpecError as error:
             # A bad value spoils many combinations, and is told once.
             for problem in error.problems:
@@ -118,13 +127,6 @@ def _shown(key: str, values: list[Any]) -> list[Any]:
     return masked if len(set(texts)) == len(texts) else distinct(texts)
 
 
-@runtime_checkable
-class PlansAhead(Protocol):
-    """A runner that deploys, and so gains from knowing which runs are to come."""
-
-    def expect(self, specs: Sequence[Spec]) -> None: ...
-
-
 async def run_sweep(
     runner: Runner,
     plan: SweepPlan,
@@ -132,33 +134,29 @@ async def run_sweep(
     *,
     force: bool = False,
     resume: bool = False,
-    observer: Observer | None = None,
 ) -> Experiment:
-    observer = observer or Observer()
+    """Makes each run that the folder does not hold yet."""
     asked = Experiment.begin("sweep", plan.name, plan.terms, simulated=runner.simulated)
-    async with ExperimentStore(asked, folder, force=force, resume=resume) as store:
+    async with ExperimentStore(runner, asked, folder, force=force, resume=resume) as store:
         experiment = store.experiment
         done = {(run.name, values_key(run.values), run.repeat) for run in experiment.runs}
         coming = [
             (each, repeat)
             for each, repeat in plan.runs()
-            if (each.spec.name, values_key(each.values), repeat) not in done
+            if (each.planned.spec.name, values_key(each.values), repeat) not in done
         ]
-        if isinstance(runner, PlansAhead):
-            runner.expect([each.spec for each, _ in coming])
+        runner.expect([each.planned for each, _ in coming])
         forecast, total = _Forecast([each for each, _ in coming]), len(done) + len(coming)
         for place, (each, repeat) in enumerate(coming):
-            if cooldown_s := each.cooldown_s if place else 0:
-                observer.waiting(cooldown_s)
-            if not await rest(runner, cooldown_s):
+            if not await rest(runner, each.cooldown_s if place else 0):
                 return experiment
-            label = each.label + (f" (repeat {repeat})" if each.repeat > 1 else "")
+            label = f"{each.label} (repeat {repeat})" if each.repeat > 1 else each.label
             left_s = forecast.seconds_left(each)
-            observer.starting(Step(len(done) + place + 1, label, total, left_s))
+            left = f", about {duration(max(1, round(left_s)))} left" if left_s else ""
+            runner.prompts.say(f"Run {len(done) + place + 1:,} of {total:,}{left}: {label}")
             began = time.monotonic()
-            await store.run(runner, each.spec, each.values, repeat, label=each.prefix)
+            await store.run(each.planned, each.values, repeat, label=each.prefix)
             forecast.took(each, time.monotonic() - began)
-            observer.finished(experiment.runs[-1])
             if experiment.runs[-1].status == "interrupted":
                 return experiment
         experiment.complete = True
@@ -166,12 +164,12 @@ async def run_sweep(
 
 
 class _Forecast:
-    """A combination will take what it took last time; else its durations; else the others' mean."""
+    """Estimates the time left, from each combination's last run, its stages, or the others."""
 
     def __init__(self, coming: list[Combination]) -> None:
         self._left = Counter(map(id, coming))
         self._cooldowns_s = {id(each): each.cooldown_s for each in coming}
-        self._seconds = {id(each): _planned_seconds(each.spec) for each in coming}
+        self._seconds = {id(each): _planned_seconds(each.planned.spec) for each in coming}
 
     def took(self, combination: Combination, seconds: float) -> None:
         self._left[id(combination)] -= 1

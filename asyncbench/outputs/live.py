@@ -1,4 +1,4 @@
-"""Serves the live page on loopback."""
+"""The output that serves the live page on loopback."""
 
 import asyncio
 import os
@@ -12,14 +12,18 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from asyncbench.core.errors import StartError
+from asyncbench.outputs.base import Caller, Interval, LoopOutput, progress_of
+from asyncbench.reports.formats import render
 from asyncbench.reports.render.html import render_page
 from asyncbench.reports.views.live import WAITING, LiveView
+from asyncbench.results.experiment import Experiment
 from asyncbench.results.model import Progress
+from asyncbench.results.result import Result
 
 _ADDRESS = "127.0.0.1"
 # Any port, since a tunnel may change it. Another name is how a site would reach us through DNS.
 _OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
-_FAREWELL_S = 3
+_LAST_FETCH_S = 3
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -28,15 +32,36 @@ _HEADERS = {
 }
 
 
+class LivePageOutput(LoopOutput):
+    """Shows each second on the live page, and at the end the report."""
+
+    def __init__(self, port: int) -> None:
+        self._port = port
+
+    async def open(self, caller: Caller) -> None:
+        self._page = await LivePage(self._port, caller.stop_token.request).__aenter__()
+        caller.prompts.alert(f"Live page: {self._page.url}")
+
+    def interval(self, interval: Interval) -> None:
+        self._page.update(progress_of(interval))
+
+    async def finish(self, outcome: Result | Experiment) -> None:
+        if isinstance(outcome, Result) or outcome.runs:
+            await self._page.finish(render(outcome, "html"))
+
+    async def close(self) -> None:
+        await self._page.__aexit__()
+
+
 class LivePage:
-    """An async context manager. `on_stop` is called on the loop, at most once."""
+    """The page's server, for `async with`. `on_stop` is called on the loop, at most once."""
 
     def __init__(self, port: int, on_stop: Callable[[], object]) -> None:
         self._port, self._on_stop = port, on_stop
         self._view = LiveView()
         self._stopping = False
         self._event: bytes | None = None  # drawn only when a page asks, and once for all pages
-        self._watchers: set[asyncio.Event] = set()
+        self._open_pages: set[asyncio.Event] = set()
         self._report: str | None = None
         self._fetches = asyncio.Semaphore(0)
 
@@ -72,22 +97,22 @@ class LivePage:
 
     def update(self, progress: Progress) -> None:
         self._view.add(progress)
-        self._wake_watchers()
+        self._wake_open_pages()
 
     async def finish(self, html: str) -> None:
         """Shows the final report, and gives the pages that are open a moment to fetch it."""
         self._report = html
-        open_pages = len(self._watchers)
-        self._wake_watchers()
+        open_pages = len(self._open_pages)
+        self._wake_open_pages()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_FAREWELL_S):
+            async with asyncio.timeout(_LAST_FETCH_S):
                 for _ in range(open_pages):
                     await self._fetches.acquire()
 
-    def _wake_watchers(self) -> None:
+    def _wake_open_pages(self) -> None:
         self._event = None
-        for watcher in self._watchers:
-            watcher.set()
+        for changed in self._open_pages:
+            changed.set()
 
     async def _page(self, request: web.Request) -> web.StreamResponse:
         report = self._report
@@ -103,7 +128,7 @@ class LivePage:
         """Each event is the whole state, so a slow page skips some and nothing piles up."""
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         changed = asyncio.Event()
-        self._watchers.add(changed)
+        self._open_pages.add(changed)
         try:
             with suppress(ConnectionError):
                 await response.prepare(request)
@@ -116,14 +141,14 @@ class LivePage:
                     await changed.wait()
                 await response.write(b"event: finished\ndata: {}\n\n")
         finally:
-            self._watchers.discard(changed)
+            self._open_pages.discard(changed)
         return response
 
     async def _stop(self, _: web.Request) -> web.Response:
         if not self._stopping and self._report is None:
             self._stopping = True
             self._on_stop()
-            self._wake_watchers()
+            self._wake_open_pages()
         return web.Response(status=204)
 
 

@@ -4,9 +4,10 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,12 +15,15 @@ from typing import Any, Literal, Self
 import orjson
 from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
 
-from asyncbench.core.errors import Note, ResultError
+from asyncbench.core import rendering
+from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.core.version import VERSION
 from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
 from asyncbench.results.model import FullStats, Record, ResultData, Status
-from asyncbench.results.result import flatten
+from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
+from asyncbench.spec.model import Spec
+from asyncbench.spec.validation.tables import plain_data
 
 FORMAT = 1
 Kind = Literal["sweep", "search", "serverless"]
@@ -32,14 +36,29 @@ EXTRA_FIGURES = {
 
 
 _FIGURES = (
-    *("offered", "throughput", "error_rate", "tokens_per_s"),
-    *("latency_ms.mean", "latency_ms.p50", "latency_ms.p90", "latency_ms.p99"),
-    *("first_token_ms.p50", "first_token_ms.p99", "per_token_ms.p50"),
+    "offered",
+    "throughput",
+    "error_rate",
+    "tokens_per_s",
+    "latency_ms.mean",
+    "latency_ms.p50",
+    "latency_ms.p90",
+    "latency_ms.p99",
+    "first_token_ms.p50",
+    "first_token_ms.p99",
+    "per_token_ms.p50",
 )
 
 
+@dataclass(frozen=True)
+class _ResultSource:
+    """A run's folder, or else its result compressed. It is no part of the run's value."""
+
+    place: Path | bytes | None = field(default=None, compare=False)
+
+
 class ExperimentRun(Record):
-    """`dir` is the run's folder inside the experiment's, or None if no files were asked for."""
+    """One run of an experiment. `dir` is its folder inside the experiment's, if that has one."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -56,6 +75,7 @@ class ExperimentRun(Record):
     bodies_digest: str = ""
 
     _extra_figures: dict[str, float] = PrivateAttr(default_factory=dict)
+    _result: _ResultSource = PrivateAttr(default_factory=_ResultSource)
 
     @classmethod
     def of(
@@ -91,8 +111,27 @@ class ExperimentRun(Record):
                 self._extra_figures[name] = float(extras[table][key])
 
 
+def keep_result(run: ExperimentRun, result: Result, folder: Path | None) -> None:
+    """Saves a run's result in the experiment's folder, or keeps it in memory if there is none."""
+    if folder and run.dir:
+        result.save(folder / run.dir)
+        run._result = _ResultSource((folder / run.dir).absolute())
+    else:
+        run._result = _ResultSource(zlib.compress(orjson.dumps(result.to_dict()), 1))
+
+
+def result_of(run: ExperimentRun) -> Result:
+    """The whole result of a run. Raises ResultError."""
+    match run._result.place:
+        case Path() as folder:
+            return load_result(folder)
+        case bytes() as packed:
+            return make_result(orjson.loads(zlib.decompress(packed)))
+    raise ResultError(f"This experiment's results were not saved. Run it with {argument('out')}.")
+
+
 class Autoscaling(Record):
-    """`capacity` is the whole target's ok responses a second, over all its `instances`."""
+    """An autoscaling target. `capacity` is the ok responses a second of all `instances`."""
 
     capacity: float
     instances: int
@@ -102,7 +141,7 @@ class Autoscaling(Record):
 
 
 class FleetSize(Record):
-    """What carries `peak` requests a second. Costs are None where no price is known."""
+    """The instances needed for `peak` requests a second. Costs are None with no known price."""
 
     peak: float
     instances: int
@@ -112,7 +151,10 @@ class FleetSize(Record):
 
 
 class Experiment(Record):
-    """Fields that a kind adds for itself, such as serverless's `sizes`, are kept as they are."""
+    """A sweep, a search or a serverless sizing: its runs, and what they show.
+
+    Fields that a kind adds for itself, such as serverless's `sizes`, are kept as they are.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -137,7 +179,7 @@ class Experiment(Record):
 
     @classmethod
     def begin(cls, kind: Kind, name: str, plan: dict[str, Any], *, simulated: bool) -> Self:
-        """`plan` holds JSON values, and no secret."""
+        """An experiment with no runs yet. `plan` holds JSON values, and no secret."""
         return cls(
             format=FORMAT,
             kind=kind,
@@ -151,10 +193,33 @@ class Experiment(Record):
             runs=[],
         )
 
-    def rows(self, table: str = "runs") -> list[dict[str, Any]]:
+    def rows(self, table: Literal["runs", "points"] = "runs") -> list[dict[str, Any]]:
         """Flat dicts: "runs", as in summary.csv, or "points", where repeats are taken together."""
 
         return flat_rows(self.runs, table)
+
+    def results(self, values: Mapping[str, Any] | None = None) -> list[Result]:
+        """The result of each run that had these values, as in {"target.endpoint": "a"}.
+
+        The key "name" picks one of several specs. Raises ResultError if no run had them.
+        """
+        wanted = plain_data(values or {})
+        had = [{"name": run.name} | run.values for run in self.runs]
+        for key, value in wanted.items():
+            known = [each[key] for each in had if key in each]
+            if not known:
+                keys = ", ".join(dict.fromkeys(name for each in had for name in each))
+                raise ResultError(f"{self.name} did not vary {key}. Use one of {keys}.")
+            if value not in known:
+                shown = ", ".join(dict.fromkeys(map(show_value, known)))
+                raise ResultError(f"No run had {show_values({key: value})}. Use one of {shown}.")
+        runs = [run for run, each in zip(self.runs, had, strict=True) if each | wanted == each]
+        if wanted and not runs:
+            raise ResultError(f"No run had all of {show_values(wanted)}. Give fewer of them.")
+        return list(map(result_of, runs))
+
+    def _repr_html_(self) -> str:
+        return rendering.render(self, "notebook")
 
     def __repr__(self) -> str:
         found = f", best {self.best}, limited by {self.limited_by}" if self.limited_by else ""
@@ -162,6 +227,10 @@ class Experiment(Record):
         return f"<Experiment {self.name!r}: {self.kind}, {len(self.runs):,} runs{state}{found}>"
 
     __str__ = __repr__
+
+
+def sweep_name(specs: Sequence[Spec]) -> str:
+    return specs[0].name if len(specs) == 1 else "sweep"
 
 
 def holds_experiment(path: str | os.PathLike[str]) -> bool:
@@ -182,6 +251,9 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
             f"{path} is not a whole experiment ({'.'.join(map(str, first['loc']))}: "
             f"{first['msg']}). Name an {files.EXPERIMENT} as asyncbench wrote it."
         ) from error
+    for run in experiment.runs:
+        if run.dir:
+            run._result = _ResultSource(path.absolute().parent / run.dir)
     # Opening every run's result is slow, so it is done only where there can be such figures.
     if any(map(_is_priced, experiment.plan.get("specs") or [experiment.plan.get("spec", {})])):
         for run in experiment.runs:
@@ -216,7 +288,7 @@ class Point:
 
     @property
     def counted(self) -> list[ExperimentRun]:
-        """A run that the user cut short stands in only while there is no other."""
+        """The runs that count: those that were not interrupted, or else all."""
         return [run for run in self.runs if run.status != "interrupted"] or self.runs
 
     def estimate(self, figure: str) -> Estimate | None:
@@ -226,7 +298,7 @@ class Point:
 
 
 def points_of(runs: Iterable[ExperimentRun]) -> list[Point]:
-    """In the order in which each was first run."""
+    """The runs grouped by spec and values, in the order in which each was first run."""
     points: dict[tuple[str, str], Point] = {}
     for run in runs:
         key = (run.name, values_key(run.values))
@@ -251,7 +323,7 @@ def flat_rows(runs: list[ExperimentRun], table: str) -> list[dict[str, Any]]:
         return [run_row(run) for run in runs]
     if table == "points":
         return [_point_row(point) for point in points_of(runs)]
-    raise ValueError(f"There is no table {table!r}. Use runs or points.")
+    raise UnknownTable(table, ("runs", "points"))
 
 
 def run_row(run: ExperimentRun) -> dict[str, Any]:

@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -103,3 +104,17 @@ def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[b
         else:
             yield b"[\n    " + b",\n    ".join(map(orjson.dumps, value)) + b"\n  ]"
     yield b"\n}\n"
+
+
+@contextmanager
+def removed_if_unused(folder: Path | None) -> Iterator[None]:
+    """Removes this folder and its parents, if the block made them and left them empty."""
+    new = []
+    with suppress(OSError):
+        new = [each for each in (folder, *folder.parents) if not each.exists()] if folder else []
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for each in new:
+                each.rmdir()

@@ -35,10 +35,10 @@ _NAME_COLUMNS = {"by_model": "model", "by_request": "request", "by_variant": "va
 
 
 class UnknownTable(ResultError, ValueError):
-    """`rows` was asked for a table that does not exist."""
+    """A table that `rows` does not have. It holds the name, and the known ones."""
 
-    def __init__(self, table: object, known: Iterable[str]) -> None:
-        super().__init__(f"There is no table {table!r}. Use one of {', '.join(known)}.")
+    def __str__(self) -> str:
+        return f"There is no table {self.args[0]!r}. Use one of {', '.join(self.args[1])}."
 
 
 class Result(ResultData):

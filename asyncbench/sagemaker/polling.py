@@ -5,6 +5,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
+from asyncbench.outputs.prompts import Stopped
+
 T = TypeVar("T")
 
 FIRST_POLL_S = 0.25
@@ -17,10 +19,6 @@ DELETE_S = 900.0
 MODEL_LOAD_S = 360.0
 LATE_METRICS_S = 240.0
 AT_ONCE = 16
-
-
-class Stopped(Exception):
-    """The user asked to stop."""
 
 
 async def polls(limit_s: float) -> AsyncIterator[float]:

@@ -1,166 +1,150 @@
-"""A runner that gives another one [deploy], the metrics model's readings, CloudWatch and cost."""
+"""SageMaker's steps around a run: [deploy], the metrics model's readings, CloudWatch and cost."""
 
 import asyncio
 import time
 from collections.abc import Sequence
-from pathlib import Path
-from types import TracebackType
-from typing import Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
 
 from asyncbench.core.errors import Note
-from asyncbench.execution.runner import Runner, Watcher
-from asyncbench.outputs.prompts import Prompts
-from asyncbench.planning.planner import plan
+from asyncbench.core.plan import Plan
+from asyncbench.execution.runner import Adjust, Runner, unchanged
+from asyncbench.outputs.base import Output
+from asyncbench.outputs.prompts import Stopped
+from asyncbench.planning.planner import PlannedSpec
+from asyncbench.results.extras import Extras
 from asyncbench.results.model import RunInfo
-from asyncbench.results.result import Result
+from asyncbench.results.result import Result, extended, make_result
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.sagemaker.client import target_section
 from asyncbench.sagemaker.cost import Prices
-from asyncbench.sagemaker.deploy.deployment import Deployment
 from asyncbench.sagemaker.deploy.endpoints import Hosting
 from asyncbench.sagemaker.deploy.gpu import StageReadings
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
-from asyncbench.sagemaker.deploy.teardown import down_command
-from asyncbench.sagemaker.enrich import add_cloudwatch, add_cost, deployed_hosting, warn
-from asyncbench.sagemaker.polling import Stopped, unless_stopped
+from asyncbench.sagemaker.deploy.teardown import LeftBehind, down_command
+from asyncbench.sagemaker.enrich import deployed_hosting, with_cloudwatch, with_cost
+from asyncbench.sagemaker.polling import unless_stopped
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
-from asyncbench.spec.secrets import Secrets
 
 
-class SageMakerRunner:
-    """Use it with `async with`. Leaving deletes what is still deployed, or raises LeftBehind."""
+class MakeLoad(Protocol):
+    """Makes the load of a run. `aim` changes its plan, and `also` is given its intervals."""
 
-    def __init__(
-        self,
-        inner: Runner,
-        prompts: Prompts | None = None,
-        *,
-        keep: bool = False,
-        has_send: bool = False,  # an embedder's function is the target, so AWS has no part
-    ) -> None:
-        self._has_send, self._offline = has_send, has_send or inner.simulated
-        self.inner, self.prompts = inner, prompts or Prompts()
-        self.pool = DeploymentManager(self.prompts, keep=keep)
+    async def __call__(
+        self, planned: PlannedSpec, aim: Adjust = unchanged, also: Output | None = None
+    ) -> Result: ...
 
-    async def __aenter__(self) -> Self:
-        return self
 
-    async def __aexit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        await self.pool.close(error)
+class SageMakerSteps:
+    """The steps for the runs of one runner. With `has_send` they never call AWS."""
 
-    @property
-    def simulated(self) -> bool:
-        return self.inner.simulated
-
-    @property
-    def stopping(self) -> asyncio.Event:
-        return self.inner.stopping
-
-    def check(self, spec: Spec) -> None:
-        self.inner.check(spec)
+    def __init__(self, runner: Runner, *, keep: bool, has_send: bool) -> None:
+        self._runner, self._has_send = runner, has_send
+        self._is_offline = has_send or runner.simulated
+        self._stopping = runner.stop_token.requested
+        self.manager = DeploymentManager(runner.prompts, keep=keep)
 
     def expect(self, specs: Sequence[Spec]) -> None:
-        """The runs to come, so that each deployment can go as soon as its last run ends."""
-        if not self._offline:
-            self.pool.expect(specs)
+        if not self._is_offline:
+            self.manager.expect(specs)
 
-    async def run_alone(
-        self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
-    ) -> Result:
-        """A run that no other will follow."""
-        if isinstance(spec, Spec) and spec.deploy:
-            self.expect([spec])
-        return await self.run(spec, folder=folder, watchers=watchers)
+    def remind(self) -> None:
+        """Prints the cleanup commands, if the user has asked to stop more than once."""
+        if self._runner.stop_token.requests > 1:
+            self.manager.remind()
 
-    async def run(
-        self, spec: Spec, *, folder: Path | None = None, watchers: Sequence[Watcher] = ()
-    ) -> Result:
-        if not isinstance(spec, Spec):
-            self.check(spec)  # which says so
+    async def close(self, error: BaseException | None, outcome: Any) -> None:
+        """Deletes what is still deployed, or raises LeftBehind with `outcome` as its result."""
+        try:
+            await self.manager.close(error)
+        except LeftBehind as left:
+            left.result = outcome
+            raise
+
+    async def run(self, planned: PlannedSpec, make_load: MakeLoad) -> Result:
+        spec = planned.spec
         if not spec.deploy or self._has_send:
-            result = await self.inner.run(spec, folder=folder, watchers=watchers)
-        elif self.simulated:
-            result = await self._simulate(spec, folder, watchers)
+            result = await make_load(planned)
+        elif self._runner.simulated:
+            result = await _simulate_deployment(planned, make_load)
         else:
-            await asyncio.to_thread(self.check, spec)
             try:
-                result = await self._deploy_and_run(spec, folder, watchers)
+                result = await self._deploy_and_run(planned, make_load)
             except Stopped:
-                return _never_started(spec)
+                never_started = RunInfo(time.time(), cause="interrupted")
+                return make_result(summarize(RunTotals(planned.plan.metadata), never_started))
             finally:
-                await self.pool.release(spec)
-            for name in dict.fromkeys(each.record.name for each in self.pool.leftovers):
-                message = f"Part of {name} could not be deleted. Run: {down_command(name)}"
-                warn(result, [Note("left_behind", message)])
-        await self.appraise(result, spec, cloudwatch=spec.report.cloudwatch)
-        return result
+                await self.manager.release(spec)
+            result = extended(result, warnings=self._leftover_warnings())
+        return await self.enrich(result, spec, cloudwatch=spec.report.cloudwatch)
 
-    async def appraise(self, result: Result, spec: Spec, *, cloudwatch: bool) -> None:
-        """Adds the cost, and CloudWatch's figures if they are wanted."""
+    async def enrich(self, result: Result, spec: Spec, *, cloudwatch: bool) -> Result:
+        """The result with its cost, and with CloudWatch's figures if they are wanted."""
         hosting, prices = deployed_hosting(result), Prices(None)
-        if not self._offline and (cloudwatch or hosting):
-            aws, prices = self.pool.account(spec)
+        if not self._is_offline and (cloudwatch or hosting):
+            aws, prices = self.manager.account(spec)
             if cloudwatch:
-                reading = add_cloudwatch(result, aws, target_section(spec), self.prompts)
+                reading = with_cloudwatch(result, aws, target_section(spec), self._runner.prompts)
                 try:
-                    hosting = await unless_stopped(self.stopping, reading)
+                    result, hosting = await unless_stopped(self._stopping, reading)
                 except Stopped:
                     message = "Add CloudWatch's figures with: asyncbench report DIR --cloudwatch"
-                    warn(result, [Note("cloudwatch_skipped", message)])
-        await add_cost(result, hosting, prices)
+                    result = extended(result, warnings=[Note("cloudwatch_skipped", message)])
+        return await with_cost(result, hosting, prices)
 
-    async def _deploy_and_run(
-        self, spec: Spec, folder: Path | None, watchers: Sequence[Watcher]
-    ) -> Result:
-        deployment = await unless_stopped(self.stopping, self.pool.acquire(spec))
+    async def _deploy_and_run(self, planned: PlannedSpec, make_load: MakeLoad) -> Result:
+        deployment = await unless_stopped(self._stopping, self.manager.acquire(planned))
+        if fitting := deployment.fitting(planned):
+            fitted = planned.spec.with_overrides(fitting)
+            planned = await asyncio.to_thread(self._runner.plan, fitted)
+        extras, notes = deployment.extras(), deployment.notes()
         readings = StageReadings(deployment.usage)
-        if deployment.section.metrics_model:
-            watchers = (*watchers, readings.watch)
+        is_read = bool(deployment.section.metrics_model)
         try:
-            result = await self.inner.run(deployment.aimed(spec), folder=folder, watchers=watchers)
-            _restore_deploy(result, spec)
-            result.extras |= deployment.extras()
-            warn(result, deployment.notes())
-            await self._add_readings(result, deployment, readings)
+            aim = partial(_aimed, endpoint=deployment.name)
+            result = await make_load(planned, aim, readings if is_read else None)
+            if is_read and result.stages:
+                extras["readings"], failures = await readings.finish(
+                    [stage.name for stage in result.stages]
+                )
+                notes += failures
         finally:
             await readings.close()
-        return result
+        return extended(_with_deploy_in_spec(result, planned), extras, notes)
 
-    async def _add_readings(
-        self, result: Result, deployment: Deployment, readings: StageReadings
-    ) -> None:
-        if deployment.section.metrics_model and result.stages:
-            names = [stage.name for stage in result.stages]
-            result.extras["readings"], notes = await readings.finish(names)
-            warn(result, notes)
-
-    async def _simulate(
-        self, spec: Spec, folder: Path | None, watchers: Sequence[Watcher]
-    ) -> Result:
-        assert spec.deploy
-        deploy = Environment(simulated=True).section("deploy", spec.deploy, spec.base_dir)
-        aimed = spec.with_overrides({"deploy": None, "target.endpoint": "simulated"})
-        result = await self.inner.run(aimed, folder=folder, watchers=watchers)
-        _restore_deploy(result, spec)
-        result.extras["deploy"] = Hosting.of(deploy).as_extras(None, None)
-        if deploy.fit_gpu_memory:
-            message = "The simulator has no GPU to fill, so every model in [models] was called."
-            warn(result, [Note("fit_skipped", message)])
-        return result
+    def _leftover_warnings(self) -> list[Note]:
+        names = dict.fromkeys(each.record.name for each in self.manager.leftovers)
+        return [
+            Note("left_behind", f"Part of {name} could not be deleted. Run: {down_command(name)}")
+            for name in names
+        ]
 
 
-def _restore_deploy(result: Result, spec: Spec) -> None:
-    """The endpoint will be gone, so it is [deploy] that makes the saved spec run again."""
-    saved = dict(result.spec)
-    saved["target"] = {k: v for k, v in saved.get("target", {}).items() if k != "endpoint"}
-    saved["deploy"] = Secrets().mask(spec.to_dict()["deploy"], "deploy")
-    result.spec = saved
+async def _simulate_deployment(planned: PlannedSpec, make_load: MakeLoad) -> Result:
+    spec = planned.spec
+    assert spec.deploy
+    deploy = Environment(simulated=True).section("deploy", spec.deploy, spec.base_dir)
+    result = await make_load(planned, partial(_aimed, endpoint="simulated"))
+    extras = Extras(deploy=Hosting.of(deploy).as_extras(None, None))
+    message = "The simulator has no GPU to fill, so every model in [models] was called."
+    notes = [Note("fit_skipped", message)] if deploy.fit_gpu_memory else []
+    return extended(_with_deploy_in_spec(result, planned), extras, notes)
 
 
-def _never_started(spec: Spec) -> Result:
-    run_info = RunInfo(started_at=time.time(), cause="interrupted")
-    return Result(**summarize(RunTotals(plan(spec).metadata), run_info))
+def _aimed(plan: Plan, endpoint: str) -> Plan:
+    """The plan, sent to this endpoint. Its journal names the endpoint, for CloudWatch's sake."""
+    assert plan.target
+    spec = {key: table for key, table in plan.metadata.spec.items() if key != "deploy"}
+    spec["target"] = {**spec.get("target", {}), "endpoint": endpoint}
+    target = replace(plan.target, endpoint=endpoint)
+    return replace(plan, target=target, metadata=replace(plan.metadata, spec=spec))
+
+
+def _with_deploy_in_spec(result: Result, planned: PlannedSpec) -> Result:
+    """The result with [deploy] in place of the endpoint, so that its spec can be run again."""
+    target = {key: value for key, value in result.spec["target"].items() if key != "endpoint"}
+    spec = result.spec | {"target": target, "deploy": planned.plan.metadata.spec["deploy"]}
+    return result.model_copy(update={"spec": spec})

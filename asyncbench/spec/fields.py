@@ -351,14 +351,3 @@ OneOrMore = Annotated[
     BeforeValidator(listed),
     _schema_from(lambda several: {"anyOf": [dict(several["items"]), several]}),
 ]
-
-
-# For cli/flags.py alone, until it calls `checked_shape`.
-
-
-def number(low: float, high: float, fix: str) -> TypeAdapter[float]:
-    return TypeAdapter(Annotated[FiniteNumber, Field(ge=low, le=high), numeric(fix)])
-
-
-def shaped(figure: TypeAdapter[float]) -> Callable[[Any], Any]:
-    return lambda value: _load(figure, value)

@@ -65,7 +65,7 @@ async def test_a_send_past_its_timeout_is_cancelled():
 @pytest.mark.parametrize(
     ("options", "told"),
     [
-        ({"send": lambda request: None}, "async def"),
+        ({"send": lambda request: "text"}, "Reply or None"),
         ({"send": lambda request: asyncio.sleep(0, "text")}, "Reply or None"),
         ({"send": succeed, "body": lambda request: "text"}, "must return bytes"),
     ],

@@ -11,6 +11,7 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS
+from asyncbench.spec.schema import json_schema
 from tests.e2e.runs import sets
 from tests.support.cli import COMMAND
 
@@ -156,3 +157,24 @@ def test_report_explains_what_it_cannot_do(arguments, told, command):
     done = command("report", *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert told in done.stderr
+
+
+def test_check_previews_a_command_line_of_run(command):
+    line = ["--url", "http://127.0.0.1:9/x", "-u", 6, "-r", 2, "-t", "90s", "--slo", "p50 < 1s"]
+    done = command("check", *line, "--headless", "--csv", "old/x", "--out", "here", "--web", 0)
+    assert done.returncode == 0
+    assert all(part in done.stdout for part in ("6 users, spawn rate 2", "90 s", "p50 < 1s"))
+    assert not list(Path().iterdir())
+    assert "--users (stage.0.users)" in command("check", "-u", -1, "-t", 1).stderr
+
+
+def test_schema_prints_the_specs_json_schema(command):
+    assert json.loads(command("schema").stdout) == json_schema()
+
+
+def test_a_plain_url_run_imports_nothing_for_sagemaker(tmp_path, server):
+    line = [sys.executable, "-v", "-m", "asyncbench", "run", "--url", server.url, "-u1", "-t0.1"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=90)
+    assert done.returncode == 0
+    assert "import 'asyncbench.api.runs'" in done.stderr
+    assert "import 'asyncbench.sagemaker" not in done.stderr

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import asyncbench
-from asyncbench.cli import single_run
-from asyncbench.cli.quota import quota_question
+from asyncbench.api.quota import quota_question
+from asyncbench.cli import load
 from asyncbench.planning.planner import plan
 
 STAGED = """
@@ -24,7 +24,7 @@ stage = [{ users = 10, duration = 30 }, { users = [10, 30], duration = 20 }]
 def spec_for(command, monkeypatch):
     """The spec that this command line would run."""
     given = []
-    monkeypatch.setattr(single_run, "run_once", lambda spec, *_, **__: given.append(spec) or 0)
+    monkeypatch.setattr(load, "make_load", lambda call, *_, **__: given.extend(call.args) or 0)
     Path("staged.toml").write_text(STAGED, encoding="utf-8")
 
     def parse(line, *more):

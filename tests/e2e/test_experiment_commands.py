@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import asyncbench as library
-from asyncbench.cli.commands.sweep import parse_vary
+from asyncbench.cli.commands.experiments import parse_vary
 from asyncbench.results.experiment import load_experiment
 from tests.experiments.virtual import result_of, spec_of
 from tests.support.cli import COMMAND, asyncbench

@@ -9,9 +9,9 @@ import pytest
 
 from asyncbench import render
 from asyncbench.core.errors import ResultError, SpecError, StartError
-from asyncbench.experiments.observer import Observer
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
+from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.experiment import Experiment, load_experiment
 from asyncbench.results.result import Result, load_result
 from tests.experiments.virtual import VirtualRunner, spec_of
@@ -49,15 +49,15 @@ async def test_repeats_are_interleaved_over_every_spec_and_combination(tmp_path)
 
 
 async def test_the_table_compares_costs_and_copies_and_still_does_when_loaded(tmp_path):
-    def appraise(spec, result):
+    def fit(spec, result):
         rate = spec.stage[0].rate
-        result.extras = {"cost": {"per_million": 30 / rate}, "gpu_fit": {"count": rate + 16}}
+        result.extras = {"gpu_fit": {"count": rate + 16}}
 
-    spec, runner = spec_of(report={"price_per_hour": 1}), VirtualRunner(after=appraise)
+    spec, runner = spec_of(report={"price_per_hour": 1}), VirtualRunner(after=fit)
     swept = await sweep(tmp_path, {"stage.rate": [10, 20]}, specs=[spec], runner=runner)
     for experiment in (swept, load_experiment(tmp_path)):
         table = render(experiment, "markdown")
-        assert r"| 26 | \$3.00 |" in table and r"| 36 | \$1.50 |" in table
+        assert r"| 26 | \$27.78 |" in table and r"| 36 | \$13.89 |" in table
 
 
 async def test_options_win_over_the_specs_own_sweep():
@@ -108,7 +108,7 @@ async def test_resuming_refuses_another_plan_and_changes_nothing(tmp_path):
         await sweep(out, {"stage.rate": [10]}, specs=[spec], resume=True)
     with pytest.raises(ResultError, match=r"stage.0.duration was 1.0, and is now 2.0"):
         await sweep(out, specs=[spec.with_overrides({"stage.duration": 2})], resume=True)
-    with pytest.raises(ResultError, match="--resume"):
+    with pytest.raises(ResultError, match="`resume=True`"):
         await sweep(out, specs=[spec])
     with pytest.raises(ResultError, match="nothing to resume"):
         await sweep(tmp_path / "typo", specs=[spec], resume=True)
@@ -178,24 +178,27 @@ async def test_results_are_let_go(tmp_path):
 
 
 async def test_stopping_ends_a_cooldown_and_the_time_left_counts_it():
-    runner, steps = VirtualRunner(), []
+    said = []
 
-    class Stopper(Observer):
-        starting = staticmethod(steps.append)
-
-        def waiting(self, seconds):
+    def stop_at_a_rest(text):
+        said.append(text)
+        if text.startswith("Resting"):
             asyncio.get_running_loop().call_later(0.01, runner.stopping.set)
 
-    experiment = await sweep(runner=runner, cooldown="1h", observer=Stopper())
+    runner = VirtualRunner(prompts=Prompts(stop_at_a_rest))
+    experiment = await sweep(runner=runner, cooldown="1h")
     assert (rates(experiment), experiment.complete) == ([10], False)
-    assert [(step.number, step.total, step.seconds_left) for step in steps] == [(1, 3, 7203)]
+    assert (said[0], said[-1]) == (
+        "Run 1 of 3, about 2 h 3 s left: stage.rate=10",
+        "Resting for 1 h",
+    )
 
 
 async def test_a_varied_secret_reaches_the_run_and_no_file(tmp_path):
     runner, key = VirtualRunner(), "request.headers.X-Api-Key"
     spec = spec_of(target={"url": "http://127.0.0.1:9"})
     plan = plan_sweep(runner, [spec], {key: ["hunter-one", "hunter-two"]})
-    assert plan.combinations[1].spec.request[0].headers == {"X-Api-Key": "hunter-two"}
+    assert plan.combinations[1].planned.spec.request[0].headers == {"X-Api-Key": "hunter-two"}
     experiment = await run_sweep(runner, plan, tmp_path)
     assert len(experiment.rows("points")) == 2
     for path in tmp_path.rglob("*"):
@@ -205,8 +208,9 @@ async def test_a_varied_secret_reaches_the_run_and_no_file(tmp_path):
 
 async def test_fields_that_a_kind_adds_survive_saving_and_loading(tmp_path):
     asked = Experiment.begin("sweep", "sizing", {}, simulated=True)
-    async with ExperimentStore(asked, tmp_path) as store:
-        await store.run(VirtualRunner(), spec_of(), {"deploy.memory_mb": 1024})
+    runner = VirtualRunner()
+    async with ExperimentStore(runner, asked, tmp_path) as store:
+        await store.run(runner.plan(spec_of()), {"deploy.memory_mb": 1024})
         asked.sizes, asked.recommended_memory_mb = [{"memory_mb": 1024}], None
     saved = json.loads((tmp_path / "experiment.json").read_bytes())
     assert (saved["sizes"], saved["recommended_memory_mb"]) == ([{"memory_mb": 1024}], None)

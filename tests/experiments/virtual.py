@@ -1,12 +1,10 @@
 """A runner of the real engine in virtual time, so that every figure and verdict is known."""
 
-import asyncio
-
 from asyncbench.core.errors import Note
-from asyncbench.planning.planner import plan
 from asyncbench.results.model import Verdict
 from asyncbench.spec.model import Spec
 from tests.support import runs
+from tests.support.runner import ScriptedRunner
 from tests.support.runs import Server
 
 
@@ -24,19 +22,15 @@ def blame_generator(result):
     result.verdict = Verdict(status="inconclusive", reasons=[reason], warnings=[], rules=[])
 
 
-class VirtualRunner:
+class VirtualRunner(ScriptedRunner):
     """`server(spec)` makes each run's target, and `after(spec, result)` may change its result."""
 
-    simulated = True
-
-    def __init__(self, server=lambda spec: Server(), after=None, interrupt_run=None):
-        self.stopping, self.specs = asyncio.Event(), []
+    def __init__(self, server=lambda spec: Server(), after=None, interrupt_run=None, **options):
+        super().__init__(simulate=True, **options)
+        self.specs = []
         self._server, self._after, self._interrupt_run = server, after, interrupt_run
 
-    def check(self, spec):
-        plan(spec, simulated=True)
-
-    async def run(self, spec, *, folder=None, watchers=()):
+    def result_for(self, spec, plan):
         self.specs.append(spec)
         if len(self.specs) == self._interrupt_run:
             self.stopping.set()

@@ -4,8 +4,9 @@ import pytest
 import pytest_asyncio
 
 import asyncbench
-from asyncbench.api.client import Setup, StopToken, open_runner
-from asyncbench.outputs.live import LivePage
+from asyncbench.outputs.base import Caller
+from asyncbench.outputs.live import LivePage, LivePageOutput
+from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.formats import render
 from tests.support import runs
 from tests.support.browser import chromium, visiting
@@ -113,16 +114,13 @@ async def test_the_live_page_follows_a_run_stops_it_and_shows_the_report(browser
 
 async def test_stop_ends_a_real_run(browser):
     spec = asyncbench.Spec.from_dict({"stage": {"rate": 20, "duration": "10m"}})
-    stop_token = StopToken()
-    async with (
-        LivePage(0, stop_token.request) as live,
-        visiting(browser, live.url) as page,
-        open_runner(Setup(simulate=True, stop_token=stop_token, watchers=[live.update])) as runner,
-    ):
-        running = asyncio.create_task(runner.run(spec))
+    caller, said = Caller(), asyncio.Queue()
+    caller.prompts = Prompts(urgent=said.put_nowait)
+    outputs = [caller, LivePageOutput(0)]
+    running = asyncio.create_task(asyncbench.run_async(spec, simulate=True, outputs=outputs))
+    async with visiting(browser, (await said.get()).removeprefix("Live page: ")) as page:
         await page.locator(".series").first.wait_for(state="attached")
         await page.get_by_role("button", name="Stop").click()
         result = await running
-        await live.finish(render(result, "html"))
         await page.locator(".banner", has_text="Interrupted").wait_for()
         assert await page.locator("dd").first.inner_text() == str(result.total.requests)

@@ -10,8 +10,7 @@ from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
 from asyncbench.sagemaker import cost, polling
 from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.cost import FROM_AWS, FROM_TABLE, FROM_USER, Prices
-from asyncbench.sagemaker.enrich import add_cloudwatch_later
-from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.sagemaker.enrich import with_cloudwatch_later
 from asyncbench.spec.model import Spec
 from tests.sagemaker.account import LOOKALIKE
 from tests.sagemaker.idle_runner import IdleRunner, codes
@@ -27,8 +26,8 @@ class PastRunner(IdleRunner):
         super().__init__()
         self.began = time.time() // 60 * 60 - 300
 
-    async def run(self, spec, **_):
-        result = await super().run(spec)
+    def result_for(self, spec, plan):
+        result = super().result_for(spec, plan)
         result.started_at = datetime.fromtimestamp(self.began, UTC).isoformat()
         result.total.ok, result.total.throughput = 15, 10.0
         result.stages = [
@@ -79,8 +78,8 @@ def publish(fake, began, place=BLUE):
 
 
 async def run(inner, spec):
-    async with SageMakerRunner(inner) as runner:
-        return await runner.run(spec)
+    async with inner as runner:
+        return await runner.run_spec(spec)
 
 
 async def test_each_stage_gets_the_minutes_that_are_its_own(fake):
@@ -124,7 +123,7 @@ async def test_a_missing_permission_is_a_warning_and_can_be_made_good_later(fake
     assert "cloudwatch:GetMetricData" in result.verdict.warnings[0].message
 
     fake.denied = set()
-    await add_cloudwatch_later(result, Prompts())
+    result = await with_cloudwatch_later(result, Prompts())
     assert result.extras["cloudwatch"]["total"]["invocations"] == 15
     assert "cloudwatch_failed" not in codes(result)
 
@@ -177,7 +176,7 @@ async def test_the_worked_example():
 
 
 async def test_a_users_own_extras_are_shown_too():
-    result = await PastRunner().run(spec_for())
+    result = await run(PastRunner(), spec_for().with_overrides({"report": None}))
     result.extras = {"build": {"commit": "abc123"}, "cost": "free", "nodes": [{"zone": "1a"}]}
     text = render_text(result)
     assert "abc123" in text and "free" in text and "1a" in text

@@ -15,7 +15,6 @@ from asyncbench.sagemaker.deploy.manifest import Manifest
 from asyncbench.sagemaker.deploy.teardown import LeftBehind
 from asyncbench.sagemaker.job import api
 from asyncbench.sagemaker.job.bundle import JobBundle
-from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.serverless.plan import Options, base_spec
 from asyncbench.sagemaker.serverless.run import run_serverless
 from tests.sagemaker.account import BUCKET, LOOKALIKE, ROLE, notebook_spec
@@ -42,8 +41,9 @@ async def aws(fake, monkeypatch):
 
 
 class PassingRunner(IdleRunner):
-    async def run(self, spec, **_):
-        return runs.run({"stage": {"rate": 5, "duration": 1}}, runs.Server(lambda call: 10)).result
+    def result_for(self, spec, plan):
+        run = runs.run({"stage": {"rate": 5, "duration": 1}}, runs.Server(lambda call: 10))
+        return run.result.model_copy(update={"spec": plan.metadata.spec})
 
 
 def refuse(inner, task):
@@ -111,8 +111,8 @@ async def test_a_fault_at_each_call_of_a_deployment(fault, fake, account, aws):
     spec = notebook_spec(models__count=1)
 
     async def work(inner):
-        async with SageMakerRunner(inner) as runner:
-            return await runner.run(spec)
+        async with inner as runner:
+            return await runner.run_spec(spec)
 
     def is_past_stopping(earlier):
         return fault is stop and "DeleteEndpoint" in earlier
@@ -130,8 +130,8 @@ async def test_a_fault_at_each_call_of_serverless_sizing(fault, fake, account, a
     base = base_spec(LOOKALIKE, INVOKE_ARGS, options, {})
 
     async def work(inner):
-        async with SageMakerRunner(inner) as runner:
-            return await run_serverless(runner, base, options)
+        async with inner as runner:
+            return await run_serverless(runner, runner.sagemaker, base, options)
 
     async for outcome, where in rounds(fake, fault, work, PassingRunner):
         await check_that_nothing_stays(account, fault, outcome, where)

@@ -1,19 +1,17 @@
 """`asyncbench job submit|status|fetch|stop`."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Argument, Option
 
-from asyncbench.cli import options
-from asyncbench.cli.commands.endpoint import in_session
+from asyncbench.cli.options import FORCE, YES, SpecFlags, overrides_from
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
-    from asyncbench.cli.console import Session
+    from asyncbench.outputs.prompts import Prompts
     from asyncbench.sagemaker.client import Aws
     from asyncbench.sagemaker.job.api import Job
     from asyncbench.sagemaker.job.bundle import JobBundle
@@ -37,17 +35,17 @@ def submit(
         str | None, Option(metavar="URI", help="With Python 3.11 or later. Default: AWS's PyTorch.")
     ] = None,
     wait: Annotated[bool, Option("--wait", help="Wait, and exit with the command's code.")] = False,
-    yes: options.Yes = False,
+    yes: bool = YES,
 ) -> None:
     """Upload asyncbench and a command's files, and start the job."""
     from asyncbench.sagemaker.job import api as job
 
     bundle = _bundle(context, command[1:] if command[0] == "asyncbench" else command)
 
-    async def work(session: "Session", aws: "Aws") -> int:
+    async def work(prompts: "Prompts", aws: "Aws") -> int:
         if bundle.variables:
             names = ", ".join(f"${{{name}}}" for name in sorted(bundle.variables))
-            session.warn(f"The job will not have {names}. Replace what uses them with --set.")
+            prompts.warn(f"The job will not have {names}. Replace what uses them with --set.")
         name = await job.submit(
             aws,
             bundle,
@@ -55,13 +53,13 @@ def submit(
             s3=s3,
             instance_type=instance_type,
             image=image,
-            prompts=session.prompts,
+            prompts=prompts,
         )
         print(name, flush=True)
         if not wait:
             return 0
-        ended = await job.wait_for_job(aws, name, session.prompts)
-        session.say(f"{_state(ended)}\nFor its results: asyncbench job fetch {name}")
+        ended = await job.wait_for_job(aws, name, prompts)
+        prompts.say(f"{_state(ended)}\nFor its results: asyncbench job fetch {name}")
         return await job.exit_code(aws, ended)
 
     raise typer.Exit(_with_aws(work, yes=yes))
@@ -72,7 +70,7 @@ def status(name: Name) -> None:
     """Print a job's state."""
     from asyncbench.sagemaker.job.api import describe_job, exit_code
 
-    async def work(session: "Session", aws: "Aws") -> None:
+    async def work(prompts: "Prompts", aws: "Aws") -> None:
         found = await describe_job(aws, name)
         print(_state(found))
         if found.has_ended:
@@ -87,43 +85,44 @@ def fetch(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to save. Default: results/NAME.")
     ] = None,
-    force: options.Force = False,
+    force: bool = FORCE,
 ) -> None:
     """Download a job's results, and print their folder."""
     from asyncbench.results.files import claim_folder
     from asyncbench.sagemaker.job.api import describe_job, download, output_files
 
-    async def work(session: "Session", aws: "Aws") -> None:
+    async def work(prompts: "Prompts", aws: "Aws") -> None:
         found = await describe_job(aws, name)
         files, folder = await output_files(aws, found), out or Path("results", name)
         claim_folder(folder, force=force)
         await download(aws, found, files, folder)
-        session.say(_state(found))
+        prompts.say(_state(found))
         print(folder)
 
     _with_aws(work)
 
 
 @app.command()
-def stop(name: Name, yes: options.Yes = False) -> None:
+def stop(name: Name, yes: bool = YES) -> None:
     """Stop a job."""
     from asyncbench.sagemaker.job.api import describe_job, stop_job
 
-    async def work(session: "Session", aws: "Aws") -> None:
-        await stop_job(aws, await describe_job(aws, name), session.prompts)
+    async def work(prompts: "Prompts", aws: "Aws") -> None:
+        await stop_job(aws, await describe_job(aws, name), prompts)
         print(_state(await describe_job(aws, name)))
 
     _with_aws(work, yes=yes)
 
 
-def _with_aws(work: Callable[["Session", "Aws"], Awaitable[T]], *, yes: bool = False) -> T:
+def _with_aws(work: Callable[["Prompts", "Aws"], Awaitable[T]], *, yes: bool = False) -> T:
+    from asyncbench.cli.console import with_console
     from asyncbench.sagemaker.client import Aws
 
-    async def connected(session: "Session") -> T:
+    async def connected(prompts: "Prompts") -> T:
         async with Aws() as aws:
-            return await work(session, aws)
+            return await work(prompts, aws)
 
-    return in_session(connected, yes=yes)
+    return with_console(connected, yes=yes)
 
 
 def _state(job: "Job") -> str:
@@ -159,14 +158,14 @@ def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":
 
 def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None:
     from asyncbench.api.specs import load_spec
-    from asyncbench.cli.flags import Flags, spec_from_flags
+    from asyncbench.cli.flags import spec_from_flags
 
-    overrides = options.overrides_from(given.get("set_"), given.get("ray"))
+    overrides = overrides_from(given.get("set_"), given.get("ray"))
     if command == "run":
-        flags = {each.name: given[each.name] for each in fields(Flags)}
-        flags["payload"] = flags["payload"] and Path(flags["payload"])
-        flags["slo"] = list(flags["slo"] or ()) or None
-        spec_from_flags(next(iter(paths), None), Flags(**flags), overrides)
+        keys = SpecFlags(given)
+        keys.payload = Path(keys.payload) if keys.payload else None
+        keys.slo = list(keys.slo or ()) or None
+        spec_from_flags(next(iter(paths), None), keys, overrides)
     elif command in ("sweep", "search"):
         for path in paths:
             load_spec(path, overrides)

@@ -1,57 +1,92 @@
-"""`asyncbench report`."""
+"""The commands that read saved results: `report` and `compare`."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+import typer
+from typer import Argument
 
-from asyncbench.reports.formats import FORMATS, render, write_report
+from asyncbench.cli.options import JSON, flag, overrides_from, switch
+from asyncbench.cli.process import exit_for
+from asyncbench.core.errors import Problem, SpecError
+from asyncbench.reports.formats import FORMATS, for_terminal, render, write_report
+
+_FORMAT_OF_SUFFIX = {".md": "markdown", ".html": "html", ".xml": "junit"}
 
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A saved result or experiment.")],
-    format_: Annotated[
-        str, Option("--format", metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")
-    ] = "text",
-    output: Annotated[
-        Path | None, Option(metavar="PATH", help="Write here, not to stdout. For locust, a prefix.")
-    ] = None,
-    cloudwatch: Annotated[
-        bool, Option("--cloudwatch", help="First add CloudWatch's figures to the saved result.")
-    ] = False,
+    format_: str = flag("FORMAT", f"One of {', '.join(FORMATS)}.", "--format", default="text"),
+    output: Path | None = flag("PATH", "Write here, not to stdout. For locust, a prefix."),
+    cloudwatch: bool = switch(
+        "First add CloudWatch's figures to the saved result.", "--cloudwatch"
+    ),
 ) -> None:
     """Render a saved result or experiment."""
-    from asyncbench.cli.console import print_for_people, write_stdout
-    from asyncbench.reports.formats import for_terminal
-    from asyncbench.results.experiment import holds_experiment
+    from asyncbench.results.experiment import holds_experiment, load_experiment
     from asyncbench.results.result import load_result
 
     if cloudwatch:
-        from asyncbench.cli.cloudwatch import add_to_saved
+        from asyncbench.api.sagemaker import add_cloudwatch_to_saved
+        from asyncbench.cli.console import with_console
 
-        add_to_saved(folder)
-    if holds_experiment(folder):
-        _report_experiment(folder, format_, output)
-        return
-    result = load_result(folder)
+        with_console(lambda prompts: add_cloudwatch_to_saved(folder, prompts))
+    saved = load_experiment(folder) if holds_experiment(folder) else load_result(folder)
+    chosen: Any = format_  # the registry refuses one that it does not have
     if output:
-        write_report(result, format_, output)
-    elif format_ == "text":
-        print_for_people(for_terminal(result))
+        write_report(saved, chosen, output)
     else:
-        write_stdout(render(result, format_).encode())
+        _print_report(saved, chosen)
 
 
-def _report_experiment(folder: Path, format_: str, output: Path | None) -> None:
-    from asyncbench.cli.console import print_for_people, write_stdout
-    from asyncbench.reports.formats import for_terminal
-    from asyncbench.reports.writing import write_output
+def compare(
+    base: Annotated[Path, Argument(metavar="BASE", help="A saved result, or a sweep.")],
+    new: Annotated[
+        Path | None, Argument(metavar="[NEW]", help="The one to judge against it.")
+    ] = None,
+    base_arm: list[str] | None = flag("KEY=VALUE", "Only the runs of BASE with this.", "--base"),
+    new_arm: list[str] | None = flag("KEY=VALUE", "Only those of NEW, or else of BASE.", "--new"),
+    require: list[str] | None = flag("RULE", 'As in "p99 <= +10%". Repeatable.'),
+    format_: str | None = flag(
+        "FORMAT", "text, markdown, html or junit. Default: by --output.", "--format"
+    ),
+    output: Path | None = flag("PATH", "Write the report here, and print the text."),
+    json: bool = JSON,
+) -> None:
+    """Say whether NEW is worse than BASE, or one arm of a sweep worse than another.
+
+    It exits with 1 if so, 0 if not, and 3 if noise hides the answer.
+    """
+    from asyncbench.api.experiments import compare as compare_sides
+    from asyncbench.cli.printing import print_json
+
+    if not new and not (base_arm and new_arm):
+        fix = "name a second folder, or two arms of this sweep with --base and --new"
+        raise SpecError(Problem("compare", "has only one side", fix))
+    comparison = compare_sides(_side(base, base_arm), _side(new or base, new_arm), require or ())
+    suffix = output.suffix.lower() if output else ""
+    chosen: Any = format_ or _FORMAT_OF_SUFFIX.get(suffix, "text")
+    if output:
+        write_report(comparison, chosen, output)
+    with suppress(OSError):  # a reader that has left must not change the exit code
+        if json:
+            print_json(comparison.to_dict())
+        else:
+            _print_report(comparison, "text" if output else chosen)
+    raise typer.Exit(exit_for(comparison.status))
+
+
+def _side(folder: Path, arm: list[str] | None) -> Any:
     from asyncbench.results.experiment import load_experiment
 
-    experiment = load_experiment(folder)
-    if output:
-        write_output(output, render(experiment, format_))
-    elif format_ == "text":
-        print_for_people(for_terminal(experiment))
+    return load_experiment(folder).results(overrides_from(arm)) if arm else folder
+
+
+def _print_report(subject: Any, format_: Any) -> None:
+    from asyncbench.cli.printing import print_for_people, write_stdout
+
+    if format_ == "text":
+        print_for_people(for_terminal(subject))
     else:
-        write_stdout(render(experiment, format_).encode())
+        write_stdout(render(subject, format_).encode())

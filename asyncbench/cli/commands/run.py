@@ -1,86 +1,70 @@
-"""`asyncbench run`."""
+"""`asyncbench run` and `demo`."""
 
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
 
-from asyncbench.cli import options
+from asyncbench.cli.options import DemoFlags, RunFlags, SpecFlags
+
+SpecPath = Annotated[Path | None, typer.Argument(metavar="SPEC", help="A spec in TOML.")]
+
+# Eight workers at 20 ms a request serve 400 a second, which the last two stages pass.
+_DEMO = {
+    "name": "demo",
+    "request": {"json": {"inputs": "How fast is this endpoint?"}},
+    "models": {"pattern": "bert-v{i}.tar.gz", "count": 12, "pick": "zipf"},
+    "simulator": {"latency": ["15ms", "25ms"], "workers": 8, "queue": 240, "load_time": "1.1s"},
+    "warmup": {"each_model": 1, "each_model_concurrency": 4},
+    "load": {"arrivals": "poisson"},
+    "stage": [
+        {"name": "light", "rate": 100, "duration": 3},
+        {"name": "normal", "rate": 200, "duration": 3},
+        {"name": "peak", "rate": 320, "duration": 3},
+        {"name": "too much", "rate": 480, "duration": 3, "judge": False},
+        {"name": "far too much", "rate": 640, "duration": 3, "judge": False},
+    ],
+    "slo": {"require": ["p95 < 500ms"]},
+}
+_BEFORE_DEMO = """\
+A simulated multi-model endpoint that can serve 400 requests a second.
+The warm-up loads 12 cold models; then the rate climbs in five stages, to past
+that limit. It takes about 20 s."""
+_AFTER_DEMO = """\
+Each model's first call waited for it to load, and the warm-up kept that out of
+the stages. Past 400 a second, OK/s stopped following Offered/s, latency grew
+with the queue, and then the endpoint throttled. Those two stages have
+`judge = false`, so they cannot fail the run.
+Next: `asyncbench init` writes a spec of your own."""
 
 
-def run(
-    spec: Annotated[Path | None, Argument(metavar="SPEC", help="A spec in TOML.")] = None,
-    endpoint_name: Annotated[
-        str | None, Option(metavar="NAME", help="A SageMaker endpoint.")
-    ] = None,
-    url: Annotated[str | None, Option("--url", metavar="URL", help="A plain HTTP target.")] = None,
-    payload: Annotated[Path | None, Option(metavar="FILE", help="The request body.")] = None,
-    content_type: Annotated[str | None, Option(metavar="TYPE", help="Its content type.")] = None,
-    model_name: Annotated[
-        str | None, Option(metavar="NAME", help="Draw from the models NAME-v{i}.tar.gz.")
-    ] = None,
-    model_count: Annotated[int | None, Option(metavar="N", help="How many. Default: 5.")] = None,
-    rate: Annotated[float | None, Option(metavar="N", help="Open loop: requests a second.")] = None,
-    users: Annotated[
-        int | None, Option("--users", "-u", metavar="N", help="Closed loop: users at once.")
-    ] = None,
-    spawn_rate: Annotated[
-        float | None, Option("--spawn-rate", "-r", metavar="N", help="Users added a second.")
-    ] = None,
-    run_time: Annotated[
-        str | None, Option("--run-time", "-t", metavar="TIME", help="How long, as in 30s or 5m.")
-    ] = None,
-    requests: Annotated[int | None, Option(metavar="N", help="End after this many in all.")] = None,
-    warmup: Annotated[str | None, Option(metavar="TIME", help="Warm up for this long.")] = None,
-    processes: Annotated[str | None, Option(metavar="N", help='Workers, or "auto".')] = None,
-    slo: Annotated[
-        list[str] | None, Option(metavar="RULE", help='As in "p99 < 200ms". Repeatable.')
-    ] = None,
-    use_case: Annotated[
-        str | None, Option(metavar="nlp|cv", help="Start from the built-in multi-model ramp.")
-    ] = None,
-    csv: Annotated[Path | None, Option(metavar="PREFIX", help="Write Locust's CSV files.")] = None,
-    csv_full_history: Annotated[
-        bool, Option("--csv-full-history", help="Give each request name its history rows.")
-    ] = False,
-    headless: Annotated[
-        bool, Option("--headless", help="Taken for Locust's sake; it is the default.")
-    ] = False,
-    ray: options.Ray = None,
-    set_: options.Set = None,
-    out: options.Out = None,
-    force: options.Force = False,
-    simulate: options.Simulate = False,
-    json: options.Json = False,
-    quiet: options.Quiet = False,
-    web: options.Web = None,
-    yes: options.Yes = False,
-    keep: options.Keep = False,
-) -> None:
+def run(*, path: SpecPath = None, keys: SpecFlags, flags: RunFlags) -> None:
     """Run a spec. Flags win over it, and can stand in for it."""
-    from asyncbench.cli.flags import Flags, spec_from_flags
-    from asyncbench.cli.single_run import run_once
+    from asyncbench.api.runs import run_async
+    from asyncbench.cli.flags import spec_from_flags
+    from asyncbench.cli.load import make_load
+    from asyncbench.outputs.cluster_json import ClusterJsonOutput
 
-    flags = Flags(
-        endpoint_name=endpoint_name,
-        url=url,
-        payload=payload,
-        content_type=content_type,
-        model_name=model_name,
-        model_count=model_count,
-        rate=rate,
-        users=users,
-        spawn_rate=spawn_rate,
-        run_time=run_time,
-        requests=requests,
-        warmup=warmup,
-        processes=processes,
-        slo=slo,
-        use_case=use_case,
-    )
-    chosen = options.LoadOptions(
-        out=out, force=force, simulate=simulate, json=json, quiet=quiet, web=web, yes=yes, keep=keep
-    )
-    whole = spec_from_flags(spec, flags, options.overrides_from(set_, ray))
-    raise typer.Exit(run_once(whole, chosen, csv=csv, full_history=csv_full_history))
+    spec = spec_from_flags(path, keys, flags.overrides())
+    call = partial(run_async, spec, keep=flags.keep)
+    outputs = [ClusterJsonOutput()] if spec.cluster else []
+    raise typer.Exit(make_load(call, spec.name, flags, outputs=outputs))
+
+
+def demo(flags: DemoFlags) -> None:
+    """Watch a simulated endpoint reach its limit. Needs no AWS account."""
+    from asyncbench.api.runs import run_async
+    from asyncbench.cli.load import make_load
+    from asyncbench.spec.model import Spec
+
+    spec = Spec.from_dict(_DEMO).with_overrides(flags.overrides())
+    is_explained = not (flags.quiet or flags.set_)
+    if is_explained:
+        print(_BEFORE_DEMO, end="\n\n", file=sys.stderr)
+    flags.simulate = True
+    code = make_load(partial(run_async, spec), spec.name, flags)
+    if is_explained and not code:
+        print(f"\n{_AFTER_DEMO}", file=sys.stderr)
+    raise typer.Exit(code)

@@ -20,7 +20,7 @@ _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 _TINY = 1e-9
 
 
-class Sample:
+class RunSet:
     """The requests of one run, or of several taken as one."""
 
     def __init__(self, totals: Sequence[FullStats]) -> None:
@@ -28,11 +28,11 @@ class Sample:
         self._histograms: dict[str, Histogram] = {}
 
     @cached_property
-    def each_run(self) -> list["Sample"]:
-        return [Sample([total]) for total in self.totals]
+    def each_run(self) -> list["RunSet"]:
+        return [RunSet([total]) for total in self.totals]
 
     def estimate(self, metric: Rule) -> Estimate | None:
-        """With an interval that takes the requests to be independent."""
+        """The figure, with an interval that takes the requests to be independent."""
         if metric.is_time:
             times = self._times(metric)
             if not times.count + self._unanswered(metric):
@@ -50,7 +50,7 @@ class Sample:
             rank_of(metric.percentile or 0, answered + unanswered) > answered
         )
 
-    def is_thin(self, metric: Rule) -> bool:
+    def lacks_samples(self, metric: Rule) -> bool:
         return self._times(metric).count + self._unanswered(metric) < samples_needed(metric)
 
     def _count(self, name: str) -> int:
@@ -63,7 +63,7 @@ class Sample:
         return self._histograms[metric.metric]
 
     def _unanswered(self, metric: Rule) -> int:
-        """As in an SLO, they rank above all the rest, or timing out would look like speed."""
+        """Timeouts and drops. They rank above the rest, or timing out would look like speed."""
         if metric.metric != "latency" or not metric.percentile:
             return 0
         return sum(t.outcomes.get(name, 0) for t in self.totals for name in ("timeout", "dropped"))
@@ -102,18 +102,18 @@ class Sample:
 
 @dataclass(frozen=True)
 class Measured:
-    """`change` is None where a side has no such figure."""
+    """A figure on both sides. `change` is None where a side has no such figure."""
 
     base: float | None
     new: float | None
     change: Estimate | None
 
 
-def is_over_runs(base: Sample, new: Sample) -> bool:
+def is_over_runs(base: RunSet, new: RunSet) -> bool:
     return min(len(base.totals), len(new.totals)) >= FEWEST_RUNS
 
 
-def measure(metric: Rule, unit: Unit, base: Sample, new: Sample) -> Measured:
+def measure(metric: Rule, unit: Unit, base: RunSet, new: RunSet) -> Measured:
     before, after = base.estimate(metric), new.estimate(metric)
     if before is None or after is None:
         return Measured(before.value if before else None, after.value if after else None, None)
@@ -144,7 +144,7 @@ def _log(value: float) -> float:
 
 
 def _growth(log_ratio: float) -> float:
-    """A ratio this large came from a bound of zero, so it is no bound at all."""
+    """The relative change. A huge ratio came from a bound of zero, so it is no bound."""
     return math.expm1(log_ratio) if log_ratio < -math.log(_TINY) * 2 / 3 else math.inf
 
 

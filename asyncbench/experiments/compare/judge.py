@@ -6,17 +6,16 @@ from typing import Any
 
 from asyncbench.core.errors import Note
 from asyncbench.core.slo import Rule
-from asyncbench.experiments.compare.intervals import Measured, Sample, is_over_runs, measure
+from asyncbench.experiments.compare.intervals import Measured, RunSet, is_over_runs, measure
 from asyncbench.experiments.compare.pairs import (
     Pair,
-    Source,
-    cautions,
-    is_doubtful,
-    open_side,
+    is_generator_limited,
     pair_up,
+    pair_warnings,
     usable_runs,
 )
-from asyncbench.experiments.compare.rules import ChangeRule, metric_named, parse_change_rules
+from asyncbench.experiments.compare.rules import ChangeRule, parse_change_rules
+from asyncbench.experiments.compare.sides import ComparedRuns, open_sides
 from asyncbench.results.comparison import (
     FORMAT,
     Change,
@@ -27,18 +26,22 @@ from asyncbench.results.comparison import (
     Unit,
 )
 from asyncbench.results.confidence import CONFIDENCE
+from asyncbench.spec.rules import parse_metric
 
 _ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
 _FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")
 _WORST_FIRST: tuple[Judgement, ...] = ("failed", "inconclusive")
 
 
-def compare(base: Source, new: Source, require: str | Iterable[str] = ()) -> Comparison:
-    """Each side is a result or a sweep, or the folder of one. Rules read like "p99 <= +10%"."""
+def compare(base: ComparedRuns, new: ComparedRuns, require: str | Iterable[str] = ()) -> Comparison:
+    """Says whether `new` is worse than `base`, by rules such as "p99 <= +10%".
+
+    Each side is a result, a sweep, the folder of either, or a list of results.
+    """
     rules = parse_change_rules([require] if isinstance(require, str) else require)
-    before, after = open_side(base), open_side(new)
+    before, after = open_sides(base, new)
     pairs, warnings = pair_up(before, after)
-    warnings += [note for pair in pairs for note in cautions(pair)]
+    warnings += [note for pair in pairs for note in pair_warnings(pair)]
     if before.simulated != after.simulated:
         message = "One side ran against the simulator and the other did not. Check the folders."
         warnings.append(Note("simulated_differs", message))
@@ -58,14 +61,14 @@ def compare(base: Source, new: Source, require: str | Iterable[str] = ()) -> Com
 
 def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
     runs = usable_runs(pair.base), usable_runs(pair.new)
-    base, new = (Sample([run.total for run in side]) for side in runs)
+    base, new = (RunSet([run.total for run in side]) for side in runs)
     changes = []
     for name in (*_ALWAYS, *_FOR_STREAMS):
         unit: Unit = "points" if name == "error_rate" else "relative"
-        found = measure(metric_named(name), unit, base, new)
+        found = measure(parse_metric(name), unit, base, new)
         if name in _ALWAYS or found.base or found.new:
             changes.append(Change(**_fields(name, unit, found)))
-    doubtful = any(is_doubtful(run) for side in runs for run in side)
+    generator_limited = any(is_generator_limited(run) for side in runs for run in side)
     return Pairing(
         label=pair.label,
         values=pair.new.values,
@@ -73,26 +76,26 @@ def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
         new_runs=len(new.totals),
         over="runs" if is_over_runs(base, new) else "requests",
         changes=changes,
-        rules=[_check(rule, base, new, doubtful) for rule in rules],
+        rules=[_check(rule, base, new, generator_limited) for rule in rules],
     )
 
 
-def _check(asked: ChangeRule, base: Sample, new: Sample, doubtful: bool) -> ChangeCheck:
+def _check(asked: ChangeRule, base: RunSet, new: RunSet, generator_limited: bool) -> ChangeCheck:
     rule = asked.rule
     found = measure(rule, asked.unit, base, new)
     status, note = _judge(rule, found, base, new)
-    if doubtful:
+    if generator_limited:
         status, note = "inconclusive", "a run was limited by the generator; make it again"
     fields = _fields(asked.name, asked.unit, found)
     return ChangeCheck(**fields, rule=rule.text, status=status, note=note, default=rule.default)
 
 
-def _judge(rule: Rule, found: Measured, base: Sample, new: Sample) -> tuple[Judgement, str]:
+def _judge(rule: Rule, found: Measured, base: RunSet, new: RunSet) -> tuple[Judgement, str]:
     if (change := found.change) is None:
         return "inconclusive", "a side has no such figure"
     over_runs = is_over_runs(base, new)
     sides = [side.each_run if over_runs else [side] for side in (base, new)]
-    if rule.percentile and any(part.is_thin(rule) for side in sides for part in side):
+    if rule.percentile and any(part.lacks_samples(rule) for side in sides for part in side):
         return "inconclusive", "too few requests for this percentile; make the runs longer"
     low, high = change.low, change.high
     if rule.percentile:

@@ -1,34 +1,20 @@
-"""The two sides of a comparison: opening them, pairing their runs, and what differs besides."""
+"""Pairs the runs of a comparison's two sides, and warns of whatever else differs."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from asyncbench.core.errors import Note, ResultError
+from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.experiments.compare.intervals import FEWEST_RUNS
+from asyncbench.experiments.compare.sides import Side
 from asyncbench.reports.figures import counted
 from asyncbench.results.experiment import (
-    Experiment,
     ExperimentRun,
     Point,
-    holds_experiment,
-    load_experiment,
-    points_of,
     show_values,
     values_key,
 )
-from asyncbench.results.model import ResultData
-from asyncbench.results.result import load_result
 
-Source = ResultData | Experiment | str | os.PathLike[str]
 _NAMED_LEFTOVERS = 5
-
-
-@dataclass(frozen=True)
-class Side:
-    name: str
-    simulated: bool
-    points: list[Point]
 
 
 @dataclass(frozen=True)
@@ -38,31 +24,14 @@ class Pair:
     new: Point
 
 
-def open_side(source: Source) -> Side:
-    if isinstance(source, ResultData | Experiment):
-        held, name = source, source.name
-    else:
-        held = load_experiment(source) if holds_experiment(source) else load_result(source)
-        name = os.fspath(source)
-    if isinstance(held, ResultData):
-        return Side(name, held.simulated, points_of([ExperimentRun.of(held)]))
-    if held.kind != "sweep":
-        raise ResultError(
-            f"{name} is a {held.kind} experiment, and only results and sweeps can be compared. "
-            "Name the folder of one of its runs."
-        )
-    if not held.runs:
-        raise ResultError(f"{name} holds no finished run. Go on with it with --resume.")
-    return Side(name, held.simulated, points_of(held.runs))
-
-
 def pair_up(base: Side, new: Side) -> tuple[list[Pair], list[Note]]:
-    """By their values, and by their specs' names too where a side has several specs."""
+    """Pairs the points by their values, and by their specs' names where a side has several."""
+    warnings = [*base.warnings, *new.warnings]
     if len(base.points) == len(new.points) == 1:
-        return [Pair("", base.points[0], new.points[0])], []
+        return [Pair("", base.points[0], new.points[0])], warnings
     named = any(len({point.name for point in side.points}) > 1 for side in (base, new))
     before, after = (
-        {(point.name * named, values_key(point.values)): point for point in side.points}
+        {(point.name if named else "", values_key(point.values)): point for point in side.points}
         for side in (base, new)
     )
     labels = {
@@ -76,31 +45,33 @@ def pair_up(base: Side, new: Side) -> tuple[list[Pair], list[Note]]:
             "specs, keys and values, or name the folders of two runs."
         )
     alone = [label for key, label in labels.items() if key not in before or key not in after]
+    more = "; ..." if len(alone) > _NAMED_LEFTOVERS else ""
     message = (
         f"{counted(len(alone), 'combination')} ran on one side only, and went uncompared: "
-        f"{'; '.join(alone[:_NAMED_LEFTOVERS])}{'; ...' * (len(alone) > _NAMED_LEFTOVERS)}."
+        f"{'; '.join(alone[:_NAMED_LEFTOVERS])}{more}."
     )
-    return pairs, [Note("unmatched", message)] if alone else []
+    return pairs, [*warnings, Note("unmatched", message)] if alone else warnings
 
 
-def is_doubtful(run: ExperimentRun) -> bool:
+def is_generator_limited(run: ExperimentRun) -> bool:
     """Whether its figures may describe the generator. Too few samples are judged afresh."""
     return run.status == "inconclusive" and any(r.code != "too_few_samples" for r in run.reasons)
 
 
 def usable_runs(point: Point) -> list[ExperimentRun]:
-    """Doubtful runs are left out only while enough others remain to show the noise."""
-    sound = [run for run in point.counted if not is_doubtful(run)]
+    """The runs to compare. Generator-limited ones are left out if enough others remain."""
+    sound = [run for run in point.counted if not is_generator_limited(run)]
     return sound if len(sound) >= FEWEST_RUNS else point.counted
 
 
-def cautions(pair: Pair) -> Iterator[Note]:
+def pair_warnings(pair: Pair) -> Iterator[Note]:
     base, new = usable_runs(pair.base), usable_runs(pair.new)
     if min(len(base), len(new)) < FEWEST_RUNS:
         yield Note(
             "noise_unknown",
             "Run-to-run noise is unknown, so the intervals are over requests and may be far too "
-            f"narrow. Make each side with sweep --repeat {FEWEST_RUNS} or more.",
+            f"narrow. Make each side a sweep with {argument('repeat')} of {FEWEST_RUNS} "
+            "or more.",
         )
     if {run.load_digest for run in base} != {run.load_digest for run in new}:
         yield Note(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from asyncbench.core.slo import Rule
 from asyncbench.results.comparison import Unit
 from asyncbench.spec.problems import BadValue, Problems, show
-from asyncbench.spec.rules import parse_rule
+from asyncbench.spec.rules import parse_metric
 from asyncbench.spec.values import NUMBER, parse_duration
 
 RATES = ("throughput", "tokens_per_s")
@@ -22,13 +22,8 @@ class ChangeRule:
     unit: Unit
 
 
-def metric_named(name: str) -> Rule:
-    """Raises BadValue."""
-    return parse_rule(f"{name} < 0" + ("" if name in RATES or name == "error_rate" else "ms"))
-
-
 def parse_change_rules(texts: Iterable[str]) -> list[ChangeRule]:
-    """Adds the rule on errors if none is given. Raises SpecError with every problem."""
+    """Parses rules, adding the one on errors if none is given. Raises SpecError."""
     problems, rules = Problems(), []
     for text in texts:
         try:
@@ -61,13 +56,8 @@ def _parse(text: str) -> ChangeRule:
 
 
 def _comparable(text: str, name: str) -> Rule:
-    fix = "use a percentile such as p99, latency.mean, throughput, tokens_per_s or error_rate"
-    try:
-        metric = metric_named(name)
-    except BadValue as error:
-        if error.cause.startswith("must end"):
-            raise BadValue(text, f"{name} cannot be compared", fix) from None
-        raise
+    metric = parse_metric(name)
     if name in (*RATES, "error_rate") or metric.percentile or metric.statistic == "mean":
         return metric
+    fix = "use a percentile such as p99, latency.mean, throughput, tokens_per_s or error_rate"
     raise BadValue(text, f"{name} cannot be compared", fix)

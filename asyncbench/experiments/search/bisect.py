@@ -7,8 +7,8 @@ from typing import Literal
 
 from asyncbench.results.experiment import Limit
 
-# "thin" is a trial with too few samples to judge, which more load may well cure.
-Answer = Literal["passed", "failed", "inconclusive", "thin"]
+# More load may well cure "too_few_samples", so the search goes on past it.
+Answer = Literal["passed", "failed", "inconclusive", "too_few_samples"]
 
 # Steps this large cross a range 40 times wide in three, and leave room to confirm within 12 runs.
 _LARGEST_STEP = 3.5
@@ -20,7 +20,7 @@ _TIE_BREAKS = 3
 
 @dataclass(frozen=True)
 class Span:
-    """The values to search. With `rising`, the low end is the gentle one."""
+    """The values to search. With `rising`, the low end is the easy one."""
 
     low: float
     high: float
@@ -28,13 +28,13 @@ class Span:
     whole: bool = False
     precision: float = 0.05
 
-    def ladder(self) -> list[float]:
-        """From the gentle end to the other, in equal ratios."""
+    def climb(self) -> list[float]:
+        """The values to climb through, from the easy end to the other, in equal ratios."""
         start = self.low or max(self.high * _FIRST_ABOVE_ZERO, 1 if self.whole else 0)
         ratio = self.high / start
         steps = math.ceil(math.log(ratio, _LARGEST_STEP))
-        rungs = {self._tidy(start * ratio ** (step / steps)) for step in range(steps)}
-        inner = {rung for rung in rungs if self._is_apart(self.low, rung) and rung < self.high}
+        values = {self._rounded(start * ratio ** (step / steps)) for step in range(steps)}
+        inner = {value for value in values if self._is_apart(self.low, value) and value < self.high}
         return sorted({self.low, *inner, self.high}, reverse=not self.rising)
 
     def between(self, one: float, other: float) -> float | None:
@@ -42,7 +42,7 @@ class Span:
         low, high = sorted((one, other))
         if not self._is_apart(low, high):
             return None
-        middle = self._tidy(math.sqrt(low * high) if low else high / 2)
+        middle = self._rounded(math.sqrt(low * high) if low else high / 2)
         if self.whole:
             middle = min(max(middle, low + 1), high - 1)
         return middle if low < middle < high else None
@@ -52,8 +52,8 @@ class Span:
             return high > self.high * _AS_GOOD_AS_ZERO
         return high > low * (1 + self.precision)
 
-    def _tidy(self, value: float) -> float:
-        """With no more digits than the precision has use for."""
+    def _rounded(self, value: float) -> float:
+        """The value, rounded to the digits that the precision needs."""
         digits = 1 + math.ceil(-math.log10(self.precision))
         value = float(f"{value:.{max(digits, 3)}g}")
         return round(value) if self.whole or value.is_integer() else value
@@ -73,11 +73,11 @@ class Bisection:
         return len(self._answers.get(value, ()))
 
     def next_value(self) -> float | None:
-        """None once the search is over."""
+        """The value to try next, or None once the search is over."""
         floor, ceiling = self._floor(), self._ceiling()
         if ceiling is None:
-            rungs = (rung for rung in self._span.ladder() if self._is_past(rung, floor))
-            fresh = next(rungs, None)
+            values = (value for value in self._span.climb() if self._is_past(value, floor))
+            fresh = next(values, None)
         else:
             fresh = None if floor is None else self._span.between(floor, ceiling)
         if fresh is not None:
@@ -92,17 +92,17 @@ class Bisection:
 
     @property
     def first_failing(self) -> float | None:
-        return next(iter(self._standing_as("failed")), None)
+        return next(iter(self._answered("failed")), None)
 
     @property
     def limited_by(self) -> Limit:
         ceiling = self._ceiling()
         if ceiling is None:
             return "range"
-        return "slo" if self._standing(ceiling) == "failed" else "generator"
+        return "slo" if self._answer(ceiling) == "failed" else "generator"
 
     @property
-    def is_thin(self) -> bool:
+    def lacks_samples(self) -> bool:
         """Whether the values just short of the boundary had too few samples to be judged."""
         return self._floor() != self.best
 
@@ -116,30 +116,30 @@ class Bisection:
         }
 
     def _ceiling(self) -> float | None:
-        return next(iter(self._standing_as("failed", "inconclusive")), None)
+        return next(iter(self._answered("failed", "inconclusive")), None)
 
     def _floor(self) -> float | None:
-        return self._last_before(self._ceiling(), "passed", "thin")
+        return self._last_before(self._ceiling(), "passed", "too_few_samples")
 
     def _last_before(self, ceiling: float | None, *answers: Answer) -> float | None:
-        values = reversed(self._standing_as(*answers))
+        values = reversed(self._answered(*answers))
         return next((v for v in values if ceiling is None or self._is_past(ceiling, v)), None)
 
-    def _standing_as(self, *answers: Answer) -> list[float]:
-        """From the gentle end."""
+    def _answered(self, *answers: Answer) -> list[float]:
+        """The values whose commonest answer is one of these, from the easy end."""
         values = sorted(self._answers, reverse=not self._span.rising)
-        return [value for value in values if self._standing(value) in answers]
+        return [value for value in values if self._answer(value) in answers]
 
-    def _standing(self, value: float) -> Answer:
+    def _answer(self, value: float) -> Answer:
         """The commonest answer. In a tie, a verdict beats a doubt, and a failure beats a pass."""
-        order: tuple[Answer, ...] = ("failed", "passed", "inconclusive", "thin")
+        order: tuple[Answer, ...] = ("failed", "passed", "inconclusive", "too_few_samples")
         return max(order, key=self._answers[value].count)
 
     def _is_settled(self, value: float) -> bool:
         answers = self._answers[value]
         # Amid much noise a third run settles little, and the search has to end.
         tries = _TRIES if len(self.disagreements()) <= _TIE_BREAKS else 2
-        return answers.count(self._standing(value)) > 1 or len(answers) >= tries
+        return answers.count(self._answer(value)) > 1 or len(answers) >= tries
 
     def _is_past(self, value: float, other: float | None) -> bool:
         return other is None or (value > other if self._span.rising else value < other)

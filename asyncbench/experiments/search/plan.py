@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from asyncbench.core.errors import SpecError
+from asyncbench.core.errors import SpecError, argument
 from asyncbench.execution.runner import Runner
 from asyncbench.experiments.search.bisect import Span
-from asyncbench.experiments.variants import checked_variant, refuse_other_types, terms_of
+from asyncbench.experiments.variants import plan_variant, resume_terms
+from asyncbench.planning.planner import PlannedSpec
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import BadValue, Problems, refusal, show
 from asyncbench.spec.values import parse_duration, parse_size
@@ -18,6 +19,8 @@ _FINEST_PRECISION = 0.001
 
 @dataclass(frozen=True)
 class SearchPlan:
+    """A search that has been checked. `terms` must be the same for it to be resumed."""
+
     spec: Spec
     key: str
     span: Span
@@ -30,8 +33,8 @@ class SearchPlan:
     def name(self) -> str:
         return self.spec.name
 
-    def trial(self, value: float) -> Spec:
-        return self.spec.with_overrides({"sweep": None, self.key: value})
+    def trial(self, runner: Runner, value: float) -> PlannedSpec:
+        return plan_variant(runner, self.spec, {self.key: value}, "")
 
 
 def plan_search(
@@ -46,42 +49,45 @@ def plan_search(
     safety_factor: float = 0.5,
     peak: float | None = None,
 ) -> SearchPlan:
-    """Raises SpecError with every problem."""
-    refuse_other_types(runner, [spec])
+    """Checks what a search is asked. Raises SpecError with every problem."""
     problems = Problems()
     with problems.gathering():
         spec = spec if cooldown is None else spec.with_overrides({"sweep.cooldown": cooldown})
     if not _FINEST_PRECISION <= (share := _fraction(precision)) < 1:
         message = f"is {show(precision)}, but must be from {_FINEST_PRECISION:.1%} to under 100%"
-        problems.add("precision", message, "write it like 5% or 0.05")
+        problems.add(argument("precision"), message, "write it like 5% or 0.05")
     if not 0 < _fraction(safety_factor) <= 1:
         message = f"is {show(safety_factor)}, but must be above 0 and at most 1"
-        problems.add("safety factor", message, "give the share of capacity to use, such as 0.5")
+        problems.add(
+            argument("safety_factor"), message, "give the share of capacity to use, such as 0.5"
+        )
     if peak is not None and not (type(peak) in (int, float) and 0 < peak < math.inf):
         message = f"is {show(peak)}, but must be a number above 0"
-        problems.add("peak", message, "give the requests a second that the fleet must carry")
+        problems.add(
+            argument("peak"), message, "give the requests a second that the fleet must carry"
+        )
     variants = []
     for end in ends:
         with problems.gathering():
-            variants.append(checked_variant(runner, spec, {key: end}, ""))
+            variants.append(plan_variant(runner, spec, {key: end}, ""))
     problems.raise_any()
 
     low, high = (_number(key, end) for end in ends)
     if not low < high:
         message = f"is searched from {show(ends[0])} to {show(ends[1])}, which is not upward"
-        raise refusal(key, message, "give the lower end first, for --min too")
+        raise refusal(key, message, f"give the lower end first, for {argument('min')} too")
     span = Span(low, high, rising, _takes_only_whole_numbers(spec, key, low, high), share)
     # An end may be text that the key reads in its own way, and a key may take only some numbers.
-    for value in {*span.ladder(), span.between(low, high)} - {None}:
-        checked_variant(runner, spec, {key: value}, "")
+    for value in {*span.climb(), span.between(low, high)} - {None}:
+        plan_variant(runner, spec, {key: value}, "")
     goal = "max" if rising else "min"
     terms = {"key": key, "goal": goal, "low": low, "high": high, "precision": share}
-    terms["spec"] = terms_of(spec, variants)
+    terms["spec"] = resume_terms(spec, variants)
     return SearchPlan(spec, key, span, spec.sweep.cooldown, _fraction(safety_factor), peak, terms)
 
 
 def _fraction(value: object) -> float:
-    """Not a number, if it cannot be read."""
+    """A fraction, from 0.05 or "5%". It is NaN if it cannot be read."""
     text = str(value).strip()
     try:
         return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -90,7 +96,7 @@ def _fraction(value: object) -> float:
 
 
 def _number(key: str, end: object) -> float:
-    """Durations come to seconds, and sizes to bytes."""
+    """An end of the range as a number: a duration in seconds, a size in bytes."""
     if isinstance(end, str):
         for parse in (parse_duration, parse_size):
             with suppress(BadValue):

@@ -1,17 +1,18 @@
 """Finds the boundary at which a spec stops meeting its SLO."""
 
+import asyncio
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from asyncbench.core.errors import Note
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.observer import Observer, Step
 from asyncbench.experiments.search.bisect import Answer, Bisection
-from asyncbench.experiments.search.early_stop import EarlyStop
+from asyncbench.experiments.search.early_stop import with_early_stop
 from asyncbench.experiments.search.plan import SearchPlan
 from asyncbench.experiments.search.sizing import Capacity
 from asyncbench.experiments.store import ExperimentStore, rest
-from asyncbench.results.experiment import Experiment, show_values
+from asyncbench.results.experiment import Experiment, result_of, show_values
 from asyncbench.results.result import Result
 
 _LONGEST_RECOVERY_S = 120
@@ -24,29 +25,28 @@ async def run_search(
     *,
     force: bool = False,
     resume: bool = False,
-    observer: Observer | None = None,
 ) -> Experiment:
-    observer, trials = observer or Observer(), _Trials(plan)
+    """Makes trials until the boundary is known, going on from any that the folder holds."""
+    trials = _Trials(plan)
+    if plan.spec.deploy:  # asked at the trial that needs it, a question would keep it waiting
+        for end in (plan.span.low, plan.span.high):
+            runner.confirm(plan.trial(runner, end))
     asked = Experiment.begin("search", plan.name, plan.terms, simulated=runner.simulated)
-    async with ExperimentStore(asked, folder, force=force, resume=resume) as store:
+    async with ExperimentStore(runner, asked, folder, force=force, resume=resume) as store:
         experiment = store.experiment
         for run in experiment.runs:
-            trials.add(run.values[plan.key], store.result_of(run))
+            trials.add(run.values[plan.key], result_of(run))
         _clear_findings(experiment)
         pause_s = 0.0
-        while (value := trials.boundary.next_value()) is not None:
-            if pause_s:
-                observer.waiting(pause_s)
+        while (value := trials.bisection.next_value()) is not None:
             if not await rest(runner, pause_s):
                 return experiment
-            values, repeat = {plan.key: value}, trials.boundary.tries(value) + 1
-            label = show_values(values) + (" (again)" if repeat > 1 else "")
-            observer.starting(Step(len(experiment.runs) + 1, label))
-            early_stop = EarlyStop(plan.trial(value))
-            result = await store.run(
-                runner, early_stop.spec, values, repeat, amend=early_stop.amend
-            )
-            observer.finished(experiment.runs[-1])
+            values, repeat = {plan.key: value}, trials.bisection.tries(value) + 1
+            again = " (again)" if repeat > 1 else ""
+            runner.prompts.say(f"Trial {len(experiment.runs) + 1}: {show_values(values)}{again}")
+            planned = await asyncio.to_thread(plan.trial, runner, value)
+            adjust = partial(with_early_stop, spec=planned.spec)
+            result = await store.run(planned, values, repeat, adjust=adjust)
             if result.verdict.status == "interrupted":
                 return experiment
             trials.add(value, result)
@@ -75,26 +75,28 @@ def _answer(result: Result) -> Answer:
     if verdict.status == "failed":
         return "failed"
     if verdict.status == "passed":
-        return "passed" if result.total.requests else "thin"
-    is_thin = all(reason.code == "too_few_samples" for reason in verdict.reasons)
-    return "thin" if is_thin else "inconclusive"
+        return "passed" if result.total.requests else "too_few_samples"
+    lacks_samples = all(reason.code == "too_few_samples" for reason in verdict.reasons)
+    return "too_few_samples" if lacks_samples else "inconclusive"
 
 
 class _Trials:
+    """The trials so far, and what they show."""
+
     def __init__(self, plan: SearchPlan) -> None:
-        self._plan, self.boundary = plan, Bisection(plan.span)
+        self._plan, self.bisection = plan, Bisection(plan.span)
         self._passes: dict[float, list[Capacity]] = {}
 
     def add(self, value: float, result: Result) -> None:
-        self.boundary.add(value, answer := _answer(result))
+        self.bisection.add(value, answer := _answer(result))
         if answer == "passed":
             self._passes.setdefault(value, []).append(Capacity.of(result, self._plan.key))
 
     def conclude(self, experiment: Experiment) -> None:
-        plan, boundary = self._plan, self.boundary
-        experiment.best, experiment.first_failing = boundary.best, boundary.first_failing
-        experiment.limited_by = boundary.limited_by
-        passes = [] if boundary.best is None else self._passes[boundary.best]
+        plan, bisection = self._plan, self.bisection
+        experiment.best, experiment.first_failing = bisection.best, bisection.first_failing
+        experiment.limited_by = bisection.limited_by
+        passes = [] if bisection.best is None else self._passes[bisection.best]
         experiment.warnings = list(self._warnings(passes))
         capacity = min(passes, key=lambda each: each.throughput, default=None)
         if capacity and capacity.throughput and not capacity.is_serverless:
@@ -104,7 +106,7 @@ class _Trials:
         experiment.complete = True
 
     def _warnings(self, passes: list[Capacity]) -> Iterator[Note]:
-        if mixed := self.boundary.disagreements():
+        if mixed := self.bisection.disagreements():
             told = "; ".join(
                 f"{value:,} passed {passed} of {passed + failed} times"
                 for value, (passed, failed) in mixed.items()
@@ -114,7 +116,7 @@ class _Trials:
                 f"Noise makes the boundary unclear: for {self._plan.key}, {told}. Make each trial "
                 "longer, or leave a margin.",
             )
-        if self.boundary.is_thin:
+        if self.bisection.lacks_samples:
             yield Note(
                 "too_few_samples",
                 "The trials next to the boundary had too few samples to be judged, so it may lie "

@@ -1,4 +1,4 @@
-"""From the best trial of a search to an autoscaling target and a fleet."""
+"""Works out an autoscaling target and a fleet from the best trial of a search."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _CLIMB = 1.5
 
 @dataclass(frozen=True)
 class Capacity:
-    """The little that is kept of a trial that passed."""
+    """What a trial that passed showed the target to carry."""
 
     throughput: float
     instances: int | None
@@ -60,7 +60,7 @@ class Capacity:
 
 
 def _throughput(result: Result, key: str) -> float:
-    """Over the stage that the key names, else over all that were judged."""
+    """The throughput of the stage that the key names, or else of all that were judged."""
     table, _, rest = key.partition(".")
     named = rest.partition(".")[0] if table == "stage" else ""
     stages = [

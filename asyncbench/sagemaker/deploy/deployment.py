@@ -6,7 +6,7 @@ from typing import Any, cast
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.planning.planner import plan
+from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.extras import Extras, GpuFitExtras
 from asyncbench.sagemaker.client import Aws, AwsError
 from asyncbench.sagemaker.deploy import endpoints, gpu
@@ -40,9 +40,8 @@ class Deployment:
         self._fit: gpu.Fit | None = None
         self._idle: gpu.Reading | None = None
 
-    async def prepare(self, spec: Spec) -> None:
-        """Makes whatever `spec` needs and is not there yet. Call `delete` even if this raises."""
-        planned = plan(spec)
+    async def prepare(self, planned: Plan) -> None:
+        """Makes whatever the plan needs and is not there yet. Call `delete` even if this raises."""
         try:
             await self._prepare(planned)
         except AwsError as error:
@@ -67,12 +66,9 @@ class Deployment:
                 self._fit = await self._fill(planned, names, section.fit_gpu_memory)
             self.in_service = True
 
-    def aimed(self, spec: Spec) -> Spec:
-        """`spec`, sent to this endpoint and to the models that fit on it."""
-        return spec.with_overrides({"target.endpoint": self.name, **self.fitting(spec)})
-
-    def fitting(self, spec: Spec) -> dict[str, Any]:
-        """The overrides that keep `spec` to the models that fit."""
+    def fitting(self, planned: PlannedSpec) -> dict[str, Any]:
+        """The overrides that keep a spec to the models that fit."""
+        spec = planned.spec
         if not self._fit or not spec.models:
             return {}
         count, models = self._fit.count, spec.models
@@ -81,7 +77,7 @@ class Deployment:
         if not models.pattern:
             changes = {"models.names": [load["model"] for load in self._fit.loads]}
             if models.file and models.pick != "zipf":
-                weights = list(plan(spec).mix.weights or ())
+                weights = list(planned.plan.mix.weights or ())
         if weights:
             changes["models.weights"] = weights[:count]
         return changes

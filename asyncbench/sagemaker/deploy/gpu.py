@@ -11,8 +11,8 @@ from typing import Any
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.core.units import SECOND
+from asyncbench.outputs.base import Interval, Output, progress_of
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.results.model import Progress
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import RUNTIME, Aws, AwsError
 
@@ -137,12 +137,15 @@ async def fill_gpu(
     return fit
 
 
-class StageReadings:
+class StageReadings(Output):
+    """Reads the metrics model as each stage ends. Its `interval` is called on the loop."""
+
     def __init__(self, read: Callable[[], Awaitable[Reading]]) -> None:
         self._read = read
         self._tasks: dict[int, asyncio.Task[Reading | str]] = {}
 
-    def watch(self, progress: Progress) -> None:
+    def interval(self, interval: Interval) -> None:
+        progress = progress_of(interval)
         phases, starts = progress.metadata.phases, progress.phase_starts_s
         if not starts:
             return

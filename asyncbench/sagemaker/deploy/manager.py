@@ -3,9 +3,11 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from typing import Self
 
 from asyncbench.core.errors import AsyncbenchError, StartError
 from asyncbench.outputs.prompts import Prompts
+from asyncbench.planning.planner import PlannedSpec
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Access, Aws
 from asyncbench.sagemaker.cost import Prices
@@ -37,6 +39,12 @@ class DeploymentManager:
         self._agreed: set[str] = set()
         self.leftovers: list[Leftover] = []
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        await self.close(error)
+
     def account(self, spec: Spec) -> tuple[Aws, Prices]:
         access = Access.of(spec)
         if access not in self._accounts:
@@ -50,7 +58,8 @@ class DeploymentManager:
         if agreed:
             self._agreed.update(setting for setting, _ in self._coming)
 
-    async def acquire(self, spec: Spec) -> Deployment:
+    async def acquire(self, planned: PlannedSpec) -> Deployment:
+        spec = planned.spec
         setting = setting_of(spec)
         await self._delete_unneeded(but=setting)  # first, so that none is billed during a question
         if setting not in self._agreed:
@@ -62,7 +71,7 @@ class DeploymentManager:
             self._made.append(self._live[setting])
         deployment = self._live[setting]
         try:
-            await deployment.prepare(spec)
+            await deployment.prepare(planned.plan)
         except BaseException:
             await self._delete(setting)
             raise
@@ -143,8 +152,6 @@ class DeploymentManager:
         if (most := _most_at_once(order)) > 1 and not self._keep:
             lines.append(f"The runs take turns, so up to {most} endpoints are billed at once.")
         self._prompts.agree("\n".join(lines))
-        for each in (spec, *(coming for _, coming in self._coming or ())):
-            self._prompts.before_deploying(each)
         self._agreed.update(new)
 
     async def _offer(self, spec: Spec) -> str:

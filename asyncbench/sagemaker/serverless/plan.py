@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
 
+from asyncbench.core.errors import argument
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.sections import MEMORY_SIZES_MB
@@ -32,7 +33,9 @@ class Options:
             seconds = parse_duration(cold_start_delay)
         except ValueError:
             cause = f"cannot be {cold_start_delay}"
-            raise refusal("--cold-start-delay", cause, "give a duration, such as 10m") from None
+            raise refusal(
+                argument("cold_start_delay"), cause, "give a duration, such as 10m"
+            ) from None
         options = cls(
             cold_start_delay=seconds, slo=[slo] if isinstance(slo, str) else slo, **others
         )
@@ -42,27 +45,27 @@ class Options:
     def _check(self) -> None:
         problems = Problems()
 
-        def need(flag: str, values: Sequence[Any], holds: Callable[[Any], bool], fix: str) -> None:
+        def need(name: str, values: Sequence[Any], holds: Callable[[Any], bool], fix: str) -> None:
             wrong = [v for v in values if not isinstance(v, int | float) or not holds(v)]
             if wrong or not values:
-                problems.add(flag, f"cannot be {wrong[0] if wrong else 'empty'}", fix)
+                problems.add(argument(name), f"cannot be {wrong[0] if wrong else 'empty'}", fix)
 
         sizes = ", ".join(map(str, MEMORY_SIZES_MB))
-        need("--memory", self.memory, MEMORY_SIZES_MB.__contains__, f"choose among {sizes}")
-        for flag, count in (
-            ("--requests", self.requests),
-            ("--max-errors", self.max_errors),
-            ("--concurrency-requests", self.concurrency_requests),
+        need("memory", self.memory, MEMORY_SIZES_MB.__contains__, f"choose among {sizes}")
+        for name, count in (
+            ("requests", self.requests),
+            ("max_errors", self.max_errors),
+            ("concurrency_requests", self.concurrency_requests),
         ):
-            need(flag, [count], lambda n: isinstance(n, int) and n > 0, "give a count above 0")
+            need(name, [count], lambda n: isinstance(n, int) and n > 0, "give a count above 0")
         need(
-            "--max-concurrency",
+            "max_concurrency",
             self.max_concurrency,
             range(1, 201).__contains__,
             "give counts from 1 to 200",
         )
         need(
-            "--clients-multiplier",
+            "clients_multiplier",
             self.clients_multiplier,
             lambda factor: 0 < factor <= 100,
             "give factors above 0 and up to 100, such as 1,1.5,2",

@@ -6,18 +6,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from asyncbench.core.errors import Note, StartError
-from asyncbench.experiments.observer import Observer
+from asyncbench.core.errors import Note, StartError, argument
+from asyncbench.execution.runner import Runner
 from asyncbench.experiments.store import ExperimentStore, rest
-from asyncbench.results.experiment import Experiment
+from asyncbench.outputs.prompts import Stopped
+from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.result import Result
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws, AwsError
 from asyncbench.sagemaker.cost import Prices
 from asyncbench.sagemaker.deploy.deployment import deploy_section
 from asyncbench.sagemaker.deploy.endpoints import existing_model
-from asyncbench.sagemaker.polling import Stopped, unless_stopped
-from asyncbench.sagemaker.runner import SageMakerRunner
+from asyncbench.sagemaker.polling import unless_stopped
+from asyncbench.sagemaker.runner import SageMakerSteps
 from asyncbench.sagemaker.serverless import findings
 from asyncbench.sagemaker.serverless.findings import Row
 from asyncbench.sagemaker.serverless.plan import Options, concurrency_spec, stability_spec
@@ -31,45 +32,42 @@ _LOWEST_KNOWN = 10
 
 
 async def run_serverless(
-    runner: SageMakerRunner,
+    runner: Runner,
+    steps: SageMakerSteps,
     base: Spec,
     options: Options,
-    *,
     folder: Path | None = None,
+    *,
     force: bool = False,
-    observer: Observer | None = None,
 ) -> Experiment:
-    runner.check(base)
+    """Runs the sizing. `steps` are those that `runner` puts around each of its runs."""
+    await asyncio.to_thread(runner.plan, base)
     assert base.deploy
     plan = {"model": base.deploy.model, **asdict(options)}
     experiment = Experiment.begin("serverless", base.name, plan, simulated=runner.simulated)
-    store = ExperimentStore(experiment, folder, force=force)
-    study = _Study(runner, base, options, store, observer or Observer())
-    try:
-        async with store:
-            await study.conduct()
-    finally:
-        study.save_appraised()
+    async with ExperimentStore(runner, experiment, folder, force=force) as store:
+        await _Sizing(runner, steps, base, options, store).run()
     return experiment
 
 
-class _Study:
+class _Sizing:
     def __init__(
         self,
-        runner: SageMakerRunner,
+        runner: Runner,
+        steps: SageMakerSteps,
         base: Spec,
         options: Options,
         store: ExperimentStore,
-        observer: Observer,
     ) -> None:
-        self._runner, self._base, self._options = runner, base, options
-        self._store, self._observer, self._say = store, observer, runner.prompts.say
-        self._prices = Prices(None) if runner.simulated else runner.pool.account(base)[1]
+        self._runner, self._steps, self._store = runner, steps, store
+        self._base, self._options = base, options
+        self._say, self._stopping = runner.prompts.say, runner.stop_token.requested
+        self._prices = Prices(None) if runner.simulated else steps.manager.account(base)[1]
         self._spare = max(len(options.memory), *options.max_concurrency)
         self._sizes: dict[int, Row] = {}
         self._cells: list[Row] = []
         self._measured: dict[int, tuple[Result, float]] = {}  # with the seconds it was idle first
-        self._appraised: dict[str, Result] = {}
+        self._runs: dict[int, ExperimentRun] = {}
         self._set(
             sizes=[],
             recommended_memory_mb=None,
@@ -80,10 +78,10 @@ class _Study:
             recommended_max_concurrency=None,
         )
 
-    async def conduct(self) -> None:
+    async def run(self) -> None:
         try:
             if not self._runner.simulated:
-                await unless_stopped(self._runner.stopping, self._prepare())
+                await unless_stopped(self._stopping, self._prepare())
             await self._measure_sizes()
             await self._read_cloudwatch()
             chosen = await self._recommend()
@@ -93,14 +91,8 @@ class _Study:
         except Stopped:
             pass
 
-    def save_appraised(self) -> None:
-        """CloudWatch's figures came after the store had written these runs."""
-        if folder := self._store.folder:
-            for name, result in self._appraised.items():
-                result.save(folder / name)
-
     async def _prepare(self) -> None:
-        options, aws = self._options, self._runner.pool.account(self._base)[0]
+        options, aws = self._options, self._steps.manager.account(self._base)[0]
         if model := deploy_section(self._base).model:
             await existing_model(aws, model)
         self._spare, notes = await spare_concurrency(aws)
@@ -141,6 +133,7 @@ class _Study:
                 result, row = await self._run(batch[size], {"deploy.memory_mb": size})
                 if result:
                     self._measured[size] = result, idle_s
+                    self._runs[size] = self._store.experiment.runs[-1]
                     row |= findings.size_row(result, idle_s)
                 self._note_size(size, row)
         if not self._measured:
@@ -156,26 +149,26 @@ class _Study:
         failed: dict[int, StartError] = {}
         if self._runner.simulated:
             return dict.fromkeys(specs, time.monotonic()), failed
-        pool = self._runner.pool
-        pool.expect(list(specs.values()), agreed=True)
+        manager = self._steps.manager
+        manager.expect(list(specs.values()), agreed=True)
 
         async def deploy(size: int) -> None:
             try:
-                await pool.acquire(specs[size])
+                await manager.acquire(self._runner.plan(specs[size]))
                 ready[size] = time.monotonic()
             except StartError as error:
                 failed[size] = error
 
-        await unless_stopped(self._runner.stopping, polling.each(specs, deploy))
+        await unless_stopped(self._stopping, polling.each(specs, deploy))
         return ready, failed
 
     async def _run(self, spec: Spec, values: dict[str, Any]) -> tuple[Result | None, Row]:
         self._check_stopping()
         try:
-            result = await self._store.run(self._runner, spec, values)
+            result = await self._store.run(self._runner.plan(spec), values)
         except StartError as error:
             return None, {"status": "not_deployed", "reason": str(error)}
-        self._observer.finished(run := self._store.experiment.runs[-1])
+        run = self._store.experiment.runs[-1]
         return result, {"dir": run.dir, **findings.run_row(result)}
 
     async def _read_cloudwatch(self) -> None:
@@ -185,21 +178,18 @@ class _Study:
         for size, (saved, idle_s) in self._measured.items():
             if not saved.total.ok:
                 continue
-            # The store's thread may still be writing the original.
-            parts = {"extras": dict(saved.extras), "verdict": saved.verdict.model_copy(deep=True)}
-            result = saved.model_copy(update=parts)
-            await self._runner.appraise(result, self._base, cloudwatch=True)
+            result = await self._steps.enrich(saved, self._base, cloudwatch=True)
             self._check_stopping()
             self._warn([n for n in result.verdict.warnings if n.code in _WARNINGS_TO_PASS_ON])
             self._note_size(size, self._sizes[size] | findings.size_row(result, idle_s))
-            self._appraised[self._sizes[size]["dir"]] = result
+            await self._store.save(self._runs[size], result)
 
     async def _recommend(self) -> int | None:
         sizes = [self._sizes[size] for size in sorted(self._sizes)]
         if len({size["latency_source"] for size in sizes if size["status"] == "passed"}) > 1:
             message = (
                 "Some sizes are priced by CloudWatch's latency and others by ours, which is longer "
-                "by the network's share. For like with like, use --no-cloudwatch."
+                f"by the network's share. For like with like, use {argument('cloudwatch', False)}."
             )
             self._warn([Note("cost_sources_differ", message)])
         if not (chosen := findings.cheapest_passing(sizes)):
@@ -231,7 +221,7 @@ class _Study:
                 for clients in options.clients(limit)
             }
             if not runner.simulated:
-                runner.pool.expect(list(specs.values()), agreed=True)
+                self._steps.manager.expect(list(specs.values()), agreed=True)
             for clients, spec in specs.items():
                 self._say(f"Measuring MaxConcurrency {limit} with {clients} clients")
                 values = {"deploy.memory_mb": size, "deploy.max_concurrency": limit}
@@ -243,7 +233,7 @@ class _Study:
         self._set(recommended_max_concurrency=findings.best_max_concurrency(self._cells))
 
     def _check_stopping(self) -> None:
-        if self._runner.stopping.is_set():
+        if self._stopping.is_set():
             raise Stopped
 
     def _note_size(self, size: int, row: Row) -> None:

@@ -34,6 +34,8 @@ def members(kind):
     """The public fields and properties of a class (as None) and its methods (as parameters)."""
     names = {name for name in dir(kind) if not name.startswith("_")}
     names -= {*dir(pydantic.BaseModel), *dir(Exception)}
+    if issubclass(kind, dict | str):
+        names -= {*dir(dict), *dir(str)}
     names |= set(getattr(kind, "model_fields", ()))
     return {
         name: parameters(member) if inspect.isroutine(member := getattr(kind, name, None)) else None

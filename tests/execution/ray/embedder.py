@@ -9,7 +9,7 @@ import ray
 from lab import eventually, titled
 
 from asyncbench import Spec
-from asyncbench.api.client import Setup, open_runner
+from asyncbench.api.client import Client
 
 
 def actors():
@@ -17,9 +17,12 @@ def actors():
 
 
 async def make_runs(specs):
-    async with open_runner(Setup()) as runner:
+    async with Client() as runner:
         return [
-            {"result": (await runner.run(Spec.from_dict(spec))).to_dict(), "actors": actors()}
+            {
+                "result": (await runner.run(runner.plan(Spec.from_dict(spec)))).to_dict(),
+                "actors": actors(),
+            }
             for spec in specs
         ]
 

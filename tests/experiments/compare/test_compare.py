@@ -6,12 +6,12 @@ import pytest
 
 from asyncbench import compare, render
 from asyncbench.core.errors import ResultError, SpecError
-from asyncbench.experiments.compare.intervals import Sample, measure
-from asyncbench.experiments.compare.rules import metric_named
+from asyncbench.experiments.compare.intervals import RunSet, measure
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.results.confidence import difference_of_means, student_t
 from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.statistics import describe
+from asyncbench.spec.rules import parse_metric
 from tests.experiments.virtual import blame_generator, result_of, spec_of
 from tests.support.runs import HOSTILE_NAME, THROTTLE, Server
 
@@ -74,8 +74,8 @@ def test_noise_of_4_percent_is_not_a_regression_and_25_percent_slower_is():
 
 @pytest.mark.parametrize("name", ["p50", "p99", "latency.mean"])
 def test_an_interval_over_requests_covers_the_true_change(name):
-    draws, metric = np.random.default_rng(2), metric_named(name)
-    sides = [(Sample([drawn(draws, ms).total]) for ms in (20, 24)) for _ in range(40)]
+    draws, metric = np.random.default_rng(2), parse_metric(name)
+    sides = [(RunSet([drawn(draws, ms).total]) for ms in (20, 24)) for _ in range(40)]
     changes = [measure(metric, "relative", *pair).change for pair in sides]
     assert sum(each.low < 0.2 < each.high for each in changes) >= 35
     assert sum(each.low > 0 for each in changes) >= 20

@@ -2,16 +2,19 @@ import random
 
 import pytest
 
-from asyncbench import render
+from asyncbench import Reply, Spec, render, search_async
 from asyncbench.core.errors import Note, SpecError
 from asyncbench.experiments.search.bisect import Bisection, Span
-from asyncbench.experiments.search.early_stop import EarlyStop
+from asyncbench.experiments.search.early_stop import with_early_stop
 from asyncbench.experiments.search.plan import plan_search
 from asyncbench.experiments.search.run import recovery_seconds, run_search
-from asyncbench.results.model import Verdict
-from asyncbench.spec.rules import parse_rule
+from asyncbench.planning.planner import plan
+from asyncbench.results.model import RunInfo
+from asyncbench.results.summary import summarize
+from asyncbench.results.timeline import RunTotals
 from tests.experiments.virtual import VirtualRunner, blame_generator, result_of, spec_of
 from tests.support.runs import THROTTLE, Server
+from tests.support.virtual import MS, run_virtually
 
 SLO = {"require": ["p90 < 70ms"]}
 STAGE = {"rate": 1, "duration": 3}
@@ -79,7 +82,7 @@ def test_one_fluke_does_not_end_the_climb(fluke):
 def test_a_search_ends_whatever_the_answers():
     for seed in range(200):
         draws = random.Random(seed)
-        kinds = ["passed", "passed", "failed", "inconclusive", "thin"]
+        kinds = ["passed", "passed", "failed", "inconclusive", "too_few_samples"]
         boundary, _ = explore(Span(0, 400), lambda *_, draws=draws, k=kinds: draws.choice(k))
         assert None in (boundary.best, boundary.first_failing) or (
             boundary.best < boundary.first_failing
@@ -198,10 +201,15 @@ async def test_a_bad_search_is_refused(key, ends, options, said):
         await search(ends, key, **options)
 
 
-def would_be_cut(early_stop, result):
+def early_stop(spec):
+    """The plan of a trial of this spec."""
+    return with_early_stop(plan(spec, simulated=True), spec)
+
+
+def would_be_cut(trial, result):
     """Counts only grow, so one that ends within its budget was always within it."""
     counts = result.total.outcomes | {"errors": result.total.errors, "slow": result.total.slow}
-    rules = map(parse_rule, early_stop.spec.slo.stop_if)
+    rules = trial.metadata.slo.stop_if
     return any(rule.holds(counts[rule.metric]) for rule in rules)
 
 
@@ -209,15 +217,15 @@ def would_be_cut(early_stop, result):
 def test_a_trial_with_all_its_bad_requests_first_is_cut_only_if_it_would_fail(load):
     think = {"think": "90ms"} if "users" in load else {}
     slo = {"require": ["p90 <= 12ms", "error_rate <= 5%"]}
-    early_stop = EarlyStop(spec_of(stage=load | {"duration": 2}, load=think, slo=slo))
+    trial = early_stop(spec_of(stage=load | {"duration": 2}, load=think, slo=slo))
     seen = set()
     for slow, failing in [(0, 10), (19, 10), (20, 0), (21, 0), (0, 13), (45, 0)]:
         server = Server(
             lambda call, bad=slow + failing: 15 if call.index < bad else 10,
             lambda call, failing=failing: THROTTLE if call.index < failing else None,
         )
-        result = result_of(early_stop.spec, server)
-        seen.add((result.verdict.status, would_be_cut(early_stop, result)))
+        result = result_of(Spec.from_dict(trial.metadata.spec), server)
+        seen.add((result.verdict.status, would_be_cut(trial, result)))
     assert seen == {("passed", False), ("failed", False), ("failed", True)}
 
 
@@ -231,26 +239,35 @@ def test_a_trial_with_all_its_bad_requests_first_is_cut_only_if_it_would_fail(lo
 )
 def test_no_trial_is_cut_where_no_count_could_prove_it_lost(tables):
     spec = spec_of(**{"slo": SLO} | tables)
-    assert EarlyStop(spec).spec == spec
+    trial = early_stop(spec)
+    assert (trial.metadata.slo.stop_if, trial.slow_after_ns) == ((), 10**9)
 
 
 def test_the_users_own_slow_limit_is_kept():
     spec = spec_of(slo=SLO, report={"slow_after": "10ms"})
-    trial = EarlyStop(spec).spec
-    assert (trial.report.slow_after, trial.slo.stop_if) == (0.01, ["errors > 0"])
+    trial = early_stop(spec)
+    assert (trial.slow_after_ns, trial.metadata.spec["slo"]["stop_if"]) == (10**7, ["errors > 0"])
 
 
-def test_a_cut_that_the_generator_caused_is_inconclusive():
-    early_stop = EarlyStop(spec_of(slo=SLO))
-    stop = Note(
-        "stop_if", f"Stopped after 1 s because {early_stop.spec.slo.stop_if[0]}: it measured 9"
-    )
-    behind, missed = Note("generator_behind", "Late."), Note("rule_missed", "Missed.")
-    result = result_of(early_stop.spec)
-    for reasons, status in ([stop], "inconclusive"), ([stop, missed], "failed"):
-        result.verdict = Verdict(status="failed", reasons=reasons, warnings=[behind], rules=[])
-        early_stop.amend(result)
-        assert result.verdict.status == status
+@pytest.mark.parametrize(("is_missed", "status"), [(False, "inconclusive"), (True, "failed")])
+def test_an_early_stop_fails_a_trial_only_with_a_missed_rule(is_missed, status):
+    data = {"stage": [{"rate": 200, "duration": 1}], "slo": {"require": ["p50 < 20ms"]}}
+    trial = run_virtually(data, 50 * MS if is_missed else 5 * MS)
+    totals = RunTotals(plan(Spec.from_dict(data), simulated=True).metadata)
+    for snapshot in trial.reports:
+        totals.add(snapshot.tally)
+    stopped = RunInfo(0, cause="early_stop", reasons=[Note("stop_if", "Stopped.")])
+    assert summarize(totals, stopped)["verdict"].status == status
+
+
+async def test_a_lost_trial_is_cut_short():
+    async def send(request):
+        return Reply(outcome="throttled")
+
+    spec = spec_of(stage={"rate": 50, "duration": 60}, slo={"require": ["errors == 0"]})
+    found = await search_async(spec, max=("stage.rate", 50, 52), send=send)
+    assert (found.best, found.first_failing) == (None, 50)
+    assert all(run.total.duration_s < 30 for run in found.runs)
 
 
 def test_the_target_gets_time_for_the_requests_that_were_given_up():

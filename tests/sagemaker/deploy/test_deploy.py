@@ -11,7 +11,6 @@ from asyncbench.sagemaker.deploy.inventory import take_down
 from asyncbench.sagemaker.deploy.manifest import Manifest, Resource
 from asyncbench.sagemaker.deploy.teardown import LeftBehind
 from asyncbench.sagemaker.names import from_tag_value, to_tag_value, unique_name
-from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.spec.model import Spec
 from tests.sagemaker.account import BUCKET, LOOKALIKE, notebook_spec
 from tests.sagemaker.fake_aws import Refusal
@@ -21,9 +20,10 @@ NO_FIT = {"deploy__fit_gpu_memory": None, "deploy__metrics_model": None, "models
 
 
 async def run(*specs, inner=None, prompts=None):
-    async with SageMakerRunner(inner or IdleRunner(), prompts) as runner:
-        runner.expect(specs)
-        results = [await runner.run(spec) for spec in specs]
+    async with inner or IdleRunner() as runner:
+        runner.prompts = prompts or runner.prompts
+        runner.expect(list(map(runner.plan, specs)))
+        results = [await runner.run_spec(spec) for spec in specs]
     return results if specs[1:] else results[0]
 
 
@@ -241,8 +241,8 @@ async def test_two_archives_are_never_mistaken_for_each_other(fake, account):
 
 
 async def test_copies_of_an_archive_that_was_since_replaced_are_not_used(fake, account):
-    async with SageMakerRunner(IdleRunner(), keep=True) as runner:
-        await runner.run(notebook_spec(**NO_FIT))
+    async with IdleRunner(keep=True) as runner:
+        await runner.run_spec(notebook_spec(**NO_FIT))
     account.s3.put_object(Bucket=BUCKET, Key="archives/bert.tar.gz", Body=b"retrained")
     with pytest.raises(StartError, match="copy of another archive"):
         await run(notebook_spec(**NO_FIT))
@@ -255,16 +255,16 @@ async def test_no_endpoint_is_billed_while_a_search_asks_about_the_next(fake):
         running.append(len(fake.endpoints))
         return True
 
-    async with SageMakerRunner(IdleRunner(), Prompts(confirm=agree)) as runner:
+    async with IdleRunner(prompts=Prompts(confirm=agree)) as runner:
         for count in (8, 4):
             deploy = {"model": LOOKALIKE, "instance_type": "ml.m5.large", "instance_count": count}
-            await runner.run(notebook_spec(deploy=deploy, models=None))
+            await runner.run_spec(notebook_spec(deploy=deploy, models=None))
     assert running == [0, 0]
 
 
 async def test_a_profile_that_is_gone_does_not_keep_another_endpoint_running(fake, account):
-    async with SageMakerRunner(IdleRunner(), keep=True) as runner:
-        name = (await runner.run(notebook_spec(**NO_FIT))).extras["deploy"]["endpoint"]
+    async with IdleRunner(keep=True) as runner:
+        name = (await runner.run_spec(notebook_spec(**NO_FIT))).extras["deploy"]["endpoint"]
     stale = Manifest("asyncbench-a", "us-east-1", "gone", "999999999999")
     stale.write_down([Resource("endpoint", stale.name)])
     stale.close()

@@ -30,7 +30,7 @@ async def test_each_stage_is_read_once_while_its_load_is_still_on():
             detail=SimpleNamespace(duration_s=1),
             draining=False,
         )
-        readings.watch(progress)
+        readings.interval(SimpleNamespace(_progress=progress))
         await asyncio.sleep(0)
     rows, [note] = await readings.finish(["timed", "counted", "last"])
     assert rows == [{"name": "timed", "at_s": 14}, {"name": "counted", "at_s": 21}]

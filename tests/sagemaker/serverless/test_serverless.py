@@ -5,7 +5,6 @@ import pytest
 
 import asyncbench
 from asyncbench.results.experiment import load_experiment
-from asyncbench.sagemaker.runner import SageMakerRunner
 from asyncbench.sagemaker.serverless import findings
 from asyncbench.sagemaker.serverless.plan import Options, base_spec
 from asyncbench.sagemaker.serverless.run import run_serverless
@@ -95,9 +94,9 @@ async def test_a_size_that_misses_the_slo_is_not_recommended(fake, examples):
 async def test_a_stop_while_the_sizes_deploy_leaves_none_of_them(fake, account, examples):
     fake.creating_polls, inner = 5, IdleRunner()
     fake.after = lambda operation: len(fake.endpoints) == 3 and inner.stopping.set()
-    async with SageMakerRunner(inner) as runner:
+    async with inner as runner:
         found = await run_serverless(
-            runner, base_spec(LOOKALIKE, examples, Options(), {}), Options()
+            runner, runner.sagemaker, base_spec(LOOKALIKE, examples, Options(), {}), Options()
         )
     assert not found.complete and fake.most_endpoints >= 3
     assert not account.added()
@@ -113,7 +112,7 @@ def test_every_bad_option_is_named(examples):
     with pytest.raises(asyncbench.SpecError) as caught:
         asyncbench.serverless("m", examples, memory=[512], max_concurrency=[201], requests=0)
     keys = {problem.key for problem in caught.value.problems}
-    assert keys == {"--memory", "--max-concurrency", "--requests"}
+    assert keys == {"`memory`", "`max_concurrency`", "`requests`"}
 
 
 def test_the_default_grid_has_eleven_cells():

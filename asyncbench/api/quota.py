@@ -1,4 +1,4 @@
-"""Whether a plan is heavy enough to ask about first."""
+"""The quota guard: a plan that may use up the account's InvokeEndpoint quota is asked about."""
 
 import math
 import os
@@ -12,6 +12,7 @@ _LOOPBACK = ("localhost", "127.", "::1")
 
 
 def quota_question(plan: Plan) -> str | None:
+    """What to ask the user before this plan is run, or None if it is light enough."""
     target = plan.target
     if plan.metadata.simulated or not (target and target.endpoint):
         return None
@@ -24,10 +25,8 @@ def quota_question(plan: Plan) -> str | None:
         return None
     # Users who do not think have no planned rate: the target sets it.
     think_s = sum(plan.think_ns) / 2 / SECOND
-    rate = max(
-        phase.peak_load * (1 if phase.is_open else 1 / think_s if think_s else 0)
-        for phase in plan.metadata.phases
-    )
+    per_user = 1 / think_s if think_s else 0
+    rate = max(each.peak_load * (1 if each.is_open else per_user) for each in plan.metadata.phases)
     # The nodes are counted only once the run starts, so any rate may add up to too much.
     is_per_node = plan.cluster is not None and plan.cluster.per_node
     if rate <= (0 if is_per_node else _HIGHEST_UNASKED_RATE):

@@ -1,0 +1,94 @@
+"""Makes the load of a plan: picks the workers, and starts the simulator if it is asked for."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import Plan, PlannedTarget
+from asyncbench.execution.coordinator import Coordinator
+from asyncbench.execution.subprocess import SubprocessFleet
+from asyncbench.execution.worker import Fleet, process_count
+from asyncbench.outputs.prompts import StopToken
+from asyncbench.results.model import Progress
+from asyncbench.results.result import Result
+from asyncbench.simulator.process import SimulatorProcess
+from asyncbench.simulator.settings import Settings
+from asyncbench.spec.model import Spec
+from asyncbench.transports.function import MakeBody, Send
+
+
+@dataclass
+class LoadGenerator:
+    """The fleets and the simulator of one public call. They last until `stack` is closed."""
+
+    stack: AsyncExitStack
+    stop_token: StopToken = field(default_factory=StopToken)
+    send: Send | None = None
+    body: MakeBody | None = None
+    spin: bool = False  # whether a worker on this loop may poll for exact times
+    always_subprocess: bool = False  # even one worker gets a process of its own
+    _fleets: dict[object, Fleet] = field(default_factory=dict)
+    _simulator: SimulatorProcess | None = None
+
+    async def run(
+        self,
+        spec: Spec,
+        plan: Plan,
+        folder: Path | None,
+        on_start: Callable[[Sequence[Note]], None],
+        on_progress: Callable[[Progress], None],
+    ) -> Result:
+        token, fleet = self.stop_token, self._fleet_for(plan)
+        if plan.metadata.simulated and not token.requests:
+            if isinstance(fleet, SubprocessFleet):
+                await fleet.acquire(plan)  # so that they start up beside the simulator
+            plan = await self.aim_at_simulator(spec, plan)
+        coordinator = Coordinator(plan, fleet, folder, on_start, on_progress)
+
+        def interrupt() -> None:
+            coordinator.interrupt(at_once=token.requests > 1)
+
+        if token.requests:
+            interrupt()
+        with token.calling(interrupt):
+            return await coordinator.run()
+
+    async def aim_at_simulator(self, spec: Spec, plan: Plan) -> Plan:
+        """The plan, sent to the simulator. None of the target's addresses or keys is kept."""
+        assert plan.target
+        settings = Settings.from_spec(spec.simulator.model_dump() | {"seed": plan.seed})
+        if self._simulator:
+            await self._simulator.reset(settings)
+        else:
+            self._simulator = await self.stack.enter_async_context(SimulatorProcess(settings))
+        url, endpoint = self._simulator.url, plan.target.endpoint
+        target = PlannedTarget(
+            endpoint=endpoint,
+            endpoint_url=url if endpoint else None,
+            origin=None if endpoint else url,
+            region=self._simulator.region,
+            transport=plan.target.transport,
+            simulator_keys=self._simulator.keys,
+        )
+        return replace(plan, target=target)
+
+    def _fleet_for(self, plan: Plan) -> Fleet:
+        in_subprocess = self.always_subprocess or process_count(plan) > 1
+        place = plan.cluster.address if plan.cluster else in_subprocess
+        if place not in self._fleets:
+            self._fleets[place] = fleet = self._new_fleet(plan, in_subprocess)
+            self.stack.push_async_callback(fleet.close)
+        return self._fleets[place]
+
+    def _new_fleet(self, plan: Plan, in_subprocess: bool) -> Fleet:
+        if plan.cluster:
+            from asyncbench.execution.ray.fleet import RayFleet
+
+            return RayFleet(plan.cluster.address)
+        if in_subprocess:
+            return SubprocessFleet()
+        from asyncbench.execution.local import LocalWorker
+
+        return LocalWorker(spin=self.spin, send=self.send, body=self.body)
