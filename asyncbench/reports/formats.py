@@ -39,7 +39,7 @@ _UNLISTED = ("notebook", "assertion")  # what results ask for through core.rende
 _RENDERERS = {"text": "terminal", "html": "html", "markdown": "markdown", "notebook": "notebook"}
 
 
-def render(result: "ResultData | Experiment | Comparison", format: str = "text") -> str:  # noqa: A002
+def render(result: "ResultData | Experiment | Comparison", format: Format = "text") -> str:  # noqa: A002
     """A result, an experiment or a comparison as text in one of the formats."""
     from asyncbench.reports.views.documents import document_of
 
@@ -59,7 +59,7 @@ def render(result: "ResultData | Experiment | Comparison", format: str = "text")
 
 def write_report(
     subject: "ResultData | Experiment | Comparison",
-    format: str,  # noqa: A002
+    format: Format,  # noqa: A002
     path: Path,
 ) -> None:
     """Writes the report to `path`, which for "locust" is the prefix of four files."""
