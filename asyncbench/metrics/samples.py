@@ -1,6 +1,5 @@
 """A sample is the flat record of one ended request. This packs them, and reads them as columns."""
 
-from collections.abc import Callable
 from struct import Struct
 
 import numpy as np
@@ -15,18 +14,13 @@ _CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
 _TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
 _DETAIL_FIELDS = ("outcome", "status", "retries", "resized")
 _TOKEN_FIELDS = ("tokens", "first_chunk", "first_token", "last_token")
-_FIELDS = _CALL_FIELDS + _TIME_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS
+_PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain success, which most are
+_FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS
 SAMPLE = np.dtype([(name, np.int64) for name in _FIELDS])
 
-
-def _packer(fields: tuple[str, ...]) -> Callable[..., bytes]:
-    """A function that packs a sample from its first fields, in order. The others are 0."""
-    padding = SAMPLE.itemsize - sum(SAMPLE[name].itemsize for name in fields)
-    return Struct(f"{len(fields)}q{padding}x").pack
-
-
-pack_whole = _packer(_FIELDS)
-pack_plain = _packer(_CALL_FIELDS + _TIME_FIELDS)  # for a plain success, which most requests are
+# Each takes its fields in order, and gives the bytes of one SAMPLE.
+pack_whole = Struct(f"{len(_FIELDS)}q").pack
+pack_plain = Struct(f"{len(_PLAIN_FIELDS)}q{SAMPLE.itemsize - 8 * len(_PLAIN_FIELDS)}x").pack
 
 
 class SampleReader:

@@ -1,7 +1,6 @@
 """Makes a result from tallies alone, so that it can also rebuild a run that was killed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -60,14 +59,8 @@ def describe(histogram: Histogram, *, hdr: bool = True) -> model.Distribution:
     """A histogram's figures in milliseconds, and with `hdr`, its encoding."""
     figures: dict[str, Any] = dict.fromkeys(("min", "mean", "stddev", *_PERCENTILES, "max"))
     if histogram.count:
-        percentiles = histogram.percentiles(*_PERCENTILES.values())
-        values = (
-            histogram.lowest,
-            histogram.mean,
-            histogram.stddev,
-            *percentiles,
-            histogram.highest,
-        )
+        spread = (histogram.lowest, histogram.mean, histogram.stddev)
+        values = (*spread, *histogram.percentiles(*_PERCENTILES.values()), histogram.highest)
         figures = {name: round(us) / 1000 for name, us in zip(figures, values, strict=True)}
     if hdr:
         figures["hdr"] = histogram.encode() if histogram.count else None
@@ -129,16 +122,13 @@ class _ResultTables:
             rows = [merge_rows([phase.row for phase in stages])]
         else:
             rows = [self.tally.row(TallyTable.REQUEST, index) for index in range(len(names))]
-        return self._by_name(TallyTable.REQUEST, zip(names, rows, strict=True))
+        fields = [self._stats(TallyTable.REQUEST, row, self.stages_s) for row in rows]
+        return {name: model.Stats(**fields[at]) for at, name in enumerate(names)}
 
     def by_variant(self) -> dict[str, model.Stats]:
         rows = {self.tally.variants[at]: row for at, row in self.tally.rows(TallyTable.VARIANT)}
-        return self._by_name(TallyTable.VARIANT, [(name, rows[name]) for name in sorted(rows)])
-
-    def _by_name(
-        self, table: TallyTable, rows: Iterable[tuple[str, TallyRow]]
-    ) -> dict[str, model.Stats]:
-        return {name: model.Stats(**self._stats(table, row, self.stages_s)) for name, row in rows}
+        fields = {name: self._stats(TallyTable.VARIANT, rows[name], self.stages_s) for name in rows}
+        return {name: model.Stats(**fields[name]) for name in sorted(fields)}
 
     def workers(self, run_info: RunInfo) -> list[model.WorkerStats]:
         time_spent = defaultdict(list)

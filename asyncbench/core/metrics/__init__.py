@@ -4,7 +4,8 @@ from importlib import import_module
 
 from asyncbench.core.metrics.base import CounterMetric, TimeMetric
 
-# Each metric that one of these modules defines is in the table. None of them imports numpy.
+# Each metric that one of these modules defines is in the table. They must not import numpy,
+# since loading a spec imports them.
 _MODULES = (
     "times",
     "counters",

@@ -1,6 +1,7 @@
 """Measures and judges each rule in each scope, and checks whether the generator caused a miss."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -149,27 +150,15 @@ def judge_rules(
 
 def _scopes(metadata: PlanMetadata, tally: Tally, phases: list[PhaseTotals]) -> list[Scope]:
     judged = StageGroup([phase for phase in phases if phase.planned.is_judged])
-    by_stage = [
-        Scope(
-            "stage",
-            phase.planned.name,
-            phase.row,
-            phase.delayed,
-            StageGroup([phase]),
-            _why_skipped(phase),
-        )
-        for phase in phases
-    ]
+    by_stage = [_stage_scope(phase) for phase in phases]
     if metadata.slo.per == "stage":
         return by_stage
     skipped = [scope for scope in by_stage if scope.skipped]
     if metadata.slo.per == "model":
-        rows = dict(tally.rows(TallyTable.JUDGED_MODEL))
-        delayed = dict(tally.rows(TallyTable.DELAYED_MODEL))
+        rows = defaultdict(TallyRow, tally.rows(TallyTable.JUDGED_MODEL))
+        delayed = defaultdict(TallyRow, tally.rows(TallyTable.DELAYED_MODEL))
         return skipped + [
-            Scope(
-                "model", name, rows.get(model, TallyRow()), delayed.get(model, TallyRow()), judged
-            )
+            Scope("model", name, rows[model], delayed[model], judged)
             for model, name in enumerate(metadata.models)
         ]
     if not judged.phases:
@@ -178,10 +167,10 @@ def _scopes(metadata: PlanMetadata, tally: Tally, phases: list[PhaseTotals]) -> 
     return [Scope("run", "run", judged.row, all_delayed, judged), *skipped]
 
 
-def _why_skipped(phase: PhaseTotals) -> str:
-    return (
-        "" if phase.planned.is_judged else "a pause" if phase.planned.is_pause else "judge = false"
-    )
+def _stage_scope(stage: PhaseTotals) -> Scope:
+    phase = stage.planned
+    skipped = "" if phase.is_judged else "a pause" if phase.is_pause else "judge = false"
+    return Scope("stage", phase.name, stage.row, stage.delayed, StageGroup([stage]), skipped)
 
 
 def _judge(rule: Rule, scope: Scope, generator_stopped: bool) -> RuleResult:
