@@ -15,7 +15,7 @@ from asyncbench.core.request import Outcome
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import Grouping, TallyBuilder
 from asyncbench.metrics.fold import SampleAggregator
-from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.histogram import Int64s
 from asyncbench.metrics.keys import TallyTable, WorkerCounter
 from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
 from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally
@@ -150,7 +150,7 @@ class Recorder:
             self._log(failure, call.phase, request, call.end, 1)
 
     def record_unsent(
-        self, phase: int, dues: Ints, picks: Ints, counts: Ints, failure: Failure
+        self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s, failure: Failure
     ) -> None:
         """Records requests that were dropped in bulk. Each pick stands for its count of them."""
         requests = self._aggregator.fold_unsent(phase, dues, picks, counts)

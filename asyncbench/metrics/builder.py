@@ -6,7 +6,7 @@ import numpy as np
 
 from asyncbench.core.metrics import TIMES
 from asyncbench.metrics import keys
-from asyncbench.metrics.histogram import Ints, bucket_of
+from asyncbench.metrics.histogram import Int64s, bucket_of
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.sparse import Sparse, run_starts
 from asyncbench.metrics.tally import Tally
@@ -18,11 +18,11 @@ Subset = np.ndarray | slice
 class Grouping:
     """Which row of a table each sample goes to."""
 
-    row_keys: Ints  # one for each row that occurs
-    slots: Ints | None  # each sample's index into row_keys; None when there is only one row
+    row_keys: Int64s  # one for each row that occurs
+    slots: Int64s | None  # each sample's index into row_keys; None when there is only one row
 
     @classmethod
-    def by(cls, table: TallyTable, rows: Ints) -> "Grouping":
+    def by(cls, table: TallyTable, rows: Int64s) -> "Grouping":
         """Groups samples by their rows, of which there must be at least one."""
         low, high = int(rows.min()), int(rows.max())
         if low == high:
@@ -36,14 +36,14 @@ class Grouping:
     def only(self, wanted: Subset) -> "Grouping":
         return self if self.slots is None else Grouping(self.row_keys, self.slots[wanted])
 
-    def reduce(self, operation: np.ufunc, values: Ints, start: int) -> Ints:
+    def reduce(self, operation: np.ufunc, values: Int64s, start: int) -> Int64s:
         if self.slots is None:
             return np.array([operation.reduce(values)], np.int64)
         totals = np.full(len(self.row_keys), start, np.int64)
         operation.at(totals, self.slots, values.astype(np.int64, copy=False))
         return totals
 
-    def cells(self, measure: int, cells: Ints) -> Sparse:
+    def cells(self, measure: int, cells: Int64s) -> Sparse:
         """How many samples fall in each cell of each row."""
         # 32-bit keys sort twice as fast, and a batch has far fewer than 65,536 rows.
         joint = cells if self.slots is None else (self.slots << keys.MEASURE_SHIFT) + cells
@@ -63,16 +63,16 @@ class TallyBuilder:
         self._sums: list[Sparse] = []
         self._peaks: list[Sparse] = []
 
-    def outcomes(self, grouping: Grouping, cells: Ints) -> None:
+    def outcomes(self, grouping: Grouping, cells: Int64s) -> None:
         self._sums.append(grouping.cells(keys.COUNTERS, cells))
 
-    def counter(self, grouping: Grouping, counter: int, values: Ints) -> None:
+    def counter(self, grouping: Grouping, counter: int, values: Int64s) -> None:
         cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + counter
         totals = Sparse(grouping.row_keys + cell, grouping.reduce(np.add, values, 0))
         self._sums.append(totals.where(totals.values != 0))
 
     def distribution(
-        self, grouping: Grouping, name: str, values: Ints, buckets: Ints | None = None
+        self, grouping: Grouping, name: str, values: Int64s, buckets: Int64s | None = None
     ) -> None:
         measure = TIMES[name].number
         self._sums.append(
@@ -86,14 +86,14 @@ class TallyBuilder:
         self._peaks.append(Sparse(base + keys.NEGATED_MIN_CELL, -lowest))
         self._peaks.append(Sparse(base + keys.MAX_CELL, highest[seen]))
 
-    def add(self, table: TallyTable, rows: Ints | int, cell: int, values: Ints | int) -> None:
+    def add(self, table: TallyTable, rows: Int64s | int, cell: int, values: Int64s | int) -> None:
         """Adds to a counter or an outcome."""
         self._sums.append(_counter_cells(table, rows, cell, values))
 
-    def peak(self, table: TallyTable, rows: Ints | int, peak: Peak, values: Ints | int) -> None:
+    def peak(self, table: TallyTable, rows: Int64s | int, peak: Peak, values: Int64s | int) -> None:
         self._peaks.append(_counter_cells(table, rows, peak, values))
 
-    def first_calls(self, models: Ints, due_us: Ints, latency_us: Ints) -> None:
+    def first_calls(self, models: Int64s, due_us: Int64s, latency_us: Int64s) -> None:
         """Notes calls that may be their models' first. Merging keeps the one due earliest."""
         negated = -((due_us << keys.MEASURE_SHIFT) + bucket_of(latency_us))
         self.peak(TallyTable.FIRST_CALL, models, Peak.NEGATED_FIRST_CALL, negated)
@@ -105,7 +105,9 @@ class TallyBuilder:
         return tally
 
 
-def _counter_cells(table: TallyTable, rows: Ints | int, cell: int, values: Ints | int) -> Sparse:
+def _counter_cells(
+    table: TallyTable, rows: Int64s | int, cell: int, values: Int64s | int
+) -> Sparse:
     row_keys = np.array(rows, np.int64, ndmin=1) << keys.ROW_SHIFT
     return Sparse(
         row_keys + keys.key(table, 0, keys.COUNTERS, cell), np.array(values, np.int64, ndmin=1)

@@ -12,7 +12,7 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import NEVER, SECOND
 from asyncbench.metrics.builder import Grouping, Subset, TallyBuilder
-from asyncbench.metrics.histogram import Ints, bucket_of, locust_rounded_ms, two_digits
+from asyncbench.metrics.histogram import Int64s, bucket_of, locust_rounded_ms, two_digits
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.samples import SampleReader, microseconds
 from asyncbench.metrics.tally import Tally, merge
@@ -34,8 +34,8 @@ class PhaseTimes(Protocol):
 class _Times(NamedTuple):
     """One distribution's value for each sample. Only those that are `known` mean anything."""
 
-    us: Ints
-    buckets: Ints
+    us: Int64s
+    buckets: Int64s
     known: Mask
 
 
@@ -44,10 +44,10 @@ class _Batch:
     """Samples, with the values of each metric that any of them has."""
 
     samples: Samples
-    end_phase: Ints
+    end_phase: Int64s
     times: dict[str, _Times]
-    counts: dict[CounterMetric, Ints]  # these go to the phase in which the request was due
-    rates: dict[CounterMetric, Ints]  # these go to the phase in which it ended
+    counts: dict[CounterMetric, Int64s]  # these go to the phase in which the request was due
+    rates: dict[CounterMetric, Int64s]  # these go to the phase in which it ended
 
 
 class SampleAggregator:
@@ -88,10 +88,10 @@ class SampleAggregator:
         if self._metadata.models:
             self._add_models(batch)
 
-    def fold_unsent(self, phase: int, dues: Ints, picks: Ints, counts: Ints) -> Ints:
+    def fold_unsent(self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s) -> Int64s:
         """Adds requests that were dropped in bulk, and returns each pick's request."""
         body, model = self._reader.split_picks(picks)
-        request: Ints = self._reader.request_of_body[body]
+        request: Int64s = self._reader.request_of_body[body]
         second = self._second(dues)
         add = self._builder.add
         add(TallyTable.PHASE, phase, _DROPPED, int(counts.sum()))
@@ -106,12 +106,12 @@ class SampleAggregator:
                 add(TallyTable.JUDGED_MODEL, model[named], _DROPPED, counts[named])
         return request
 
-    def count_offered(self, dues: Ints) -> None:
+    def count_offered(self, dues: Int64s) -> None:
         if len(dues):
             grouping = Grouping.by(TallyTable.SECOND, self._second(dues))
             self._builder.counter(grouping, WorkerCounter.OFFERED, np.ones_like(dues))
 
-    def _second(self, instants: Ints) -> Ints:
+    def _second(self, instants: Int64s) -> Int64s:
         return (instants - self._phase_times.starts[0]) // SECOND
 
     def _compute(self, samples: Samples) -> _Batch:
@@ -142,7 +142,7 @@ class SampleAggregator:
         last_us = int(batch.samples["end"].max() - self._phase_times.starts[0]) // 1000
         self._builder.peak(table, int(phase[-1]), Peak.LAST_RESPONSE_US, last_us)
 
-    def _add_response_times(self, samples: Samples, second: Ints) -> None:
+    def _add_response_times(self, samples: Samples, second: Int64s) -> None:
         """Adds what Locust's files need: service times in its rounding, failures included."""
         counted = self._is_stage[samples["phase"]] & (samples["outcome"] != _CANCELLED)
         if (subset := _subset(counted)) is None:
@@ -176,7 +176,7 @@ class SampleAggregator:
             due_us = microseconds(due - self._phase_times.starts[0])
             self._builder.first_calls(model, due_us, microseconds(samples["end"][first] - due))
 
-    def _add_breakdown(self, table: TallyTable, rows: Ints, has_row: Mask, batch: _Batch) -> None:
+    def _add_breakdown(self, table: TallyTable, rows: Int64s, has_row: Mask, batch: _Batch) -> None:
         """Adds to a table whose rows each cover all the stages, or all the judged ones."""
         is_covered = self._is_judged if table is TallyTable.JUDGED_MODEL else self._is_stage
         grouping = Grouping.by(table, rows)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
+Int64s = NDArray[np.int64]
 
 _HOUR_US = 3_600_000_000
 _THREE_DIGIT_BITS = 11
@@ -16,34 +16,34 @@ _TWO_DIGIT_BITS = 8
 _HALF = _THREE_DIGIT_BITS - 1
 
 
-def _spare_bits(values: Ints, kept: int) -> Ints:
+def _spare_bits(values: Int64s, kept: int) -> Int64s:
     bit_lengths = np.frexp(values)[1].astype(np.int64)
     return np.maximum(bit_lengths - kept, 0)
 
 
-def bucket_of(values: Ints) -> Ints:
+def bucket_of(values: Int64s) -> Int64s:
     """Each value's index in the counts of a standard three-digit HdrHistogram."""
     shift = _spare_bits(values, _THREE_DIGIT_BITS)
-    buckets: Ints = (shift << _HALF) + (values >> shift)
+    buckets: Int64s = (shift << _HALF) + (values >> shift)
     return buckets
 
 
-def highest_in(buckets: Ints) -> Ints:
+def highest_in(buckets: Int64s) -> Int64s:
     """The highest value that each bucket holds."""
     shift = np.maximum((buckets >> _HALF) - 1, 0)
-    highest: Ints = ((buckets - (shift << _HALF) + 1) << shift) - 1
+    highest: Int64s = ((buckets - (shift << _HALF) + 1) << shift) - 1
     return highest
 
 
-def two_digits(values: Ints) -> Ints:
+def two_digits(values: Int64s) -> Int64s:
     """Rounds up by under 1%, so that the values fill an eighth as many buckets."""
     return values | ((1 << _spare_bits(values, _TWO_DIGIT_BITS)) - 1)
 
 
-def locust_rounded_ms(values_us: Ints) -> Ints:
+def locust_rounded_ms(values_us: Int64s) -> Int64s:
     """Rounds as Locust does: to 1 ms below 100 ms, then to 10 ms, 100 ms and whole seconds."""
     step = 10 ** np.searchsorted((100_000, 1_000_000, 10_000_000), values_us, side="right")
-    rounded: Ints = np.rint(values_us / (1000 * step)).astype(np.int64) * step
+    rounded: Int64s = np.rint(values_us / (1000 * step)).astype(np.int64) * step
     return rounded
 
 
@@ -56,14 +56,14 @@ def rank_of(percentile: float, count: int) -> int:
 class Histogram:
     """Counts by bucket. `total`, `lowest` and `highest` are exact, unless it is empty."""
 
-    buckets: Ints
-    counts: Ints
+    buckets: Int64s
+    counts: Int64s
     total: int = 0
     lowest: int = 0
     highest: int = 0
 
     @classmethod
-    def of(cls, values: Ints) -> Self:
+    def of(cls, values: Int64s) -> Self:
         buckets, counts = np.unique(bucket_of(values), return_counts=True)
         if not len(values):
             return cls(buckets, counts)
@@ -96,7 +96,7 @@ class Histogram:
         return int(self.counts.sum())
 
     @cached_property
-    def values(self) -> Ints:
+    def values(self) -> Int64s:
         """What each bucket stands for: its highest value, within the exact extremes."""
         return np.maximum(np.minimum(highest_in(self.buckets), self.highest), self.lowest)
 

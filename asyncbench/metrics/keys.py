@@ -7,9 +7,9 @@ from enum import IntEnum
 from typing import TypeVar
 
 from asyncbench.core.metrics.base import TallyTable as TallyTable
-from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.histogram import Int64s
 
-_Number = TypeVar("_Number", int, Ints)
+_Number = TypeVar("_Number", int, Int64s)
 
 TABLE_SHIFT = 58
 ROW_SHIFT = 22

@@ -6,7 +6,7 @@ import numpy as np
 
 from asyncbench.core.metrics.base import Samples
 from asyncbench.core.plan import Plan
-from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.histogram import Int64s
 
 # The fields are named after those of Call and CallDetails. Instants are nanoseconds on the worker's
 # clock, and 0 if they never came.
@@ -51,12 +51,12 @@ class SampleReader:
             "slow_after": self._slow_after,
         }
 
-    def split_picks(self, picks: Ints) -> tuple[Ints, Ints]:
+    def split_picks(self, picks: Int64s) -> tuple[Int64s, Int64s]:
         """Each pick's body and model. The model one past the last means none."""
         body = picks // self._stride
         return body, picks - body * self._stride
 
 
-def microseconds(nanoseconds: Ints) -> Ints:
-    rounded: Ints = (np.maximum(nanoseconds, 0) + 500) // 1000
+def microseconds(nanoseconds: Int64s) -> Int64s:
+    rounded: Int64s = (np.maximum(nanoseconds, 0) + 500) // 1000
     return rounded

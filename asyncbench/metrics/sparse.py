@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asyncbench.metrics.histogram import Ints
+from asyncbench.metrics.histogram import Int64s
 
 
 class Sparse(NamedTuple):
-    keys: Ints
-    values: Ints
+    keys: Int64s
+    values: Int64s
 
     def between(self, low: int, high: int) -> "Sparse":
         first, last = self.keys.searchsorted((low, high)).tolist()
@@ -23,7 +23,7 @@ class Sparse(NamedTuple):
 EMPTY = Sparse(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-def run_starts(ordered: np.ndarray) -> Ints:
+def run_starts(ordered: np.ndarray) -> Int64s:
     """Where each run of equal values begins."""
     is_first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
