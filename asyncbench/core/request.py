@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from asyncbench.core.errors import AsyncbenchError
+
+
+class UnknownOutcome(AsyncbenchError, ValueError):
+    """A Reply was given an outcome that does not exist."""
+
 
 class Outcome(StrEnum):
     """How a request ended. Saved tallies number these by position, so only ever append."""
@@ -43,4 +49,4 @@ class Reply:
 
     def __post_init__(self) -> None:
         if self.outcome not in tuple(Outcome):
-            raise ValueError(f"outcome is {self.outcome!r}; use one of {', '.join(Outcome)}")
+            raise UnknownOutcome(f"outcome is {self.outcome!r}; use one of {', '.join(Outcome)}")

@@ -7,7 +7,6 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, NEVER, SECOND
 from asyncbench.engine import events
-from asyncbench.engine.access import AccessMonitor
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.closed_loop import ClosedLoop
 from asyncbench.engine.dispatcher import Dispatcher
@@ -33,12 +32,12 @@ class Engine:
         clock: Clock,
         transport: Transport,
         emit: Callable[[events.Event], None],
-        monitor: FailureMonitor | None = None,
+        monitor: FailureMonitor,
     ) -> None:
         self._phases = plan.metadata.phases
         self._clock = clock
         self._emit = emit
-        self._monitor = monitor or AccessMonitor(plan, transport, emit)
+        self._monitor = monitor
         self._timetable = timetable = Timetable(self._phases)
         self._recorder = recorder = Recorder(plan, timetable, self._monitor)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)

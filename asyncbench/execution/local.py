@@ -4,6 +4,7 @@ import asyncio
 import math
 import socket
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, Event, Finished, Snapshot
-from asyncbench.engine.fold import Sealer
+from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.worker import Ready, Worker
+from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.results.model import WorkerInfo
 from asyncbench.schedule.users import user_steps
 from asyncbench.transports.function import BodyMaker, FunctionTransport, MakeBody, Send
@@ -49,10 +51,12 @@ class LocalWorker:
         warnings = _reserve_descriptors(plan, share) if plan.target else ()
         np.unique(np.zeros(1))  # its first call imports a module, which would stall the load
         self._events: asyncio.Queue[Event] = asyncio.Queue()
-        self._sealer = Sealer(plan, share)
+        self._finisher = TallyFinisher(plan, share)
         self._transport = transport = await self.transport_for(plan, ca_pem)
         clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
-        self._engine = engine = Engine(plan, share, clock, transport, self._events.put_nowait)
+        emit = self._events.put_nowait
+        monitor = AccessMonitor(plan, transport, emit)
+        self._engine = engine = Engine(plan, share, clock, transport, emit, monitor)
         await transport.open(engine, _first_connections(plan, share))
         return Ready(WorkerInfo(socket.gethostname()), warnings)
 
@@ -63,7 +67,8 @@ class LocalWorker:
     async def events(self) -> AsyncIterator[Event]:
         while not isinstance(event := await self._events.get(), Finished):
             if isinstance(event, Snapshot):
-                event = await self._thread.call(self._sealer.seal, event)
+                tally = await self._thread.call(self._finisher.finish, event.tally)
+                event = replace(event, tally=tally)
             yield event
         await self._end_run()
         yield event

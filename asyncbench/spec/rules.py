@@ -6,7 +6,15 @@ from dataclasses import replace
 from typing import cast
 
 from asyncbench.core.request import Outcome
-from asyncbench.core.slo import DISTRIBUTIONS, NUMBERS, PER_SECOND, STATISTICS, Operator, Rule
+from asyncbench.core.slo import (
+    DISTRIBUTIONS,
+    NUMBERS,
+    PER_SECOND,
+    SIZES,
+    STATISTICS,
+    Operator,
+    Rule,
+)
 from asyncbench.spec.problems import BadValue, suggest
 from asyncbench.spec.values import NUMBER, parse_duration, parse_size
 
@@ -76,7 +84,7 @@ def _limit(text: str, name: str, value: str) -> float:
         return _fraction(text, value)
     if name == "duration_s":
         return _seconds(text, value)
-    if name.startswith("bytes_"):
+    if name in SIZES:
         try:
             return float(parse_size(value))
         except BadValue as error:

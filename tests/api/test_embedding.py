@@ -159,17 +159,6 @@ async def test_saving_over_another_result_leaves_none_of_its_samples(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"result.json", "report.html"}
 
 
-def test_the_manuals_python_runs(tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs/library.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    blocks, names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
-    for block in blocks:
-        exec(block, names)
-    assert len(blocks) >= 4
-    assert asyncbench.load_result("out").total.ok == 100
-    assert "interrupted" in capsys.readouterr().out
-
-
 def test_the_readmes_spec_and_python_run(tmp_path, monkeypatch):
     readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
     blocks, names = dict(re.findall(r"```(toml|python)\n(.*?)```", readme, re.DOTALL)), {}

@@ -14,7 +14,7 @@ from hdrh.log import HistogramLogReader
 from markdown_it import MarkdownIt
 
 from asyncbench.core.errors import ResultError, SpecError
-from asyncbench.reports.export.cluster_json import write_test_output
+from asyncbench.outputs.cluster_json import ClusterJsonOutput
 from asyncbench.reports.formats import FORMATS, plot, render, write_report
 from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.results.result import load_result
@@ -143,7 +143,7 @@ def test_the_line_format():
 
 def test_cluster_json_has_the_worst_nodes_percentiles_and_the_true_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_OUTPUT_JSON", str(tmp_path / "out.json"))
-    write_test_output(runs.cluster().result)
+    ClusterJsonOutput().stop(runs.cluster().result)
     assert json.loads((tmp_path / "out.json").read_bytes()) == {
         "per_thread_latency_avg_ms": 4.667,
         "per_thread_latency_max_ms": 10,

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from asyncbench.core.call import Failure
@@ -12,8 +12,9 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
-from asyncbench.engine.fold import Sealer
+from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.aggregator import Aggregator
+from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
@@ -131,14 +132,20 @@ def _second(report):
 
 def _work(planned, share, server, stop_at_s):
     clock, said = Clock(), []
-    engine = Engine(planned, share, clock, server, said.append)
+    engine = Engine(
+        planned, share, clock, server, said.append, AccessMonitor(planned, server, said.append)
+    )
     server.clock, server.engine = clock, engine
     engine.tell(events.StartAt(clock.now()))
     if stop_at_s is not None:
         clock.at(clock.now() + round(stop_at_s * SECOND), lambda: engine.tell(events.Stop(0)))
     clock.run()
-    sealer = Sealer(planned, share)
-    return [sealer.seal(event) for event in said if isinstance(event, events.Snapshot)]
+    finisher = TallyFinisher(planned, share)
+    return [
+        replace(event, tally=finisher.finish(event.tally))
+        for event in said
+        if isinstance(event, events.Snapshot)
+    ]
 
 
 def scattered(median_ms):

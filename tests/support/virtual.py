@@ -8,8 +8,8 @@ from asyncbench.core.call import Failure
 from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
-from asyncbench.engine.access import AccessMonitor
 from asyncbench.engine.engine import Engine
+from asyncbench.execution.access import AccessMonitor
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.metrics.tally import merge
 from asyncbench.planning.planner import plan as make_plan

@@ -10,7 +10,7 @@ from typer import Argument
 from asyncbench.cli.options import JSON, flag, overrides_from, switch
 from asyncbench.cli.process import exit_for
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.reports.formats import FORMATS, for_terminal, render, write_report
+from asyncbench.reports.formats import FORMATS, Format, for_terminal, render, write_report
 
 _FORMAT_OF_SUFFIX = {".md": "markdown", ".html": "html", ".xml": "junit"}
 
@@ -33,7 +33,7 @@ def report(
 
         with_console(lambda prompts: add_cloudwatch_to_saved(folder, prompts))
     saved = load_experiment(folder) if holds_experiment(folder) else load_result(folder)
-    chosen: Any = format_  # the registry refuses one that it does not have
+    chosen = _known(format_)
     if output:
         write_report(saved, chosen, output)
     else:
@@ -66,7 +66,7 @@ def compare(
         raise SpecError(Problem("compare", "has only one side", fix))
     comparison = compare_sides(_side(base, base_arm), _side(new or base, new_arm), require or ())
     suffix = output.suffix.lower() if output else ""
-    chosen: Any = format_ or _FORMAT_OF_SUFFIX.get(suffix, "text")
+    chosen = _known(format_ or _FORMAT_OF_SUFFIX.get(suffix, "text"))
     if output:
         write_report(comparison, chosen, output)
     with suppress(OSError):  # a reader that has left must not change the exit code
@@ -77,13 +77,20 @@ def compare(
     raise typer.Exit(exit_for(comparison.status))
 
 
+def _known(name: str) -> Format:
+    if name not in FORMATS:
+        fix = f"use one of {', '.join(FORMATS)}"
+        raise SpecError(Problem("--format", f"is {name!r}, which is not a report format", fix))
+    return name
+
+
 def _side(folder: Path, arm: list[str] | None) -> Any:
     from asyncbench.results.experiment import load_experiment
 
     return load_experiment(folder).results(overrides_from(arm)) if arm else folder
 
 
-def _print_report(subject: Any, format_: Any) -> None:
+def _print_report(subject: Any, format_: Format) -> None:
     from asyncbench.cli.printing import print_for_people, write_stdout
 
     if format_ == "text":

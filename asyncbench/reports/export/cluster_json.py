@@ -1,11 +1,8 @@
 """The flat JSON of Ray Serve's wrk release tests. A wrk thread is one of our workers."""
 
 import json
-import os
-from pathlib import Path
 
 from asyncbench.core.units import KIB
-from asyncbench.reports.writing import write_output
 from asyncbench.results.analysis import nodes_of, percentile_ms
 from asyncbench.results.model import ResultData
 
@@ -37,9 +34,3 @@ def cluster_figures(result: ResultData) -> dict[str, float | None]:
 
 def render_result(result: ResultData) -> str:
     return json.dumps(cluster_figures(result), indent=2) + "\n"
-
-
-def write_test_output(result: ResultData) -> None:
-    """Writes to the file that TEST_OUTPUT_JSON names, if it names one."""
-    if path := os.environ.get("TEST_OUTPUT_JSON"):
-        write_output(Path(path), render_result(result))

@@ -16,6 +16,7 @@ _OWN_DROPS = {
     "behind": f"was over 2 s behind. {MORE_WORKERS}",
     "descriptors": "ran out of file descriptors. Raise the limit (ulimit -n) or load.processes.",
     "ports": "ran out of local ports. Lower load.max_in_flight, or use more machines.",
+    "threads": "could start no more threads for `send`. Lower the load, or make it a coroutine.",
 }
 
 

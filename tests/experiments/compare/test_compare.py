@@ -10,7 +10,7 @@ from asyncbench.experiments.compare.intervals import RunSet, measure
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.results.confidence import difference_of_means, student_t
 from asyncbench.results.experiment import Experiment, ExperimentRun
-from asyncbench.results.statistics import describe
+from asyncbench.results.summary import describe
 from asyncbench.spec.rules import parse_metric
 from tests.experiments.virtual import blame_generator, result_of, spec_of
 from tests.support.runs import HOSTILE_NAME, THROTTLE, Server

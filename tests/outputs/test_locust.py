@@ -4,8 +4,9 @@ from pathlib import Path
 import pandas
 import pytest
 
+from asyncbench import Interval
 from asyncbench.core.errors import ResultError
-from asyncbench.reports.export.locust import GrowingFile, LocustFiles
+from asyncbench.outputs.locust import LocustOutput
 from asyncbench.reports.formats import write_report
 from tests.support import runs
 
@@ -23,9 +24,9 @@ def cells(row, columns):
 
 
 def follow(run, prefix, *, full_history=True, seconds=None):
-    files = LocustFiles(prefix, full_history=full_history, metadata=run.metadata)
+    files = LocustOutput(prefix, full_history=full_history)
     for progress in run.progress[:seconds]:
-        files.update(progress)
+        files.interval(Interval.of(progress))
     return files
 
 
@@ -92,7 +93,7 @@ def test_history_has_late_rates_and_with_full_history_recent_percentiles(
 
 def test_the_multi_model_notebook_can_read_the_history(prefix):
     run = runs.crowded()
-    follow(run, prefix).finish(run.result)
+    follow(run, prefix).stop(run.result)
     history = pandas.read_csv(f"{prefix}_stats_history.csv").query("Name != 'Aggregated'")
     history["Requests"] = history["Total Request Count"].diff()
     by_users = history[history["User Count"].isin(range(20, 201, 20))].groupby("User Count")
@@ -139,22 +140,20 @@ def test_a_write_that_fails_for_a_while_loses_no_row(prefix, tmp_path):
     files = follow(run, prefix, full_history=False, seconds=3)
     prefix.parent.rename(tmp_path / "away")
     prefix.parent.touch()
-    files.update(run.progress[3])
+    files.interval(Interval.of(run.progress[3]))
     prefix.parent.unlink()
     (tmp_path / "away").rename(prefix.parent)
-    files.update(run.progress[4])
+    files.interval(Interval.of(run.progress[4]))
     seconds = [int(row["Timestamp"]) % 100 for row in rows_of(prefix, "stats_history")]
     assert seconds == [0, 1, 2, 3, 4, 5]
 
 
-def test_a_growing_file_replaces_an_old_one_and_then_grows_under_its_reader(tmp_path):
-    path = tmp_path / "history.csv"
+def test_the_history_replaces_an_old_one_and_then_grows_under_its_reader(prefix):
+    path, run = prefix.with_name("bert.v1_stats_history.csv"), runs.steady()
+    prefix.parent.mkdir()
     path.write_bytes(b"an earlier run\n")
-    growing = GrowingFile(path)
-    growing.append(b"header\n")
+    files = follow(run, prefix, full_history=False, seconds=1)
     with path.open("rb") as reader:
-        assert reader.read() == b"header\n"
-        for row in (b"a\n", b"b\n"):
-            growing.append(row)
-            assert reader.read() == row
-    assert list(tmp_path.iterdir()) == [path]
+        assert reader.read().startswith(b"Timestamp,")
+        files.interval(Interval.of(run.progress[1]))
+        assert reader.read().count(b"\r\n") == 1

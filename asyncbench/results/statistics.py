@@ -1,3 +1,0 @@
-"""The former home of `describe`."""
-
-from asyncbench.results.summary import describe as describe
