@@ -10,8 +10,7 @@ from asyncbench.api.blocking import blocking
 from asyncbench.api.client import Client
 from asyncbench.api.specs import require_spec
 from asyncbench.experiments.compare.judge import compare as compare
-from asyncbench.experiments.search.plan import plan_search
-from asyncbench.experiments.search.run import run_search
+from asyncbench.experiments.search.run import plan_search, run_search
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.outputs.base import Output
 from asyncbench.results.experiment import Experiment

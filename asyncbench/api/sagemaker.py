@@ -8,9 +8,8 @@ from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from asyncbench.api.blocking import blocking, run_blocking
-from asyncbench.api.checks import check_spec
 from asyncbench.api.client import Client
-from asyncbench.api.specs import require_spec
+from asyncbench.api.specs import check_spec, require_spec
 from asyncbench.core.errors import ResultError, argument
 from asyncbench.outputs.base import Output
 from asyncbench.outputs.prompts import Prompts, Say, Stopped

@@ -1,15 +1,20 @@
-"""Loads a spec, and names every mistake in it and in its data files at once."""
+"""Loads and checks a spec without running it, and probes its target."""
 
 from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from asyncbench.core.errors import SpecError
+from asyncbench.core.errors import SpecError, argument
+from asyncbench.planning.planner import PlannedSpec, Planner
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.problems import Problems, printable, refusal
+
+if TYPE_CHECKING:
+    from asyncbench.execution.probe import Probe as Probe
 
 
 def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -25,7 +30,7 @@ def spec_from_data(
     try:
         return Spec.from_dict(data, base_dir=base_dir)
     except SpecError as error:
-        from asyncbench.planning.check_data import problems_in_data_files
+        from asyncbench.planning.planner import problems_in_data_files
 
         problems = Problems()
         problems.found += error.problems
@@ -41,3 +46,26 @@ def require_spec(spec: object) -> Spec:
         fix = "make one with Spec(...), load_spec(path) or Spec.from_dict(data)"
         raise refusal("spec", f"is a {type(spec).__name__}, not a Spec", fix)
     return spec
+
+
+def check_spec(spec: Spec, *, simulate: bool = False) -> PlannedSpec:
+    """Plans a spec as a run would. Raises SpecError with every problem."""
+    return Planner(simulated=simulate).plan(spec)
+
+
+async def probe_target(planned: PlannedSpec) -> "Probe":
+    """Sends the spec's first request, and returns what came of it. Raises StartError."""
+    from asyncbench.api.generator import LoadGenerator
+    from asyncbench.execution.probe import probe
+
+    plan = planned.for_run()
+    async with AsyncExitStack() as stack:
+        if plan.metadata.simulated:
+            plan = await LoadGenerator(stack).aim_at_simulator(planned.spec, plan)
+        elif planned.spec.deploy:
+            fix = (
+                f"add {argument('simulate', True)}, or set target.endpoint after "
+                "`asyncbench endpoint up`"
+            )
+            raise refusal(argument("probe"), "needs an endpoint, and [deploy] has made none", fix)
+        return await probe(plan)

@@ -1,10 +1,13 @@
-"""Makes a public call for a command, shows what it returns, and gives the exit code."""
+"""Makes a public call for a command: picks its folder, shows the outcome, gives the exit code."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from asyncbench.cli.console import ConsoleOutput
-from asyncbench.cli.folders import output_folder
 from asyncbench.cli.options import LoadFlags
 from asyncbench.cli.printing import print_for_people, print_json
 from asyncbench.cli.process import Exit, exit_for
@@ -12,9 +15,11 @@ from asyncbench.core.errors import ResultError, StartError
 from asyncbench.outputs.base import Output
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.formats import for_terminal
-from asyncbench.results.experiment import Experiment, holds_experiment
-from asyncbench.results.files import REPORT
+from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
+from asyncbench.results.files import EXPERIMENT, REPORT, removed_if_unused
 from asyncbench.results.result import Result
+
+_HOME = Path("results")
 
 
 def make_load(
@@ -79,3 +84,47 @@ def _found_an_answer(experiment: Experiment) -> bool:
     if experiment.kind == "serverless":
         return bool(experiment.to_dict()["recommended_memory_mb"])
     return experiment.kind == "sweep" or experiment.best is not None
+
+
+@contextmanager
+def output_folder(out: Path | None, name: str) -> Iterator[Path]:
+    """`out`, or else a new folder in results/, which is removed again if nothing is saved."""
+    if out:
+        yield out
+        return
+    with removed_if_unused(_HOME):
+        folder = _fresh_folder(name)
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _fresh_folder(name: str) -> Path:
+    safe_name = re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "run"
+    stem = f"{safe_name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    folder = _HOME / stem
+    with suppress(OSError):  # claiming it will say why
+        _HOME.mkdir(exist_ok=True)
+        for number in count(2):
+            # Making it is what tells two runs apart that start in the same second.
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+            folder = _HOME / f"{stem}-{number}"
+    return folder
+
+
+def latest_experiment(kind: str, name: str) -> Path:
+    """The folder in results/ that --resume goes on with."""
+    records = _HOME.glob(f"*/{EXPERIMENT}")
+    for record in sorted(records, key=lambda path: path.stat().st_mtime, reverse=True):
+        with suppress(ResultError):
+            saved = load_experiment(record)
+            if (saved.kind, saved.name) == (kind, name):
+                return record.parent
+    raise ResultError(
+        f"There is nothing to resume: results/ holds no {kind} named {name!r}. Name its folder "
+        "with --out, or leave out --resume."
+    )

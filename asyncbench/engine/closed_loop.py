@@ -13,7 +13,7 @@ from asyncbench.schedule.draws import Draws
 from asyncbench.schedule.users import UserSteps, share_of_count, user_steps, users_before
 
 
-class _Count:
+class _Quota:
     """What is left of this worker's part of a phase that ends by a count."""
 
     def __init__(self, requests: int, per_user: list[int] | None = None) -> None:
@@ -58,7 +58,7 @@ class ClosedLoop:
         self._thinking: list[tuple[int, int]] = []
         self._idle: set[int] = set()
         self._changes: list[tuple[int, int]] = []  # instants and users, the next one last
-        self._count: _Count | None = None
+        self._count: _Quota | None = None
         self._phase = self._users = 0
         self._is_running = False
         # Until then nothing changes, so a user that does not think can go straight on.
@@ -78,12 +78,12 @@ class ClosedLoop:
         if phase.kind == "each_model":
             requests = 0 if self._share.index else phase.requests or 0
             self._pick, self._think = self._draws.each_model(requests), None
-            self._count = _Count(requests)
+            self._count = _Quota(requests)
         elif phase.requests is not None:
-            self._count = _Count(share_of_count(phase.requests, int(phase.load), self._share))
+            self._count = _Quota(share_of_count(phase.requests, int(phase.load), self._share))
         elif phase.requests_per_user is not None:
             per_user = [phase.requests_per_user] * self._share.of(int(phase.load))
-            self._count = _Count(sum(per_user), per_user)
+            self._count = _Quota(sum(per_user), per_user)
         self._alarm.set(start)
 
     def stop(self) -> None:

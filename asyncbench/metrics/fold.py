@@ -40,7 +40,7 @@ class _Times(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _SampleBatch:
     """Samples, with the values of each metric that any of them has."""
 
     samples: Samples
@@ -114,11 +114,11 @@ class SampleAggregator:
     def _second(self, instants: Int64s) -> Int64s:
         return (instants - self._phase_times.starts[0]) // SECOND
 
-    def _compute(self, samples: Samples) -> _Batch:
+    def _compute(self, samples: Samples) -> _SampleBatch:
         end_phase = np.searchsorted(self._phase_times.starts, samples["end"], side="right") - 1
         ended_in_phase = samples["end"] < np.array(self._phase_times.ends)[end_phase]
         has_tokens = self._has_streams or samples["tokens"].any()
-        batch = _Batch(samples, end_phase, {}, {}, {})
+        batch = _SampleBatch(samples, end_phase, {}, {}, {})
         for name, time in TIMES.items():
             is_computed = has_tokens or not time.needs_tokens
             if is_computed and time.nanoseconds and (known := time.where(samples)).any():
@@ -133,7 +133,7 @@ class SampleAggregator:
                     batch.counts[counter] = amounts
         return batch
 
-    def _add_phases(self, batch: _Batch, everything: Mask) -> None:
+    def _add_phases(self, batch: _SampleBatch, everything: Mask) -> None:
         table, phase = TallyTable.PHASE, batch.samples["phase"]
         self._add(table, Grouping.by(table, phase), everything, batch)
         by_end = Grouping.by(table, batch.end_phase)
@@ -154,7 +154,7 @@ class SampleAggregator:
         rounded = _Times(us, bucket_of(locust_rounded_ms(us)), samples["was_sent"])
         self._add_times(grouping, "service_time", rounded, counted)
 
-    def _add_models(self, batch: _Batch) -> None:
+    def _add_models(self, batch: _SampleBatch) -> None:
         samples, models = batch.samples, len(self._metadata.models)
         model, due = samples["model"], samples["due"]
         named = model < models
@@ -176,7 +176,9 @@ class SampleAggregator:
             due_us = microseconds(due - self._phase_times.starts[0])
             self._builder.first_calls(model, due_us, microseconds(samples["end"][first] - due))
 
-    def _add_breakdown(self, table: TallyTable, rows: Int64s, has_row: Mask, batch: _Batch) -> None:
+    def _add_breakdown(
+        self, table: TallyTable, rows: Int64s, has_row: Mask, batch: _SampleBatch
+    ) -> None:
         """Adds to a table whose rows each cover all the stages, or all the judged ones."""
         is_covered = self._is_judged if table is TallyTable.JUDGED_MODEL else self._is_stage
         grouping = Grouping.by(table, rows)
@@ -186,7 +188,9 @@ class SampleAggregator:
             if counter.name in self._carried[table]:
                 self._builder.counter(grouping, counter.number, amounts * ended_within)
 
-    def _add(self, table: TallyTable, grouping: Grouping, wanted: Mask, batch: _Batch) -> None:
+    def _add(
+        self, table: TallyTable, grouping: Grouping, wanted: Mask, batch: _SampleBatch
+    ) -> None:
         """Adds the wanted samples' outcomes, and the counts and times that `table` carries."""
         if (subset := _subset(wanted)) is None:
             return

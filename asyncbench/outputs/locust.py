@@ -7,8 +7,7 @@ from asyncbench.core.errors import ResultError
 from asyncbench.outputs.base import Interval, Output, progress_of
 from asyncbench.reports.export import locust
 from asyncbench.reports.export.locust import HEADERS, HISTORY, locust_csv, locust_path
-from asyncbench.reports.writing import writing
-from asyncbench.results.files import write_atomically
+from asyncbench.results.files import write_atomically, writing
 from asyncbench.results.result import Result
 
 

@@ -1,4 +1,4 @@
-"""Makes a spec ready to run: variables expanded, seed drawn, files read, defaults filled in."""
+"""Turns specs into plans: variables expanded, files read, defaults filled in."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from random import SystemRandom
 
-from asyncbench.core.errors import argument
+from asyncbench.core.errors import Problem, argument
 from asyncbench.core.plan import (
     Body,
     ModelMix,
@@ -32,14 +32,13 @@ from asyncbench.planning.models import load_mix
 from asyncbench.planning.phases import distinct, plan_phases
 from asyncbench.planning.target import merge_headers, plan_target, request_path, spec_headers
 from asyncbench.planning.traces import load_trace
-from asyncbench.spec.checks import request_key
+from asyncbench.spec.checks import Checker, request_key
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.paths import require_file
 from asyncbench.spec.problems import Problems
-from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.sections import BODY_SOURCES, RequestSpec, Slo, Target
-from asyncbench.spec.values import nanoseconds
+from asyncbench.spec.values import nanoseconds, parse_rule
 
 _TIMEOUT_S = 70
 _STREAM_TIMEOUT_S = 8 * 60
@@ -283,3 +282,24 @@ def _slo(slo: Slo) -> SloRules:
     if not any(rule.metric in ("errors", "error_rate") for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
     return SloRules(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
+
+
+def problems_in_data_files(spec: Spec, damaged: set[str]) -> list[Problem]:
+    """The mistakes in its files. A table that lost a key is skipped, as the key may matter."""
+    check = Checker(damaged, Problems())
+    if not check.is_whole("models"):
+        return []
+    inputs = PlanInputs(FileCache(), spec.models)
+    if spec.models and spec.models.file:
+        with check.problems.gathering():
+            load_mix(spec.models, inputs)
+    bodies = BodyLoader(inputs)
+    for index, request in enumerate(spec.request):
+        if request.invoke_args and check.is_whole(f"request.{index}"):
+            with check.problems.gathering():
+                bodies.load(request_key(spec, index), request, sagemaker=False)
+    for index, stage in enumerate(spec.stage):
+        if stage.replay and check.is_whole(f"stage.{index}"):
+            with check.problems.gathering():
+                load_trace(index, stage, inputs)
+    return check.problems.found

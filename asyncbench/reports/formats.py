@@ -63,7 +63,7 @@ def write_report(
     path: Path,
 ) -> None:
     """Writes the report to `path`, which for "locust" is the prefix of four files."""
-    from asyncbench.reports.writing import write_output
+    from asyncbench.results.files import write_output
 
     if write := _exporter(format, _kind_of(subject), "write"):
         write(subject, path)

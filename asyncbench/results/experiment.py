@@ -23,10 +23,10 @@ from asyncbench.results.confidence import Estimate, mean_of
 from asyncbench.results.model import FullStats, Record, ResultData, Status
 from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
 from asyncbench.spec.model import Spec
-from asyncbench.spec.validation.tables import plain_data
+from asyncbench.spec.validation import plain_data
 
 FORMAT = 1
-Kind = Literal["sweep", "search", "serverless"]
+ExperimentKind = Literal["sweep", "search", "serverless"]
 Limit = Literal["slo", "range", "generator"]
 # What reports show of a run besides its total, and where the extras of its own result hold it.
 EXTRA_FIGURES = {
@@ -159,7 +159,7 @@ class Experiment(Record):
     model_config = ConfigDict(extra="allow")
 
     format: int
-    kind: Kind
+    kind: ExperimentKind
     version: str = ""
     name: str = ""
     started_at: str = ""
@@ -178,7 +178,9 @@ class Experiment(Record):
     runs: list[ExperimentRun]
 
     @classmethod
-    def begin(cls, kind: Kind, name: str, plan: dict[str, Any], *, simulated: bool) -> Self:
+    def begin(
+        cls, kind: ExperimentKind, name: str, plan: dict[str, Any], *, simulated: bool
+    ) -> Self:
         """An experiment with no runs yet. `plan` holds JSON values, and no secret."""
         return cls(
             format=FORMAT,

@@ -1,4 +1,4 @@
-"""The files of a result folder, and how they are written safely."""
+"""The files of a result folder, and how they and other reports are written safely."""
 
 import os
 import secrets
@@ -118,3 +118,22 @@ def removed_if_unused(folder: Path | None) -> Iterator[None]:
         with suppress(OSError):
             for each in new:
                 each.rmdir()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Makes the path's folder, and explains a failure to write."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise ResultError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
+
+
+def write_output(path: Path, text: str) -> None:
+    """Writes the text as UTF-8. A regular file is replaced in one step."""
+    with writing(path):
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(text.encode())
+        else:
+            write_atomically(path.resolve(), text.encode(), sync=False)

@@ -11,8 +11,7 @@ from asyncbench.spec.fields import CONTROL_CHARACTER
 from asyncbench.spec.problems import Problems, refusal
 from asyncbench.spec.secrets import VARIABLE, Secrets
 from asyncbench.spec.sections import SpecRoot
-from asyncbench.spec.validation.messages import explain
-from asyncbench.spec.validation.tables import TableT
+from asyncbench.spec.validation import TableT, explain
 
 _PLACEHOLDER = "simulated"
 _URL_PLACEHOLDER = "http://127.0.0.1"

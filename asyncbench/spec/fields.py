@@ -28,10 +28,15 @@ from pydantic import (
 from asyncbench.core import limits
 from asyncbench.core.shapes import find_shape, shape_classes, shape_of
 from asyncbench.spec.problems import BadValue, show
-from asyncbench.spec.rules import parse_rule
 from asyncbench.spec.secrets import VARIABLE
-from asyncbench.spec.validation.messages import bad_value
-from asyncbench.spec.values import DURATION_SCHEMA, SIZE_SCHEMA, parse_duration, parse_size
+from asyncbench.spec.validation import bad_value
+from asyncbench.spec.values import (
+    DURATION_SCHEMA,
+    SIZE_SCHEMA,
+    parse_duration,
+    parse_rule,
+    parse_size,
+)
 
 if TYPE_CHECKING:
     from asyncbench.core.shapes.base import Shape

@@ -1,4 +1,4 @@
-"""A spec that has been checked: every table, with durations in seconds and paths made absolute."""
+"""The Spec class, and the JSON Schema of a spec file."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from pydantic import PrivateAttr
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from asyncbench.core.errors import SpecError
 from asyncbench.spec.checks import Checker, check_spec
 from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.sections import SpecDict, SpecRoot
-from asyncbench.spec.validation.tables import plain_data, salvage
+from asyncbench.spec.validation import plain_data, salvage
 
 
 class Spec(SpecRoot):
@@ -59,3 +61,25 @@ class Spec(SpecRoot):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and self.to_dict() == other.to_dict()
+
+
+class _TomlSchema(GenerateJsonSchema):
+    """Leaves out null, which TOML lacks, and the titles that only repeat a key."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        if schema.get("default") is None:
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    """The schema of a spec as people write it. It checks each key alone, not keys together."""
+    schema = Spec.model_json_schema(schema_generator=_TomlSchema)
+    del schema["properties"]["name"]["default"]  # in a file, it is the file's stem
+    return {"$schema": _TomlSchema.schema_dialect} | schema | {"title": "asyncbench spec"}

@@ -10,8 +10,7 @@ from asyncbench.core import limits
 from asyncbench.spec import sections
 from asyncbench.spec.fields import listed
 from asyncbench.spec.problems import Problems, refusal
-from asyncbench.spec.validation.messages import dotted
-from asyncbench.spec.validation.tables import REPEATED_TABLES, plain_data, plain_value
+from asyncbench.spec.validation import REPEATED_TABLES, dotted, plain_data, plain_value
 
 _ONLY_FOR = {
     "closed": ("load.think", "warmup.users"),

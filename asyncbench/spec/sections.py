@@ -25,8 +25,7 @@ from asyncbench.core import limits
 from asyncbench.spec import fields
 from asyncbench.spec.fields import FiniteNumber, OneOrMore, matching, numeric, real, whole
 from asyncbench.spec.problems import Problems
-from asyncbench.spec.validation.messages import Location, explain
-from asyncbench.spec.validation.tables import SpecTable, plain_value
+from asyncbench.spec.validation import Location, SpecTable, explain, plain_value
 
 DurationLike = float | str | timedelta
 StrPath = str | PathLike[str]
@@ -95,7 +94,7 @@ def _key(description: str, default: Any = None, **options: Any) -> Any:
     return Field(default, description=description, **options)
 
 
-class _Section(SpecTable):
+class _NestedTable(SpecTable):
     """A table below the top of a spec. Made alone, it checks each of its keys."""
 
     _location: ClassVar[Location]
@@ -130,7 +129,7 @@ class TargetDict(TypedDict, total=False):
     proxy: str | None
 
 
-class Target(_Section):
+class Target(_NestedTable):
     """Where requests go: a SageMaker endpoint, or an HTTP address."""
 
     _location = ("target",)
@@ -159,7 +158,7 @@ class TensorDict(TypedDict):
     datatype: Datatype
 
 
-class Tensor(_Section):
+class Tensor(_NestedTable):
     """One input of a Triton request, filled with seeded values."""
 
     _location = ("request", "tensors")
@@ -178,7 +177,7 @@ class ExpectDict(TypedDict, total=False):
     contains: str | None
 
 
-class Expect(_Section):
+class Expect(_NestedTable):
     """What a response must be like to count as ok."""
 
     _location = ("request", "expect")
@@ -213,7 +212,7 @@ class RequestDict(TypedDict, total=False):
     path: str | None
 
 
-class RequestSpec(_Section):
+class RequestSpec(_NestedTable):
     """One kind of request: its bodies, its headers and its share of the load."""
 
     _location = ("request",)
@@ -255,7 +254,7 @@ class ModelsDict(TypedDict, total=False):
     send_as: SendAs | None
 
 
-class Models(_Section):
+class Models(_NestedTable):
     """The models to call, and how one is picked for each request."""
 
     _location = ("models",)
@@ -281,7 +280,7 @@ class StageEndDict(TypedDict, total=False):
     requests_per_user: int | None
 
 
-class StageEnd(_Section):
+class StageEnd(_NestedTable):
     """The ways in which a stage or the warm-up can end."""
 
     duration: fields.PositiveDuration | None = _key('End after this long, such as "30s".')
@@ -350,7 +349,7 @@ class LoadDict(TypedDict, total=False):
     processes: int | Literal["auto"] | None
 
 
-class Load(_Section):
+class Load(_NestedTable):
     """How load is generated, in every stage."""
 
     _location = ("load",)
@@ -375,7 +374,7 @@ class SloDict(TypedDict, total=False):
     window: DurationLike | None
 
 
-class Slo(_Section):
+class Slo(_NestedTable):
     """The rules that a run must pass, and those that end it early."""
 
     _location = ("slo",)
@@ -397,7 +396,7 @@ class ReportDict(TypedDict, total=False):
     price_per_hour: float | None
 
 
-class Report(_Section):
+class Report(_NestedTable):
     """What the result holds, beyond the usual figures."""
 
     _location = ("report",)
@@ -423,7 +422,7 @@ class SimulatorDict(TypedDict, total=False):
     token_time: DurationLike | None
 
 
-class Simulator(_Section):
+class Simulator(_NestedTable):
     """How the simulated endpoint behaves."""
 
     _location = ("simulator",)
@@ -448,7 +447,7 @@ class ClusterDict(TypedDict, total=False):
     per_node: bool | None
 
 
-class Cluster(_Section):
+class Cluster(_NestedTable):
     """The Ray cluster that sends the load."""
 
     _location = ("cluster",)
@@ -479,7 +478,7 @@ class DeployDict(TypedDict, total=False):
     fit_gpu_memory: float | None
 
 
-class Deploy(_Section):
+class Deploy(_NestedTable):
     """An endpoint that is created for the run, then deleted."""
 
     _location = ("deploy",)
@@ -530,7 +529,7 @@ class SweepDict(TypedDict, total=False):
     cooldown: DurationLike | None
 
 
-class Sweep(_Section):
+class Sweep(_NestedTable):
     """The keys that a sweep varies, and how it repeats its runs."""
 
     _location = ("sweep",)

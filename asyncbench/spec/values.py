@@ -1,12 +1,25 @@
-"""Durations and sizes, as people write them."""
+"""Reads durations, sizes and SLO rules, as people write them."""
 
+import math
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
+from typing import cast
 
 from asyncbench.core import limits
+from asyncbench.core.request import Outcome
+from asyncbench.core.slo import (
+    DISTRIBUTIONS,
+    NUMBERS,
+    PER_SECOND,
+    SIZES,
+    STATISTICS,
+    Operator,
+    Rule,
+)
 from asyncbench.core.units import GIB, KIB, MIB, SECOND
-from asyncbench.spec.problems import BadValue
+from asyncbench.spec.problems import BadValue, suggest
 
 NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})"
 
@@ -23,6 +36,15 @@ _SECONDS_IN = {
     for unit in units.split()
 }
 _BYTES_IN = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+
+
+_RULE = re.compile(r"([\w.]+)\s*(<=|>=|==|!=|<|>)\s*(\S.*)", re.ASCII)
+_PERCENTILE = re.compile(r"p([0-9]{1,9}(?:[._][0-9]{1,9})?)")
+_PLAIN_NUMBER = re.compile(rf"{NUMBER}(?:e[-+]?[0-9]{{1,2}})?")
+_OUTCOMES = tuple(outcome.value for outcome in Outcome)
+_SHARES = ("errors", "slow", *_OUTCOMES)
+
+
 _BYTES_IN |= {"kib": KIB, "mib": MIB, "gib": GIB}
 _DURATION_PART = rf"({NUMBER})\s*([a-zµμ]+)\s*"
 _DURATION_FIX = 'write seconds as a number, or text such as "250ms", "30s" or "1h30m"'
@@ -85,3 +107,99 @@ def parse_size(value: object) -> int:
 
 def nanoseconds(seconds: float) -> int:
     return round(seconds * SECOND)
+
+
+def parse_rule(text: str) -> Rule:
+    """The rule that `text` states. Raises BadValue, which says how to write it."""
+    text = text.strip()
+    match = _RULE.fullmatch(text.lower().replace("≤", "<=").replace("≥", ">="))
+    if not match:
+        fix = 'write it like "p99 < 200ms", with one of <, <=, >, >=, == and !='
+        raise BadValue(text, "must have the form METRIC OP VALUE", fix)
+    name, op, value = match[1], cast(Operator, match[2]), match[3]
+    rule = _metric(text, name)
+    if name in _SHARES and value.endswith("%"):
+        return replace(rule, op=op, limit=_fraction(text, value), share=True)
+    limit = _milliseconds(text, value) if rule.is_time else _limit(text, name, value)
+    return replace(rule, op=op, limit=limit)
+
+
+def parse_metric(name: str) -> Rule:
+    """A metric and its statistic, as the rule `NAME < 0`. Raises BadValue for an unknown one."""
+    return _metric(name, name.strip().lower())
+
+
+def _metric(text: str, name: str) -> Rule:
+    if name in NUMBERS or name in _OUTCOMES:
+        return Rule(text, name, "<", 0.0)
+    metric, statistic = _distribution(text, name)
+    if statistic in STATISTICS:
+        return Rule(text, metric, "<", 0.0, statistic=statistic)
+    return Rule(text, metric, "<", 0.0, percentile=_percentile(text, statistic))
+
+
+def _distribution(text: str, name: str) -> tuple[str, str]:
+    if _PERCENTILE.fullmatch(name):
+        return "latency", name
+    metric, _, statistic = name.partition(".")
+    if metric in STATISTICS and not statistic:
+        raise BadValue(text, "must name a distribution", f"did you mean latency.{metric}?")
+    if metric not in DISTRIBUTIONS:
+        known: tuple[str, ...] = DISTRIBUTIONS if statistic else ("p99", *NUMBERS, *_OUTCOMES[1:])
+        if metric.endswith("_ms") and metric[:-3] in DISTRIBUTIONS:
+            known = (metric[:-3],)
+        raise BadValue(text, f"names the unknown metric {metric[:40]}", suggest(metric, known))
+    if statistic not in STATISTICS and not _PERCENTILE.fullmatch(statistic):
+        fix = f"write {metric}.p99, or any other percentile, or one of {', '.join(STATISTICS)}"
+        raise BadValue(text, f"must name a statistic of {metric}", fix)
+    return metric, statistic
+
+
+def _percentile(text: str, statistic: str) -> float:
+    percentile = float(statistic[1:].replace("_", "."))
+    if not 0 < percentile < 100:
+        fix = "write a fraction with a point, as in p99.9, and the extremes as latency.min or .max"
+        raise BadValue(text, "must name a percentile between 0 and 100", fix)
+    return percentile
+
+
+def _limit(text: str, name: str, value: str) -> float:
+    if name == "error_rate":
+        return _fraction(text, value)
+    if name == "duration_s":
+        return _seconds(text, value)
+    if name in SIZES:
+        try:
+            return float(parse_size(value))
+        except BadValue as error:
+            raise BadValue(text, "must end in a size", error.fix) from None
+    return _number(text, value.removesuffix("/s") if name in PER_SECOND else value)
+
+
+def _number(text: str, value: str) -> float:
+    digits = value.strip().replace("_", "")
+    if not _PLAIN_NUMBER.fullmatch(digits) or not math.isfinite(float(digits)):
+        fix = "write it like 1500 or 0.5, with no unit or comma, and one rule to each text"
+        raise BadValue(text, "must end in a number, 0 or more", fix)
+    return float(digits)
+
+
+def _fraction(text: str, value: str) -> float:
+    number = _number(text, value.removesuffix("%"))
+    fraction = round(number / 100, 15) if value.endswith("%") else number
+    if fraction > 1:
+        raise BadValue(text, "must end in a share of the requests", "write 5%, or 0.05")
+    return fraction
+
+
+def _seconds(text: str, value: str) -> float:
+    try:
+        return parse_duration(value)
+    except BadValue:
+        raise BadValue(text, "must end in a time", "write it like 200ms or 1.5s") from None
+
+
+def _milliseconds(text: str, value: str) -> float:
+    if _PLAIN_NUMBER.fullmatch(value) and float(value) != 0:
+        raise BadValue(text, "has a time with no unit", f"write {value}ms or {value}s")
+    return round(_seconds(text, value) * 1000, 9)

@@ -35,8 +35,8 @@ from asyncbench.transports.failures import (
     dial_failure,
     tunnel_failure,
 )
+from asyncbench.transports.http.dial_limiter import ReconnectBackoff
 from asyncbench.transports.http.dialer import Dialer
-from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
 from asyncbench.transports.resolver import Resolver
 from asyncbench.transports.route import Route
 from asyncbench.transports.tasked import TaskedTransport
@@ -143,7 +143,7 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
-class _Resolver(AbstractResolver):
+class _AiohttpResolver(AbstractResolver):
     """Lets aiohttp use the native transport's resolver."""
 
     def __init__(self, route: Route) -> None:
@@ -191,7 +191,7 @@ def _traced_session(route: Route) -> aiohttp.ClientSession:
         limit=0,
         ssl=route.tls or True,
         keepalive_timeout=10,
-        resolver=_Resolver(route),
+        resolver=_AiohttpResolver(route),
         use_dns_cache=False,
     )
     return aiohttp.ClientSession(

@@ -11,7 +11,7 @@ import pytest
 
 import asyncbench
 from asyncbench.reports.formats import FORMATS
-from asyncbench.spec.schema import json_schema
+from asyncbench.spec.model import json_schema
 from tests.e2e.runs import sets
 from tests.support.cli import COMMAND
 

@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.reports.views.run import render_text
-from asyncbench.reports.views.run_page import render_html
+from asyncbench.reports.views.run import render_html, render_text
 from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
 from asyncbench.sagemaker import cost, polling
 from asyncbench.sagemaker.client import Aws

@@ -13,9 +13,8 @@ from asyncbench.spec.loading import TEMPLATES, template_files
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_assignment
 from asyncbench.spec.problems import BadValue
-from asyncbench.spec.rules import parse_metric, parse_rule
-from asyncbench.spec.validation.messages import keys_of
-from asyncbench.spec.values import parse_duration, parse_size
+from asyncbench.spec.validation import keys_of
+from asyncbench.spec.values import parse_duration, parse_metric, parse_rule, parse_size
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
 STAGE = {"rate": 1, "duration": 1}

@@ -6,9 +6,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from asyncbench.core import shapes
-from asyncbench.core.shapes.linear import Steady
+from asyncbench.core.shapes.linear import Linear
 from asyncbench.spec import fields
-from asyncbench.spec.schema import json_schema
+from asyncbench.spec.model import json_schema
 from asyncbench.spec.sections import Stage
 
 ROOT = Path(__file__).parents[2]
@@ -85,7 +85,7 @@ def test_a_mistake_does_not_pass(schema, text):
     assert not accepts(schema, text)
 
 
-class Wave(Steady):
+class Wave(Linear):
     matches = staticmethod(lambda value: isinstance(value, dict))
     check = staticmethod(lambda value, figure: {"wave": figure(value["wave"])})
     schema = staticmethod(lambda figure: {"type": "object", "properties": {"wave": figure}})

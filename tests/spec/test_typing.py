@@ -10,7 +10,7 @@ from typing import get_type_hints
 import pytest
 
 from asyncbench.spec import sections
-from asyncbench.spec.validation.messages import keys_of
+from asyncbench.spec.validation import keys_of
 
 TABLES = "Target RequestSpec Expect Tensor Models Stage Warmup Load Slo Report Simulator Cluster"
 TABLES += " Deploy Sweep"

@@ -79,8 +79,7 @@ def search(
 def _experiment(
     kind: str, name: str, call: Callable[..., Any], flags: ExperimentFlags
 ) -> typer.Exit:
-    from asyncbench.cli.folders import latest_experiment
-    from asyncbench.cli.load import make_load
+    from asyncbench.cli.load import latest_experiment, make_load
 
     if flags.resume and not flags.out:
         flags.out = latest_experiment(kind, name)

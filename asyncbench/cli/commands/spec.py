@@ -12,7 +12,7 @@ from asyncbench.cli.process import Exit
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
-    from asyncbench.api.checks import Probe
+    from asyncbench.api.specs import Probe
 
 _SHOWN_CHARACTERS = 2000
 
@@ -57,7 +57,7 @@ def check(
     """
     import asyncio
 
-    from asyncbench.api.checks import check_spec, probe_target
+    from asyncbench.api.specs import check_spec, probe_target
     from asyncbench.cli.flags import spec_from_flags
     from asyncbench.cli.printing import print_for_people
     from asyncbench.reports.formats import for_terminal
@@ -93,7 +93,7 @@ def _show_probe(probe: "Probe") -> Exit:
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
     from asyncbench.cli.printing import print_json
-    from asyncbench.spec.schema import json_schema
+    from asyncbench.spec.model import json_schema
 
     print_json(json_schema(), indent=True)
 

@@ -8,10 +8,9 @@ if TYPE_CHECKING:
     from asyncbench.core.shapes.base import Shape
 
 # They are imported on first use, since they bring in numpy.
-SHAPES = (
-    "linear:Steady",
-    "linear:Ramp",
-)
+SHAPES = [
+    "linear:Linear",
+]
 
 
 @cache

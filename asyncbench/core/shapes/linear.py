@@ -1,4 +1,4 @@
-"""The two straight shapes: a ramp, and a steady load."""
+"""The straight shape: a steady load, or a ramp."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -11,26 +11,27 @@ from asyncbench.core.shapes.base import Shape
 from asyncbench.core.units import SECOND
 
 
-class Ramp(Shape):
-    """A straight line from one load to another."""
+class Linear(Shape):
+    """One load throughout, or a straight line from one load to another."""
 
-    example = "a ramp as [from, to]"
+    example = "one figure, or a ramp as [from, to]"
 
     @staticmethod
     def matches(value: Any) -> bool:
-        return isinstance(value, list | tuple) and len(value) == 2
+        return len(value) == 2 if isinstance(value, list | tuple) else not isinstance(value, dict)
 
     @staticmethod
     def check(value: Any, figure: Callable[[Any], float]) -> Any:
-        return tuple(map(figure, value))
+        return tuple(map(figure, value)) if isinstance(value, list | tuple) else figure(value)
 
     @staticmethod
     def schema(figure: dict[str, Any]) -> dict[str, Any]:
-        return {"type": "array", "items": figure, "minItems": 2, "maxItems": 2}
+        return {"anyOf": [figure, {"type": "array", "items": figure, "minItems": 2, "maxItems": 2}]}
 
     @property
     def ends(self) -> tuple[float, float]:
-        return self.value[0], self.value[1]
+        start, end = self.value if isinstance(self.value, list | tuple) else [self.value] * 2
+        return start, end
 
     @property
     def peak(self) -> float:
@@ -64,36 +65,11 @@ class Ramp(Shape):
 
     def cut(self, share: float, figure: Callable[[float], float]) -> Any:
         start, end = self.ends
-        return [start, figure(start + (end - start) * share)]
+        return self.value if start == end else [start, figure(start + (end - start) * share)]
 
     def _slope(self, duration_ns: int) -> float:
         start, end = self.ends
         return (end - start) * SECOND / duration_ns
-
-
-class Steady(Ramp):
-    """One load throughout."""
-
-    example = "one figure"
-
-    @staticmethod
-    def matches(value: Any) -> bool:
-        return not isinstance(value, list | tuple | dict)
-
-    @staticmethod
-    def check(value: Any, figure: Callable[[Any], float]) -> Any:
-        return figure(value)
-
-    @staticmethod
-    def schema(figure: dict[str, Any]) -> dict[str, Any]:
-        return figure
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        return self.value, self.value
-
-    def cut(self, share: float, figure: Callable[[float], float]) -> Any:
-        return self.value
 
 
 def counting(start: int, end: int) -> NDArray[np.int64]:

@@ -1,6 +1,5 @@
 """Workers on a Ray cluster.
 
 The coordinator holds `fleet`, which talks over pipes to `driver`. Only the driver calls Ray
-(`connection`, `actors`, `remote_worker`). On a node, `actor` loads asyncbench and runs
-`worker_main`.
+(`cluster`, `actors`). On a node, `actor` loads asyncbench and runs `worker_main`.
 """

@@ -23,12 +23,11 @@ from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Crashed
 from asyncbench.execution.channel import Channel
-from asyncbench.execution.ray.connection import connect
+from asyncbench.execution.ray.cluster import connect
 from asyncbench.execution.worker import Ready
 
 if TYPE_CHECKING:
-    from asyncbench.execution.ray.actors import Actors
-    from asyncbench.execution.ray.remote_worker import RemoteWorker
+    from asyncbench.execution.ray.actors import Actors, RemoteWorker
 
 SHUTDOWN_S = 3
 _CLOCKS_AT_ONCE = 2

@@ -1,20 +1,144 @@
-"""Pairs the runs of a comparison's two sides, and warns of whatever else differs."""
+"""Opens the two sides of a comparison, pairs their runs, and warns of what else differs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Any
 
 from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.experiments.compare.intervals import FEWEST_RUNS
-from asyncbench.experiments.compare.sides import Side
 from asyncbench.reports.figures import counted
 from asyncbench.results.experiment import (
+    Experiment,
     ExperimentRun,
     Point,
+    holds_experiment,
+    load_experiment,
+    points_of,
     show_values,
     values_key,
 )
+from asyncbench.results.model import ResultData
+from asyncbench.results.result import load_result
+
+OneRun = ResultData | str | PathLike[str]
+ComparedRuns = OneRun | Experiment | Iterable[OneRun]
+
+# Two runs that differ only in these are repeats of one another.
+_INCIDENTAL_KEYS = ("name", "load.seed")
+_NAMED_KEYS = 3
+
 
 _NAMED_LEFTOVERS = 5
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    simulated: bool
+    points: list[Point]
+    warnings: Sequence[Note] = ()
+
+
+def open_sides(base: ComparedRuns, new: ComparedRuns) -> tuple[Side, Side]:
+    """Opens both sides. Raises ResultError."""
+    one, other = _opened("base", base), _opened("new", new)
+    if isinstance(one, list) and isinstance(other, list):
+        return _paired_lists(one, other)
+    return _as_side(one), _as_side(other)
+
+
+def _opened(which: str, given: ComparedRuns) -> Side | list[ResultData]:
+    if isinstance(given, ResultData | Experiment):
+        return _saved_side(given, given.name)
+    if isinstance(given, str | PathLike):
+        held = load_experiment(given) if holds_experiment(given) else load_result(given)
+        return _saved_side(held, fspath(given))
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else []
+    if not listed or not all(isinstance(each, ResultData | str | PathLike) for each in listed):
+        raise ResultError(
+            f"{argument(which)} has no runs that can be compared. Give a result, a sweep, the "
+            "folder of either, or a list of results."
+        )
+    return [each if isinstance(each, ResultData) else load_result(each) for each in listed]
+
+
+def _saved_side(held: ResultData | Experiment, name: str) -> Side:
+    if isinstance(held, ResultData):
+        return Side(name, held.simulated, points_of([ExperimentRun.of(held)]))
+    if held.kind != "sweep":
+        raise ResultError(
+            f"{name} is a {held.kind} experiment, and only results and sweeps can be compared. "
+            "Name the folder of one of its runs."
+        )
+    if not held.runs:
+        resume = argument("resume", True)
+        raise ResultError(f"{name} holds no finished run. Go on with it with {resume}.")
+    return Side(name, held.simulated, points_of(held.runs))
+
+
+def _as_side(opened: Side | list[ResultData]) -> Side:
+    return _repeats(opened, opened[0].name) if isinstance(opened, list) else opened
+
+
+def _paired_lists(base: list[ResultData], new: list[ResultData]) -> tuple[Side, Side]:
+    """Two lists, such as the arms of a sweep, with a point for each setting that both have."""
+    settings = [[_settings(result) for result in side] for side in (base, new)]
+    within = list(dict.fromkeys(key for side in settings for key in _varying(side)))
+    between = [key for key in _varying([side[0] for side in settings]) if key not in within]
+    points = [
+        _points(results, [{key: each.get(key) for key in within} for each in side])
+        for results, side in zip((base, new), settings, strict=True)
+    ]
+    one, other = ({values_key(point.values) for point in side} for side in points)
+    sides = []
+    for results, side, own_points in zip((base, new), settings, points, strict=True):
+        name = results[0].name
+        if 0 < len(between) <= _NAMED_KEYS:
+            name += f" ({show_values({key: side[0].get(key) for key in between})})"
+        simulated = any(result.simulated for result in results)
+        sides.append(Side(name, simulated, own_points) if one & other else _repeats(results, name))
+    return sides[0], sides[1]
+
+
+def _repeats(results: list[ResultData], name: str) -> Side:
+    """A list taken as repeats of one run."""
+    [point] = _points(results, [{} for _ in results])
+    keys = ", ".join(_varying([_settings(result) for result in results])[:_NAMED_KEYS])
+    if len({run.load_digest for run in point.runs}) > 1:
+        raise ResultError(
+            f"The runs of {name} made different loads, and the other side has none to pair them "
+            f"with. They differ in {keys}. Give repeats of one load."
+        )
+    message = f"The runs of {name} were taken as repeats, although they differ in {keys}."
+    warnings = [Note("runs_differ", message)] if keys else []
+    return Side(name, any(result.simulated for result in results), [point], warnings)
+
+
+def _points(results: list[ResultData], values: list[dict[str, Any]]) -> list[Point]:
+    runs = map(ExperimentRun.of, results, values)
+    return points_of(run.model_copy(update={"name": results[0].name}) for run in runs)
+
+
+def _settings(result: ResultData) -> dict[str, Any]:
+    """The spec that was run, by dotted key."""
+    return {key: value for key, value in _leaves(result.spec, "") if key not in _INCIDENTAL_KEYS}
+
+
+def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _leaves(each, f"{key}.{name}" if key else name)
+    elif key in ("stage", "request"):
+        for index, each in enumerate(value):
+            yield from _leaves(each, f"{key}.{index}" if len(value) > 1 else key)
+    else:
+        yield key, value
+
+
+def _varying(settings: list[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for each in settings for key in each)
+    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from asyncbench.core.slo import Rule
 from asyncbench.core.units import SECOND
 from asyncbench.results.verdict.rules import samples_needed
 from asyncbench.spec.model import Spec
-from asyncbench.spec.rules import parse_rule
+from asyncbench.spec.values import parse_rule
 
 _FAILURES = {"errors", *(outcome.value for outcome in Outcome)} - {"ok", "cancelled"}
 _POISSON_DEVIATIONS = 8

@@ -2,7 +2,7 @@
 
 from asyncbench.core.plan import Plan
 from asyncbench.reports.document import Document, Layout
-from asyncbench.reports.views import comparison, experiment, plan, run, run_page, serverless
+from asyncbench.reports.views import comparison, experiment, plan, run, serverless
 from asyncbench.results.comparison import Comparison
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.model import ResultData
@@ -17,5 +17,5 @@ def document_of(subject: ResultData | Experiment | Comparison | Plan, layout: La
         view = serverless.document if subject.kind == "serverless" else experiment.document
         return view(subject, layout)
     if layout == "html":
-        return run_page.page(subject)
-    return run_page.plot(subject) if layout == "plot" else run.document(subject, layout)
+        return run.page(subject)
+    return run.plot(subject) if layout == "plot" else run.document(subject, layout)

@@ -22,7 +22,7 @@ from asyncbench.results.model import (
     StageStats,
     Stats,
 )
-from asyncbench.spec.rules import parse_rule
+from asyncbench.spec.values import parse_rule
 
 SUMMARY_ROWS = 12
 _SUMMARY_SCOPES = 3

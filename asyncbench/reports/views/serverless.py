@@ -27,7 +27,7 @@ _TIMES = {"p50_ms": "p50 ms", "p99_ms": "p99 ms", "max_ms": "Max ms"}
 
 
 def document(experiment: Experiment, layout: Layout) -> Document:
-    sizing = _Sizing(experiment)
+    sizing = _SizingView(experiment)
     sizes, concurrency = sizing.size_tables(), sizing.concurrency_table()
     sections = [Section("", [*sizes, *concurrency])]
     if layout not in ("text", "markdown"):
@@ -42,7 +42,7 @@ def document(experiment: Experiment, layout: Layout) -> Document:
     return Document(experiment.name, facts, experiment.simulated, banner, sections, _tiles(sizing))
 
 
-class _Sizing:
+class _SizingView:
     """The findings that a serverless sizing keeps in its experiment."""
 
     def __init__(self, experiment: Experiment) -> None:
@@ -175,7 +175,7 @@ class _Sizing:
         )
 
 
-def _tiles(sizing: _Sizing) -> list[Tile]:
+def _tiles(sizing: _SizingView) -> list[Tile]:
     if not (chosen := sizing.chosen):
         return []
     return [
@@ -187,7 +187,7 @@ def _tiles(sizing: _Sizing) -> list[Tile]:
     ]
 
 
-def _size_charts(sizing: _Sizing) -> list[Chart]:
+def _size_charts(sizing: _SizingView) -> list[Chart]:
     sizes = [size for size in sizing.sizes if size.get("p50_ms") is not None]
     if len(sizes) < 2:
         return []
@@ -205,7 +205,7 @@ def _size_charts(sizing: _Sizing) -> list[Chart]:
     ]
 
 
-def _cost_chart(sizing: _Sizing) -> list[Chart]:
+def _cost_chart(sizing: _SizingView) -> list[Chart]:
     if not (costs := sizing.monthly_costs()):
         return []
     fixed = [sizing.instance["cost_per_month"]] * len(costs)
@@ -218,7 +218,7 @@ def _cost_chart(sizing: _Sizing) -> list[Chart]:
     return [Chart("Cost a month", x, Axis("$"), xs, series, marks=marks, wide=True)]
 
 
-def _concurrency_charts(sizing: _Sizing) -> list[Chart]:
+def _concurrency_charts(sizing: _SizingView) -> list[Chart]:
     cells = {(c["max_concurrency"], c["clients"]): c for c in sizing.cells if c["clients"]}
     if len(cells) < 2:
         return []

@@ -11,7 +11,9 @@ from collections.abc import Callable, Sized
 from time import perf_counter_ns
 
 from asyncbench.core.units import MICROSECOND, MILLISECOND, SECOND
-from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
+
+_LONGEST_PAUSE_S = 0.25
+
 
 _STALL_NS = 20 * MILLISECOND
 _LATE_NS = 500 * MICROSECOND
@@ -26,6 +28,24 @@ _LONGEST_IDLE_TURN_NS = 250 * MICROSECOND
 _SMALL_SHARE = 0.1  # of the time that a request holds its connection
 _HOPS = 3  # so many callbacks in a row are sure to span a poll and the batch that it brings
 _SLOW_GROWTH = 0.02
+
+
+class ReconnectBackoff:
+    """A pause that doubles with each failure in a row."""
+
+    def __init__(self, first_s: float = 0.001) -> None:
+        self.pause_s = 0.0
+        self._first_s = first_s
+
+    def add(self) -> None:
+        self.pause_s = min(2 * self.pause_s or self._first_s, _LONGEST_PAUSE_S)
+
+    def clear(self) -> None:
+        self.pause_s = 0.0
+
+    async def pause(self) -> None:
+        if self.pause_s:
+            await asyncio.sleep(self.pause_s)
 
 
 class DialLimiter:

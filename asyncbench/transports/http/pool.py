@@ -12,9 +12,8 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.transports.failures import DialError
 from asyncbench.transports.http.connection import Connection, Owner
-from asyncbench.transports.http.dial_limiter import DialLimiter
+from asyncbench.transports.http.dial_limiter import DialLimiter, ReconnectBackoff
 from asyncbench.transports.http.dialer import Dialer, OpenSocket
-from asyncbench.transports.http.reconnect_backoff import ReconnectBackoff
 
 _EARLY_CLOSE_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32

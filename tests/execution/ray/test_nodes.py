@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from asyncbench import Spec, StartError
-from asyncbench.execution.ray.nodes import eligible_nodes, placement
+from asyncbench.execution.ray.cluster import eligible_nodes, placement
 from asyncbench.planning.planner import plan
 
 

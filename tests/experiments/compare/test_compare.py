@@ -11,7 +11,7 @@ from asyncbench.metrics.histogram import Histogram
 from asyncbench.results.confidence import difference_of_means, student_t
 from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.summary import describe
-from asyncbench.spec.rules import parse_metric
+from asyncbench.spec.values import parse_metric
 from tests.experiments.virtual import blame_generator, result_of, spec_of
 from tests.support.runs import HOSTILE_NAME, THROTTLE, Server
 

@@ -6,8 +6,7 @@ from asyncbench import Reply, Spec, render, search_async
 from asyncbench.core.errors import Note, SpecError
 from asyncbench.experiments.search.bisect import Bisection, Span
 from asyncbench.experiments.search.early_stop import with_early_stop
-from asyncbench.experiments.search.plan import plan_search
-from asyncbench.experiments.search.run import recovery_seconds, run_search
+from asyncbench.experiments.search.run import plan_search, recovery_seconds, run_search
 from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
 from asyncbench.results.summary import summarize

@@ -1,0 +1,330 @@
+"""Checks what the keys of a spec mean for one another, before any file is read."""
+
+import re
+from collections.abc import Sequence
+from string import Formatter
+
+from asyncbench.core import limits
+from asyncbench.core.shapes import shape_of
+from asyncbench.core.units import SECOND
+from asyncbench.spec import sections
+from asyncbench.spec.paths import find_files, require_file
+from asyncbench.spec.problems import Problems, show
+from asyncbench.spec.secrets import VARIABLE
+from asyncbench.spec.sections import (
+    ENDINGS,
+    LOADS,
+    NEW_MODEL,
+    ON_INSTANCES,
+    SERVERLESS,
+    Deploy,
+    SpecRoot,
+    Stage,
+    Warmup,
+)
+from asyncbench.spec.validation import SpecTable, dotted, unknown_key_fix
+
+STREAM_WITH_TARGET_MODEL = (
+    "is true, but SageMaker's streaming call takes no TargetModel",
+    'name no models, or set send_as = "inference_component" under [models]',
+)
+_FOR_ENDPOINTS = "a SageMaker endpoint, not a url"
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_SIGNING_HEADERS = ("authorization", "host", "x-amz-date", "x-amz-security-token")
+
+
+_LOOP_OF = {"rate": "open", "replay": "open", "users": "closed"}
+
+
+_MULTI_MODEL_ONLY = ("copies_of", "metrics_model", "fit_gpu_memory")
+
+
+class Checker:
+    """Collects problems. `damaged` names the tables that lost a wrong key, already reported."""
+
+    def __init__(self, damaged: set[str], problems: Problems) -> None:
+        self._damaged = damaged
+        self.problems = problems
+        self.add = problems.add
+
+    def is_whole(self, table: str) -> bool:
+        """Whether the table kept all its keys. The top level is named by an empty string."""
+        return table not in self._damaged
+
+    def missing(self, table: str, message: str, fix: str, *, code: str = "") -> None:
+        """Reports a missing key, unless the table lost one, which may be that very key."""
+        if self.is_whole(table):
+            self.add(table, message, fix, code=code)
+
+    def one_of(self, table: str, section: SpecTable, keys: Sequence[str]) -> list[str]:
+        """Refuses more than one of these keys, and returns those that are given."""
+        given = section.given(*keys)
+        if len(given) > 1:
+            message = f"has {' and '.join(given)}, but takes only one of {', '.join(keys)}"
+            self.add(table, message, "keep one and remove the rest")
+        return given
+
+    def unused(self, table: str, section: SpecTable, keys: Sequence[str], purpose: str) -> None:
+        """Refuses each of these keys that is given, since it is only for `purpose`."""
+        for key in section.given(*keys):
+            self.add(f"{table}.{key}", f"is set, but applies only to {purpose}", "remove it")
+
+
+def is_sagemaker(spec: SpecRoot) -> bool:
+    return bool(spec.deploy or (spec.target and spec.target.endpoint))
+
+
+def request_key(spec: SpecRoot, index: int) -> str:
+    """The dotted key of a request. A spec's only request has no index."""
+    return f"request.{index}" if len(spec.request) > 1 else "request"
+
+
+def check_spec(spec: SpecRoot, check: Checker) -> None:
+    """Adds to `check` every problem between the keys of a spec."""
+    check_workload(spec, check)
+    check_stages(spec, check)
+    if spec.deploy:
+        check_deploy(spec, spec.deploy, check)
+    if spec.cluster and not spec.cluster.ray:
+        check.missing("cluster", "has no ray address", 'add ray = "auto", or the head\'s address')
+    for key, values in spec.sweep.vary.items():
+        where = dotted(("sweep", "vary", key))
+        if fix := unknown_key_fix(SpecRoot, key):
+            check.add(where, "is not a known key", fix)
+        elif not values:
+            check.add(where, "has no values", "list the values to try, such as [10, 20]")
+
+
+def check_workload(spec: SpecRoot, check: Checker) -> None:
+    if spec.target:
+        _target(spec, spec.target, check)
+    _requests(spec, check)
+    if spec.models:
+        _models(spec.models, check)
+        _model_routing(spec, spec.models, check)
+
+
+def _target(spec: SpecRoot, target: sections.Target, check: Checker) -> None:
+    if target.endpoint and target.url:
+        check.one_of("target", target, ("endpoint", "url"))
+    elif target.url:
+        check.unused("target", target, sections.ENDPOINT_ONLY, _FOR_ENDPOINTS)
+        check.unused("report", spec.report, ("cloudwatch",), _FOR_ENDPOINTS)
+    if target.ca_bundle and not VARIABLE.search(target.ca_bundle):
+        with check.problems.gathering():
+            require_file("target.ca_bundle", target.ca_bundle)
+
+
+def _requests(spec: SpecRoot, check: Checker) -> None:
+    names = set()
+    for index, request in enumerate(spec.request):
+        key = request_key(spec, index)
+        check.one_of(key, request, sections.BODY_SOURCES)
+        if request.name and request.name in names:
+            check.add(f"{key}.name", f"is {show(request.name)} again", "give each its own name")
+        names.add(request.name)
+        if request.tensors == []:
+            check.add(f"{key}.tensors", "is empty", "list at least one {name, shape, datatype}")
+        if request.tensors is None and check.is_whole(f"request.{index}"):
+            check.unused(key, request, ("binary",), "tensors")
+        if is_sagemaker(spec):
+            check.unused(key, request, ("method", "path"), "a url target")
+        if request.path and re.match(r"https?://", request.path):
+            check.add(f"{key}.path", "is a whole address", "put the host in target.url")
+        _headers(key, request, check, signed=is_sagemaker(spec))
+        for source in request.given("file", "lines", "invoke_args"):
+            with check.problems.gathering():
+                find_files(f"{key}.{source}", getattr(request, source))
+    if spec.request and not any(request.weight for request in spec.request):
+        check.add("request.weight", "is 0 for every request", "give one a weight above 0")
+
+
+def _headers(key: str, request: sections.RequestSpec, check: Checker, *, signed: bool) -> None:
+    seen = set()
+    for name in request.headers:
+        where = dotted((key, "headers", name))
+        if not _HEADER_NAME.fullmatch(name):
+            fix = 'use letters, digits and hyphens, with no line break, as in X-Tenant = "a"'
+            check.add(where, "is not a valid header name", fix)
+        elif name.lower() in _FRAMING_HEADERS + (_SIGNING_HEADERS if signed else ()):
+            check.add(where, "is set by asyncbench on each request", "remove it")
+        elif name.lower() in seen:
+            check.add(where, "is given twice, in different letter case", "keep one")
+        seen.add(name.lower())
+
+
+def _models(models: sections.Models, check: Checker) -> None:
+    if not check.one_of("models", models, sections.MODEL_SOURCES):
+        check.missing(
+            "models", "names no models", "give names, file, or pattern with count", code="no_models"
+        )
+    if models.pattern:
+        _pattern(models, models.pattern, check)
+    elif models.names is not None or models.file:
+        check.unused("models", models, ("count", "start"), "pattern")
+    if models.file:
+        with check.problems.gathering():
+            require_file("models.file", models.file)
+    if models.names is not None and not 0 < len(models.names) <= limits.MODELS:
+        message = f"has {len(models.names):,} names, but must have 1 to {limits.MODELS:,}"
+        check.add("models.names", message, "list the models to call")
+    if models.pick != "zipf" and check.is_whole("models"):
+        check.unused("models", models, ("skew",), 'pick = "zipf"')
+    if models.weights is not None:
+        check.one_of("models", models, ("pick", "weights"))
+        count = len(models.names) if models.names else models.count
+        if count and count != len(models.weights):
+            message = f"has {len(models.weights):,} weights for {count:,} models"
+            check.add("models.weights", message, "give one weight to each model")
+        elif not any(models.weights):
+            check.add("models.weights", "has no weight above 0", "give at least one model a share")
+
+
+def _pattern(models: sections.Models, pattern: str, check: Checker) -> None:
+    if models.count is None:
+        check.missing("models", "has a pattern but no count", "add one, such as count = 50")
+    try:
+        fields = [part[1:] for part in Formatter().parse(pattern) if part[1] is not None]
+        # A huge width would be allocated before the name's length could be checked.
+        valid = all(
+            name == "i" and not re.search(r"\d{4}|[{c]", form or "") for name, form, _ in fields
+        )
+        valid = valid and bool(fields or models.count == 1) and bool(pattern.format(i=0))
+    except ValueError:
+        valid = False
+    if not valid:
+        message = f"is {show(pattern)}, but must hold {{i}} and no other braces"
+        check.add("models.pattern", message, 'write it like "bert-v{i}.tar.gz" or "m-{i:03}"')
+
+
+def _model_routing(spec: SpecRoot, models: sections.Models, check: Checker) -> None:
+    if spec.target and spec.target.url:
+        check.unused("models", models, ("send_as",), _FOR_ENDPOINTS)
+    elif models.send_as == "inference_component":
+        if spec.target and spec.target.inference_component:
+            message = "is set, but [models] draws a component for each request"
+            check.add("target.inference_component", message, "remove one of the two")
+    elif is_sagemaker(spec) and check.is_whole("models"):
+        for index, request in enumerate(spec.request):
+            if request.stream:
+                check.add(f"{request_key(spec, index)}.stream", *STREAM_WITH_TARGET_MODEL)
+
+
+def check_stages(spec: SpecRoot, check: Checker) -> None:
+    if not spec.stage and check.is_whole(""):
+        fix = 'add a [[stage]], with rate = 10 and duration = "30s", say'
+        check.add("stage", "is missing", fix)
+    for index, stage in enumerate(spec.stage):
+        _stage(f"stage.{index}", stage, check)
+    loads = [stage.given(*LOADS) for stage in spec.stage]
+    loops = {_LOOP_OF[given[0]] for given in loads if len(given) == 1}
+    if len(loops) > 1:
+        message = "mixes an open loop (rate, replay) with a closed one (users)"
+        check.add("stage", message, "use one kind in all stages, or make two specs")
+    if spec.warmup:
+        _warmup(spec.warmup, check, open_stages=loops == {"open"})
+        loops |= {_LOOP_OF[key] for key in spec.warmup.given("rate", "users")}
+    if loops == {"open"}:
+        check.unused("load", spec.load, ("think",), "a closed loop (users)")
+    if loops == {"closed"}:
+        check.unused("load", spec.load, ("arrivals", "max_in_flight"), "an open loop (rate)")
+
+
+def _stage(key: str, stage: Stage, check: Checker) -> None:
+    loads = check.one_of(key, stage, LOADS)
+    if not loads:
+        check.missing(key, "has no load", "give rate, users or replay", code="no_load")
+    if stage.replay:
+        check.unused(key, stage, ENDINGS, "rate and users: a replay ends with its trace")
+        with check.problems.gathering():
+            require_file(f"{key}.replay", stage.replay)
+    elif not check.one_of(key, stage, ENDINGS):
+        check.missing(
+            key, "has no end", 'give duration = "30s", requests or requests_per_user', code="no_end"
+        )
+    if loads and not stage.replay:
+        check.unused(key, stage, ("speed",), "replay")
+    if loads and not isinstance(stage.users, int):
+        check.unused(key, stage, ("spawn_rate",), "a stage with one users figure")
+    _counted_end(key, stage, check)
+
+
+def _counted_end(key: str, section: Stage | Warmup, check: Checker) -> None:
+    """Checks that an end by a count of requests suits the load."""
+    is_open = section.rate is not None
+    if is_open:
+        check.unused(key, section, ("requests_per_user",), "a closed loop (users)")
+    load = section.rate if is_open else section.users
+    counted = section.given("requests", "requests_per_user")
+    if load is None or not counted:
+        return
+    shape = shape_of(load)
+    where = f"{key}.{counted[0]}"
+    if not shape.is_steady or not shape.peak:
+        message = f"needs a steady load above 0, but the load is {show(load)}"
+        check.add(where, message, "give one figure above 0, or end by duration")
+    elif is_open and (section.requests or 0) / shape.peak * SECOND > limits.DURATION_NS:
+        check.add(where, "would take over a year at this rate", "raise the rate, or send fewer")
+    elif (section.requests_per_user or 0) * shape.peak > limits.REQUESTS:
+        check.add(where, f"comes to more than {limits.REQUESTS:,} requests", "send fewer")
+
+
+def _warmup(warmup: Warmup, check: Checker, *, open_stages: bool) -> None:
+    loads = check.one_of("warmup", warmup, ("rate", "users"))
+    if not check.one_of("warmup", warmup, ENDINGS) and loads:
+        check.missing("warmup", f"has {loads[0]} but no end", "give duration or requests")
+    if not loads and open_stages and warmup.requests_per_user:
+        message = "has requests_per_user, but the stages have no users"
+        check.missing("warmup", message, "give users here, or end by requests")
+    _counted_end("warmup", warmup, check)
+
+
+def check_deploy(spec: SpecRoot, deploy: Deploy, check: Checker) -> None:
+    if spec.target:
+        existing = ("endpoint", "url", "variant", "inference_component")
+        check.unused("target", spec.target, existing, "a spec without [deploy]")
+    if spec.models:
+        check.unused("models", spec.models, ("send_as",), "a spec without [deploy]")
+    _model(deploy, check)
+    _hosting(deploy, check)
+    if deploy.copies_of and not spec.models and check.is_whole(""):
+        check.add("deploy.copies_of", "needs [models] to name the copies", "add pattern and count")
+    needs = {"copies_of", "metrics_model"}.difference(deploy.given("copies_of", "metrics_model"))
+    if deploy.fit_gpu_memory and needs:
+        missing = " and ".join(sorted(needs))
+        check.missing("deploy", f"has fit_gpu_memory, which needs {missing}", f"add {missing}")
+    for key in deploy.given("copies_of", "metrics_model"):
+        if (uri := getattr(deploy, key)).endswith("/"):
+            check.add(f"deploy.{key}", f"is {show(uri)}, a prefix", "name the .tar.gz itself")
+
+
+def _model(deploy: Deploy, check: Checker) -> None:
+    if deploy.model:
+        check.unused("deploy", deploy, NEW_MODEL, "a new model, and model names an existing one")
+        return
+    if not deploy.image:
+        check.missing("deploy", "has no model", "name an existing model, or give image and role")
+        return
+    if not deploy.role:
+        check.missing("deploy", "has an image but no role", "add the execution role's ARN as role")
+    if not deploy.multi_model:
+        if check.is_whole("deploy"):
+            check.unused("deploy", deploy, _MULTI_MODEL_ONLY, "multi_model = true")
+    elif not (deploy.model_data or "").endswith(("/", "}")):
+        fix = 'set model_data to a prefix that ends in a slash, such as "s3://bucket/models/"'
+        check.missing("deploy", "is multi-model, but model_data is not an S3 prefix", fix)
+
+
+def _hosting(deploy: Deploy, check: Checker) -> None:
+    hosting = check.one_of("deploy", deploy, ("instance_type", "memory_mb"))
+    if not hosting:
+        check.missing("deploy", "has nothing to run on", "give instance_type, or memory_mb")
+    elif hosting == ["instance_type"]:
+        check.unused("deploy", deploy, SERVERLESS, "a serverless endpoint (memory_mb)")
+    elif hosting == ["memory_mb"]:
+        keys = (*ON_INSTANCES, "multi_model", *_MULTI_MODEL_ONLY)
+        check.unused("deploy", deploy, keys, "instances, and memory_mb makes this serverless")
+        if (deploy.provisioned_concurrency or 0) > (deploy.max_concurrency or 0):
+            message = "has provisioned_concurrency above max_concurrency"
+            check.missing("deploy", message, "set max_concurrency at least as high")
