@@ -6,8 +6,16 @@ import sys
 from benchmarks.rig import ENVIRONMENT, ROOT
 
 USUAL = (
-    *("throughput", "open_loop", "scale", "streams", "truthfulness"),
-    *("coordinator", "sweep_gap", "report_time", "long_run"),
+    "throughput",
+    "release",
+    "open_loop",
+    "scale",
+    "streams",
+    "truthfulness",
+    "coordinator",
+    "sweep_gap",
+    "report_time",
+    "long_run",
 )
 
 for name in sys.argv[1:] or USUAL:

@@ -97,9 +97,10 @@ def run_asyncbench(
     *,
     watch_every_s: float = 1.0,
     live_view: bool = False,
+    source: Path = ROOT,
     during: Callable[[psutil.Process, float], None] | None = None,
 ) -> Run:
-    """The real command, with all its processes on the client's core. Values are TOML."""
+    """The real command of the tree at `source`, all on the client's core. Values are TOML."""
     with tempfile.TemporaryDirectory() as folder:
         spec, out = Path(folder, "spec.toml"), Path(folder, "out")
         spec.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()), "utf-8")
@@ -108,7 +109,8 @@ def run_asyncbench(
         began, usage = time.monotonic(), []
         with subprocess.Popen(
             on_core(CLIENT_CORE, command if live_view else [*command, "--quiet"]),
-            env=ENVIRONMENT | {"TERM": "xterm"},
+            env=ENVIRONMENT | {"TERM": "xterm", "PYTHONPATH": str(source)},
+            cwd=source,
             stdout=subprocess.DEVNULL,
             stderr=screen,
         ) as process:

@@ -14,7 +14,6 @@ from asyncbench.experiments.search.run import plan_search, run_search
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.outputs.base import Output
 from asyncbench.results.experiment import Experiment
-from asyncbench.results.files import removed_if_unused
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
 from asyncbench.transports.function import MakeBody, Send
@@ -50,8 +49,7 @@ async def sweep_async(
     client = Client(
         simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
     )
-    with removed_if_unused(folder):
-        return await client.call(work)
+    return await client.call(work, folder)
 
 
 async def search_async(
@@ -102,8 +100,7 @@ async def search_async(
     client = Client(
         simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
     )
-    with removed_if_unused(folder):
-        return await client.call(work)
+    return await client.call(work, folder)
 
 
 sweep = blocking(sweep_async)

@@ -52,8 +52,7 @@ async def run_async(
         return await _saved(result, folder, client)
 
     client = Client(simulate=simulate, send=send, body=body, outputs=outputs, keep=keep)
-    with files.removed_if_unused(folder):
-        return await client.call(work)
+    return await client.call(work, folder)
 
 
 run = blocking(run_async)

@@ -147,8 +147,7 @@ async def serverless_async(
 
     prompts = Prompts(progress) if progress else None
     client = Client(simulate=simulate, outputs=outputs, prompts=prompts, is_experiment=True)
-    with files.removed_if_unused(folder):
-        return await client.call(work)
+    return await client.call(work, folder)
 
 
 serverless = blocking(serverless_async)

@@ -1,6 +1,7 @@
 """The `Output` class, which watches runs, and the `Interval` that it is given each second."""
 
 from collections import Counter
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Self
 
 from pydantic import PrivateAttr
@@ -57,14 +58,11 @@ class Output:
 class LoopOutput(Output):
     """A built-in output that is called on the run's own loop, and so must be quick."""
 
-    async def open(self, caller: "Caller") -> None:
-        """Called before anything else. If it raises, nothing is sent."""
+    async def open(self, caller: "Caller", stack: AsyncExitStack) -> None:
+        """Called before anything is sent. `stack` is closed as the public call ends."""
 
     async def finish(self, outcome: "Result | Experiment") -> None:
         """Called with what the public call is about to return."""
-
-    async def close(self) -> None:
-        """Called last, however the call ended."""
 
 
 class Caller(LoopOutput):

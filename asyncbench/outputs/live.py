@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Self
 
 import orjson
@@ -38,8 +38,10 @@ class LivePageOutput(LoopOutput):
     def __init__(self, port: int) -> None:
         self._port = port
 
-    async def open(self, caller: Caller) -> None:
-        self._page = await LivePage(self._port, caller.stop_token.request).__aenter__()
+    async def open(self, caller: Caller, stack: AsyncExitStack) -> None:
+        self._page = await stack.enter_async_context(
+            LivePage(self._port, caller.stop_token.request)
+        )
         caller.prompts.alert(f"Live page: {self._page.url}")
 
     def interval(self, interval: Interval) -> None:
@@ -48,9 +50,6 @@ class LivePageOutput(LoopOutput):
     async def finish(self, outcome: Result | Experiment) -> None:
         if isinstance(outcome, Result) or outcome.runs:
             await self._page.finish(render(outcome, "html"))
-
-    async def close(self) -> None:
-        await self._page.__aexit__()
 
 
 class LivePage:
