@@ -16,6 +16,8 @@ from asyncbench.results.result import Result, extended
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
 
+_GRACE_S = 2
+
 
 def checked_outputs(outputs: Iterable[Output]) -> list[Output]:
     """The outputs as a list. Raises SpecError."""
@@ -73,7 +75,7 @@ class OutputGroup:
             thread.call(method, value)
 
     async def _catch_up(self) -> list[Note]:
-        """Waits for the calls so far, unless the user asks to stop meanwhile."""
+        """Waits for the calls so far, but not for long once the user asks to stop meanwhile."""
         waits = {thread: thread.idle() for thread in self._threads}
 
         def give_up() -> None:
@@ -82,7 +84,8 @@ class OutputGroup:
                     thread.drop("it was still busy when the run was asked to stop")
                     wait.set()
 
-        with self.caller.stop_token.calling(give_up):
+        loop = asyncio.get_running_loop()
+        with self.caller.stop_token.calling(lambda: loop.call_later(_GRACE_S, give_up)):
             for wait in waits.values():
                 await wait.wait()
         self._threads = [thread for thread in waits if not thread.failure]

@@ -43,7 +43,7 @@ def report(
 def compare(
     base: Annotated[Path, Argument(metavar="BASE", help="A saved result, or a sweep.")],
     new: Annotated[
-        Path | None, Argument(metavar="[NEW]", help="The one to judge against it.")
+        Path | None, Argument(metavar="NEW", help="The one to judge against it.")
     ] = None,
     base_arm: list[str] | None = flag("KEY=VALUE", "Only the runs of BASE with this.", "--base"),
     new_arm: list[str] | None = flag("KEY=VALUE", "Only those of NEW, or else of BASE.", "--new"),
@@ -54,9 +54,10 @@ def compare(
     output: Path | None = flag("PATH", "Write the report here, and print the text."),
     json: bool = JSON,
 ) -> None:
-    """Say whether NEW is worse than BASE, or one arm of a sweep worse than another.
+    """Say whether NEW is worse than BASE.
 
-    It exits with 1 if so, 0 if not, and 3 if noise hides the answer.
+    It exits with 1 if so, 0 if not, and 3 if noise hides the answer. With --base and --new, the
+    two may be arms of one sweep.
     """
     from asyncbench.api.experiments import compare as compare_sides
     from asyncbench.cli.printing import print_json
@@ -64,7 +65,10 @@ def compare(
     if not new and not (base_arm and new_arm):
         fix = "name a second folder, or two arms of this sweep with --base and --new"
         raise SpecError(Problem("compare", "has only one side", fix))
-    comparison = compare_sides(_side(base, base_arm), _side(new or base, new_arm), require or ())
+    sides: list[Any] = [base, new or base]
+    if base_arm or new_arm:
+        sides = [_arm(base, base_arm), _arm(new or base, new_arm)]
+    comparison = compare_sides(sides[0], sides[1], require or ())
     suffix = output.suffix.lower() if output else ""
     chosen = _known(format_ or _FORMAT_OF_SUFFIX.get(suffix, "text"))
     if output:
@@ -84,10 +88,12 @@ def _known(name: str) -> Format:
     return name
 
 
-def _side(folder: Path, arm: list[str] | None) -> Any:
-    from asyncbench.results.experiment import load_experiment
+def _arm(folder: Path, assignments: list[str] | None) -> object:
+    from asyncbench.results.experiment import holds_experiment, load_experiment
 
-    return load_experiment(folder).results(overrides_from(arm)) if arm else folder
+    if assignments or holds_experiment(folder):
+        return load_experiment(folder).results(overrides_from(assignments))
+    return folder
 
 
 def _print_report(subject: Any, format_: Format) -> None:
