@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self, TypeVar
 
 from asyncbench.api.blocking import blocking, run_blocking
@@ -18,12 +17,12 @@ from asyncbench.results import files
 from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
 from asyncbench.results.result import load_result
 from asyncbench.sagemaker.deploy.deployment import Deployment
-from asyncbench.sagemaker.deploy.gpu import Reading
+from asyncbench.sagemaker.deploy.gpu import UsageReading
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
 from asyncbench.sagemaker.enrich import with_cloudwatch_later
 from asyncbench.sagemaker.polling import unless_stopped
-from asyncbench.sagemaker.serverless.plan import Options, base_spec
-from asyncbench.sagemaker.serverless.run import run_serverless
+from asyncbench.sagemaker.serverless.plan import SizingOptions, base_spec, parse_delay
+from asyncbench.sagemaker.serverless.run import ServerlessSizer
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
 
@@ -46,7 +45,11 @@ def plan_deployment(spec: Spec) -> PlannedSpec:
 
 
 class Endpoint:
-    """An endpoint that `deploy` makes. In the block, `spec` is aimed at it, by its `name`."""
+    """The endpoint that `deploy` creates on entering a block, and deletes on leaving it.
+
+    Inside the block, `name` is its name, and `spec` is the spec with this endpoint as its target.
+    Leaving raises LeftBehind if anything could not be deleted.
+    """
 
     name: str
     spec: Spec
@@ -55,11 +58,12 @@ class Endpoint:
     def __init__(self, planned: PlannedSpec, manager: DeploymentManager) -> None:
         self._planned, self._manager = planned, manager
 
-    def usage(self) -> Reading:
+    def usage(self) -> UsageReading:
         """Reads the metrics model: the GPU, CPU and memory in use."""
         return self._blocking(lambda stopping: unless_stopped(stopping, self.usage_async()))
 
-    async def usage_async(self) -> Reading:
+    async def usage_async(self) -> UsageReading:
+        """Like `usage`, on the caller's loop."""
         try:
             return await self._deployment.usage()
         finally:
@@ -68,26 +72,22 @@ class Endpoint:
     async def __aenter__(self) -> Self:
         return await self._enter(asyncio.Event())
 
-    async def __aexit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         await self._manager.close(error)
 
     def __enter__(self) -> Self:
         return self._blocking(self._enter)
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._blocking(lambda stopping: self._manager.close(error))
 
     async def _enter(self, stopping: asyncio.Event) -> Self:
         try:
             self._deployment = await unless_stopped(stopping, self._manager.acquire(self._planned))
             self.name = self._deployment.name
-            aim = {"target.endpoint": self.name, **self._deployment.fitting(self._planned)}
-            self.spec = self._planned.spec.with_overrides(aim)
-            # What comes next may be on another loop.
+            fit = self._deployment.fit_overrides(self._planned)
+            self.spec = self._planned.spec.with_overrides({"target.endpoint": self.name, **fit})
+            # The next call may come on another loop, where these connections would not work.
             await unless_stopped(stopping, self._manager.disconnect())
         except BaseException as error:
             await self._manager.close(error)
@@ -107,13 +107,13 @@ async def serverless_async(
     model: str,
     invoke_args: str | PathLike[str],
     *,
-    memory: Sequence[int] = Options.memory,
-    requests: int = Options.requests,
-    max_errors: int = Options.max_errors,
-    cold_start_delay: float | str = Options.cold_start_delay,
-    max_concurrency: Sequence[int] = Options.max_concurrency,
-    clients_multiplier: Sequence[float] = Options.clients_multiplier,
-    concurrency_requests: int = Options.concurrency_requests,
+    memory: Sequence[int] = SizingOptions.memory,
+    requests: int = SizingOptions.requests,
+    max_errors: int = SizingOptions.max_errors,
+    cold_start_delay: float | str = SizingOptions.cold_start_delay,
+    max_concurrency: Sequence[int] = SizingOptions.max_concurrency,
+    clients_multiplier: Sequence[float] = SizingOptions.clients_multiplier,
+    concurrency_requests: int = SizingOptions.concurrency_requests,
     concurrency: bool = True,
     cloudwatch: bool = True,
     slo: Sequence[str] = (),
@@ -124,18 +124,18 @@ async def serverless_async(
     progress: Say | None = None,
     outputs: Iterable[Output] = (),
 ) -> Experiment:
-    """Finds a memory size and a MaxConcurrency for a SageMaker model. Only `out` gets files."""
-    options = Options.of(
+    """Finds a memory size and a MaxConcurrency for a model. Files are written only to `out`."""
+    options = SizingOptions(
         memory=memory,
         requests=requests,
         max_errors=max_errors,
-        cold_start_delay=cold_start_delay,
+        cold_start_delay=parse_delay(cold_start_delay),
         max_concurrency=max_concurrency,
         clients_multiplier=clients_multiplier,
         concurrency_requests=concurrency_requests,
         concurrency=concurrency,
         cloudwatch=cloudwatch,
-        slo=slo,
+        slo=[slo] if isinstance(slo, str) else slo,
     )
     base = base_spec(model, invoke_args, options, overrides or {})
     folder = None if out is None else Path(out)
@@ -143,7 +143,8 @@ async def serverless_async(
     async def work(client: Client) -> Experiment:
         if folder:
             files.claim_folder(folder, force=force)
-        return await run_serverless(client, client.sagemaker, base, options, folder, force=force)
+        sizer = ServerlessSizer(client, client.sagemaker, base, options)
+        return await sizer.run(folder, force=force)
 
     prompts = Prompts(progress) if progress else None
     client = Client(simulate=simulate, outputs=outputs, prompts=prompts, is_experiment=True)
@@ -159,10 +160,10 @@ async def add_cloudwatch_to_saved(path: Path, prompts: Prompts) -> None:
         raise ResultError(
             f"{argument('cloudwatch', True)} saves into a result's folder, so name one, not {path}."
         )
-    home = path.parent if path.is_file() else path
-    folders = [home]
+    root = path.parent if path.is_file() else path
+    folders = [root]
     if holds_experiment(path):
-        folders = [home / run.dir for run in load_experiment(path).runs if run.dir]
+        folders = [root / run.dir for run in load_experiment(path).runs if run.dir]
     for folder in folders:
         result = await with_cloudwatch_later(load_result(folder), prompts)
         try:

@@ -1,1 +1,1 @@
-"""Jobs that create or read things in an AWS account."""
+"""Everything that creates or reads things in an AWS account."""

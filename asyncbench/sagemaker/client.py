@@ -1,46 +1,44 @@
-"""The one way in which workflows call AWS. Whatever goes wrong comes out as an AwsError."""
+"""The client for AWS's control plane. Every call that fails raises AwsError."""
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from asyncbench.core.errors import StartError
 from asyncbench.sagemaker import polling
+from asyncbench.sagemaker.names import S3Path
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.sections import Target
+from asyncbench.transports.aws_session import aws_session
 
 RUNTIME = "sagemaker-runtime"
 
 _ATTEMPTS = 4
-_LOOK_UPS = ("pricing", "service-quotas", "sts")
+_LOOK_UPS = ("pricing", "service-quotas", "sts")  # tried once and briefly: each has a fallback
 _PRICE_LIST_REGION = "us-east-1"
-_REFUSALS = ("AccessDenied", "AccessDeniedException", "403")
-_BAD_KEYS = (
-    *("ExpiredToken", "ExpiredTokenException", "InvalidAccessKeyId", "InvalidClientTokenId"),
-    *("UnrecognizedClientException", "NoCredentialsError", "PartialCredentialsError"),
-    *("ProfileNotFound", "SSOTokenLoadError", "UnauthorizedSSOTokenError"),
-)
+_BAD_CREDENTIALS = (
+    "ExpiredToken", "ExpiredTokenException", "InvalidAccessKeyId", "InvalidClientTokenId",
+    "UnrecognizedClientException", "NoCredentialsError", "PartialCredentialsError",
+    "ProfileNotFound", "SSOTokenLoadError", "UnauthorizedSSOTokenError",
+)  # fmt: skip
 
 
 class AwsError(StartError):
-    """`status` is None if no answer came."""
+    """A call to AWS that failed. `status` is the HTTP status, or None if no answer came."""
 
-    def __init__(self, operation: str, code: str, text: str, status: int | None = None) -> None:
-        super().__init__(operation, code)
+    def __init__(self, operation: str, code: str, text: str = "", status: int | None = None):
+        super().__init__(operation, code)  # not `text`, which may hold a secret until it is masked
         self.operation, self.code, self.text, self.status = operation, code, text, status
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.operation, self.code, self.text, self.status)
 
     def __str__(self) -> str:
         fix = ""
-        if self.code in _REFUSALS:
+        if self.code in ("AccessDenied", "AccessDeniedException", "403"):
             fix = " Allow that call in the IAM policy."
-        elif self.code in _BAD_KEYS:
+        elif self.code in _BAD_CREDENTIALS:
             fix = " Sign in to AWS again, or choose a profile with AWS_PROFILE."
         elif self.is_over_quota:
             fix = " Ask for more in Service Quotas, or delete what is not in use."
@@ -57,10 +55,10 @@ class AwsError(StartError):
         return self.code == "ResourceLimitExceeded"
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether the same call could succeed later."""
         if self.status is None:
-            return self.code not in (*_BAD_KEYS, "ParamValidationError")
+            return self.code not in (*_BAD_CREDENTIALS, "ParamValidationError")
         return self.status >= 500 or self.status == 429 or "Throttl" in self.code
 
 
@@ -87,16 +85,16 @@ class Access:
 
 
 class Aws:
-    """Opens clients as they are needed. Once closed it can be used again, on any loop."""
+    """Calls AWS, opening each service's client on first use. Once closed, any loop can reuse it."""
 
     def __init__(self, access: Access | None = None) -> None:
         self.access = access or Access()
-        self._forget()
+        self._reset()
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._session: Any = None
         self._clients: dict[str, Any] = {}
-        self._open = AsyncExitStack()
+        self._exit_stack = AsyncExitStack()
         self._opening = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -106,51 +104,36 @@ class Aws:
         await self.close()
 
     async def close(self) -> None:
-        clients = self._open
-        self._forget()
+        clients = self._exit_stack
+        self._reset()
         await clients.aclose()
 
     @property
     def region(self) -> str:
-        found = self.access.region or os.environ.get("AWS_REGION") or self._setting("region")
-        if not found:
-            raise StartError("No AWS region is set. Set AWS_REGION, or region under [target].")
-        return str(found)
+        return self.access.region or str(self._get_session().get_config_variable("region"))
 
     @property
     def profile(self) -> str | None:
         return self.access.profile or os.environ.get("AWS_PROFILE")
 
     async def account(self) -> str | None:
-        """None if STS cannot be reached, as in some private networks."""
+        """The account's id, or None if STS cannot be reached, as in some private networks."""
         try:
             return str((await self.call("sts", "get_caller_identity"))["Account"])
         except AwsError as error:
-            if error.code in _BAD_KEYS:
+            if error.code in _BAD_CREDENTIALS:
                 raise
             return None
 
     async def call(self, service: str, operation: str, **parameters: Any) -> dict[str, Any]:
-        """The answer, with any streamed `Body` read to its end."""
-        from aiohttp import ClientError as NetworkError
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        name = f"{service}:{operation.title().replace('_', '')}"
-        try:
+        """Makes one call. A streamed `Body` in the answer is read to its end."""
+        with _as_aws_error(service, operation):
             client = await self._client(service)
-            async with asyncio.timeout(polling.LOOK_UP_S if service in _LOOK_UPS else None):
+            async with _time_limit(service):
                 answer: dict[str, Any] = await getattr(client, operation)(**parameters)
                 if "Body" in answer:
                     answer["Body"] = await answer["Body"].read()
                 return answer
-        except ClientError as error:
-            details, status = error.response.get("Error", {}), _status(error.response)
-            text = " ".join(str(details.get("Message") or "").split())[:1024]
-            if not text or text.startswith("<"):  # such as a proxy's error page
-                text = "no reason was given"
-            raise AwsError(name, details.get("Code") or str(status), text, status) from error
-        except (BotoCoreError, NetworkError, OSError) as error:
-            raise AwsError(name, type(error).__name__, str(error) or "no answer came") from error
 
     async def find(self, service: str, operation: str, **parameters: Any) -> dict[str, Any] | None:
         """Like `call`, but None where AWS says that there is no such thing."""
@@ -162,43 +145,48 @@ class Aws:
             raise
 
     async def items(
-        self, service: str, operation: str, key: str, **parameters: Any
+        self, service: str, operation: str, key: str, **args: Any
     ) -> AsyncIterator[Any]:
-        """What is under `key`, from every page."""
-        ask, told = ("NextToken", "NextToken")
-        if service == "s3":
-            ask, told = ("ContinuationToken", "NextContinuationToken")
-        while True:
-            page = await self.call(service, operation, **parameters)
-            for item in page.get(key, ()):
-                yield item
-            if not page.get(told):
-                return
-            parameters[ask] = page[told]
+        """The items under `key`, from every page of a listing."""
+        with _as_aws_error(service, operation):
+            client = await self._client(service)
+            pages = aiter(client.get_paginator(operation).paginate(**args))
+            while True:
+                async with _time_limit(service):
+                    page = await anext(pages, None)
+                if page is None:
+                    return
+                for item in page.get(key, ()):
+                    yield item
 
-    def _setting(self, name: str) -> Any:
-        from aiobotocore.session import AioSession
+    def objects(self, path: S3Path) -> AsyncIterator[Any]:
+        return self.items("s3", "list_objects_v2", "Contents", Bucket=path.bucket, Prefix=path.key)
+
+    async def tags(self, arn: str) -> dict[str, str]:
+        listing = self.items("sagemaker", "list_tags", "Tags", ResourceArn=arn)
+        return {tag["Key"]: tag["Value"] async for tag in listing}
+
+    def _get_session(self) -> Any:
         from botocore.exceptions import BotoCoreError
 
         try:
-            self._session = self._session or AioSession(profile=self.access.profile)
-            return self._session.get_config_variable(name)
+            self._session = self._session or aws_session(self.access.profile, self.access.region)
         except BotoCoreError as error:
             raise StartError(f"{error}. Check the AWS profile and its files.") from error
+        return self._session
 
     async def _client(self, service: str) -> Any:
         async with self._opening:
             if service not in self._clients:
-                self._setting("region")
-                self._clients[service] = await self._open.enter_async_context(self._new(service))
+                client = self._create_client(service)
+                self._clients[service] = await self._exit_stack.enter_async_context(client)
             return self._clients[service]
 
-    def _new(self, service: str) -> Any:
+    def _create_client(self, service: str) -> Any:
         from aiobotocore.config import AioConfig
 
         access = self.access
-        # A resent invocation would falsify its timing, and look-ups have a fallback.
-        once = service == RUNTIME or service in _LOOK_UPS
+        once = service == RUNTIME or service in _LOOK_UPS  # a retry would falsify a load time
         config = AioConfig(
             retries={"mode": "standard", "total_max_attempts": 1 if once else _ATTEMPTS},
             connect_timeout=10,
@@ -206,7 +194,7 @@ class Aws:
             max_pool_connections=polling.AT_ONCE,
             proxies={"http": access.proxy, "https": access.proxy} if access.proxy else None,
         )
-        return self._session.create_client(
+        return self._get_session().create_client(
             service,
             region_name=_PRICE_LIST_REGION if service == "pricing" else self.region,
             endpoint_url=access.runtime_url if service == RUNTIME else None,
@@ -215,5 +203,24 @@ class Aws:
         )
 
 
-def _status(response: dict[str, Any]) -> int:
-    return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+def _time_limit(service: str) -> asyncio.Timeout:
+    return asyncio.timeout(polling.LOOK_UP_S if service in _LOOK_UPS else None)
+
+
+@contextmanager
+def _as_aws_error(service: str, operation: str) -> Iterator[None]:
+    from aiohttp import ClientError as NetworkError
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    name = f"{service}:{operation.title().replace('_', '')}"
+    try:
+        yield
+    except ClientError as error:
+        details = error.response.get("Error", {})
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        text = " ".join(str(details.get("Message") or "").split())[:1024]
+        if not text or text.startswith("<"):  # such as a proxy's error page
+            text = "no reason was given"
+        raise AwsError(name, details.get("Code") or str(status), text, status) from error
+    except (BotoCoreError, NetworkError, OSError) as error:
+        raise AwsError(name, type(error).__name__, str(error) or "no answer came") from error

@@ -1,23 +1,25 @@
-"""On-demand prices in US dollars, and what a million requests cost at them."""
+"""What an endpoint is billed for, on-demand prices in US dollars, and the cost of a run."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, fields
+from typing import NamedTuple, Self, cast
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.units import GIB
-from asyncbench.results.extras import CostExtras
+from asyncbench.results.extras import CostExtras, DeployExtras
 from asyncbench.results.model import Stats
 from asyncbench.results.result import Result
 from asyncbench.sagemaker.client import Aws
-from asyncbench.sagemaker.deploy.endpoints import Hosting
+from asyncbench.sagemaker.names import VARIANT
+from asyncbench.spec.sections import Deploy
 
 FROM_USER = "report.price_per_hour"
 FROM_AWS = "AWS Price List API"
 FROM_TABLE = "built-in table (us-east-1, compiled 2026-12)"
+HOURS_A_MONTH = 720
 
-DATA_PER_GIB = 0.016
+_MILLION = 1_000_000
+_DATA_PER_GIB = 0.016
 _SERVERLESS_PER_GB_SECOND = 0.00002
 _PER_HOUR = {
     "ml.t2.medium": 0.056,
@@ -34,18 +36,36 @@ _PER_HOUR = {
 }
 
 
-MILLION = 1_000_000
-HOURS_A_MONTH = 720
-
-
 @dataclass(frozen=True)
-class Price:
+class Hosting:
+    """What one variant runs on: instances, or serverless memory."""
+
+    variant: str = VARIANT
+    instance_type: str | None = None
+    instance_count: int = 1
+    memory_mb: int | None = None
+    provisioned_concurrency: int | None = None
+
+    @classmethod
+    def of(cls, deploy: Deploy) -> Self:
+        return cls(**deploy.model_dump(include={field.name for field in fields(cls)}))
+
+    def as_extras(self, endpoint: str | None, region: str | None) -> DeployExtras:
+        return cast(DeployExtras, {"endpoint": endpoint, "region": region, **asdict(self)})
+
+    def __str__(self) -> str:
+        if self.memory_mb:
+            return f"serverless, {self.memory_mb} MB"
+        return f"{self.instance_count} x {self.instance_type}"
+
+
+class Price(NamedTuple):
     usd: float
     source: str
 
 
 class Prices:
-    """Asks once for each kind of price, and not again after a failure. With no `aws`, never."""
+    """Looks up each price once. With no `aws`, or after a failure, it uses the built-in table."""
 
     def __init__(self, aws: Aws | None) -> None:
         self._aws = aws
@@ -53,7 +73,7 @@ class Prices:
         self._failure: str | None = None
 
     async def per_hour(self, instance_type: str, own: float | None = None) -> Price | None:
-        """Of one instance."""
+        """The price of one instance. `own` is the user's, which comes first."""
         if own is not None:
             return Price(own, FROM_USER)
         listed = await self._listed("instanceName", instance_type, f"Host:{instance_type}")
@@ -62,27 +82,26 @@ class Prices:
         return listed
 
     async def per_second(self, memory_mb: int) -> Price:
-        """Of one serverless call."""
+        """The price of a second of one serverless call."""
         gb = memory_mb // 1024
         listed = await self._listed("productFamily", "ML Serverless", f"ServerlessInf:Mem-{gb}GB")
         return listed or Price(round(gb * _SERVERLESS_PER_GB_SECOND, 10), FROM_TABLE)
 
-    def notes(self, price: Price | None) -> list[Note]:
-        """What the reader must know about a price that this gave."""
+    def warnings(self, price: Price | None) -> list[Note]:
+        """A warning if the price is missing, or came from the table because a look-up failed."""
         if price and (price.source != FROM_TABLE or not self._aws):
             return []
         cause = self._failure or ("AWS lists no such price." if self._aws else "AWS was not asked.")
         if price:
             message = f"The price is from the {FROM_TABLE}, and may be out of date. {cause}"
-            return [
-                Note("price_from_table", f"{message} An instance's can be given as {FROM_USER}.")
-            ]
+            fix = f"An instance's can be given as {FROM_USER}."
+            return [Note("price_from_table", f"{message} {fix}")]
         return [Note("no_price", f"No cost is shown. {cause} Give {FROM_USER}.")]
 
     async def _listed(self, attribute: str, value: str, usage: str) -> Price | None:
         if self._aws and not self._failure and (attribute, value) not in self._lists:
             try:
-                self._lists[attribute, value] = await _products(self._aws, attribute, value)
+                self._lists[attribute, value] = await _on_demand(self._aws, attribute, value)
             except StartError as error:
                 self._failure = str(error)
             except (ValueError, LookupError, TypeError):
@@ -94,7 +113,7 @@ class Prices:
         return None
 
 
-async def _products(aws: Aws, attribute: str, value: str) -> dict[str, float]:
+async def _on_demand(aws: Aws, attribute: str, value: str) -> dict[str, float]:
     terms = {attribute: value, "regionCode": aws.region}
     filters = [{"Type": "TERM_MATCH", "Field": key, "Value": term} for key, term in terms.items()]
     listing = aws.items(
@@ -104,32 +123,27 @@ async def _products(aws: Aws, attribute: str, value: str) -> dict[str, float]:
     return {
         product["product"]["attributes"]["usagetype"]: usd
         for product in products
-        for usd in _on_demand(product)
-        if usd > 0
+        for term in product["terms"].get("OnDemand", {}).values()
+        for dimension in term["priceDimensions"].values()
+        if (usd := float(dimension["pricePerUnit"]["USD"])) > 0
     }
 
 
-def _on_demand(product: dict[str, Any]) -> Iterator[float]:
-    for term in product["terms"].get("OnDemand", {}).values():
-        for dimension in term["priceDimensions"].values():
-            yield float(dimension["pricePerUnit"]["USD"])
-
-
 def serverless_per_million(per_second: float, latency_ms: float, bytes_per_call: float) -> float:
-    return MILLION * (latency_ms / 1000 * per_second + bytes_per_call / GIB * DATA_PER_GIB)
+    return _MILLION * (latency_ms / 1000 * per_second + bytes_per_call / GIB * _DATA_PER_GIB)
 
 
 def break_even_per_month(instance_per_hour: float, per_million: float) -> int:
     """The calls a month at which serverless costs as much as an instance that is always on."""
-    return round(instance_per_hour * HOURS_A_MONTH / per_million * MILLION)
+    return round(instance_per_hour * HOURS_A_MONTH / per_million * _MILLION)
 
 
 def instance_cost(result: Result, hosting: Hosting, price: Price) -> CostExtras:
-    """The instances' time, spread over the requests that succeeded in it."""
+    """The cost of the instances' time, divided among the requests that succeeded."""
     hourly = price.usd * hosting.instance_count
 
     def per_million(stats: Stats) -> float | None:
-        return round(hourly / 3600 / stats.throughput * MILLION, 6) if stats.throughput else None
+        return round(hourly / 3600 / stats.throughput * _MILLION, 6) if stats.throughput else None
 
     return {
         "source": price.source,
@@ -142,7 +156,7 @@ def instance_cost(result: Result, hosting: Hosting, price: Price) -> CostExtras:
 
 
 def serverless_cost(result: Result, hosting: Hosting, price: Price) -> CostExtras:
-    """Each call's time and data. The time is CloudWatch's if the result has it, else ours."""
+    """The cost of each call's time and data. The time is CloudWatch's, or else the client's."""
     total = result.total
     server = result.extras["cloudwatch"]["total"] if "cloudwatch" in result.extras else {}
     latency_ms, latency_source = total.service_time_ms.mean, "client"

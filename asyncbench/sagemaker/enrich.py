@@ -1,4 +1,4 @@
-"""Makes results that have CloudWatch's figures and the cost too. A failure is only a warning."""
+"""Adds CloudWatch's figures and the cost to a copy of a result. A failure is only a warning."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -8,11 +8,9 @@ from asyncbench.core.errors import Note, ResultError, StartError
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.extras import Extras
 from asyncbench.results.result import Result, extended
-from asyncbench.sagemaker import cost
+from asyncbench.sagemaker import cloudwatch, cost
 from asyncbench.sagemaker.client import Access, Aws, target_section
-from asyncbench.sagemaker.cloudwatch import Source, server_figures
-from asyncbench.sagemaker.cost import Prices
-from asyncbench.sagemaker.deploy.endpoints import Hosting, hostings_of
+from asyncbench.sagemaker.cost import Hosting, Prices
 from asyncbench.sagemaker.names import VARIANT
 from asyncbench.spec.model import Spec
 from asyncbench.spec.secrets import MASK
@@ -32,7 +30,7 @@ async def with_cost(result: Result, hosting: Hosting | None, prices: Prices) -> 
         return result
     hosting = hosting or Hosting()
     extras, notes = Extras(), []
-    price = None
+    price: cost.Price | None
     if hosting.memory_mb:
         price = await prices.per_second(hosting.memory_mb)
         extras["cost"] = cost.serverless_cost(result, hosting, price)
@@ -41,7 +39,7 @@ async def with_cost(result: Result, hosting: Hosting | None, prices: Prices) -> 
             notes.append(Note("price_on_demand", message))
     elif price := await prices.per_hour(hosting.instance_type or "", own_price):
         extras["cost"] = cost.instance_cost(result, hosting, price)
-    return extended(result, extras, notes + prices.notes(price))
+    return extended(result, extras, notes + prices.warnings(price))
 
 
 async def with_cloudwatch(
@@ -54,19 +52,24 @@ async def with_cloudwatch(
         cause = "no stage was run" if endpoint else "the target is not a SageMaker endpoint"
         skipped = Note("cloudwatch_skipped", f"CloudWatch was not read, since {cause}.")
         return extended(result, warnings=[skipped]), hosting
-    hostings, notes = ([hosting], []) if hosting else await _hostings(aws, endpoint, target.variant)
+    try:
+        hostings = [hosting] if hosting else await _hostings(aws, endpoint, target.variant)
+    except StartError as error:
+        hostings = []
+        message = f"What the endpoint runs on is not known, so no price was looked up. {error}"
+        result = extended(result, warnings=[Note("cloudwatch_no_endpoint", message)])
     variants = [each.variant for each in hostings] or list(result.by_variant)
     components = [target.inference_component] if target.inference_component else []
     if result.spec.get("models", {}).get("send_as") == "inference_component":
         components = list(result.by_model)
-    source = Source(endpoint, tuple(variants or [target.variant or VARIANT]), tuple(components))
+    source = cloudwatch.MetricSource(endpoint, variants or [target.variant or VARIANT], components)
     try:
-        figures, more = await server_figures(aws, source, result, prompts)
+        result = await cloudwatch.CloudWatchReader(aws, source, result).read(prompts)
     except StartError as error:
-        message = f"{error} Add its figures later with: asyncbench report DIR --cloudwatch"
-        figures, more = None, [Note("cloudwatch_failed", f"CloudWatch was not read. {message}")]
-    extras = Extras(cloudwatch=figures) if figures else None
-    return extended(result, extras, notes + more), hostings[0] if len(hostings) == 1 else None
+        message = f"{error} Add its figures later with: {cloudwatch.REPORT_COMMAND}"
+        failed = Note("cloudwatch_failed", f"CloudWatch was not read. {message}")
+        result = extended(result, warnings=[failed])
+    return result, hostings[0] if len(hostings) == 1 else None
 
 
 async def with_cloudwatch_later(result: Result, prompts: Prompts) -> Result:
@@ -80,8 +83,8 @@ async def with_cloudwatch_later(result: Result, prompts: Prompts) -> Result:
         target["region"] = region
     spec = Spec.model_construct(target=Target(**target))
     # The warnings of an earlier attempt are out of date.
-    warnings = [note for note in result.verdict.warnings if not note.code.startswith("cloudwatch")]
-    verdict = result.verdict.model_copy(update={"warnings": warnings})
+    kept = [note for note in result.verdict.warnings if note.code not in cloudwatch.WARNING_CODES]
+    verdict = result.verdict.model_copy(update={"warnings": kept})
     result = result.model_copy(update={"verdict": verdict})
     async with Aws(Access.of(spec)) as aws:
         result, hosting = await with_cloudwatch(result, aws, target_section(spec), prompts)
@@ -90,12 +93,20 @@ async def with_cloudwatch_later(result: Result, prompts: Prompts) -> Result:
     return result
 
 
-async def _hostings(
-    aws: Aws, endpoint: str, variant: str | None
-) -> tuple[list[Hosting], list[Note]]:
-    try:
-        found = await hostings_of(aws, endpoint)
-    except StartError as error:
-        message = f"What the endpoint runs on is not known, so no price was looked up. {error}"
-        return [], [Note("cloudwatch_no_endpoint", message)]
-    return [each for each in found if variant in (None, each.variant)], []
+async def _hostings(aws: Aws, endpoint: str, only_variant: str | None) -> list[Hosting]:
+    found = await aws.call("sagemaker", "describe_endpoint", EndpointName=endpoint)
+    name = found["EndpointConfigName"]
+    config = await aws.call("sagemaker", "describe_endpoint_config", EndpointConfigName=name)
+    running = {each["VariantName"]: each for each in found.get("ProductionVariants", ())}
+    return [
+        Hosting(
+            variant["VariantName"],
+            variant.get("InstanceType"),
+            running.get(variant["VariantName"], {}).get("CurrentInstanceCount")
+            or variant.get("InitialInstanceCount", 1),
+            variant.get("ServerlessConfig", {}).get("MemorySizeInMB"),
+            variant.get("ServerlessConfig", {}).get("ProvisionedConcurrency"),
+        )
+        for variant in config["ProductionVariants"]
+        if only_variant in (None, variant["VariantName"])
+    ]

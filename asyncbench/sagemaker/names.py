@@ -19,7 +19,7 @@ _VALID = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?")
 
 
 def unique_name(label: str) -> str:
-    """A deployment's model, config and endpoint all bear this one name."""
+    """A new name, which a deployment's model, config and endpoint share."""
     suffix = secrets.token_hex(4)
     words = "-".join(re.findall(r"[a-z0-9]+", label.lower()))
     stem = f"{PREFIX}{words}"[: _LONGEST - len(suffix) - 1].rstrip("-")
@@ -31,7 +31,7 @@ def is_valid_name(name: str) -> bool:
 
 
 def owner() -> str:
-    """Tells one person's deployments from a colleague's in the same account."""
+    """This user, as user@host, to tell their deployments from a colleague's."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):
@@ -48,7 +48,7 @@ def tag_values(tags: Iterable[Mapping[str, str]]) -> dict[str, str]:
 
 
 def to_tag_value(text: str) -> str:
-    """Tags take few signs, and % is not among them."""
+    """Percent-encodes text, with = in place of %, which a tag may not hold."""
     return quote(text).replace("~", "%7E").replace("%", "=")
 
 

@@ -1,4 +1,4 @@
-"""How long workflows wait for AWS, and what they do when they are interrupted meanwhile."""
+"""Waiting for AWS: time limits, polling, and cancellation."""
 
 import asyncio
 import time
@@ -12,8 +12,8 @@ T = TypeVar("T")
 FIRST_POLL_S = 0.25
 LONGEST_POLL_S = 10.0
 LOOK_UP_S = 4.0
-VISIBLE_S = 20.0  # for what was just made to show in other calls
-OUTAGE_S = 300.0  # of calls failing in a way that may pass
+VISIBLE_S = 20.0  # for a new resource to show in other calls
+OUTAGE_S = 300.0  # for transient failures to end
 CREATE_S = 2 * 3600.0
 DELETE_S = 900.0
 MODEL_LOAD_S = 360.0
@@ -34,7 +34,7 @@ async def polls(limit_s: float) -> AsyncIterator[float]:
 
 
 async def unless_stopped(stopping: asyncio.Event, work: Coroutine[Any, Any, T]) -> T:
-    """Once `stopping` is set, cancels `work`, lets it unwind and raises Stopped."""
+    """Awaits `work`. If `stopping` is set first, cancels it and raises Stopped."""
     if stopping.is_set():
         work.close()
         raise Stopped
@@ -42,25 +42,25 @@ async def unless_stopped(stopping: asyncio.Event, work: Coroutine[Any, Any, T]) 
     try:
         await asyncio.wait((task, stop), return_when=asyncio.FIRST_COMPLETED)
     finally:
-        await end_all((task, stop))
+        await cancel_and_wait((task, stop))
     if task.cancelled():
         raise Stopped
     return task.result()
 
 
-async def end_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Cancels them, and waits for their end even if the caller is cancelled meanwhile."""
+async def cancel_and_wait(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Cancels the tasks and waits for them to end, even if the caller is cancelled meanwhile."""
     pending = [task for task in tasks if task.cancel()]
     if pending:
         await shielded(lambda: asyncio.gather(*pending, return_exceptions=True))
 
 
 async def shielded(
-    work: Callable[[], Awaitable[T]], *, insist: Callable[[], None] | None = None
+    work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] | None = None
 ) -> T:
-    """Holds back the caller's cancellation until `work` has ended.
+    """Runs `work` to its end, and only then lets the caller's cancellation through.
 
-    With `insist`, which is called at each cancellation, work that is itself cancelled starts
+    With `on_cancel`, which is called at each cancellation, work that is itself cancelled starts
     again: a loop that is shutting down cancels every task, and not just the caller's.
     """
     task = asyncio.ensure_future(work())
@@ -70,17 +70,17 @@ async def shielded(
             await asyncio.wait((task,))
         except asyncio.CancelledError as error:
             cancellation = error
-            if insist:
-                insist()
-        if task.cancelled() and insist:
+            if on_cancel:
+                on_cancel()
+        if task.cancelled() and on_cancel:
             task = asyncio.ensure_future(work())
     if cancellation:
         raise cancellation from (None if task.cancelled() else task.exception())
     return task.result()
 
 
-async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
-    """Works on several items at once. The first error ends the rest, and is raised."""
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
+    """Works on several items at once. The first error cancels the rest, and is raised."""
     queue = iter(items)
 
     async def worker() -> None:
@@ -91,4 +91,4 @@ async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> No
     try:
         await asyncio.gather(*workers)
     finally:
-        await end_all(workers)
+        await cancel_and_wait(workers)

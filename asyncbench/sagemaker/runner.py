@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan
@@ -13,14 +13,15 @@ from asyncbench.execution.runner import Adjust, Runner, unchanged
 from asyncbench.outputs.base import Output
 from asyncbench.outputs.prompts import Stopped
 from asyncbench.planning.planner import PlannedSpec
+from asyncbench.results.experiment import Experiment
 from asyncbench.results.extras import Extras
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result, extended, make_result
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.sagemaker.client import target_section
-from asyncbench.sagemaker.cost import Prices
-from asyncbench.sagemaker.deploy.endpoints import Hosting
+from asyncbench.sagemaker.cloudwatch import REPORT_COMMAND
+from asyncbench.sagemaker.cost import Hosting, Prices
 from asyncbench.sagemaker.deploy.gpu import StageReadings
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
 from asyncbench.sagemaker.deploy.teardown import LeftBehind, down_command
@@ -54,9 +55,9 @@ class SageMakerSteps:
     def remind(self) -> None:
         """Prints the cleanup commands, if the user has asked to stop more than once."""
         if self._runner.stop_token.requests > 1:
-            self.manager.remind()
+            self.manager.print_cleanup_commands()
 
-    async def close(self, error: BaseException | None, outcome: Any) -> None:
+    async def close(self, error: BaseException | None, outcome: Result | Experiment | None) -> None:
         """Deletes what is still deployed, or raises LeftBehind with `outcome` as its result."""
         try:
             await self.manager.close(error)
@@ -87,36 +88,34 @@ class SageMakerSteps:
         if not self._is_offline and (cloudwatch or hosting):
             aws, prices = self.manager.account(spec)
             if cloudwatch:
-                reading = with_cloudwatch(result, aws, target_section(spec), self._runner.prompts)
+                work = with_cloudwatch(result, aws, target_section(spec), self._runner.prompts)
                 try:
-                    result, hosting = await unless_stopped(self._stopping, reading)
+                    result, hosting = await unless_stopped(self._stopping, work)
                 except Stopped:
-                    message = "Add CloudWatch's figures with: asyncbench report DIR --cloudwatch"
+                    message = f"Add CloudWatch's figures with: {REPORT_COMMAND}"
                     result = extended(result, warnings=[Note("cloudwatch_skipped", message)])
         return await with_cost(result, hosting, prices)
 
     async def _deploy_and_run(self, planned: PlannedSpec, make_load: MakeLoad) -> Result:
         deployment = await unless_stopped(self._stopping, self.manager.acquire(planned))
-        if fitting := deployment.fitting(planned):
-            fitted = planned.spec.with_overrides(fitting)
+        if overrides := deployment.fit_overrides(planned):
+            fitted = planned.spec.with_overrides(overrides)
             planned = await asyncio.to_thread(self._runner.plan, fitted)
-        extras, notes = deployment.extras(), deployment.notes()
+        extras, notes = deployment.extras(), deployment.warnings()
         readings = StageReadings(deployment.usage)
-        is_read = bool(deployment.section.metrics_model)
+        has_metrics_model = bool(deployment.section.metrics_model)
         try:
-            aim = partial(_aimed, endpoint=deployment.name)
-            result = await make_load(planned, aim, readings if is_read else None)
-            if is_read and result.stages:
-                extras["readings"], failures = await readings.finish(
-                    [stage.name for stage in result.stages]
-                )
+            aim = partial(_with_endpoint, endpoint=deployment.name)
+            result = await make_load(planned, aim, readings if has_metrics_model else None)
+            if has_metrics_model and (stages := [stage.name for stage in result.stages]):
+                extras["readings"], failures = await readings.finish(stages)
                 notes += failures
         finally:
             await readings.close()
         return extended(_with_deploy_in_spec(result, planned), extras, notes)
 
     def _leftover_warnings(self) -> list[Note]:
-        names = dict.fromkeys(each.record.name for each in self.manager.leftovers)
+        names = dict.fromkeys(each.manifest.name for each in self.manager.leftovers)
         return [
             Note("left_behind", f"Part of {name} could not be deleted. Run: {down_command(name)}")
             for name in names
@@ -127,15 +126,15 @@ async def _simulate_deployment(planned: PlannedSpec, make_load: MakeLoad) -> Res
     spec = planned.spec
     assert spec.deploy
     deploy = Environment(simulated=True).section("deploy", spec.deploy, spec.base_dir)
-    result = await make_load(planned, partial(_aimed, endpoint="simulated"))
+    result = await make_load(planned, partial(_with_endpoint, endpoint="simulated"))
     extras = Extras(deploy=Hosting.of(deploy).as_extras(None, None))
     message = "The simulator has no GPU to fill, so every model in [models] was called."
     notes = [Note("fit_skipped", message)] if deploy.fit_gpu_memory else []
     return extended(_with_deploy_in_spec(result, planned), extras, notes)
 
 
-def _aimed(plan: Plan, endpoint: str) -> Plan:
-    """The plan, sent to this endpoint. Its journal names the endpoint, for CloudWatch's sake."""
+def _with_endpoint(plan: Plan, endpoint: str) -> Plan:
+    """The plan with this target. Its journal names it too, so CloudWatch can be read later."""
     assert plan.target
     spec = {key: table for key, table in plan.metadata.spec.items() if key != "deploy"}
     spec["target"] = {**spec.get("target", {}), "endpoint": endpoint}

@@ -1,12 +1,14 @@
+import re
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.views.run import render_html, render_text
 from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
-from asyncbench.sagemaker import cost, polling
+from asyncbench.sagemaker import cloudwatch, cost, polling
 from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.cost import FROM_AWS, FROM_TABLE, FROM_USER, Prices
 from asyncbench.sagemaker.enrich import with_cloudwatch_later
@@ -127,6 +129,12 @@ async def test_a_missing_permission_is_a_warning_and_can_be_made_good_later(fake
     assert "cloudwatch_failed" not in codes(result)
 
 
+def test_every_cloudwatch_warning_is_listed_so_that_a_later_attempt_replaces_it():
+    files = Path(cloudwatch.__file__).parent.rglob("*.py")
+    source = "".join(file.read_text(encoding="utf-8") for file in files)
+    assert set(re.findall(r'Note\(\s*"(cloudwatch\w*)"', source)) == set(cloudwatch.WARNING_CODES)
+
+
 async def test_the_wait_for_late_data_has_an_end(fake, monkeypatch):
     inner = PastRunner()
     monkeypatch.setattr(polling, "LATE_METRICS_S", time.time() - inner.began - 300 + 0.3)
@@ -161,7 +169,7 @@ async def test_a_silent_price_list_gets_one_try_and_then_the_table(fake, monkeyp
         price = await prices.per_hour("ml.g4dn.xlarge")
         assert (price.usd, price.source) == (0.736, FROM_TABLE)
         assert await prices.per_hour("ml.p5.48xlarge") is None
-    assert [note.code for note in prices.notes(price)] == ["price_from_table"]
+    assert [note.code for note in prices.warnings(price)] == ["price_from_table"]
     assert len(fake.calls) <= 1
 
 

@@ -15,8 +15,8 @@ from asyncbench.sagemaker.deploy.manifest import Manifest
 from asyncbench.sagemaker.deploy.teardown import LeftBehind
 from asyncbench.sagemaker.job import api
 from asyncbench.sagemaker.job.bundle import JobBundle
-from asyncbench.sagemaker.serverless.plan import Options, base_spec
-from asyncbench.sagemaker.serverless.run import run_serverless
+from asyncbench.sagemaker.serverless.plan import SizingOptions, base_spec
+from asyncbench.sagemaker.serverless.run import ServerlessSizer
 from tests.sagemaker.account import BUCKET, LOOKALIKE, ROLE, notebook_spec
 from tests.sagemaker.fake_aws import Refusal
 from tests.sagemaker.idle_runner import IdleRunner
@@ -99,9 +99,9 @@ async def check_that_nothing_stays(account, fault, outcome, where):
     if isinstance(outcome, LeftBehind):
         assert fault is refuse, where
         assert account.added() == {each.resource for each in outcome.leftovers}, where
-        [record] = Manifest.read_all()
-        assert f"asyncbench endpoint down {record.name}" in str(outcome)
-        await inventory.take_down([record.name], Prompts())
+        [manifest] = Manifest.read_all()
+        assert f"asyncbench endpoint down {manifest.name}" in str(outcome)
+        await inventory.take_down([manifest.name], Prompts())
     assert not account.added(), where
     assert not Manifest.read_all(), where
 
@@ -126,12 +126,12 @@ async def test_a_fault_at_each_call_of_a_deployment(fault, fake, account, aws):
 async def test_a_fault_at_each_call_of_serverless_sizing(fault, fake, account, aws, monkeypatch):
     monkeypatch.setattr(polling, "LATE_METRICS_S", 0)
     fake.creating_polls = 0
-    options = Options(memory=[1024], max_concurrency=[2], clients_multiplier=[1])
+    options = SizingOptions(memory=[1024], max_concurrency=[2], clients_multiplier=[1])
     base = base_spec(LOOKALIKE, INVOKE_ARGS, options, {})
 
     async def work(inner):
         async with inner as runner:
-            return await run_serverless(runner, runner.sagemaker, base, options)
+            return await ServerlessSizer(runner, runner.sagemaker, base, options).run()
 
     async for outcome, where in rounds(fake, fault, work, PassingRunner):
         await check_that_nothing_stays(account, fault, outcome, where)

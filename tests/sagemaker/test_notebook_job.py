@@ -1,6 +1,7 @@
 """The multi-model GPU job from end to end, with the simulator as the runtime."""
 
 import asyncio
+import pickle
 import signal
 import subprocess
 import sys
@@ -109,7 +110,7 @@ async def test_by_hand_in_a_terminal_and_from_another_machine(fake, account, tmp
     assert not account.added()
 
 
-async def test_a_record_is_kept_when_the_credentials_are_another_accounts(fake, account):
+async def test_a_manifest_is_kept_when_the_credentials_are_another_accounts(fake, account):
     async with asyncbench.deploy(notebook_spec(models__count=1), keep=True) as endpoint:
         path = Manifest.read(endpoint.name).path
     path.write_bytes(path.read_bytes().replace(b"123456789012", b"999999999999"))
@@ -136,6 +137,9 @@ async def test_a_failed_teardown_does_not_lose_the_result(runtime):
     with pytest.raises(asyncbench.StartError, match="aws sagemaker delete-model") as caught:
         await asyncbench.run_async(notebook_spec(models__count=1))
     assert caught.value.result.total.ok == 12
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy)) == (asyncbench.LeftBehind, str(caught.value))
+    assert copy.result.to_dict() == caught.value.result.to_dict()
 
 
 async def test_a_simulated_run_neither_calls_aws_nor_needs_its_settings(fake):

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from asyncbench.outputs.prompts import Prompts
     from asyncbench.sagemaker.deploy.deployment import Deployment
 
-
 app = typer.Typer(help="Deploy and delete endpoints by hand.", no_args_is_help=True)
 
 
@@ -38,19 +37,15 @@ def up(
             show(await manager.acquire(planned), prompts)
 
     def show(deployment: "Deployment", prompts: "Prompts") -> None:
-        for note in deployment.notes():
+        for note in deployment.warnings():
             prompts.warn(note.message)
         print(deployment.name)
-        settings = [
-            *(set_ or ()),
-            f"target.endpoint={deployment.name}",
-            *(
-                f"{key}={json.dumps(value, ensure_ascii=False)}"
-                for key, value in deployment.fitting(planned).items()
-            ),
-        ]
         # [deploy] has done its work, and its variables may be secrets.
-        words = [w for each in settings if not each.startswith("deploy") for w in ("--set", each)]
+        settings = [each for each in set_ or () if not each.startswith("deploy")]
+        settings.append(f"target.endpoint={deployment.name}")
+        for key, value in deployment.fit_overrides(planned).items():
+            settings.append(f"{key}={json.dumps(value, ensure_ascii=False)}")
+        words = [word for each in settings for word in ("--set", each)]
         prompts.say(f"To load it: {shlex.join(['asyncbench', 'run', str(spec), *words])}")
 
     with_console(work, yes=yes)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _NOT_PATHS = ("model", "name", "template")  # every other positional argument is one
 
 T = TypeVar("T")
-Name = Annotated[str, Argument(metavar="NAME", help="As `job submit` printed it.")]
+JobName = Annotated[str, Argument(metavar="NAME", help="As `job submit` printed it.")]
 
 app = typer.Typer(help="Run a command inside AWS, as a Processing job.", no_args_is_help=True)
 
@@ -66,7 +66,7 @@ def submit(
 
 
 @app.command()
-def status(name: Name) -> None:
+def status(name: JobName) -> None:
     """Print a job's state."""
     from asyncbench.sagemaker.job.api import describe_job, exit_code
 
@@ -81,7 +81,7 @@ def status(name: Name) -> None:
 
 @app.command()
 def fetch(
-    name: Name,
+    name: JobName,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to save. Default: results/NAME.")
     ] = None,
@@ -103,7 +103,7 @@ def fetch(
 
 
 @app.command()
-def stop(name: Name, yes: bool = YES) -> None:
+def stop(name: JobName, yes: bool = YES) -> None:
     """Stop a job."""
     from asyncbench.sagemaker.job.api import describe_job, stop_job
 
@@ -132,7 +132,7 @@ def _state(job: "Job") -> str:
 
 
 def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":
-    """Parses the command as the job will, so that a slip is found before it is paid for."""
+    """Parses the command as the job will, so that a mistake is found before it is paid for."""
     from asyncbench.sagemaker.job.bundle import JobBundle
     from asyncbench.sagemaker.job.entry import OUTPUT_MARK
 
@@ -162,10 +162,10 @@ def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None
 
     overrides = overrides_from(given.get("set_"), given.get("ray"))
     if command == "run":
-        keys = SpecFlags(given)
-        keys.payload = Path(keys.payload) if keys.payload else None
-        keys.slo = list(keys.slo or ()) or None
-        spec_from_flags(next(iter(paths), None), keys, overrides)
+        flags = SpecFlags(given)
+        flags.payload = Path(flags.payload) if flags.payload else None
+        flags.slo = list(flags.slo or ()) or None
+        spec_from_flags(next(iter(paths), None), flags, overrides)
     elif command in ("sweep", "search"):
         for path in paths:
             load_spec(path, overrides)

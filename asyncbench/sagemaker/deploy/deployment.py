@@ -1,7 +1,7 @@
-"""One endpoint of ours, with its copies, from creation to deletion."""
+"""Creates one deployment: its copies in S3, its endpoint, and the models that fill its GPU."""
 
-from dataclasses import asdict
-from typing import Any, cast
+import time
+from typing import Any
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
@@ -9,11 +9,10 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.extras import Extras, GpuFitExtras
 from asyncbench.sagemaker.client import Aws, AwsError
+from asyncbench.sagemaker.cost import Hosting
 from asyncbench.sagemaker.deploy import endpoints, gpu
 from asyncbench.sagemaker.deploy.copies import Copies
-from asyncbench.sagemaker.deploy.endpoints import Hosting
-from asyncbench.sagemaker.deploy.manifest import Kind, Manifest
-from asyncbench.sagemaker.deploy.teardown import ORDER, Leftover, Teardown
+from asyncbench.sagemaker.deploy.manifest import Manifest
 from asyncbench.sagemaker.names import S3Path, unique_name
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
@@ -31,94 +30,75 @@ class Deployment:
     def __init__(self, aws: Aws, spec: Spec, prompts: Prompts) -> None:
         self.aws, self._prompts = aws, prompts
         self.section = deploy_section(spec)
-        self.hosting = Hosting.of(self.section)
         self.name = unique_name(spec.name)
-        self.record = Manifest(self.name, aws.region, aws.profile)
+        self.manifest = Manifest(self.name, aws.region, aws.profile)
         self.in_service = False
-        self.leftovers: list[Leftover] = []
-        self._copies: Copies | None = None
-        self._fit: gpu.Fit | None = None
-        self._idle: gpu.Reading | None = None
+        self.copies: Copies | None = None
+        self._fit: GpuFitExtras | None = None
 
-    async def prepare(self, planned: Plan) -> None:
-        """Makes whatever the plan needs and is not there yet. Call `delete` even if this raises."""
+    async def prepare(self, plan: Plan) -> None:
+        """Creates whatever the plan needs and is missing. If it raises, a teardown is still due."""
+        names = plan.metadata.models[: plan.mix.count]
         try:
-            await self._prepare(planned)
+            if not self.in_service:
+                self.manifest.account = await self.aws.account()
+                await self._find_prefix()
+            if self.copies:
+                await self._make_copies(self.copies, names)
+            if not self.in_service:
+                await endpoints.create_endpoint(
+                    self.aws, self.manifest, self.section, self._prompts
+                )
+                idle = await self.usage() if self.section.metrics_model else None
+                if self.section.fit_gpu_memory:
+                    self._fit = await self._fill_gpu(plan, names, idle)
+                self.in_service = True
         except AwsError as error:
             # AWS quotes what it refuses, the container's variables included.
-            for secret in planned.secrets:
+            for secret in plan.secrets:
                 error.text = error.text.replace(secret, MASK)
             raise error from None
 
-    async def _prepare(self, planned: Plan) -> None:
-        section = self.section
-        names = planned.metadata.models[: planned.mix.count]
-        if not self.in_service:
-            self.record.account = await self.aws.account()
-            await self._find_prefix()
-        if self._copies:
-            await self._stock(self._copies, names)
-        if not self.in_service:
-            await endpoints.create_endpoint(self.aws, self.record, section, self._prompts)
-            if section.metrics_model:
-                self._idle = await self.usage()
-            if section.fit_gpu_memory:
-                self._fit = await self._fill(planned, names, section.fit_gpu_memory)
-            self.in_service = True
-
-    def fitting(self, planned: PlannedSpec) -> dict[str, Any]:
-        """The overrides that keep a spec to the models that fit."""
-        spec = planned.spec
-        if not self._fit or not spec.models:
+    def fit_overrides(self, planned: PlannedSpec) -> dict[str, Any]:
+        """The overrides that limit a spec to the models that fit on the GPU."""
+        models = planned.spec.models
+        if not self._fit or not models:
             return {}
-        count, models = self._fit.count, spec.models
-        changes: dict[str, Any] = {"models.count": count}
+        changes: dict[str, Any] = {"models.count": self._fit["count"]}
         weights = models.weights
         if not models.pattern:
-            changes = {"models.names": [load["model"] for load in self._fit.loads]}
+            changes = {"models.names": [load["model"] for load in self._fit["loads"]]}
             if models.file and models.pick != "zipf":
                 weights = list(planned.plan.mix.weights or ())
         if weights:
-            changes["models.weights"] = weights[:count]
+            changes["models.weights"] = weights[: self._fit["count"]]
         return changes
 
-    async def usage(self) -> gpu.Reading:
+    async def usage(self) -> gpu.UsageReading:
         if not self.section.metrics_model:
             raise StartError("There is no metrics model to read. Add metrics_model to [deploy].")
         model = S3Path.parse(self.section.metrics_model).file_name
         return await gpu.read_usage(self.aws, self.name, model)
 
-    async def delete(self, kinds: tuple[Kind, ...] = ORDER) -> None:
-        self.in_service = False
-        teardown = Teardown(self.aws, self.record, self._prompts)
-        try:
-            await teardown.run(kinds)
-        finally:
-            self.leftovers = teardown.leftovers
-
-    @property
-    def lenders(self) -> set[str]:
-        return self._copies.lenders if self._copies else set()
-
     def extras(self) -> Extras:
-        """Its part of a result's extras."""
-        extras = Extras(deploy=self.hosting.as_extras(self.name, self.record.region))
-        if fit := self._fit:
-            facts = {"count": fit.count, "idle": self._idle, **asdict(fit)}
-            extras["gpu_fit"] = cast(GpuFitExtras, facts)
+        extras = Extras(deploy=Hosting.of(self.section).as_extras(self.name, self.manifest.region))
+        if self._fit:
+            extras["gpu_fit"] = self._fit
         return extras
 
-    def notes(self) -> list[Note]:
-        notes = self._copies.notes() if self._copies else []
+    def warnings(self) -> list[Note]:
+        notes = self.copies.warnings() if self.copies else []
         if not (fit := self._fit):
             return notes
-        if fit.limited_by == "load_failed":
-            message = f"The GPU fill stopped at {fit.count} copies. {fit.failure}"
+        if fit["limited_by"] == "load_failed":
+            message = f"The GPU fill stopped at {fit['count']} copies. {fit['failure']}"
             notes.append(Note("fit_load_failed", message))
-        elif fit.limited_by == "cap":
-            message = f"All {fit.cap} copies fit. Raise models.count to find how many more would."
+        elif fit["limited_by"] == "cap":
+            message = (
+                f"All {fit['cap']} copies fit. Raise models.count to find how many more would."
+            )
             notes.append(Note("fit_reached_cap", message))
-        if self.hosting.instance_count > 1:
+        if self.section.instance_count > 1:
             message = (
                 "SageMaker spreads copies over the instances, and each reading is of just one, so "
                 "the count that fits is rough. Fill the GPU with instance_count = 1."
@@ -138,31 +118,51 @@ class Deployment:
                     f"The model {section.model} is not multi-model, so nothing can be copied "
                     "into it. Remove copies_of and metrics_model, or name another model."
                 )
-            self._copies = Copies(self.aws, self.record, prefix)
+            self.copies = Copies(self.aws, self.manifest, prefix)
 
-    async def _stock(self, copies: Copies, names: tuple[str, ...]) -> None:
+    async def _make_copies(self, copies: Copies, names: tuple[str, ...]) -> None:
         section = self.section
         if section.copies_of:
-            await copies.survey(S3Path.parse(section.copies_of), names)
+            await copies.find_existing(S3Path.parse(section.copies_of), names)
         if section.metrics_model:
             source = S3Path.parse(section.metrics_model)
-            await copies.survey(source, [source.file_name])
+            await copies.find_existing(source, [source.file_name])
             await copies.make(source, [source.file_name])
         if section.copies_of and not section.fit_gpu_memory and (missing := copies.missing(names)):
             self._prompts.say(f"Copying {section.copies_of} to {len(missing):,} names")
             await copies.make(S3Path.parse(section.copies_of), missing)
 
-    async def _fill(self, planned: Plan, names: tuple[str, ...], share: float) -> gpu.Fit:
-        copies, call = self._copies, gpu.sample_call(planned)
-        assert copies and self.section.copies_of
-        source = S3Path.parse(self.section.copies_of)
-        fit = await gpu.fill_gpu(
-            names,
-            share,
-            copy=lambda name: copies.make(source, [name]),
-            load=lambda name: gpu.invoke_model(self.aws, self.name, name, call),
-            read=self.usage,
-            prompts=self._prompts,
+    async def _fill_gpu(
+        self, plan: Plan, names: tuple[str, ...], idle: gpu.UsageReading | None
+    ) -> GpuFitExtras:
+        """Copies and loads one model after another, until the GPU is full or a load fails."""
+        share = self.section.fit_gpu_memory
+        assert self.copies and self.section.copies_of and share
+        call = gpu.sample_call(plan)
+        cap = len(names)
+        fit = GpuFitExtras(
+            count=0, idle=idle, share=share, cap=cap, limited_by="cap", failure=None, loads=[]
         )
-        self._prompts.say(f"Copies that fit: {fit.count}")
+        for name in names:
+            await self.copies.make(S3Path.parse(self.section.copies_of), [name])
+            started = time.perf_counter()
+            try:
+                await gpu.invoke_model(self.aws, self.name, name, call)
+            except AwsError as error:
+                if not fit["loads"]:
+                    raise StartError(f"Not even one copy would load. {name}: {error}") from error
+                fit.update({"limited_by": "load_failed", "failure": f"{name}: {error}"})
+                break
+            load_ms = round((time.perf_counter() - started) * 1000, 3)
+            reading = await self.usage()
+            fit["loads"].append({"model": name, "load_ms": load_ms, **reading})
+            fit["count"] += 1
+            self._prompts.say(
+                f"Loaded {name} in {load_ms / 1000:,.1f} s; "
+                f"GPU memory is {reading['gpu_memory_percent']:.1f}% full"
+            )
+            if gpu.is_full(reading, fit["count"], share):
+                fit["limited_by"] = "gpu_memory"
+                break
+        self._prompts.say(f"Copies that fit: {fit['count']}")
         return fit

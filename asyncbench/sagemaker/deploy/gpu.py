@@ -1,10 +1,9 @@
-"""Reads the metrics model, to fill a GPU with copies of a model and as each stage ends."""
+"""Invokes the models of a multi-model endpoint, and reads its metrics model for GPU usage."""
 
 import asyncio
 import json
-import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Awaitable, Callable
 from statistics import fmean
 from typing import Any
 
@@ -12,13 +11,12 @@ from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.core.units import SECOND
 from asyncbench.outputs.base import Interval, Output, progress_of
-from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import RUNTIME, Aws, AwsError
 
-Reading = dict[str, float]
+UsageReading = dict[str, float]
 
-# The metrics model ignores its input, but Triton insists on one.
+# The metrics model ignores its input, but Triton requires one.
 _METRICS_CALL = {
     "ContentType": "application/octet-stream",
     "Body": b'{"inputs": [{"name": "INPUT__0", "shape": [1], "datatype": "BYTES", "data": ["?"]}]}',
@@ -29,15 +27,13 @@ _PARAMETERS = {
     "x-amzn-sagemaker-custom-attributes": "CustomAttributes",
     "x-amzn-sagemaker-target-container-hostname": "TargetContainerHostname",
 }
-
-
-# Progress comes once a second and a little late; any later, and the stage's load would be gone.
+# How long before a stage ends it is read. Intervals come once a second, and a little late.
 _LEAD_S = 2
 _LONGEST_READ_S = 30
 
 
 async def invoke_model(aws: Aws, endpoint: str, model: str, call: dict[str, Any]) -> bytes:
-    """Waits for a model that is still loading."""
+    """Invokes one model, and tries again while it is loading or the call is throttled."""
     async for _ in polling.polls(polling.MODEL_LOAD_S):
         try:
             answer = await aws.call(
@@ -59,12 +55,12 @@ def sample_call(plan: Plan) -> dict[str, Any]:
     return {"Body": body.data, **known}
 
 
-async def read_usage(aws: Aws, endpoint: str, metrics_model: str) -> Reading:
+async def read_usage(aws: Aws, endpoint: str, metrics_model: str) -> UsageReading:
     return parse_reading(await invoke_model(aws, endpoint, metrics_model, _METRICS_CALL))
 
 
-def parse_reading(body: bytes) -> Reading:
-    """Each output has an element for each GPU, so the host's own figures come repeated."""
+def parse_reading(body: bytes) -> UsageReading:
+    """Parses the metrics model's reply. It repeats the host's figures once for each GPU."""
     try:
         outputs = {each["name"]: each["data"] for each in json.loads(body)["outputs"]}
         used, total = sum(outputs["gpu_used_memory"]), sum(outputs["gpu_total_memory"])
@@ -85,75 +81,29 @@ def parse_reading(body: bytes) -> Reading:
         ) from error
 
 
-def is_full(reading: Reading, loaded: int, share: float) -> bool:
+def is_full(reading: UsageReading, loaded: int, share: float) -> bool:
     """Whether one more copy of the average size so far would reach `share` of GPU memory."""
     used = reading["gpu_memory_used_mib"]
     return (used + used / loaded) / reading["gpu_memory_total_mib"] >= share
 
 
-@dataclass
-class Fit:
-    share: float
-    cap: int
-    limited_by: str = "cap"  # or "gpu_memory", or "load_failed"
-    failure: str | None = None
-    loads: list[dict[str, Any]] = field(default_factory=list)
-
-    @property
-    def count(self) -> int:
-        return len(self.loads)
-
-
-async def fill_gpu(
-    names: Sequence[str],
-    share: float,
-    *,
-    copy: Callable[[str], Awaitable[object]],
-    load: Callable[[str], Awaitable[object]],
-    read: Callable[[], Awaitable[Reading]],
-    prompts: Prompts,
-) -> Fit:
-    fit = Fit(share, len(names))
-    for name in names:
-        await copy(name)
-        started = time.perf_counter()
-        try:
-            await load(name)
-        except AwsError as error:
-            if not fit.loads:
-                raise StartError(f"Not even one copy would load. {name}: {error}") from error
-            fit.limited_by, fit.failure = "load_failed", f"{name}: {error}"
-            break
-        load_ms = round((time.perf_counter() - started) * 1000, 3)
-        reading = await read()
-        fit.loads.append({"model": name, "load_ms": load_ms, **reading})
-        prompts.say(
-            f"Loaded {name} in {load_ms / 1000:,.1f} s; "
-            f"GPU memory is {reading['gpu_memory_percent']:.1f}% full"
-        )
-        if is_full(reading, fit.count, share):
-            fit.limited_by = "gpu_memory"
-            break
-    return fit
-
-
 class StageReadings(Output):
     """Reads the metrics model as each stage ends. Its `interval` is called on the loop."""
 
-    def __init__(self, read: Callable[[], Awaitable[Reading]]) -> None:
+    def __init__(self, read: Callable[[], Awaitable[UsageReading]]) -> None:
         self._read = read
-        self._tasks: dict[int, asyncio.Task[Reading | str]] = {}
+        self._tasks: dict[int, asyncio.Task[UsageReading | str]] = {}
 
     def interval(self, interval: Interval) -> None:
         progress = progress_of(interval)
         phases, starts = progress.metadata.phases, progress.phase_starts_s
         if not starts:
             return
-        ended, duration_ns = len(starts) - 1, phases[len(starts) - 1].duration_ns
+        ended = len(starts) - 1
+        duration_ns = phases[ended].duration_ns
         now_s = progress.row.t_s + progress.detail.duration_s
-        if progress.draining or (
-            duration_ns is not None and now_s + _LEAD_S > starts[-1] + duration_ns / SECOND
-        ):
+        ends_s = math.inf if duration_ns is None else starts[-1] + duration_ns / SECOND
+        if progress.draining or now_s + _LEAD_S > ends_s:
             ended += 1
         self._read_up_to(ended - sum(phase.warmup for phase in phases))
 
@@ -169,14 +119,14 @@ class StageReadings(Output):
         return rows, [Note("reading_failed", message)]
 
     async def close(self) -> None:
-        await polling.end_all(set(self._tasks.values()))
+        await polling.cancel_and_wait(set(self._tasks.values()))
 
     def _read_up_to(self, stages: int) -> None:
         if stages > len(self._tasks):
-            task = asyncio.create_task(self._reading())
+            task = asyncio.create_task(self._read_or_explain())
             self._tasks |= dict.fromkeys(range(len(self._tasks), stages), task)
 
-    async def _reading(self) -> Reading | str:
+    async def _read_or_explain(self) -> UsageReading | str:
         try:
             async with asyncio.timeout(_LONGEST_READ_S):
                 return await self._read()

@@ -10,17 +10,14 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Access, Aws
-from asyncbench.sagemaker.cost import Prices
+from asyncbench.sagemaker.cost import Hosting, Prices
 from asyncbench.sagemaker.deploy.deployment import Deployment, deploy_section
-from asyncbench.sagemaker.deploy.endpoints import Hosting
-from asyncbench.sagemaker.deploy.teardown import ORDER, LeftBehind, Leftover, down_command, reminder
+from asyncbench.sagemaker.deploy.teardown import LeftBehind, Leftover, Teardown, down_command
 from asyncbench.spec.model import Spec
 
-_ALL_BUT_OBJECTS = tuple(kind for kind in ORDER if kind != "object")
 
-
-def setting_of(spec: Spec) -> str:
-    """Equal for two specs that can share an endpoint."""
+def _sharing_key(spec: Spec) -> str:
+    """A key that is equal for two specs if they can share an endpoint."""
     deploy, access = deploy_section(spec), Access.of(spec)
     parts: list[object] = [deploy.model_dump(), access.region, access.profile]
     if deploy.fit_gpu_memory and spec.models:
@@ -34,7 +31,7 @@ class DeploymentManager:
         self._accounts: dict[Access, tuple[Aws, Prices]] = {}
         self._made: list[Deployment] = []
         self._live: dict[str, Deployment] = {}
-        self._lending: list[Deployment] = []  # deleted, but for copies that a live one uses
+        self._deleting: list[Deployment] = []  # each stays while a live one uses its copies
         self._coming: list[tuple[str, Spec]] | None = None
         self._agreed: set[str] = set()
         self.leftovers: list[Leftover] = []
@@ -53,41 +50,41 @@ class DeploymentManager:
         return self._accounts[access]
 
     def expect(self, specs: Sequence[Spec], *, agreed: bool = False) -> None:
-        """The runs to come, in order. Without them, a deployment lasts until another is needed."""
-        self._coming = [(setting_of(spec), spec) for spec in specs if spec.deploy]
+        """Sets the runs to come. Without them, a deployment lasts until another is needed."""
+        self._coming = [(_sharing_key(spec), spec) for spec in specs if spec.deploy]
         if agreed:
-            self._agreed.update(setting for setting, _ in self._coming)
+            self._agreed.update(key for key, _ in self._coming)
 
     async def acquire(self, planned: PlannedSpec) -> Deployment:
         spec = planned.spec
-        setting = setting_of(spec)
-        await self._delete_unneeded(but=setting)  # first, so that none is billed during a question
-        if setting not in self._agreed:
-            await self._ask(setting, spec)
-        if setting not in self._live:
+        key = _sharing_key(spec)
+        await self._delete_unneeded(keeping=key)  # first, so that none is billed during a question
+        if key not in self._agreed:
+            await self._ask(key, spec)
+        if key not in self._live:
             if any(each.resource.kind == "endpoint" for each in self.leftovers):
                 raise StartError("No more is deployed while an earlier endpoint is left running.")
-            self._live[setting] = Deployment(self.account(spec)[0], spec, self._prompts)
-            self._made.append(self._live[setting])
-        deployment = self._live[setting]
+            self._live[key] = Deployment(self.account(spec)[0], spec, self._prompts)
+            self._made.append(self._live[key])
+        deployment = self._live[key]
         try:
             await deployment.prepare(planned.plan)
         except BaseException:
-            await self._delete(setting)
+            await self._delete(key)
             raise
         return deployment
 
     async def release(self, spec: Spec) -> None:
-        """One of the expected runs is over, or will not take place."""
-        settings = [setting for setting, _ in self._coming or ()]
-        if self._coming and (setting := setting_of(spec)) in settings:
-            del self._coming[settings.index(setting)]
+        """Marks an expected run as over, and deletes what no later run needs."""
+        keys = [key for key, _ in self._coming or ()]
+        if self._coming and (key := _sharing_key(spec)) in keys:
+            del self._coming[keys.index(key)]
             await self._delete_unneeded()
 
     async def close(self, error: BaseException | None = None) -> None:
-        """Names what is left, in LeftBehind or else on the `error` that is already on its way."""
+        """Deletes all that is not kept. Leftovers raise LeftBehind, or become a note on `error`."""
         try:
-            await polling.shielded(self._clear, insist=self.remind)
+            await polling.shielded(self._delete_all, self.print_cleanup_commands)
         except asyncio.CancelledError as cancellation:
             error = cancellation
             raise
@@ -102,61 +99,68 @@ class DeploymentManager:
         for aws, _ in self._accounts.values():
             await aws.close()
 
-    def remind(self) -> None:
-        """For a user who is losing patience."""
+    def print_cleanup_commands(self) -> None:
         for deployment in self._made:
-            if deployment.record.resources and not (self._keep and deployment.in_service):
-                self._prompts.alert(reminder(deployment.name))
+            if deployment.manifest.resources and not (self._keep and deployment.in_service):
+                self._teardown(deployment).print_cleanup_command()
 
-    async def _clear(self) -> None:
+    async def _delete_all(self) -> None:
         if not self._keep:
-            await polling.each(list(self._live), self._delete)
-            await self._take_back_copies()
+            await polling.for_each(list(self._live), self._delete)
+            await self._finish_deletions()
         for name in (deployment.name for deployment in self._live.values()):
             self._prompts.alert(f"{name} is kept, and billed, until you run: {down_command(name)}")
         for deployment in self._made:
-            deployment.record.close()
+            deployment.manifest.close()
         await self.disconnect()
 
-    async def _delete_unneeded(self, but: str | None = None) -> None:
+    async def _delete_unneeded(self, keeping: str | None = None) -> None:
         if not self._keep:
-            needed = {but, *(setting for setting, _ in self._coming or ())}
-            for setting in self._live.keys() - needed:
-                await self._delete(setting)
+            needed = {keeping, *(key for key, _ in self._coming or ())}
+            for key in self._live.keys() - needed:
+                await self._delete(key)
 
-    async def _delete(self, setting: str) -> None:
-        if deployment := self._live.pop(setting, None):
-            self._lending.append(deployment)
-            if self._is_lender(deployment):
-                await deployment.delete(_ALL_BUT_OBJECTS)
-            await self._take_back_copies()
+    async def _delete(self, key: str) -> None:
+        if deployment := self._live.pop(key, None):
+            deployment.in_service = False
+            self._deleting.append(deployment)
+            if self._has_copies_in_use(deployment):
+                await self._teardown(deployment).run(keep_objects=True)
+            await self._finish_deletions()
 
-    async def _take_back_copies(self) -> None:
-        while free := [each for each in self._lending if not self._is_lender(each)]:
-            self._lending.remove(deployment := free[0])
+    async def _finish_deletions(self) -> None:
+        while free := [each for each in self._deleting if not self._has_copies_in_use(each)]:
+            self._deleting.remove(free[0])
+            teardown = self._teardown(free[0])
             try:
-                await deployment.delete()
+                await teardown.run()
             finally:
-                self.leftovers += deployment.leftovers
+                self.leftovers += teardown.leftovers
 
-    def _is_lender(self, deployment: Deployment) -> bool:
-        return any(deployment.name in other.lenders for other in self._live.values())
+    def _teardown(self, deployment: Deployment) -> Teardown:
+        return Teardown(deployment.aws, deployment.manifest, self._prompts)
 
-    async def _ask(self, setting: str, spec: Spec) -> None:
-        """Once for all the runs to come, so that a long sweep can be left alone."""
+    def _has_copies_in_use(self, deployment: Deployment) -> bool:
+        in_use = (other.copies for other in self._live.values() if other.copies)
+        return any(deployment.name in copies.made_by_others for copies in in_use)
+
+    async def _ask(self, key: str, spec: Spec) -> None:
+        """Asks the user about every deployment to come, so that a long sweep can be left alone."""
         order = [each for each, _ in self._coming or ()]
-        new = {setting: spec, **dict(self._coming or ())}
-        lines = [await self._offer(each) for key, each in new.items() if key not in self._agreed]
+        new = {key: spec, **dict(self._coming or ())}
         ending = "keeps it until you delete it" if self._keep else "deletes it afterwards"
-        lines.insert(0, f"This creates the following in AWS, and {ending}:")
+        lines = [f"This creates the following in AWS, and {ending}:"]
+        lines += [await self._describe(new[each]) for each in new if each not in self._agreed]
         if (most := _most_at_once(order)) > 1 and not self._keep:
             lines.append(f"The runs take turns, so up to {most} endpoints are billed at once.")
         self._prompts.agree("\n".join(lines))
         self._agreed.update(new)
 
-    async def _offer(self, spec: Spec) -> str:
-        deploy, (aws, prices) = deploy_section(spec), self.account(spec)
-        hosting, cost = Hosting.of(deploy), "at a price that is not known"
+    async def _describe(self, spec: Spec) -> str:
+        deploy = deploy_section(spec)
+        aws, prices = self.account(spec)
+        hosting = Hosting.of(deploy)
+        cost = "at a price that is not known"
         if hosting.memory_mb:
             each_call = await prices.per_second(hosting.memory_mb)
             cost = f"${each_call.usd:.5f} a second of each call ({each_call.source})"
@@ -170,11 +174,6 @@ class DeploymentManager:
 
 
 def _most_at_once(order: list[str]) -> int:
-    last = {setting: place for place, setting in enumerate(order)}
-    live, most = set(), 0
-    for place, setting in enumerate(order):
-        live.add(setting)
-        most = max(most, len(live))
-        if last[setting] == place:
-            live.remove(setting)
-    return most
+    """The most deployments alive at once, if each lasts from its first run to its last."""
+    spans = [(order.index(key), len(order) - order[::-1].index(key)) for key in set(order)]
+    return max((sum(start <= at < end for start, end in spans) for at, _ in spans), default=0)

@@ -1,29 +1,33 @@
-"""What a deployment is about to make, written down first so that a killed run can be cleared.
+"""The list of a deployment's resources, saved before each is made, to clean up after a kill.
 
-A record is JSON Lines: a heading, then a line for each resource. Its writer holds a lock on it,
-which tells a run that is still going from one that died.
+A manifest is JSON Lines: a heading, then a line for each resource. Its writer holds a lock, which
+tells a run that is still going from one that died.
 """
 
 import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, Self
 
+from filelock import lock_descriptor
+
 from asyncbench.core.errors import StartError
 
-Kind = Literal["endpoint", "object", "endpoint-config", "model"]
+ResourceKind = Literal["endpoint", "object", "endpoint-config", "model"]
+
+# Windows keeps readers out of a locked file, so there the lock is on a file beside the manifest.
+_LOCK_SUFFIX = ".lock" if sys.platform == "win32" else ".jsonl"
 
 
 class Resource(NamedTuple):
-    kind: Kind
+    kind: ResourceKind
     name: str  # an object's is its s3:// address
 
 
-def records_folder() -> Path:
+def _folder() -> Path:
     state = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA")
     return Path(state or Path.home() / ".local" / "state", "asyncbench", "deployments")
 
@@ -35,92 +39,72 @@ class Manifest:
     profile: str | None = None
     account: str | None = None
     resources: list[Resource] = field(default_factory=list)
-    # Those whose creation this process saw AWS confirm, and those that it never got an answer for.
-    confirmed: set[Resource] = field(default_factory=set)
-    in_doubt: set[Resource] = field(default_factory=set)
-    _file: BinaryIO | None = None
+    confirmed: set[Resource] = field(default_factory=set)  # this process saw them created
+    in_doubt: set[Resource] = field(default_factory=set)  # AWS may have created them
+    _lock_file: BinaryIO | None = None
 
     @property
     def path(self) -> Path:
-        return records_folder() / f"{self.name}.jsonl"
+        return _folder() / f"{self.name}.jsonl"
 
     @classmethod
     def read(cls, name: str) -> Self | None:
         try:
-            first, *rest = (records_folder() / f"{name}.jsonl").read_bytes().splitlines()
+            first, *rest = (_folder() / f"{name}.jsonl").read_bytes().splitlines()
             heading = json.loads(first)
-            record = cls(name, heading["region"], heading["profile"], heading["account"])
+            manifest = cls(name, heading["region"], heading["profile"], heading["account"])
         except (OSError, ValueError, KeyError, TypeError):
             return None
         for line in rest:
             # A line that was cut short names something that was never made.
             with contextlib.suppress(ValueError, TypeError):
-                record.resources.append(Resource(*json.loads(line)))
-        return record
+                manifest.resources.append(Resource(*json.loads(line)))
+        return manifest
 
     @classmethod
     def read_all(cls) -> list[Self]:
-        found = (cls.read(path.stem) for path in sorted(records_folder().glob("*.jsonl")))
-        return [record for record in found if record]
+        found = (cls.read(path.stem) for path in sorted(_folder().glob("*.jsonl")))
+        return [manifest for manifest in found if manifest]
 
-    def write_down(self, resources: Iterable[Resource]) -> None:
-        new = list(resources)
-        if not new:
-            return
-        lines: list[object] = [*new]
+    def add(self, resources: list[Resource]) -> None:
+        """Saves these to disk, and holds the lock from then on."""
+        lines: list[object] = list(resources)
+        if not self.resources:
+            heading = {"region": self.region, "profile": self.profile, "account": self.account}
+            lines.insert(0, heading)
         try:
-            if not self._file:
+            if not self._lock_file:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                self._file = self.path.open("ab")
-                _lock(self._file)
-            if not self.resources:
-                heading = {"region": self.region, "profile": self.profile, "account": self.account}
-                lines.insert(0, heading)
-            self._file.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
-            self._file.flush()
-            os.fsync(self._file.fileno())
+                self._lock_file = self.path.with_suffix(_LOCK_SUFFIX).open("ab")
+                with contextlib.suppress(OSError):  # Some network file systems have no locks.
+                    lock_descriptor(self._lock_file.fileno(), blocking=False)
+            with self.path.open("ab") as file:
+                file.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+                file.flush()
+                os.fsync(file.fileno())
         except OSError as error:
             raise StartError(
                 f"Cannot write to {self.path.parent} ({error.strerror}), and nothing is created "
-                "without a record there. Set XDG_STATE_HOME to a folder that can be written."
+                "without a manifest there. Set XDG_STATE_HOME to a folder that can be written."
             ) from error
-        self.resources += new
+        self.resources += resources
 
     def is_in_use(self) -> bool:
-        """Whether a run that is still going holds it."""
+        """Whether a run that is still going holds the lock."""
         try:
-            with self.path.open("rb") as file:
-                return not _lock(file)
+            with self.path.with_suffix(_LOCK_SUFFIX).open("rb") as file:
+                return not lock_descriptor(file.fileno(), blocking=False)
         except OSError:
             return False
 
     def close(self) -> None:
-        if self._file:
+        if self._lock_file:
             with contextlib.suppress(OSError):
-                self._file.close()
-            self._file = None
+                self._lock_file.close()
+            self._lock_file = None
 
     def erase(self) -> None:
         self.close()
         with contextlib.suppress(OSError):
             self.path.unlink()
-
-
-def _lock(file: BinaryIO) -> bool:
-    """False if another holds the lock. It lasts until the file is closed or the process ends."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(2**30)  # Windows locks keep readers out, so lock a byte far past the end.
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            file.seek(0, os.SEEK_END)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    except OSError:
-        pass  # Some network file systems have no locks.
-    return True
+            self.path.with_suffix(_LOCK_SUFFIX).unlink(missing_ok=True)

@@ -1,16 +1,14 @@
 """Runs an asyncbench command inside AWS, as a SageMaker Processing job."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from asyncbench.core.errors import ResultError, StartError
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.files import write_atomically
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws, AwsError
-from asyncbench.sagemaker.deploy.teardown import tags_of
 from asyncbench.sagemaker.job import entry
 from asyncbench.sagemaker.job.bundle import JobBundle, package_zip, requirements
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, is_valid_name, tags_for, unique_name
@@ -20,14 +18,12 @@ LONGEST_RUN_S = 24 * 3600
 
 _TIME_TO_CLEAN_UP_S = 3600
 _INPUT, _OUTPUT = "/opt/ml/processing/input", "/opt/ml/processing/output"
-
-
 _IMAGE = "pytorch:2.13-cpu-amzn2023-sagemaker"
 _USUAL_REGIONS = (
-    *("us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1"),
-    *("eu-west-1", "eu-west-2", "eu-west-3", "eu-central-1", "eu-north-1", "ap-south-1"),
-    *("ap-northeast-1", "ap-northeast-2", "ap-southeast-1", "ap-southeast-2"),
-)
+    "us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1",
+    "eu-west-1", "eu-west-2", "eu-west-3", "eu-central-1", "eu-north-1", "ap-south-1",
+    "ap-northeast-1", "ap-northeast-2", "ap-southeast-1", "ap-southeast-2",
+)  # fmt: skip
 # The accounts that hold AWS's Deep Learning Containers.
 _REGISTRIES = dict.fromkeys(_USUAL_REGIONS, "763104351884") | {
     "af-south-1": "626614931356",
@@ -53,8 +49,7 @@ _REGISTRIES = dict.fromkeys(_USUAL_REGIONS, "763104351884") | {
 }
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     name: str
     arn: str
     status: str
@@ -76,34 +71,34 @@ async def submit(
     image: str | None = None,
     prompts: Prompts,
 ) -> str:
-    """Returns the job's name."""
+    """Uploads the bundle, starts the job, and returns its name."""
     if not s3.startswith("s3://") or not S3Path.parse(s3).bucket:
         raise refusal("--s3", f"is {s3}, not an S3 address", "write it like s3://bucket/prefix")
     if not role.startswith("arn:"):
         fix = "write it like arn:aws:iam::123456789012:role/Name"
         raise refusal("--role", f"is {role}, not a role's ARN", fix)
     name = unique_name(f"job-{bundle.command[0]}")
-    home = S3Path.parse(s3).child(name)
-    request = _request(name, home, role, instance_type, image or default_image(aws.region))
+    folder = S3Path.parse(s3).child(name)
+    request = _request(name, folder, role, instance_type, image or default_image(aws.region))
     request["Environment"] = {"AWS_REGION": aws.region, "AWS_DEFAULT_REGION": aws.region}
-    inputs = _inputs(bundle, home)
+    inputs = _inputs(bundle, folder)
     prompts.agree(
-        f"This uploads asyncbench and {len(bundle.files):,} of your files to {home}/input, and "
+        f"This uploads asyncbench and {len(bundle.files):,} of your files to {folder}/input, and "
         f"runs a Processing job on an {instance_type} in {aws.region}, which is billed until the "
         f"command ends, or for {LONGEST_RUN_S // 3600} hours at most."
     )
-    await polling.shielded(lambda: _start(aws, request, home.child("input"), inputs, prompts))
+    await polling.shielded(lambda: _start(aws, request, folder.child("input"), inputs, prompts))
     return name
 
 
-def _inputs(bundle: JobBundle, home: S3Path) -> dict[str, bytes]:
+def _inputs(bundle: JobBundle, folder: S3Path) -> dict[str, bytes]:
     # Arguments and variables may hold only 256 characters each, so the command goes as a file.
     job = {
         "command": bundle.command,
         "folder": bundle.folder,
         "seconds": LONGEST_RUN_S - _TIME_TO_CLEAN_UP_S,
-        "bucket": home.bucket,
-        "output_key": home.child("output").key,
+        "bucket": folder.bucket,
+        "output_key": folder.child("output").key,
     }
     return {
         "entry.py": Path(entry.__file__).read_bytes(),
@@ -114,14 +109,16 @@ def _inputs(bundle: JobBundle, home: S3Path) -> dict[str, bytes]:
     }
 
 
-def _request(name: str, home: S3Path, role: str, instance_type: str, image: str) -> dict[str, Any]:
+def _request(
+    name: str, folder: S3Path, role: str, instance_type: str, image: str
+) -> dict[str, Any]:
     source = {
-        "S3Uri": f"{home}/input/",
+        "S3Uri": f"{folder}/input/",
         "LocalPath": _INPUT,
         "S3DataType": "S3Prefix",
         "S3InputMode": "File",
     }
-    results = {"S3Uri": f"{home}/output", "LocalPath": _OUTPUT, "S3UploadMode": "EndOfJob"}
+    results = {"S3Uri": f"{folder}/output", "LocalPath": _OUTPUT, "S3UploadMode": "EndOfJob"}
     cluster = {"InstanceType": instance_type, "InstanceCount": 1, "VolumeSizeInGB": 30}
     return {
         "ProcessingJobName": name,
@@ -141,21 +138,23 @@ def _request(name: str, home: S3Path, role: str, instance_type: str, image: str)
 async def _start(
     aws: Aws, request: dict[str, Any], folder: S3Path, inputs: dict[str, bytes], prompts: Prompts
 ) -> None:
-    name, paths, uploaded = request["ProcessingJobName"], [*map(folder.child, inputs)], 0
+    name = request["ProcessingJobName"]
+    uploaded = 0
     try:
-        for path, content in zip(paths, inputs.values(), strict=True):
-            await aws.call("s3", "put_object", **path.parameters, Body=content)
+        for file, content in inputs.items():
+            await aws.call("s3", "put_object", **folder.child(file).parameters, Body=content)
             uploaded += 1
         await aws.call("sagemaker", "create_processing_job", **request)
     except AwsError as error:
-        if uploaded == len(paths) and (error.may_pass or error.code == "ResourceInUse"):
+        if uploaded == len(inputs) and (error.is_transient or error.code == "ResourceInUse"):
             raise StartError(
                 f"{error} The job may have started even so. Ask with: asyncbench job status {name}"
             ) from error
+        if error.is_transient:  # An upload whose answer was lost may have landed.
+            uploaded += 1
         try:
-            # An upload whose answer was lost may have landed.
-            for path in paths[: uploaded + error.may_pass]:
-                await aws.call("s3", "delete_object", **path.parameters)
+            for file in list(inputs)[:uploaded]:
+                await aws.call("s3", "delete_object", **folder.child(file).parameters)
         except AwsError:
             raise StartError(
                 f"{error} To delete what was uploaded: aws s3 rm --recursive {folder}/"
@@ -181,48 +180,44 @@ async def describe_job(aws: Aws, name: str) -> Job:
 
 
 async def wait_for_job(aws: Aws, name: str, prompts: Prompts) -> Job:
-    told, answered = "", 0.0
+    last_status = ""
+    answered_at = 0.0
     async for waited in polling.polls(2 * LONGEST_RUN_S):
         try:
             job = await describe_job(aws, name)
         except AwsError as error:
-            if not error.may_pass or waited - answered >= polling.OUTAGE_S:
+            if not error.is_transient or waited - answered_at >= polling.OUTAGE_S:
                 raise
             continue
-        answered = waited
+        answered_at = waited
         if job.has_ended:
             return job
-        if job.status != told:
-            told = job.status
-            prompts.say(f"{name} is {told}")
+        if job.status != last_status:
+            last_status = job.status
+            prompts.say(f"{name} is {last_status}")
     raise StartError(f"{name} has not ended. Stop it with: asyncbench job stop {name}")
 
 
 async def exit_code(aws: Aws, job: Job) -> int:
-    """The command's own, where it got as far as to have one."""
-    where = job.output.child(entry.EXIT_CODE_FILE).parameters
-    found = await aws.find("s3", "get_object", **where)
+    """The command's exit code or, if it never had one, a code for the job's status."""
+    found = await aws.find("s3", "get_object", **job.output.child(entry.EXIT_CODE_FILE).parameters)
     if found and found["Body"].strip().isdigit():
         return int(found["Body"])
     return {"Completed": 0, "Stopped": 130}.get(job.status, 4)
 
 
 async def stop_job(aws: Aws, job: Job, prompts: Prompts) -> None:
-    if (await tags_of(aws, job.arn)).get(NAME_TAG) != job.name:
+    if (await aws.tags(job.arn)).get(NAME_TAG) != job.name:
         raise StartError(f"{job.name} was not made by asyncbench: it lacks the tag {NAME_TAG}.")
-    if job.has_ended:
-        return
-    prompts.agree(f"This stops the job {job.name}.")
-    await aws.call("sagemaker", "stop_processing_job", ProcessingJobName=job.name)
+    if not job.has_ended:
+        prompts.agree(f"This stops the job {job.name}.")
+        await aws.call("sagemaker", "stop_processing_job", ProcessingJobName=job.name)
 
 
 async def output_files(aws: Aws, job: Job) -> list[str]:
-    """Their paths below the job's output."""
-    prefix = job.output.child("").key
-    listing = aws.items(
-        "s3", "list_objects_v2", "Contents", Bucket=job.output.bucket, Prefix=prefix
-    )
-    names = [each["Key"].removeprefix(prefix) async for each in listing]
+    """The paths of the job's output files, relative to its output folder."""
+    prefix = job.output.child("")
+    names = [each["Key"].removeprefix(prefix.key) async for each in aws.objects(prefix)]
     if not names:
         when = "left none" if job.has_ended else "has none until it ends"
         raise ResultError(
@@ -244,7 +239,7 @@ async def download(aws: Aws, job: Job, names: list[str], folder: Path) -> None:
         except OSError as error:
             raise ResultError(f"Cannot write {path}: {error.strerror}.") from error
 
-    await polling.each(names, fetch)
+    await polling.for_each(names, fetch)
 
 
 def default_image(region: str) -> str:

@@ -1,6 +1,7 @@
 """Packs what a job needs: this package, its dependencies' names, and the files a command names."""
 
 import importlib.metadata
+import importlib.resources
 import io
 import os
 import zipfile
@@ -22,7 +23,7 @@ _WRITING_FLAGS = ("--out", "--output", "--csv")
 
 
 def package_zip() -> bytes:
-    package = Path(__file__).resolve().parents[2]
+    package = Path(str(importlib.resources.files("asyncbench"))).resolve()
     files = (path for path in _files_under(package) if "__pycache__" not in path.parts)
     return _zipped(files, package.parent)
 
@@ -40,7 +41,7 @@ def requirements() -> str:
 
 @dataclass
 class JobBundle:
-    """A command's files keep their places relative to each other and to the working folder."""
+    """A command and its files, which keep their places relative to the working folder."""
 
     command: list[str] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
@@ -49,21 +50,22 @@ class JobBundle:
 
     @classmethod
     def of(cls, command: Sequence[str], paths: Iterable[str] = ()) -> "JobBundle":
-        """`paths` are those of the command's positional arguments that name files or folders."""
-        bundle, named = cls(), set(paths)
+        """Bundles a command. `paths` are its positional arguments that name files or folders."""
+        bundle = cls()
+        named = set(paths)
         words = [part for word in command for part in _split_flag(word)]
         bundle._spec_folders = {_absolute(path).parent for path in named if _is_spec(path)}
         for flag, word in zip(["", *words], words, strict=False):
             if flag in _FILE_FLAGS:
-                word = bundle._take(flag, word)
+                word = bundle._add_files(flag, word)
             elif flag in ("--set", "--vary"):
-                word = bundle._assignment(word, several=flag == "--vary")
+                bundle._add_override(word, several=flag == "--vary")
             elif flag in _WRITING_FLAGS:
                 # Only what is written below the working folder comes back.
                 outside = Path(word).anchor or ".." in Path(word).parts
                 word = Path(word).name if outside else Path(word).as_posix()
             elif word in named:
-                word = bundle._argument(word)
+                word = bundle._add_argument(word)
             bundle.command.append(word)
         return bundle
 
@@ -78,42 +80,40 @@ class JobBundle:
     def zipped(self) -> bytes:
         return _zipped(self.files, self.root)
 
-    def _argument(self, word: str) -> str:
+    def _add_argument(self, word: str) -> str:
         path = _absolute(word)
         if path.is_dir():
             self.files.update(_files_under(path))
             return _relative(path)
-        shipped = self._take("", word)
+        relative = self._add_files("", word)
         if _is_spec(word):
-            self._spec(path)
-        return shipped
+            self._add_spec(path)
+        return relative
 
-    def _take(self, key: str, pattern: str) -> str:
+    def _add_files(self, key: str, pattern: str) -> str:
         self.files.update(map(_absolute, find_files(key, str(_absolute(pattern)))))
         return _relative(_absolute(pattern))
 
-    def _spec(self, path: Path) -> None:
-        data = read_spec_data(path)
-        for key, value in _leaves(data):
-            self.variables.update(VARIABLE.findall(value) if _expands(key) else ())
+    def _add_spec(self, path: Path) -> None:
+        for key, value in _leaves(read_spec_data(path)):
+            self.variables.update(VARIABLE.findall(value) if _reads_variables(key) else ())
             if _names_file(key) and not VARIABLE.search(value):
-                self._take_relative(key, path.parent, value)
+                self._add_relative(key, path.parent, value)
 
-    def _assignment(self, word: str, *, several: bool) -> str:
+    def _add_override(self, word: str, *, several: bool) -> None:
         key, _, text = word.partition("=")
         if not _names_file(key.strip()):
-            return word
+            return
         values = [str(parse_value(each)) for each in (text.split(",") if several else [text])]
         for value in values:
             for folder in self._spec_folders or [Path.cwd()]:
-                self._take_relative(key, folder, value)
-        return word
+                self._add_relative(key, folder, value)
 
-    def _take_relative(self, key: str, folder: Path, pattern: str) -> None:
+    def _add_relative(self, key: str, folder: Path, pattern: str) -> None:
         if Path(pattern).anchor or pattern.startswith("~/"):
             cause = f"is {pattern}, an absolute path, which a job will not have"
             raise refusal(key, cause, "write it relative to the spec file")
-        self._take(key, str(folder / pattern))
+        self._add_files(key, str(folder / pattern))
 
 
 def _is_spec(word: str) -> bool:
@@ -142,7 +142,7 @@ def _names_file(key: str) -> bool:
     return parts[-1] in _FILE_KEYS and not {"json", "headers", "environment"}.intersection(parts)
 
 
-def _expands(key: str) -> bool:
+def _reads_variables(key: str) -> bool:
     return bool({"target", "deploy", "headers"}.intersection(key.split(".")))
 
 

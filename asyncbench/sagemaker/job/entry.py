@@ -23,18 +23,19 @@ _OLDEST_PYTHON = (3, 11)
 
 
 def main() -> int:
-    given = Path(__file__).resolve().parent
-    output = given.parent / "output"
+    inputs = Path(__file__).resolve().parent
+    output = inputs.parent / "output"
     output.mkdir(exist_ok=True)
-    job = json.loads((given / "job.json").read_text(encoding="utf-8"))
-    code, message = _COULD_NOT_START, _install(given)
+    job = json.loads((inputs / "job.json").read_text(encoding="utf-8"))
+    code = _COULD_NOT_START
+    message = _install(inputs)
     if not message:
         with tempfile.TemporaryDirectory() as scratch:
-            code = _run(job["command"], job["folder"], job["seconds"], given, Path(scratch))
+            code = _run(job["command"], job["folder"], job["seconds"], inputs, Path(scratch))
         message = f"asyncbench ended with exit code {code}."
     print(message, flush=True)
     (output / EXIT_CODE_FILE).write_text(f"{code}\n", encoding="utf-8")
-    exit_message = given.parents[1] / "output" / "message"
+    exit_message = inputs.parents[1] / "output" / "message"
     exit_message.parent.mkdir(exist_ok=True)
     exit_message.write_text(message, encoding="utf-8")
     if code:
@@ -42,33 +43,32 @@ def main() -> int:
     return code
 
 
-def _install(given: Path) -> str:
-    """Says what went wrong, if anything did."""
+def _install(inputs: Path) -> str:
+    """Installs the dependencies. Returns what went wrong, or an empty string."""
     if sys.version_info < _OLDEST_PYTHON:
         return "This image's Python is older than 3.11. Choose another with --image."
     # The container is thrown away afterwards, so its own Python may as well take the packages.
     settings = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    environment = {**os.environ, **settings}
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-input"]
-    if subprocess.call(
-        [*pip, "-r", str(given / "requirements.txt")], env={**os.environ, **settings}
-    ):
+    if subprocess.call([*pip, "-r", str(inputs / "requirements.txt")], env=environment):
         return "pip could not install asyncbench's dependencies. The job's log says why."
     importlib.invalidate_caches()
     return ""
 
 
-def _run(command: "list[str]", folder: str, seconds: float, given: Path, scratch: Path) -> int:
-    output, package, files = given.parent / "output", scratch / "package", scratch / "files"
+def _run(command: "list[str]", folder: str, seconds: float, inputs: Path, scratch: Path) -> int:
+    output, package, files = inputs.parent / "output", scratch / "package", scratch / "files"
     for destination in (package, files):
-        with zipfile.ZipFile(given / f"{destination.name}.zip") as archive:
+        with zipfile.ZipFile(inputs / f"{destination.name}.zip") as archive:
             archive.extractall(destination)
-    here = files / folder
-    here.mkdir(parents=True, exist_ok=True)
-    shipped = set(here.rglob("*"))
+    workdir = files / folder
+    workdir.mkdir(parents=True, exist_ok=True)
+    uploaded = set(workdir.rglob("*"))
     arguments = [str(output) if word == OUTPUT_MARK else word for word in command]
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "asyncbench", *arguments],
-        cwd=here,
+        cwd=workdir,
         env={**os.environ, "PYTHONPATH": str(package), "PYTHONUTF8": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -87,16 +87,16 @@ def _run(command: "list[str]", folder: str, seconds: float, given: Path, scratch
         printed.append(line)
     code = child.wait()
     (output / "stdout.txt").write_bytes(b"".join(printed))
-    for path in set(here.rglob("*")) - shipped:
+    for path in set(workdir.rglob("*")) - uploaded:
         if path.is_file():
-            kept = output / path.relative_to(here)
+            kept = output / path.relative_to(workdir)
             kept.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, kept)
     return code if code >= 0 else 128 - code
 
 
 def _upload(output: Path, bucket: str, prefix: str) -> None:
-    """A missed SLO fails the job, and SageMaker does not promise to keep a failed job's output."""
+    """Uploads the results of a failed job, since SageMaker does not promise to keep them."""
     try:
         import botocore.session
 

@@ -1,19 +1,19 @@
-"""From the serverless experiment's runs to its rows and its recommendations."""
+"""Turns the runs of a serverless sizing into its rows and its recommendations."""
 
 from typing import Any
 
 from asyncbench.results.result import Result
 from asyncbench.sagemaker.cost import HOURS_A_MONTH, Price, break_even_per_month
 
-Row = dict[str, Any]
+SizingRow = dict[str, Any]
 
 # A first call counts as cold if it was this much slower than the median, by both measures.
 _COLD_FACTOR, _COLD_MARGIN_MS = 2, 250
 _NEARLY_AS_FAST = 0.9
 _CLEARLY_FASTER = 0.95
-_FROM_SERVER = (
-    *("model_latency_ms", "overhead_latency_ms", "cold_starts", "setup_ms", "memory_max_percent"),
-)
+_FROM_CLOUDWATCH = (
+    "model_latency_ms", "overhead_latency_ms", "cold_starts", "setup_ms", "memory_max_percent"
+)  # fmt: skip
 
 
 def comparable_instance(memory_mb: int) -> str:
@@ -22,16 +22,16 @@ def comparable_instance(memory_mb: int) -> str:
     return "ml.c5.large" if memory_mb <= 5120 else "ml.c5.xlarge"
 
 
-def run_row(result: Result) -> Row:
+def run_row(result: Result) -> SizingRow:
     total, latency = result.total, result.total.latency_ms
     status: str = result.verdict.status
     reason = " ".join(note.message for note in result.verdict.reasons)
     if status == "failed" and result.error_details:
-        starved = [e for e in result.error_details if "insufficient memory" in e.message.lower()]
-        worst = result.error_details[0]
-        reason += f" The commonest error: {worst.message or worst.code or worst.outcome}"
-        if starved:
-            status, reason = "out_of_memory", starved[0].message
+        memory = [e for e in result.error_details if "insufficient memory" in e.message.lower()]
+        top = result.error_details[0]
+        reason += f" The commonest error: {top.message or top.code or top.outcome}"
+        if memory:
+            status, reason = "out_of_memory", memory[0].message
     return {
         "status": status,
         "reason": reason,
@@ -46,14 +46,11 @@ def run_row(result: Result) -> Row:
     }
 
 
-def size_row(result: Result, idle_s: float) -> Row:
+def cost_columns(result: Result) -> SizingRow:
     cost = result.extras["cost"] if result.total.ok else {}
     server = result.extras["cloudwatch"]["total"] if "cloudwatch" in result.extras else {}
     return {
-        **run_row(result),
-        **_first_call(result),
-        "idle_s": round(idle_s, 1),
-        **{name: server.get(name) for name in _FROM_SERVER},
+        **{name: server.get(name) for name in _FROM_CLOUDWATCH},
         "cost_per_million": cost.get("per_million"),
         "cost_latency_ms": cost.get("latency_ms"),
         "latency_source": cost.get("latency_source"),
@@ -61,16 +58,15 @@ def size_row(result: Result, idle_s: float) -> Row:
     }
 
 
-def _first_call(result: Result) -> Row:
+def first_call_columns(result: Result) -> SizingRow:
     warmup, median = result.warmup, result.total.latency_ms.p50
     if not warmup or not warmup.requests:
         return {"first_call": None, "first_call_ms": None}
     first = warmup.latency_ms.max
     if first is None:
         return {"first_call": "failed", "first_call_ms": warmup.failed_latency_ms.max}
-    if median is None:
-        return {"first_call": None, "first_call_ms": first}
-    return {"first_call": first_call_label(first, median), "first_call_ms": first}
+    label = None if median is None else first_call_label(first, median)
+    return {"first_call": label, "first_call_ms": first}
 
 
 def first_call_label(first_ms: float, median_ms: float) -> str:
@@ -78,18 +74,18 @@ def first_call_label(first_ms: float, median_ms: float) -> str:
     return "cold" if stands_out else "warm"
 
 
-def cheapest_passing(sizes: list[Row]) -> Row | None:
+def cheapest_passing(sizes: list[SizingRow]) -> SizingRow | None:
     passing = (size for size in sizes if size["status"] == "passed")
     return min(passing, key=lambda size: size["cost_per_million"], default=None)
 
 
-def faster_than(chosen: Row, sizes: list[Row]) -> list[int]:
+def faster_than(chosen: SizingRow, sizes: list[SizingRow]) -> list[int]:
     passing = (size for size in sizes if size["status"] == "passed")
     under_ms = _CLEARLY_FASTER * chosen["p50_ms"]
     return [size["memory_mb"] for size in passing if size["p50_ms"] < under_ms]
 
 
-def break_even(chosen: Row, price: Price) -> dict[str, Any]:
+def break_even(chosen: SizingRow, price: Price) -> dict[str, Any]:
     instance = {
         "instance_type": comparable_instance(chosen["memory_mb"]),
         "price_per_hour": price.usd,
@@ -100,8 +96,8 @@ def break_even(chosen: Row, price: Price) -> dict[str, Any]:
     return {"break_even_per_month": calls, "comparable_instance": instance}
 
 
-def best_max_concurrency(cells: list[Row]) -> int | None:
-    """The smallest that passed with nearly the best throughput: more would only take up quota."""
+def best_max_concurrency(cells: list[SizingRow]) -> int | None:
+    """The lowest limit that passed with nearly the best throughput. More only takes up quota."""
     passing = [cell for cell in cells if cell["status"] == "passed"]
     enough = _NEARLY_AS_FAST * max((cell["throughput"] for cell in passing), default=0)
     return min((c["max_concurrency"] for c in passing if c["throughput"] >= enough), default=None)

@@ -1,20 +1,19 @@
-"""What the serverless experiment is asked to try, and the spec of each of its runs."""
+"""The options of a serverless sizing, and the spec of each of its runs."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike
-from typing import Any, Self
+from typing import Any
 
 from asyncbench.core.errors import argument
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, refusal
-from asyncbench.spec.sections import MEMORY_SIZES_MB
+from asyncbench.spec.sections import MEMORY_SIZES_MB, StrPath
 from asyncbench.spec.values import parse_duration
 
 
 @dataclass(frozen=True)
-class Options:
+class SizingOptions:
     memory: Sequence[int] = MEMORY_SIZES_MB
     requests: int = 1000
     max_errors: int = 3
@@ -26,23 +25,7 @@ class Options:
     cloudwatch: bool = True
     slo: Sequence[str] = ()
 
-    @classmethod
-    def of(cls, *, cold_start_delay: object, slo: Sequence[str], **others: Any) -> Self:
-        """Raises SpecError."""
-        try:
-            seconds = parse_duration(cold_start_delay)
-        except ValueError:
-            cause = f"cannot be {cold_start_delay}"
-            raise refusal(
-                argument("cold_start_delay"), cause, "give a duration, such as 10m"
-            ) from None
-        options = cls(
-            cold_start_delay=seconds, slo=[slo] if isinstance(slo, str) else slo, **others
-        )
-        options._check()
-        return options
-
-    def _check(self) -> None:
+    def __post_init__(self) -> None:
         problems = Problems()
 
         def need(name: str, values: Sequence[Any], holds: Callable[[Any], bool], fix: str) -> None:
@@ -50,26 +33,15 @@ class Options:
             if wrong or not values:
                 problems.add(argument(name), f"cannot be {wrong[0] if wrong else 'empty'}", fix)
 
-        sizes = ", ".join(map(str, MEMORY_SIZES_MB))
-        need("memory", self.memory, MEMORY_SIZES_MB.__contains__, f"choose among {sizes}")
-        for name, count in (
-            ("requests", self.requests),
-            ("max_errors", self.max_errors),
-            ("concurrency_requests", self.concurrency_requests),
-        ):
-            need(name, [count], lambda n: isinstance(n, int) and n > 0, "give a count above 0")
-        need(
-            "max_concurrency",
-            self.max_concurrency,
-            range(1, 201).__contains__,
-            "give counts from 1 to 200",
-        )
-        need(
-            "clients_multiplier",
-            self.clients_multiplier,
-            lambda factor: 0 < factor <= 100,
-            "give factors above 0 and up to 100, such as 1,1.5,2",
-        )
+        fix = f"choose among {', '.join(map(str, MEMORY_SIZES_MB))}"
+        need("memory", self.memory, lambda size: size in MEMORY_SIZES_MB, fix)
+        fix = "give a count above 0"
+        for name in ("requests", "max_errors", "concurrency_requests"):
+            need(name, [getattr(self, name)], lambda n: isinstance(n, int) and n > 0, fix)
+        fix = "give counts from 1 to 200"
+        need("max_concurrency", self.max_concurrency, lambda n: n in range(1, 201), fix)
+        fix = "give factors above 0 and up to 100, such as 1,1.5,2"
+        need("clients_multiplier", self.clients_multiplier, lambda factor: 0 < factor <= 100, fix)
         problems.raise_any()
 
     def clients(self, max_concurrency: int) -> list[int]:
@@ -78,8 +50,16 @@ class Options:
         return sorted({max(1, math.ceil(each)) for each in wanted})
 
 
+def parse_delay(delay: float | str) -> float:
+    try:
+        return parse_duration(delay)
+    except ValueError:
+        fix = "give a duration, such as 10m"
+        raise refusal(argument("cold_start_delay"), f"cannot be {delay}", fix) from None
+
+
 def base_spec(
-    model: str, invoke_args: str | PathLike[str], options: Options, overrides: Mapping[str, Any]
+    model: str, invoke_args: StrPath, options: SizingOptions, overrides: Mapping[str, Any]
 ) -> Spec:
     spec = Spec.from_dict(
         {
@@ -96,26 +76,20 @@ def base_spec(
     return spec
 
 
-def stability_spec(base: Spec, options: Options, memory_mb: int, *, simulated: bool) -> Spec:
-    """The first call is the warm-up, so that a cold start is timed apart from the rest."""
+def stability_overrides(base: Spec, options: SizingOptions) -> dict[str, Any]:
+    """One client. Its first call is the warm-up, so that a cold start is timed by itself."""
     stop_if = [*base.slo.stop_if, f"errors >= {options.max_errors}"]
-    spec = _on_endpoint(base, memory_mb, 1, simulated)
-    return spec.with_overrides({"warmup": {"users": 1, "requests": 1}, "slo.stop_if": stop_if})
+    return {"warmup": {"users": 1, "requests": 1}, "slo.stop_if": stop_if}
 
 
-def concurrency_spec(
-    base: Spec, options: Options, memory_mb: int, cell: tuple[int, int], *, simulated: bool
-) -> Spec:
-    max_concurrency, clients = cell
-    return _on_endpoint(base, memory_mb, max_concurrency, simulated).with_overrides(
-        {
-            "warmup": {"users": min(cell), "requests_per_user": 1},
-            "stage": [{"users": clients, "requests": options.concurrency_requests}],
-        }
-    )
+def concurrency_overrides(options: SizingOptions, limit: int, clients: int) -> dict[str, Any]:
+    return {
+        "warmup": {"users": min(limit, clients), "requests_per_user": 1},
+        "stage": [{"users": clients, "requests": options.concurrency_requests}],
+    }
 
 
-def _on_endpoint(base: Spec, memory_mb: int, max_concurrency: int, simulated: bool) -> Spec:
+def endpoint_spec(base: Spec, memory_mb: int, max_concurrency: int, *, simulated: bool) -> Spec:
     changes = {
         "deploy.memory_mb": memory_mb,
         "deploy.max_concurrency": max_concurrency,

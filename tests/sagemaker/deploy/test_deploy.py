@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 import re
 
 import pytest
@@ -143,8 +144,10 @@ async def test_a_secret_that_aws_quotes_is_masked_and_a_blip_is_waited_out(fake,
             raise Refusal("SlowDown", "later", 503)
 
     fake.before = hook
-    with pytest.raises(StartError, match=r"HF_TOKEN=\*\*\*}"):
+    with pytest.raises(StartError, match=r"HF_TOKEN=\*\*\*}") as caught:
         await run(notebook_spec(**NO_FIT))
+    pickled = pickle.dumps(caught.value)
+    assert b"hush-hush" not in pickled and str(pickle.loads(pickled)) == str(caught.value)
     assert not account.added()
 
 
@@ -189,9 +192,9 @@ async def test_in_an_outage_everything_is_named_with_its_command(fake, account, 
         await run(
             notebook_spec(**NO_FIT), inner=IdleRunner(lambda _: setattr(fake, "before", fail))
         )
-    [record] = Manifest.read_all()
-    assert set(record.resources) == account.added()
-    command = f"aws sagemaker delete-endpoint --endpoint-name {record.name} --region us-east-1"
+    [manifest] = Manifest.read_all()
+    assert set(manifest.resources) == account.added()
+    command = f"aws sagemaker delete-endpoint --endpoint-name {manifest.name} --region us-east-1"
     assert command in str(caught.value)
     assert f"aws s3 rm s3://{BUCKET}/mme/bert-v1.tar.gz" in str(caught.value)
 
@@ -266,7 +269,7 @@ async def test_a_profile_that_is_gone_does_not_keep_another_endpoint_running(fak
     async with IdleRunner(keep=True) as runner:
         name = (await runner.run_spec(notebook_spec(**NO_FIT))).extras["deploy"]["endpoint"]
     stale = Manifest("asyncbench-a", "us-east-1", "gone", "999999999999")
-    stale.write_down([Resource("endpoint", stale.name)])
+    stale.add([Resource("endpoint", stale.name)])
     stale.close()
     with pytest.raises(LeftBehind, match="--profile gone"):
         await take_down([stale.name, name], Prompts())
@@ -284,16 +287,16 @@ async def test_an_existing_model_is_used_and_kept(fake, account, monkeypatch):
     assert not account.added()
 
 
-def test_a_record_cut_short_is_still_read_and_its_lock_tells_of_a_live_run():
-    record = Manifest("asyncbench-x", "eu-west-1")
-    record.write_down([Resource("model", "asyncbench-x")])
+def test_a_manifest_cut_short_is_still_read_and_its_lock_tells_of_a_live_run():
+    manifest = Manifest("asyncbench-x", "eu-west-1")
+    manifest.add([Resource("model", "asyncbench-x")])
     assert Manifest.read("asyncbench-x").is_in_use()
-    record.close()
-    with record.path.open("ab") as file:
+    manifest.close()
+    with manifest.path.open("ab") as file:
         file.write(b'["endpoint-con')
     again = Manifest.read("asyncbench-x")
     assert (again.region, again.resources, again.is_in_use()) == (
         "eu-west-1",
-        record.resources,
+        manifest.resources,
         False,
     )

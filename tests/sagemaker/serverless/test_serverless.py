@@ -6,8 +6,8 @@ import pytest
 import asyncbench
 from asyncbench.results.experiment import load_experiment
 from asyncbench.sagemaker.serverless import findings
-from asyncbench.sagemaker.serverless.plan import Options, base_spec
-from asyncbench.sagemaker.serverless.run import run_serverless
+from asyncbench.sagemaker.serverless.plan import SizingOptions, base_spec
+from asyncbench.sagemaker.serverless.run import ServerlessSizer
 from tests.sagemaker.account import LOOKALIKE
 from tests.sagemaker.commands import command
 from tests.sagemaker.idle_runner import IdleRunner
@@ -95,9 +95,8 @@ async def test_a_stop_while_the_sizes_deploy_leaves_none_of_them(fake, account, 
     fake.creating_polls, inner = 5, IdleRunner()
     fake.after = lambda operation: len(fake.endpoints) == 3 and inner.stopping.set()
     async with inner as runner:
-        found = await run_serverless(
-            runner, runner.sagemaker, base_spec(LOOKALIKE, examples, Options(), {}), Options()
-        )
+        base = base_spec(LOOKALIKE, examples, SizingOptions(), {})
+        found = await ServerlessSizer(runner, runner.sagemaker, base, SizingOptions()).run()
     assert not found.complete and fake.most_endpoints >= 3
     assert not account.added()
 
@@ -116,9 +115,9 @@ def test_every_bad_option_is_named(examples):
 
 
 def test_the_default_grid_has_eleven_cells():
-    grid = [Options().clients(limit) for limit in Options.max_concurrency]
+    grid = [SizingOptions().clients(limit) for limit in SizingOptions.max_concurrency]
     assert grid == [[2, 3, 4], [4, 6, 7, 8], [8, 12, 14, 16]]
-    assert Options(clients_multiplier=[1.1]).clients(50) == [55]
+    assert SizingOptions(clients_multiplier=[1.1]).clients(50) == [55]
 
 
 def test_the_concurrency_is_the_smallest_that_is_nearly_as_fast():
