@@ -23,13 +23,13 @@ _AUTHORIZATION = re.compile(
 )
 
 
-class _Headers(dict[str, list[str]]):
+class _ReceivedHeaders(dict[str, list[str]]):
     """As much of a header map as the signer reads. botocore's own is several times slower."""
 
     get_all = dict.__getitem__
 
 
-class _Signer(SigV4Auth):  # type: ignore[misc]
+class _ReferenceSigner(SigV4Auth):  # type: ignore[misc]
     """Signs the headers that the caller chose, over a body that is already hashed."""
 
     def headers_to_sign(self, request: SimpleNamespace) -> object:
@@ -61,7 +61,7 @@ class Verifier:
         return region
 
     def _check(self, target: str, raw_headers: RawHeaders, body_hash: str) -> str:
-        headers = _Headers()
+        headers = _ReceivedHeaders()
         for name, value in raw_headers:
             headers.setdefault(name.decode("latin-1").lower(), []).append(
                 value.decode(errors="replace")
@@ -77,7 +77,9 @@ class Verifier:
         _check_age(timestamp, self._second)
         _check_scope(claim, timestamp)
         if secret is not None:
-            signed = _Headers({name: headers.get(name, []) for name in claim["names"].split(";")})
+            signed = _ReceivedHeaders(
+                {name: headers.get(name, []) for name in claim["names"].split(";")}
+            )
             request = SimpleNamespace(
                 method="POST",
                 url=target,
@@ -87,7 +89,9 @@ class Verifier:
                 signed_headers=signed,
                 body_hash=body_hash,
             )
-            signer = _Signer(Credentials(claim["key_id"], secret), _SERVICE, claim["region"])
+            signer = _ReferenceSigner(
+                Credentials(claim["key_id"], secret), _SERVICE, claim["region"]
+            )
             text = signer.string_to_sign(request, signer.canonical_request(request))
             if signer.signature(text, request) != claim["signature"]:
                 raise _bad_signature(
@@ -98,7 +102,7 @@ class Verifier:
         return claim["region"]
 
 
-def _read_claim(headers: _Headers) -> re.Match[str]:
+def _read_claim(headers: _ReceivedHeaders) -> re.Match[str]:
     if "authorization" not in headers:
         raise refused("MissingAuthenticationTokenException", "Missing Authentication Token")
     claim = _AUTHORIZATION.fullmatch(headers["authorization"][0])
