@@ -182,6 +182,3 @@ def _warn_of_doubts(table: DataFile) -> None:
             'was taken as the header row; write "name" in its place, or above it if it is a model'
         )
         table.warn(heading, table.header_line, doubt)
-    if all(re.search(r"[,|]\s*[\d.]+$", name) for name in names):
-        doubt = "was taken as one name; if it ends in a weight, use the header row name,weight"
-        table.warn(names[0], table.lines[0], doubt)

@@ -29,6 +29,7 @@ _BAD_ROWS_LISTED = 10
 _LINES_BEFORE_DATA = 50
 _LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
 _JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
+_ENDS_IN_FIGURE = re.compile(r"[;\t,|] *[\d.]+%?\s*$")
 _SPACING = re.compile("[\\s'\u2019]")
 _USE_JSON = "save the file as JSON Lines"
 
@@ -266,7 +267,12 @@ def _find_header(head: list[str], table_format: TableFormat) -> _HeaderRow | Non
                 continue
             is_comment = _is_comment(cells) and cells[0] != "#"
             has_main_column = next(iter(table_format.headings)) in named
-            could_be_list = is_comment or not has_main_column or any(map(number_readings, cells))
+            could_be_list = (
+                is_comment
+                or not has_main_column
+                or any(map(number_readings, cells))
+                or (not any(cells[1:]) and _all_end_in_figures(head[place + 1 :]))
+            )
             if table_format.header_is_optional and len(named) == 1 and could_be_list:
                 continue
             is_plural = cells[0].endswith("s")  # as a title such as "Models" is
@@ -281,6 +287,12 @@ def _find_header(head: list[str], table_format: TableFormat) -> _HeaderRow | Non
                 rank = [not is_comment, -place, len(named)]
             candidates.append((rank, _HeaderRow(place, delimiter, cells)))
     return max(candidates, key=lambda each: each[0])[1] if candidates else None
+
+
+def _all_end_in_figures(lines: Sequence[str]) -> bool:
+    """Whether the rows are like `a,3`, so that one heading above them cannot name their columns."""
+    rows = [line for line in lines if line.strip(f"{_DELIMITERS} \n") and line[0] != "#"]
+    return bool(rows) and all(map(_ENDS_IN_FIGURE.search, rows))
 
 
 def _check_titles(
@@ -325,7 +337,7 @@ def _read_csv(table: DataFile, text: str, head: list[str], header: _HeaderRow | 
     for line, row in _data_rows(table, text, header, is_padded=is_padded):
         if len(row) != width:
             if "".join(row[width:]).strip():
-                cause = f"has {len(row)} cells at line {line:,}, but only {width} columns"
+                cause = f"has {len(row)} cells at line {line:,}, but a row may have only {width}"
                 fix = f"put quotes round a value that holds {show(header.delimiter)}"
                 raise table.refusal(cause, f"{fix}, or name every column in a header row")
             row.extend([""] * (width - len(row)))
