@@ -27,7 +27,7 @@ from asyncbench.execution.aggregator import Aggregator
 from asyncbench.execution.local import LocalWorker
 from asyncbench.metrics.keys import TallyTable, pair_row
 from asyncbench.metrics.tally import merge
-from asyncbench.planning.planner import plan as make_plan
+from asyncbench.planning.planner import Planner
 from asyncbench.results import files
 from asyncbench.results.model import RunInfo, WorkerInfo
 
@@ -119,7 +119,7 @@ def main() -> None:
         "stage": [{"rate": options.rate, "duration": options.seconds}],
         "slo": {"stop_if": ["p99 > 10s"]},
     }
-    plan = make_plan(Spec.from_dict(spec), has_send=True)
+    plan = Planner(has_send=True).plan(Spec.from_dict(spec)).plan
     with asyncio.Runner(loop_factory=new_loop) as runner:
         shares = [Share(n, n, options.workers) for n in range(options.recorded)]
         recordings = [runner.run(record(plan, share)) for share in shares]

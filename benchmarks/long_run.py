@@ -12,7 +12,7 @@ from asyncbench.metrics.fold import SampleAggregator
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.samples import SAMPLE
 from asyncbench.metrics.tally import merge
-from asyncbench.planning.planner import plan
+from asyncbench.planning.planner import Planner
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
@@ -28,7 +28,7 @@ def main() -> None:
         "models": {"pattern": "bert-v{i}.tar.gz", "count": _MODELS},
         "stage": [{"rate": _RATE, "duration": _DAY_S}],
     }
-    day = plan(Spec.from_dict(data), simulated=True)
+    day = Planner(simulated=True).plan(Spec.from_dict(data)).plan
     timetable = Timetable(day.metadata.phases)
     timetable.start_at(SECOND)
     builder = TallyBuilder()

@@ -31,9 +31,7 @@ class Rule:
     metric: str  # one of NUMBERS or DISTRIBUTIONS, or an outcome
     op: Operator
     limit: float  # milliseconds for a distribution, a fraction for error_rate or a share
-    statistic: str | None = (
-        None  # for a distribution: one of STATISTICS, unless it has a percentile
-    )
+    statistic: str | None = None  # one of STATISTICS, for a distribution with no percentile
     percentile: float | None = None  # from 0 to 100
     share: bool = False  # a count judged as a share of the requests, as in "throttled < 1%"
     default: bool = False  # the error-rate rule that applies when the spec gives none

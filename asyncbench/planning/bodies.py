@@ -46,7 +46,6 @@ _LINE = re.compile(rb"[^\r\n]+")
 # Keeps the bodies' stream of the seed apart from those that draw times and models.
 _BODY_STREAM = 0xB0D1E5
 
-
 # EndpointName is ignored: the spec says where the load goes.
 _ARGUMENTS = ("Body", "BodyBase64", "TargetModel", *ARGUMENT_HEADERS, "EndpointName")
 _FORMAT = TableFormat(

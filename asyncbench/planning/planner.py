@@ -47,13 +47,6 @@ _DEFAULT_RULE = "error_rate < 1%"
 _SeededBodyMaker = Callable[[tuple[BodyRecipe, ...], int], list[Body]]
 
 
-def plan(
-    spec: Spec, *, simulated: bool = False, has_send: bool = False, has_body: bool = False
-) -> Plan:
-    """The plan of one spec, for a caller that needs no other."""
-    return Planner(simulated=simulated, has_send=has_send, has_body=has_body).plan(spec).plan
-
-
 @dataclass(frozen=True, eq=False)
 class PlannedSpec:
     """A spec that has been planned. It can be run any number of times.

@@ -11,17 +11,7 @@ from asyncbench.spec import sections
 from asyncbench.spec.paths import find_files, require_file
 from asyncbench.spec.problems import Problems, show
 from asyncbench.spec.secrets import VARIABLE
-from asyncbench.spec.sections import (
-    ENDINGS,
-    LOADS,
-    NEW_MODEL,
-    ON_INSTANCES,
-    SERVERLESS,
-    Deploy,
-    SpecRoot,
-    Stage,
-    Warmup,
-)
+from asyncbench.spec.sections import ENDINGS, LOADS, Deploy, SpecRoot, Stage, Warmup
 from asyncbench.spec.validation import SpecTable, dotted, unknown_key_fix
 
 STREAM_WITH_TARGET_MODEL = (
@@ -32,11 +22,7 @@ _FOR_ENDPOINTS = "a SageMaker endpoint, not a url"
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _SIGNING_HEADERS = ("authorization", "host", "x-amz-date", "x-amz-security-token")
-
-
 _LOOP_OF = {"rate": "open", "replay": "open", "users": "closed"}
-
-
 _MULTI_MODEL_ONLY = ("copies_of", "metrics_model", "fit_gpu_memory")
 
 
@@ -82,10 +68,15 @@ def request_key(spec: SpecRoot, index: int) -> str:
 
 def check_spec(spec: SpecRoot, check: Checker) -> None:
     """Adds to `check` every problem between the keys of a spec."""
-    check_workload(spec, check)
-    check_stages(spec, check)
+    if spec.target:
+        _target(spec, spec.target, check)
+    _requests(spec, check)
+    if spec.models:
+        _models(spec.models, check)
+        _model_routing(spec, spec.models, check)
+    _stages(spec, check)
     if spec.deploy:
-        check_deploy(spec, spec.deploy, check)
+        _deploy(spec, spec.deploy, check)
     if spec.cluster and not spec.cluster.ray:
         check.missing("cluster", "has no ray address", 'add ray = "auto", or the head\'s address')
     for key, values in spec.sweep.vary.items():
@@ -94,15 +85,6 @@ def check_spec(spec: SpecRoot, check: Checker) -> None:
             check.add(where, "is not a known key", fix)
         elif not values:
             check.add(where, "has no values", "list the values to try, such as [10, 20]")
-
-
-def check_workload(spec: SpecRoot, check: Checker) -> None:
-    if spec.target:
-        _target(spec, spec.target, check)
-    _requests(spec, check)
-    if spec.models:
-        _models(spec.models, check)
-        _model_routing(spec, spec.models, check)
 
 
 def _target(spec: SpecRoot, target: sections.Target, check: Checker) -> None:
@@ -211,7 +193,7 @@ def _model_routing(spec: SpecRoot, models: sections.Models, check: Checker) -> N
                 check.add(f"{request_key(spec, index)}.stream", *STREAM_WITH_TARGET_MODEL)
 
 
-def check_stages(spec: SpecRoot, check: Checker) -> None:
+def _stages(spec: SpecRoot, check: Checker) -> None:
     if not spec.stage and check.is_whole(""):
         fix = 'add a [[stage]], with rate = 10 and duration = "30s", say'
         check.add("stage", "is missing", fix)
@@ -280,7 +262,7 @@ def _warmup(warmup: Warmup, check: Checker, *, open_stages: bool) -> None:
     _counted_end("warmup", warmup, check)
 
 
-def check_deploy(spec: SpecRoot, deploy: Deploy, check: Checker) -> None:
+def _deploy(spec: SpecRoot, deploy: Deploy, check: Checker) -> None:
     if spec.target:
         existing = ("endpoint", "url", "variant", "inference_component")
         check.unused("target", spec.target, existing, "a spec without [deploy]")
@@ -301,7 +283,8 @@ def check_deploy(spec: SpecRoot, deploy: Deploy, check: Checker) -> None:
 
 def _model(deploy: Deploy, check: Checker) -> None:
     if deploy.model:
-        check.unused("deploy", deploy, NEW_MODEL, "a new model, and model names an existing one")
+        purpose = "a new model, and model names an existing one"
+        check.unused("deploy", deploy, sections.NEW_MODEL, purpose)
         return
     if not deploy.image:
         check.missing("deploy", "has no model", "name an existing model, or give image and role")
@@ -321,9 +304,9 @@ def _hosting(deploy: Deploy, check: Checker) -> None:
     if not hosting:
         check.missing("deploy", "has nothing to run on", "give instance_type, or memory_mb")
     elif hosting == ["instance_type"]:
-        check.unused("deploy", deploy, SERVERLESS, "a serverless endpoint (memory_mb)")
+        check.unused("deploy", deploy, sections.SERVERLESS, "a serverless endpoint (memory_mb)")
     elif hosting == ["memory_mb"]:
-        keys = (*ON_INSTANCES, "multi_model", *_MULTI_MODEL_ONLY)
+        keys = (*sections.ON_INSTANCES, "multi_model", *_MULTI_MODEL_ONLY)
         check.unused("deploy", deploy, keys, "instances, and memory_mb makes this serverless")
         if (deploy.provisioned_concurrency or 0) > (deploy.max_concurrency or 0):
             message = "has provisioned_concurrency above max_concurrency"

@@ -17,6 +17,8 @@ from asyncbench.spec.secrets import may_hold_secret
 
 Location = tuple[str | int, ...]
 
+# The tables that a spec may have several of, and how many at most.
+REPEATED_TABLES = {"stage": limits.STAGES, "request": limits.REQUEST_KINDS}
 # The cause and the fix, by pydantic's type of error. Each number brings a fix of its own.
 _WORDING = {
     "bool_type": ("must be true or false", "write it in lower case, without quotes"),
@@ -42,10 +44,6 @@ _OTHER_WORDS = {
     "payload": "file",
     "host": "url",
 }
-
-
-# The tables that a spec may have several of, and how many at most.
-REPEATED_TABLES = {"stage": limits.STAGES, "request": limits.REQUEST_KINDS}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 

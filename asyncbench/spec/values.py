@@ -36,19 +36,16 @@ _SECONDS_IN = {
     for unit in units.split()
 }
 _BYTES_IN = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9}
-
+_BYTES_IN |= {"kib": KIB, "mib": MIB, "gib": GIB}
+_DURATION_PART = rf"({NUMBER})\s*([a-zµμ]+)\s*"
+_DURATION_FIX = 'write seconds as a number, or text such as "250ms", "30s" or "1h30m"'
+_SIZE_FIX = 'write bytes as a whole number, or text such as "64KiB" or "5MB"'
 
 _RULE = re.compile(r"([\w.]+)\s*(<=|>=|==|!=|<|>)\s*(\S.*)", re.ASCII)
 _PERCENTILE = re.compile(r"p([0-9]{1,9}(?:[._][0-9]{1,9})?)")
 _PLAIN_NUMBER = re.compile(rf"{NUMBER}(?:e[-+]?[0-9]{{1,2}})?")
 _OUTCOMES = tuple(outcome.value for outcome in Outcome)
 _SHARES = ("errors", "slow", *_OUTCOMES)
-
-
-_BYTES_IN |= {"kib": KIB, "mib": MIB, "gib": GIB}
-_DURATION_PART = rf"({NUMBER})\s*([a-zµμ]+)\s*"
-_DURATION_FIX = 'write seconds as a number, or text such as "250ms", "30s" or "1h30m"'
-_SIZE_FIX = 'write bytes as a whole number, or text such as "64KiB" or "5MB"'
 
 
 def _any_of(units: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ import pytest
 import asyncbench
 from asyncbench.api.quota import quota_question
 from asyncbench.cli import load
-from asyncbench.planning.planner import plan
+from tests.support.plans import plan
 
 STAGED = """
 target.endpoint = "from-file"

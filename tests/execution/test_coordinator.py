@@ -5,9 +5,9 @@ from asyncbench.core.plan import Share
 from asyncbench.engine import events
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.worker import Ready
-from asyncbench.planning.planner import plan
 from asyncbench.results.model import WorkerInfo
 from asyncbench.spec.model import Spec
+from tests.support.plans import plan
 from tests.support.virtual import run_virtually
 
 DATA = {"stage": [{"rate": 10, "duration": 1}]}

@@ -7,8 +7,9 @@ import pytest
 
 from asyncbench import SpecError
 from asyncbench.core.errors import naming_flags
-from asyncbench.planning.planner import Planner, plan
+from asyncbench.planning.planner import Planner
 from asyncbench.spec.model import Spec
+from tests.support.plans import plan
 
 TENSORS = [
     {"name": "x", "shape": [2, 3], "datatype": "FP32"},

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from asyncbench.api.specs import load_spec
 from asyncbench.core.errors import SpecError
-from asyncbench.planning.planner import plan
 from asyncbench.spec.fields import checked_shape
 from asyncbench.spec.loading import TEMPLATES, template_files
 from asyncbench.spec.model import Spec
@@ -15,6 +14,7 @@ from asyncbench.spec.overrides import apply_overrides, parse_assignment
 from asyncbench.spec.problems import BadValue
 from asyncbench.spec.validation import keys_of
 from asyncbench.spec.values import parse_duration, parse_metric, parse_rule, parse_size
+from tests.support.plans import plan
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))
 STAGE = {"rate": 1, "duration": 1}

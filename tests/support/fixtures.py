@@ -7,8 +7,8 @@ import pytest
 
 from asyncbench.cli.app import run_app
 from asyncbench.core.errors import SpecError
-from asyncbench.planning.planner import plan
 from asyncbench.spec.model import Spec
+from tests.support.plans import plan
 from tests.support.server import Server
 
 BASE = {"target": {"endpoint": "demo"}, "stage": [{"rate": 10, "duration": 1}], "load": {"seed": 1}}

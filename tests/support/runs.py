@@ -15,10 +15,10 @@ from asyncbench.engine.engine import Engine
 from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.aggregator import Aggregator
 from asyncbench.metrics.fold import TallyFinisher
-from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
+from tests.support.plans import plan
 
 STARTED_AT = 1_800_000_000.25
 THROTTLE = Failure(Outcome.THROTTLED, 400, "ThrottlingException")

@@ -12,12 +12,12 @@ from asyncbench.engine.engine import Engine
 from asyncbench.execution.access import AccessMonitor
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.metrics.tally import merge
-from asyncbench.planning.planner import plan as make_plan
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.model import Spec
+from tests.support.plans import plan as make_plan
 
 MS = MILLISECOND
 ORIGIN = 1000 * SECOND

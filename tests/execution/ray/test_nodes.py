@@ -6,7 +6,7 @@ import pytest
 
 from asyncbench import Spec, StartError
 from asyncbench.execution.ray.cluster import eligible_nodes, placement
-from asyncbench.planning.planner import plan
+from tests.support.plans import plan
 
 
 def planned(*, processes=1, simulated=False, **cluster):

@@ -7,11 +7,11 @@ from asyncbench.core.errors import Note, SpecError
 from asyncbench.experiments.search.bisect import Bisection, Span
 from asyncbench.experiments.search.early_stop import with_early_stop
 from asyncbench.experiments.search.run import plan_search, recovery_seconds, run_search
-from asyncbench.planning.planner import plan
 from asyncbench.results.model import RunInfo
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from tests.experiments.virtual import VirtualRunner, blame_generator, result_of, spec_of
+from tests.support.plans import plan
 from tests.support.runs import THROTTLE, Server
 from tests.support.virtual import MS, run_virtually
 

@@ -3,10 +3,10 @@ import pytest
 from asyncbench.core.call import Failure
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import SECOND
-from asyncbench.planning.planner import plan
 from asyncbench.results.verdict.stop_if import StopIfMonitor
 from asyncbench.spec.model import Spec
 from tests.support.figures import codes
+from tests.support.plans import plan
 from tests.support.virtual import MS, run_virtually
 
 STEADY = {"rate": 100, "duration": 10}

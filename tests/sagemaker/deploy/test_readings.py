@@ -2,9 +2,9 @@ import asyncio
 from types import SimpleNamespace
 
 from asyncbench.core.errors import StartError
-from asyncbench.planning.planner import plan
 from asyncbench.sagemaker.deploy.gpu import StageReadings
 from tests.sagemaker.account import notebook_spec
+from tests.support.plans import plan
 
 
 async def test_each_stage_is_read_once_while_its_load_is_still_on():
