@@ -1,6 +1,5 @@
 """The models of a plan, and how each request draws one."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -26,7 +25,7 @@ _TITLE_ROWS = 5
 
 
 def _is_model_row(cells: Mapping[str, str]) -> bool | None:
-    name, weight = cells["name"], cells.get("weight", "")
+    name, weight = cells.get("name", "").strip(), cells.get("weight", "").strip()
     if name and (name.endswith(".tar.gz") or number_readings(weight)):
         return True
     return False if weight or not name else None
@@ -162,9 +161,7 @@ def _drop_titles(table: DataFile) -> None:
     if any(traits[0][:titles]) or (any(traits[1][:titles]) and not is_set_apart):
         return
     for row in range(titles):
-        is_heading = bool(weights[row]) and not re.search(r"\d", weights[row])
-        signs_of_title = sum(row < start for start in starts) + is_set_apart + is_heading
-        table.skip_title(names[row], table.lines[row], is_likely=signs_of_title > 1)
+        table.warn_of_title(names[row], table.lines[row])
     table.keep_rows(slice(titles, None))
 
 

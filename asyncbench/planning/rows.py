@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -25,11 +26,13 @@ SPREADSHEET_ERROR = re.compile(r"#(?:N/A|[A-Z/0]+[!?]|#{3,})")
 TOTAL = re.compile(r"(grand total|totals?|sum)\s*:?", re.IGNORECASE)
 _DELIMITERS = ";\t,|"
 _NO_DELIMITER = "\udfff"  # half of a surrogate pair, which text does not hold
-_BAD_ROWS_LISTED = 10
-_LINES_BEFORE_DATA = 50
+_ROWS_LISTED = 10
+_HEAD_ROWS = 50
+_HEAD_LINES = 1_000
 _LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
 _JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
 _ENDS_IN_FIGURE = re.compile(r"[;\t,|] *[\d.]+%?\s*$")
+_COMMENT = re.compile(rf"\s*(?!{SPREADSHEET_ERROR.pattern})#")
 _SPACING = re.compile("[\\s'\u2019]")
 _USE_JSON = "save the file as JSON Lines"
 
@@ -44,8 +47,17 @@ class TableFormat:
     figures: str = ""  # the column of numbers or times
     # Whether cells above the header row are data. None leaves it to the file's layout.
     is_data: Callable[[Mapping[str, str]], bool | None] = lambda _: None
-    header_is_optional: bool = False  # without one, the columns are in the order of `headings`
+    header_is_optional: bool = False
     has_bodies: bool = False  # then every row is data, byte for byte, and no message quotes one
+
+    @property
+    def places(self) -> dict[str, int]:
+        """Where each column is, in a file with no header row."""
+        return {column: place for place, column in enumerate(self.headings)}
+
+    @property
+    def title_fix(self) -> str:
+        return f"if it is data, start the file with a header row such as {self.example_header}"
 
 
 @dataclass
@@ -62,7 +74,7 @@ class DataFile:
     other_headings: list[str] = field(default_factory=list)
     header_line: int = 0
     last_row: Sequence[str] = ()  # every cell of it; empty for JSON
-    _warned: set[str] = field(default_factory=set)
+    _doubts: Counter[str] = field(default_factory=Counter)
 
     def refusal(self, cause: str, fix: str) -> SpecError:
         return file_refusal(self.key, self.path, cause, fix)
@@ -71,22 +83,14 @@ class DataFile:
         return f"has {'a row' if self.format.has_bodies else show(text)} at line {line:,}"
 
     def warn(self, text: str, line: int, doubt: str, code: str = "doubtful_row") -> None:
-        """Warns of the first row with each doubt. `doubt` reads on from "which"."""
-        if doubt not in self._warned:
-            self._warned.add(doubt)
+        """Warns of the first few rows with each doubt. `doubt` reads on from "which"."""
+        self._doubts[doubt] += 1
+        if self._doubts[doubt] <= _ROWS_LISTED:
             message = f"{printable(self.path)} {self.has(text, line)}, which {doubt}."
             self.warnings.append(Note(code, message))
 
-    def skip_title(self, text: str, line: int, *, is_likely: bool) -> None:
-        """Warns of a row that is likely a title, and refuses one that is as likely data."""
-        fix = (
-            f"if it is data, start the file with a header row such as {self.format.example_header}"
-        )
-        if not is_likely:
-            header = f", if line {self.header_line} is the header row" if self.header_line else ""
-            cause = f"{self.has(text, line)}, which may be data, or a title{header}"
-            raise self.refusal(cause, f"if it is a title, start it with #; {fix}")
-        self.warn(text, line, f"was taken as a title; {fix}", "title_skipped")
+    def warn_of_title(self, text: str, line: int) -> None:
+        self.warn(text, line, f"was taken as a title; {self.format.title_fix}", "title_skipped")
 
     def keep_rows(self, rows: slice) -> None:
         self.lines = self.lines[rows]
@@ -110,7 +114,7 @@ class DataFile:
                 made.append(read(row))
             except SpecError as error:
                 problems += error.problems
-                if len(problems) >= _BAD_ROWS_LISTED:
+                if len(problems) >= _ROWS_LISTED:
                     break
         if problems:
             raise SpecError(problems)
@@ -156,30 +160,28 @@ class DataFile:
         return values
 
     def drop_total(self) -> None:
-        """Drops a closing Total under figures."""
+        """Drops a closing Total under figures, with a warning if it could be a model."""
         label = next(filter(None, map(str.strip, self.last_row)), "")
         if len(self.lines) < 2 or not TOTAL.fullmatch(label):
             return
         *above, last = self.columns.get(self.format.figures, [""])
-        is_plain_total = label.startswith(("T", "G"))  # a model's name is seldom written so
+        is_total = is_certain = label.startswith(("T", "G"))  # a model is seldom named so
         if not any(above):
-            is_total = is_plain_total and any(map(number_readings, self.last_row))
-        elif number_readings(above[0]) and number_readings(last):
-            total = (
-                replace(self, columns={self.format.figures: above})
-                .numbers(self.format.figures)
-                .sum()
-            )
-            is_total = any(
-                math.isclose(total, each, rel_tol=0.01) for each in number_readings(last)
-            )
-            if (is_total and label == "sum") or (is_plain_total and not is_total):
+            is_total = is_total and any(map(number_readings, self.last_row))
+        elif number_readings(above[0]) and (figures := number_readings(last)):
+            earlier = replace(self, columns={self.format.figures: above})
+            total = earlier.numbers(self.format.figures).sum()
+            # The figures may have been rounded, and a trace's total may count its rows.
+            adds_up = any(math.isclose(total, each, rel_tol=0.05) for each in figures)
+            if adds_up and label == "sum":
                 cause = f"{self.has(label, self.lines[-1])}, which may be a total or a model"
                 raise self.refusal(cause, "remove a total; move a model above the last row")
-        else:
-            is_total = last.strip() in ("", label) or bool(number_readings(last))
+            is_certain = is_total and (adds_up or len(above) in figures)
+            is_total = is_total or adds_up
+        else:  # no row of data has such a cell among its figures
+            is_total = is_certain = not re.match(r"\s*\d", last) or bool(number_readings(last))
         if is_total:
-            if not is_plain_total and last.strip() != label:
+            if not is_certain:
                 doubt = "was taken as a total; if it is a model, move it above the last row"
                 self.warn(label, self.lines[-1], doubt)
             self.keep_rows(slice(-1))
@@ -198,7 +200,7 @@ def read_table(key: str, path: str, table_format: TableFormat, inputs: PlanInput
     text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # a line that tells Excel the delimiter
     if not table_format.has_bodies:
         text = with_plain_line_ends(text)
-    head = [line[0][:10_000] for line in islice(_LINE.finditer(text), _LINES_BEFORE_DATA)]
+    head = _head(text)
     first_json = next((place for place, line in enumerate(head) if _JSON.match(line)), None)
     header = _find_header(head[:first_json], table_format)
     # Under a header row, JSON is just the first cell of a row.
@@ -218,6 +220,17 @@ def read_table(key: str, path: str, table_format: TableFormat, inputs: PlanInput
         below = f" below the header row at line {table.header_line}" if table.header_line else ""
         raise table.refusal(f"has no rows{below}", "put each row on a line of its own")
     return table
+
+
+def _head(text: str) -> list[str]:
+    """The start of each line among which the header row and the delimiter are looked for."""
+    lines = [line[0][:10_000] for line in islice(_LINE.finditer(text), _HEAD_LINES)]
+    rows = [place for place, line in enumerate(lines) if _holds_cells(line)]
+    return lines[: rows[_HEAD_ROWS]] if len(rows) > _HEAD_ROWS else lines
+
+
+def _holds_cells(line: str) -> bool:
+    return bool(line.strip(f"{_DELIMITERS} \r\n")) and not _COMMENT.match(line.lstrip('"'))
 
 
 def plain_heading(heading: str) -> str:
@@ -291,7 +304,7 @@ def _find_header(head: list[str], table_format: TableFormat) -> _HeaderRow | Non
 
 def _all_end_in_figures(lines: Sequence[str]) -> bool:
     """Whether the rows are like `a,3`, so that one heading above them cannot name their columns."""
-    rows = [line for line in lines if line.strip(f"{_DELIMITERS} \n") and line[0] != "#"]
+    rows = list(filter(_holds_cells, lines))
     return bool(rows) and all(map(_ENDS_IN_FIGURE.search, rows))
 
 
@@ -300,22 +313,36 @@ def _check_titles(
 ) -> None:
     """Looks at the rows above the header, since any of them may be data that would be lost."""
     is_set_apart = bool(rows) and not "".join(rows[-1]).strip()
-    for line, row in enumerate(rows, 1):
-        filled = [cell.strip() for cell in row if cell.strip()]
-        if not filled or _is_comment(row) or filled[0].startswith("//"):
-            continue
-        cells = {column: "".join(row[at : at + 1]).strip() for column, at in places.items()}
-        is_data = table.format.is_data(cells) if cells else None
-        signs_of_title = sum([is_set_apart, len(filled) == 1 < width, " " in filled[0]])
-        if is_data or (is_data is None and signs_of_title < 2):
-            table.skip_title(filled[0], line, is_likely=not is_data and signs_of_title == 1)
+    titles = {
+        line: filled
+        for line, row in enumerate(rows, 1)
+        if (filled := [cell.strip() for cell in row if cell.strip()])
+        and not (_is_comment(row) or filled[0].startswith("//"))
+    }
+    # In a list of bare names, what looks like the header row may be a name like those above it.
+    is_list = table.format.header_is_optional and width == 1
+    may_be_names = is_list and not (is_set_apart and len(titles) == 1)
+    for line, (text, *others) in titles.items():
+        cells = {column: "".join(rows[line - 1][at : at + 1]) for column, at in places.items()}
+        is_data = table.format.is_data(cells)
+        is_alone = width > 1 and not others
+        looks_like_title = sum([is_set_apart, is_alone, " " in text]) > 1
+        is_name = may_be_names and " " not in text and not _match([text], table.format)
+        if is_name or (is_data and not (is_alone and looks_like_title)):
+            header = f", if line {table.header_line} is the header row" if table.header_line else ""
+            cause = f"{table.has(text, line)}, which may be data, or a title{header}"
+            fix = f"if it is a title, start it with #; {table.format.title_fix}"
+            raise table.refusal(cause, fix)
+        if is_data or (is_data is None and not looks_like_title):
+            table.warn_of_title(text, line)
 
 
 def _read_csv(table: DataFile, text: str, head: list[str], header: _HeaderRow | None) -> None:
     if header is None:
-        delimiter = max(_DELIMITERS, key=lambda d: sum(len(_cells(line, d)) > 1 for line in head))
+        rows = list(filter(_holds_cells, head)) or head
+        delimiter = max(_DELIMITERS, key=lambda d: sum(len(_cells(row, d)) > 1 for row in rows))
         header = _HeaderRow(-1, delimiter, [])
-        places = {column: place for place, column in enumerate(table.format.headings)}
+        places = table.format.places
         width, is_padded = len(places), True
     else:
         written = next(islice(_LINE.finditer(text), header.place, None))[0]  # `head` cuts it short
@@ -355,9 +382,17 @@ def _data_rows(
     """The line and cells of each row below the header, less empty rows, comments and headers."""
     source = io.StringIO(text, newline="")
     skipped = len(list(islice(source, header.place + 1)))
-    reader = csv.reader(source, delimiter=header.delimiter, skipinitialspace=is_padded, strict=True)
     has_bodies, headings = table.format.has_bodies, set(header.cells)
     line, start = skipped + 1, source.tell()
+
+    def with_plain_comments() -> Iterator[str]:
+        """The lines, less the quotes in comments, which would take in the rows that follow."""
+        for number, each in enumerate(source, line):
+            is_comment = "#" in each and number == line and _COMMENT.match(each)
+            yield each.replace('"', "") if is_comment else each
+
+    lines = source if has_bodies else with_plain_comments()
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=is_padded, strict=True)
     try:
         for row in reader:
             filled = "".join(row).strip()
@@ -414,7 +449,7 @@ def _too_long(table: DataFile) -> SpecError:
 def _read_json(table: DataFile, text: str, above: list[str]) -> None:
     # A line with a closing brace is what remains of a record, not a title.
     titles = list(takewhile(lambda line: "}" not in line, above))
-    _check_titles(table, [_cells(line, ",") for line in titles], {}, width=2)
+    _check_titles(table, [_cells(line, ",") for line in titles], table.format.places, width=2)
     records = _json_records(table, text, len(titles))
     if table.format.header_is_optional and all(isinstance(record, str) for record in records):
         table.columns = {next(iter(table.format.headings)): records}

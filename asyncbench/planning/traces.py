@@ -41,7 +41,7 @@ _IN_SECONDS = ("time (s)", "time (seconds)", "seconds")
 
 
 def _is_trace_row(cells: Mapping[str, str]) -> bool | None:
-    time = cells.get("time", "")
+    time = cells.get("time", "").strip()
     if re.fullmatch(r"[-+.]?\d(?!.*[^\W\d]{4}).*", time):  # figures, and no word longer than UTC
         return True
     return None if re.search(r"\d", time) else False

@@ -54,6 +54,12 @@ def as_csv(rows, **options):
         ("name\na,b\nc", "a,b c"),
         ('name\n"a,3"\n"b,1"', "a,3 b,1"),
         ("model\na.tar.gz\nb.tar.gz", "a.tar.gz b.tar.gz"),
+        ("# a; b\n# c; d\n# e; f\na,1\nb,2", "a b"),
+        pytest.param("\n" * 55 + "# x\n" * 55 + "a,1\nb,2", "a b", id="a long preamble"),
+        ('name,weight\na,1\n# 5,"wide\nb,2\n# 7"\nc,3', "a b c"),
+        ('name,weight,note\na,1,"one\n# two"\nb,1,"x"', "a b"),
+        ("name,weight\na,33%\nb,33%\nc,33%\nTotal,100%", "a b c"),
+        ("name,weight\na,1\nb,2\nTotal,=SUM(B2:B3)", "a b"),
         ("# name,weight\na,1\nb,2", "a b"),
         ("sep=;\nOur models\n\nname;weight\na;0,5\nb;1,5\nTotal;2\n# end", "a b"),
         ('a,600\nb,400\nTotal,"1,000"', "a b"),
@@ -77,6 +83,11 @@ def test_a_model_list_keeps_every_model(planned, data, models):
         ("add,5\nmean,2\nsum,1", "add mean sum", '"sum" at line 3'),
         ("a,1\nb,2\ntotal,3", "a b", '"total" at line 3'),
         ("Models\n\nname\na", "a", '"Models" at line 1'),
+        ("Production models\na\nb", "a b", '"Production models" at line 1'),
+        ("Export\nadapter\na.tar.gz\nb.tar.gz", "a.tar.gz b.tar.gz", '"adapter" at line 2'),
+        ("Models\nname\na", "a", '"Models" at line 1'),
+        ("name\na,3\nb,1", "a b", '"name" at line 1'),
+        ("a,1\nb,2\nTotal,5", "a b", '"Total" at line 3'),
         ("artifact,calls\na,3\nb,1", "a b", '"artifact" at line 1'),
         ("Models\na.tar.gz,3\nb.tar.gz,1", "a.tar.gz b.tar.gz", '"Models" at line 1'),
         ("Models;\n;\na;0,5\nb;1,5", "a b", '"Models" at line 1'),
@@ -93,12 +104,9 @@ def test_a_doubtful_model_is_named_in_a_warning(planned, data, models, row):
     ("data", "words"),
     [
         ("bert\nroberta\nmodel\ngpt", '"bert" at line 1'),
-        ("my model\na\nb", '"my model" at line 1'),
-        ("bert\na.tar.gz\nb.tar.gz", '"bert" at line 1'),
+        ("bert\nroberta\n\nmodel\ngpt", '"bert" at line 1'),
         ("a,1\nname,weight\nb,1", '"a" at line 1'),
-        ("name\na,3\nb,1", '"name" at line 1'),
         ("add,1\nmean,2\nsum,3", '"sum" at line 3'),
-        ("a,1\nb,2\nTotal,5", '"Total" at line 3'),
         ("a,1\nb,1,,2", "4 cells at line 2"),
         ("bert, roberta, model, gpt", "no rows below the header row at line 1"),
         ("a\nmodèle".encode("cp1252"), "not UTF-8 text at line 2"),
@@ -119,13 +127,14 @@ def test_a_list_past_the_limit_is_refused(refused):
         "model,time\na,1\nsum,3",
         "model,time\na,2025-01-01T00:00:00\nsum,2025-01-01T00:00:02",
         "model,time\na,1\nsum,3\nTotal,4",
+        "model,time\na,1700000000\nsum,1700000002\nTotal,2",
         "2025 traffic\ntime,model\n1,a\n#2,b\ntime,model\n3,sum\nTotal,2",
         "Exported 2025-03-04 10:00\n# time,model\n1,a\n3,sum",
         "date,time,model\n14/03/2025,9:30:00,a\n14/03/2025,9:30:02,sum",
         '// exported\n[\n  {"time": 1, "model": "a"},\n  {"time": 3,\n"model": "sum"}\n]',
         "time,model" + ",other" * 3000 + "\n1,a" + ",0" * 3000 + "\n3,sum",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_trace_keeps_every_request(planned, data):
     made = planned(data, stage=REPLAY)
@@ -138,6 +147,7 @@ def test_a_trace_loses_no_row_in_silence(planned, refused):
     assert '"0" at line 1' in refused('0,a\n{"time": 1}', stage=REPLAY)
     assert "another order at line 3" in refused("time,model\n1,a\nmodel,time\nb,2", stage=REPLAY)
     assert "line 2" in refused("time\n9999-12-31 23:59:99", stage=REPLAY)
+    assert "line 1" in warned(planned("4 May run\n\ntime,model\n0,a", stage=REPLAY))
     assert '"#b" at line 3' in warned(planned("model,time\na,1\n#b,5", stage=REPLAY))
 
 
@@ -182,7 +192,7 @@ def test_what_stands_round_saved_arguments_is_not_sent(planned, refused):
     made = planned(text, request=ARGUMENTS)
     assert (sent(made), warned(made)) == ([" a", "d"], "")
     assert "a row at line 3" in warned(planned("Body\na\nBody", request=ARGUMENTS))
-    message = refused("hush\nBody\nb", request=ARGUMENTS)
+    message = warned(planned("hush\nBody\nb", request=ARGUMENTS))
     assert "a row at line 1" in message
     assert "hush" not in message
     assert "quote at line 2" in refused('Body\n"Hi" she said', request=ARGUMENTS)
