@@ -123,6 +123,7 @@ class PlannedTarget:
     endpoint_url: str | None = field(default=None, repr=False)
     transport: Literal["native", "aiobotocore"] = "native"
     ca_bundle: str | None = None
+    ca_pem: bytes | None = field(default=None, repr=False)  # the bundle's content, on a cluster
     verify: bool = True
     proxy: str | None = field(default=None, repr=False)
     # Set for the simulator. Then no credentials, region or proxy are looked up anywhere.

@@ -17,14 +17,13 @@ class Channel:
         incoming: IO[bytes],
         outgoing: IO[bytes],
         on_message: Callable[[Any], None],
-        on_closed: Callable[[], None],
+        on_closed: Callable[[], object],
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._unsent: SimpleQueue[object] = SimpleQueue()
+        self._on_message, self._on_closed = on_message, on_closed
         self._threads = [
-            threading.Thread(
-                target=self._read, args=(incoming, on_message, on_closed), daemon=True
-            ),
+            threading.Thread(target=self._read, args=(incoming,), daemon=True),
             threading.Thread(target=self._write, args=(outgoing,), daemon=True),
         ]
         for thread in self._threads:
@@ -39,15 +38,13 @@ class Channel:
         for thread in self._threads:
             thread.join(0.2)
 
-    def _read(
-        self, pipe: IO[bytes], on_message: Callable[[Any], None], on_closed: Callable[[], None]
-    ) -> None:
+    def _read(self, pipe: IO[bytes]) -> None:
         # RuntimeError is a loop that has closed in the meantime.
         with suppress(EOFError, OSError, pickle.UnpicklingError, RuntimeError), pipe:
             while True:
-                self._loop.call_soon_threadsafe(on_message, pickle.load(pipe))
+                self._loop.call_soon_threadsafe(self._on_message, pickle.load(pipe))
         with suppress(RuntimeError):
-            on_closed()
+            self._on_closed()
 
     def _write(self, pipe: IO[bytes]) -> None:
         with suppress(OSError), pipe:

@@ -21,6 +21,7 @@ from asyncbench.metrics.keys import TallyTable
 from asyncbench.results.model import Cause, Progress, RunInfo
 from asyncbench.results.result import Result
 
+_LEAD_ROUND_TRIPS = 3
 _SILENCE_CHECK_S = 0.1
 _LONGEST_SILENCE_S = 40.0
 _WIND_DOWN_S = 0.5  # for a worker to report, once its grace is over
@@ -28,7 +29,7 @@ _INTERRUPTED = Note("interrupted", "It was asked to stop. For a verdict, let it 
 
 
 class Coordinator:
-    """`on_start` gets the warnings known as the load begins, and `on_progress` each second."""
+    """Makes one run. `on_start` gets the warnings so far, and `on_progress` each second."""
 
     def __init__(
         self,
@@ -44,6 +45,7 @@ class Coordinator:
         self._aggregator = Aggregator(plan, folder, self._run_info)
         self._thread = SideThread("aggregator")
         self._preparing: asyncio.Task[list[Worker]] | None = None
+        self._lead_ns = 0  # how long a start time takes to reach every worker
         self._running: dict[int, Worker] = {}
         self._silence_left_s: dict[int, float] = {}  # until each worker counts as lost
         self._reported: dict[int, int] = {}  # each worker's last second
@@ -108,6 +110,8 @@ class Coordinator:
         readies = [answer for answer in answers if isinstance(answer, Ready)]
         self._run_info.workers += [ready.info for ready in readies]
         self._run_info.warnings += dict.fromkeys(note for each in readies for note in each.warnings)
+        round_trip_ns = max(ready.round_trip_ns for ready in readies)
+        self._lead_ns = self._fleet.lead_ns + _LEAD_ROUND_TRIPS * round_trip_ns
         return [worker for worker, _ in acquired]
 
     async def _run_load(self, workers: list[Worker]) -> None:
@@ -115,7 +119,7 @@ class Coordinator:
         self._running = dict(enumerate(workers))
         self._silence_left_s = dict.fromkeys(self._running, _LONGEST_SILENCE_S)
         self._reported = dict.fromkeys(self._running, -1)
-        lead_ns = self._fleet.lead_ns + SECOND // 100  # the first draws, and opening the files
+        lead_ns = self._lead_ns + SECOND // 100  # the first draws, and opening the files
         start = events.StartAt(time.perf_counter_ns() + lead_ns)
         self._run_info.started_at = time.time() + lead_ns / SECOND
         self._tell(start)
@@ -164,7 +168,7 @@ class Coordinator:
                 self._count_done.add(index)
                 if self._count_done >= self._running.keys():
                     self._count_done.clear()
-                    self._tell(events.StartAt(time.perf_counter_ns() + self._fleet.lead_ns))
+                    self._tell(events.StartAt(time.perf_counter_ns() + self._lead_ns))
             case events.Halted(reason):
                 self._stop("generator", reason, GRACE_NS)
             # A worker's first responses may come hours into a run, which has then long started.
@@ -209,7 +213,7 @@ class Coordinator:
         self._is_stopping = True
         self._tell(events.Stop(grace_ns))
         if cause == "interrupted":  # someone is waiting, so a stuck worker is soon given up
-            most_s = _WIND_DOWN_S + (2 * grace_ns + self._fleet.lead_ns) / SECOND
+            most_s = _WIND_DOWN_S + (2 * grace_ns + self._lead_ns) / SECOND
             self._silence_left_s = {
                 at: min(left, most_s) for at, left in self._silence_left_s.items()
             }

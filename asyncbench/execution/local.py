@@ -46,13 +46,13 @@ class LocalWorker:
     async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         return [(self, Share())]
 
-    async def prepare(self, plan: Plan, share: Share, ca_pem: bytes | None = None) -> Ready:
+    async def prepare(self, plan: Plan, share: Share) -> Ready:
         await self._end_run()
         warnings = _reserve_descriptors(plan, share) if plan.target else ()
         np.unique(np.zeros(1))  # its first call imports a module, which would stall the load
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._finisher = TallyFinisher(plan, share)
-        self._transport = transport = await self.transport_for(plan, ca_pem)
+        self._transport = transport = await self.transport_for(plan)
         clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
         emit = self._events.put_nowait
         monitor = AccessMonitor(plan, transport, emit)
@@ -80,7 +80,7 @@ class LocalWorker:
             self._thread.close()
             await self._routes.close()
 
-    async def transport_for(self, plan: Plan, ca_pem: bytes | None = None) -> Transport:
+    async def transport_for(self, plan: Plan) -> Transport:
         transport: Transport
         if self._send:
             transport = FunctionTransport(plan, self._send)
@@ -89,9 +89,9 @@ class LocalWorker:
         elif plan.target.endpoint and plan.target.transport == "aiobotocore":
             from asyncbench.transports.aiobotocore import AiobotocoreTransport
 
-            transport = AiobotocoreTransport(plan, await self._routes.to(plan.target, ca_pem))
+            transport = AiobotocoreTransport(plan, await self._routes.to(plan.target))
         else:
-            transport = NativeTransport(plan, await self._routes.to(plan.target, ca_pem))
+            transport = NativeTransport(plan, await self._routes.to(plan.target))
         return BodyMaker(plan, self._body, transport) if self._body else transport
 
     async def _end_run(self) -> None:

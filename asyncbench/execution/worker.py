@@ -17,6 +17,7 @@ class Ready:
 
     info: WorkerInfo
     warnings: tuple[Note, ...] = ()
+    round_trip_ns: int = 0  # to a worker on a cluster
 
 
 class Worker(Protocol):
@@ -30,13 +31,11 @@ class Worker(Protocol):
     def events(self) -> AsyncIterator[Event]:
         """Yields the run's events, the last of which is Finished or Lost."""
 
-    async def close(self) -> None: ...
-
 
 class Fleet(Protocol):
     """Provides the workers for a run."""
 
-    lead_ns: int  # how long a start time takes to reach every worker
+    lead_ns: int  # how long it takes to send a start time to every worker, network aside
 
     async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         """The workers for this plan, in the order of `Share.worker`. Raises StartError."""

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from asyncbench.core.aio import new_loop
@@ -31,13 +32,10 @@ class WorkerServer:
 
     async def serve(self, send: Callable[[object], None]) -> None:
         """Answers each run with Ready and its events, or with StartError or Crashed."""
-        is_tuned = False
         while True:
             try:
                 ready = await self._worker.prepare(*await self._runs.get())
-                if not is_tuned:
-                    _tune_interpreter()
-                    is_tuned = True
+                _tune_interpreter()
                 send(ready)
                 async for event in self._worker.events():
                     send(event)
@@ -48,10 +46,11 @@ class WorkerServer:
             gc.collect()  # between runs, where the pause does no harm
 
 
+@cache  # only the first call does anything
 def _tune_interpreter() -> None:
     # The other threads must hand the interpreter back to the sending loop quickly.
     sys.setswitchinterval(0.0002)
-    # What is imported lives for good, and looking through it would pause the loop for long.
+    # Imported modules are never garbage, and scanning them would pause the loop for long.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
 

@@ -74,8 +74,8 @@ class Routes:
         self._access: dict[tuple[str | None, ...], AwsAccess] = {}
         self._contexts: dict[tuple[object, ...], ssl.SSLContext] = {}
 
-    async def to(self, target: PlannedTarget, ca_pem: bytes | None = None) -> Route:
-        """The route to a target. `ca_pem` replaces its CA bundle's file. Raises StartError."""
+    async def to(self, target: PlannedTarget) -> Route:
+        """The route to a target. Raises StartError."""
         if target.simulator_keys:
             address = Address.parse(target.origin or target.endpoint_url or "")
             credentials = Credentials(*target.simulator_keys) if target.endpoint else None
@@ -93,7 +93,7 @@ class Routes:
                 or os.environ.get("REQUESTS_CA_BUNDLE")
                 or None
             )
-            trust = (bundle, ca_pem, target.verify, access is None)
+            trust = (bundle, target.ca_pem, target.verify, access is None)
             if trust not in self._contexts:
                 self._contexts[trust] = await asyncio.to_thread(_tls_context, *trust)
             route.tls = self._contexts[trust]

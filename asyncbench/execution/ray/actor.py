@@ -58,8 +58,8 @@ class AsyncbenchWorker:
         self._worker = import_module("asyncbench.execution.ray.worker_main").WorkerThread()
         return []
 
-    def prepare(self, payload: bytes, share: bytes) -> None:
-        self._worker.prepare(payload, share)
+    def prepare(self, plan: bytes, share: bytes) -> None:
+        self._worker.prepare(plan, share)
 
     def tell(self, command: bytes) -> None:
         self._worker.tell(command)

@@ -20,7 +20,7 @@ from asyncbench.core.units import MILLISECOND
 from asyncbench.engine.events import Command, Crashed, Event, Lost, StartAt
 from asyncbench.execution.ray import actor
 from asyncbench.execution.ray.cluster import Node, eligible_nodes, name_nodes, placement, summarize
-from asyncbench.execution.ray.worker_main import LONGEST_SILENCE_S, pack_plan, package_sources
+from asyncbench.execution.ray.worker_main import LONGEST_SILENCE_S
 from asyncbench.execution.worker import Ready, events_from
 
 _DELIVERY_S = 600  # a node may have to install a job's packages, or fetch large bodies
@@ -37,9 +37,10 @@ class RoundTrip(NamedTuple):
 
 
 class RemoteWorker:
+    """One actor, pinned to a node."""
+
     def __init__(self, actor_class: Any, node: Node) -> None:
         self.node = node
-        self.round_trip_ns = 0
         self._name = name_nodes([node])
         self._offset_ns = 0
         self._lost: Lost | None = None
@@ -74,7 +75,7 @@ class RemoteWorker:
             match await self._inbox.get():
                 case Ready() as ready:
                     async with slots:
-                        await self._compare_clocks()
+                        round_trip_ns = await self._compare_clocks()
                 case StartError() as error:
                     raise StartError(f"{self._name}: {error}")
                 case Crashed(traceback):
@@ -85,9 +86,8 @@ class RemoteWorker:
             message = f"{self._name}: a worker was lost before the start: {error}. Run again."
             raise StartError(message) from None
         offset_ms = round(self._offset_ns / MILLISECOND, 3)
-        return replace(
-            ready, info=replace(ready.info, node=self.node.id, clock_offset_ms=offset_ms)
-        )
+        info = replace(ready.info, node=self.node.id, clock_offset_ms=offset_ms)
+        return replace(ready, info=info, round_trip_ns=round_trip_ns)
 
     def tell(self, command: Command) -> None:
         if isinstance(command, StartAt):
@@ -103,7 +103,8 @@ class RemoteWorker:
             with suppress(Exception):  # if Ray cannot end it, it exits once we go silent
                 ray.kill(self._actor)
 
-    async def _compare_clocks(self) -> None:
+    async def _compare_clocks(self) -> int:
+        """Finds the offset of the worker's clock, and returns the time of a round trip."""
         trips = []
         for _ in range(_ROUND_TRIPS):
             left = perf_counter_ns()
@@ -112,7 +113,7 @@ class RemoteWorker:
             trips.append(RoundTrip(back - left, there - (left + back) // 2))
         trips.sort()
         self._offset_ns = trips[0].offset_ns
-        self.round_trip_ns = trips[-2].took_ns  # a slow trip, but not a lone outlier
+        return trips[-2].took_ns  # a slow trip, but not a lone outlier
 
     async def _collect(self) -> None:
         for message in pickle.loads(await self._call("collect")):
@@ -158,12 +159,14 @@ class RemoteWorker:
 
 
 class Actors:
+    """The actors of one fleet, which are kept from run to run."""
+
     def __init__(self) -> None:
         ray.cloudpickle.register_pickle_by_value(actor)
         # They reserve no CPU: a full node, or a head that offers none, must still take them.
         options = {"num_cpus": 0, "max_concurrency": 3, "enable_task_events": False}
         self._class = ray.remote(**options)(actor.AsyncbenchWorker)
-        self._sources = ray.put(package_sources())
+        self._sources = ray.put(_package_sources())
         self._folder = str(Path.cwd())
         self._workers: dict[tuple[Node, int], RemoteWorker] = {}
 
@@ -183,10 +186,6 @@ class Actors:
                 if live & faulty
             ]:
                 raise StartError("\n".join(lines))
-
-    async def upload(self, plan: Plan) -> Any:
-        """Puts the plan in Ray's object store, from which each node fetches it once."""
-        return await asyncio.to_thread(lambda: ray.put(pack_plan(plan)))
 
     async def close(self) -> None:
         while self._workers:
@@ -212,3 +211,32 @@ class Actors:
             if fault:
                 faults[fault].add(worker.node)
         return faults
+
+
+async def upload(plan: Plan) -> Any:
+    """Puts the plan in Ray's object store, from which each node fetches it once."""
+    return await asyncio.to_thread(
+        lambda: ray.put(pickle.dumps(_with_ca_pem(plan), pickle.HIGHEST_PROTOCOL))
+    )
+
+
+def _with_ca_pem(plan: Plan) -> Plan:
+    """The plan with the content of its CA bundle, since a node may not have the file."""
+    if not (plan.target and (bundle := plan.target.ca_bundle)):
+        return plan
+    try:
+        return replace(plan, target=replace(plan.target, ca_pem=Path(bundle).read_bytes()))
+    except OSError as error:
+        raise StartError(
+            f"Cannot read the CA bundle {bundle}: {error.strerror}. "
+            "Point target.ca_bundle at a PEM file."
+        ) from None
+
+
+def _package_sources() -> dict[str, bytes]:
+    """The source of each module, by its path from `asyncbench/` on."""
+    package = Path(__file__).resolve().parents[2]
+    return {
+        file.relative_to(package.parent).as_posix(): file.read_bytes()
+        for file in package.rglob("*.py")
+    }

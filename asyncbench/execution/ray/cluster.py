@@ -18,8 +18,6 @@ _REACH_S = 5
 _CLIENT_PORT = 10_001
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 _WHERE = """Run asyncbench on a node of the cluster, with "auto" or the head's HOST:PORT."""
-
-
 _MOST_NAMED = 10
 
 
@@ -42,13 +40,6 @@ def connect(address: str) -> None:
         if address == "auto" and "any running Ray instance" in str(error):
             raise StartError(f"No Ray cluster is running on this machine. {_WHERE}") from None
         raise StartError(f"Cannot join the Ray cluster: {summarize(error)}. {_WHERE}") from None
-
-
-def summarize(error: BaseException) -> str:
-    """An error in one short line. Ray's own messages run to pages."""
-    cause = getattr(error, "cause", None)
-    text = repr(cause) if isinstance(cause, Exception) else " ".join(str(error).split())
-    return text[:400].rstrip(".") or type(error).__name__
 
 
 def _auto_address() -> str | None:
@@ -104,12 +95,6 @@ class Node:
         return f"{self.host} {self.id[:8]}"
 
 
-def name_nodes(nodes: Iterable[Node]) -> str:
-    names = [str(node) for node in sorted(set(nodes))]
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return f"{'Nodes' if len(names) > 1 else 'Node'} {', '.join(names[:_MOST_NAMED])}{more}"
-
-
 def eligible_nodes(listed: Iterable[Mapping[str, Any]], plan: Plan) -> list[Node]:
     """The nodes that may carry load, among those that `ray.nodes()` listed. Raises StartError."""
     assert plan.cluster
@@ -147,3 +132,16 @@ def placement(nodes: Sequence[Node], plan: Plan) -> list[tuple[Node, int, Share]
         else (node, place, Share(worker, worker, len(places)))
         for worker, (place, node) in enumerate(places)
     ]
+
+
+def name_nodes(nodes: Iterable[Node]) -> str:
+    names = [str(node) for node in sorted(set(nodes))]
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return f"{'Nodes' if len(names) > 1 else 'Node'} {', '.join(names[:_MOST_NAMED])}{more}"
+
+
+def summarize(error: BaseException) -> str:
+    """An error in one short line. Ray's own messages run to pages."""
+    cause = getattr(error, "cause", None)
+    text = repr(cause) if isinstance(cause, Exception) else " ".join(str(error).split())
+    return text[:400].rstrip(".") or type(error).__name__

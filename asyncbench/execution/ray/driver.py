@@ -4,7 +4,7 @@ Requests and answers are pairs: a worker's number, or None for the whole fleet, 
 
     None, address  ->  None, None, once it has joined the cluster
     None, Plan     ->  None, the list of shares
-    worker, Share  ->  worker, Prepared; then the worker's events
+    worker, Share  ->  worker, Ready; then the worker's events
     worker, Command
 
 StartError or Crashed may come in place of any answer.
@@ -14,31 +14,21 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Coroutine
-from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
-from asyncbench.engine.events import Crashed
+from asyncbench.core.processes import take_over_stdio
+from asyncbench.engine.events import Command, Crashed
 from asyncbench.execution.channel import Channel
 from asyncbench.execution.ray.cluster import connect
-from asyncbench.execution.worker import Ready
 
 if TYPE_CHECKING:
     from asyncbench.execution.ray.actors import Actors, RemoteWorker
 
 SHUTDOWN_S = 3
 _CLOCKS_AT_ONCE = 2
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A worker's Ready, with the time of a round trip to it."""
-
-    ready: Ready
-    round_trip_ns: int
 
 
 def is_ray_initialised() -> bool:
@@ -74,46 +64,51 @@ class Driver:
             self._channel.close()
 
     def _handle(self, request: tuple[Any, Any]) -> None:
-        match request:
-            case None, str(address):
-                self._answer(None, self._connect(address))
-            case None, Plan() as plan:
-                self._answer(None, self._acquire(plan))
-            case worker, Share() as share:
-                self._answer(worker, self._run(share))
-            case worker, command:
-                self._workers[worker].tell(command)
+        worker, message = request
+        if isinstance(message, Command):
+            self._workers[worker].tell(message)
+        else:
+            task = asyncio.create_task(self._answer(worker, message))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
 
-    def _answer(self, worker: int | None, work: Coroutine[Any, Any, None]) -> None:
-        def ended(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                failure = error if isinstance(error, StartError) else Crashed.of(error)
-                self._channel.send((worker, failure))
-
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(ended)
-
-    async def _connect(self, address: str) -> None:
-        if self._own_process:
-            connect(address)
-        self._channel.send((None, None))
+    async def _answer(self, worker: int | None, message: str | Plan | Share) -> None:
+        try:
+            match message:
+                case str(address):
+                    if self._own_process:
+                        connect(address)
+                    self._channel.send((None, None))
+                case Plan():
+                    await self._acquire(message)
+                case Share():
+                    await self._run(message)
+        except StartError as error:
+            self._channel.send((worker, error))
+        except Exception as error:
+            self._channel.send((worker, Crashed.of(error)))
 
     async def _acquire(self, plan: Plan) -> None:
         if not is_ray_initialised():
             raise StartError("Ray was shut down. Keep it up until the last run has ended.")
-        from asyncbench.execution.ray.actors import Actors
+        from asyncbench.execution.ray.actors import Actors, upload
 
         self._actors = self._actors or Actors()
         acquired = await self._actors.acquire(plan)
         self._workers = [worker for worker, _ in acquired]
-        self._payload = await self._actors.upload(plan)
+        self._payload = await upload(plan)
         self._channel.send((None, [share for _, share in acquired]))
 
     async def _run(self, share: Share) -> None:
         worker = self._workers[share.worker]
         ready = await worker.prepare(self._payload, share, self._clock_slots)
-        self._channel.send((share.worker, Prepared(ready, worker.round_trip_ns)))
+        self._channel.send((share.worker, ready))
         async for event in worker.events():
             self._channel.send((share.worker, event))
+
+
+if __name__ == "__main__":
+    asyncio.run(Driver(own_process=True).serve(*take_over_stdio()))
+    if is_ray_initialised():
+        sys.modules["ray"].shutdown()
+    os._exit(0)

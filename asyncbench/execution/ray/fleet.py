@@ -1,4 +1,4 @@
-"""The cluster as the coordinator sees it. Nothing here imports Ray."""
+"""The fleet of workers on a Ray cluster, and its link to the driver. Nothing here imports Ray."""
 
 import asyncio
 import os
@@ -6,8 +6,9 @@ import subprocess
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 
 from asyncbench.core.errors import StartError
@@ -26,7 +27,7 @@ _RAY_SETTINGS = {
 _CONNECT_S = 40
 _LEAST_LEAD_NS = 20 * MILLISECOND
 _LEAD_PER_WORKER_NS = MILLISECOND  # the driver tells them one after another
-_LEAD_ROUND_TRIPS = 3
+_LINK_LOST = Lost("the connection to Ray ended")
 
 
 class DriverProcess:
@@ -40,7 +41,7 @@ class DriverProcess:
         try:
             self._log = tempfile.TemporaryFile()  # noqa: SIM115
             self._process = process = spawn_module(
-                "asyncbench.execution.ray.driver_main", _RAY_SETTINGS, stderr=self._log
+                "asyncbench.execution.ray.driver", _RAY_SETTINGS, stderr=self._log
             )
         except OSError as error:
             raise StartError(f"Cannot start a process to drive Ray: {error}.") from error
@@ -96,14 +97,10 @@ class DriverLink:
     """The channel to a driver. Messages are addressed to a worker, or to None for the fleet."""
 
     def __init__(self) -> None:
-        loop = asyncio.get_running_loop()
         self.is_open = True
         self._inboxes: dict[int | None, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self._driver = driver = DriverThread() if is_ray_initialised() else DriverProcess()
-
-        def closed() -> None:
-            loop.call_soon_threadsafe(self._on_closed)
-
+        closed = partial(asyncio.get_running_loop().call_soon_threadsafe, self._on_closed)
         self._channel = Channel(driver.answers, driver.requests, self._received, closed)
 
     def send(self, worker: int | None, message: object) -> None:
@@ -112,7 +109,7 @@ class DriverLink:
     async def receive(self, worker: int | None) -> Any:
         inbox = self._inboxes[worker]
         if inbox.empty() and not self.is_open:
-            return Lost("the connection to Ray ended")
+            return _LINK_LOST
         return await inbox.get()
 
     async def ask(self, worker: int | None, message: object) -> Any:
@@ -132,13 +129,10 @@ class DriverLink:
 
     async def close(self) -> None:
         try:
-            await asyncio.to_thread(self._close_and_wait)
+            await asyncio.to_thread(self._channel.close)
+            await asyncio.to_thread(self._driver.wait)
         finally:
             self._driver.end()
-
-    def _close_and_wait(self) -> None:
-        self._channel.close()
-        self._driver.wait()
 
     def _received(self, answer: tuple[int | None, object]) -> None:
         self._inboxes[answer[0]].put_nowait(answer[1])
@@ -146,20 +140,18 @@ class DriverLink:
     def _on_closed(self) -> None:
         self.is_open = False
         for inbox in self._inboxes.values():
-            inbox.put_nowait(Lost("the connection to Ray ended"))
+            inbox.put_nowait(_LINK_LOST)
 
 
 class RayWorker:
     """A worker on a node, reached through the driver."""
 
-    def __init__(self, link: DriverLink, number: int, on_round_trip: Callable[[int], None]) -> None:
-        self._link, self._number, self._on_round_trip = link, number, on_round_trip
+    def __init__(self, link: DriverLink, number: int) -> None:
+        self._link, self._number = link, number
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         """Prepares the worker for the plan that `acquire` has already sent."""
-        prepared = await self._link.ask(self._number, share)
-        self._on_round_trip(prepared.round_trip_ns)
-        ready: Ready = prepared.ready
+        ready: Ready = await self._link.ask(self._number, share)
         return ready
 
     def tell(self, command: Command) -> None:
@@ -167,9 +159,6 @@ class RayWorker:
 
     def events(self) -> AsyncIterator[Event]:
         return events_from(lambda: self._link.receive(self._number))
-
-    async def close(self) -> None:
-        """Does nothing: the driver ends the actor when the fleet closes."""
 
 
 class RayFleet:
@@ -183,12 +172,8 @@ class RayFleet:
     async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         link = self._link if self._link and self._link.is_open else await self._connect()
         shares: list[Share] = await link.ask(None, plan)
-        self.lead_ns = telling_ns = _LEAST_LEAD_NS + _LEAD_PER_WORKER_NS * len(shares)
-
-        def allow_for(round_trip_ns: int) -> None:
-            self.lead_ns = max(self.lead_ns, telling_ns + _LEAD_ROUND_TRIPS * round_trip_ns)
-
-        return [(RayWorker(link, share.worker, allow_for), share) for share in shares]
+        self.lead_ns = _LEAST_LEAD_NS + _LEAD_PER_WORKER_NS * len(shares)
+        return [(RayWorker(link, share.worker), share) for share in shares]
 
     async def close(self) -> None:
         link, self._link = self._link, None

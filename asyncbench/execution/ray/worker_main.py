@@ -1,42 +1,17 @@
-"""A worker inside an actor: the payload that it is sent, its loop, and its watch on the driver."""
+"""A worker inside an actor: its loop, and a thread that exits if the driver goes silent."""
 
 import os
 import pickle
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from asyncbench.core.aio import new_loop
-from asyncbench.core.errors import StartError
-from asyncbench.core.plan import Plan
 from asyncbench.execution.worker_main import WorkerServer
 
 # A driver and its workers are in touch every second. After this long, each takes the other as lost.
 LONGEST_SILENCE_S = 8
-
-
-def package_sources() -> dict[str, bytes]:
-    """The source of each module, by its path from `asyncbench/` on."""
-    package = Path(__file__).resolve().parents[2]
-    return {
-        file.relative_to(package.parent).as_posix(): file.read_bytes()
-        for file in package.rglob("*.py")
-    }
-
-
-def pack_plan(plan: Plan) -> bytes:
-    """Pickles the plan, with the content of its CA bundle or None."""
-    bundle = plan.target and plan.target.ca_bundle
-    try:
-        ca_pem = Path(bundle).read_bytes() if bundle else None
-    except OSError as error:
-        raise StartError(
-            f"Cannot read the CA bundle {bundle}: {error.strerror}. "
-            "Point target.ca_bundle at a PEM file."
-        ) from None
-    return pickle.dumps((plan, ca_pem), pickle.HIGHEST_PROTOCOL)
 
 
 class WorkerThread:
@@ -51,9 +26,9 @@ class WorkerThread:
         threading.Thread(target=self._loop.run_until_complete, args=[serving], daemon=True).start()
         threading.Thread(target=self._watch_driver, daemon=True).start()
 
-    def prepare(self, payload: bytes, share: bytes) -> None:
-        plan, ca_pem = pickle.loads(payload)
-        self._loop.call_soon_threadsafe(self._server.receive, (plan, pickle.loads(share), ca_pem))
+    def prepare(self, plan: bytes, share: bytes) -> None:
+        run = (pickle.loads(plan), pickle.loads(share))
+        self._loop.call_soon_threadsafe(self._server.receive, run)
 
     def tell(self, command: bytes) -> None:
         self._loop.call_soon_threadsafe(self._server.receive, pickle.loads(command))

@@ -199,7 +199,7 @@ def test_ctrl_c_keeps_every_request_and_leaves_no_worker(lab, loading):
 
 @pytest.mark.parametrize("fate", ["killed", "cut off"])
 def test_the_load_stops_when_the_driver_is_gone(lab, loading, fate):
-    (driver,) = titled(loading.members, "driver_main")
+    (driver,) = titled(loading.members, "asyncbench.execution.ray.driver")
     if fate == "killed":
         loading.command.kill()
     else:
