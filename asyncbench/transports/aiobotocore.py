@@ -75,188 +75,6 @@ class _Intercepted(BaseException):
     """Carries the response out of botocore, which would buffer errors and drop stream faults."""
 
 
-class _TimedSession(AIOHTTPSession):  # type: ignore[misc]
-    """An HTTP session that notes when a request leaves, and follows no redirect."""
-
-    _timed: aiohttp.ClientSession | None = None
-
-    async def send(self, request: Any) -> None:
-        route = _current_attempt.get().route
-        if self._timed is None:
-            self._timed = _traced_session(route)
-        proxy, body = route.proxy, request.body
-        login = (
-            {"Proxy-Authorization": f"Basic {proxy.basic_login}"} if proxy and proxy.login else {}
-        )
-        _add_extra_headers(request)  # again, since botocore puts its own User-Agent back
-        headers = {
-            name: value.decode() if isinstance(value, bytes) else value
-            for name, value in request.headers.items()
-        }
-        try:
-            response = await self._timed.request(
-                request.method,
-                request.url,
-                data=_in_slices(body) if body and len(body) > _SLICE else body,
-                headers=headers if route.address.is_tls else headers | login,
-                proxy=proxy.origin if proxy else None,
-                proxy_headers=login,
-                allow_redirects=False,
-            )
-        except (aiohttp.ClientError, OSError) as error:
-            raise _Intercepted(error) from None
-        raise _Intercepted(response)
-
-    async def __aexit__(self, *details: object) -> None:
-        if self._timed:
-            await self._timed.close()
-        await super().__aexit__(*details)
-
-
-def _add_extra_headers(request: Any, **_: Any) -> None:
-    for name, value in _current_attempt.get().extra_headers.items():
-        if name in request.headers:
-            del request.headers[name]
-        request.headers[name] = value
-
-
-async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
-    """Yields a body in slices. Given it whole, each connection would buffer a copy."""
-    for start in range(0, len(body), _SLICE):
-        yield body[start : start + _SLICE]
-
-
-class _Connector(aiohttp.TCPConnector):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._holders: WeakValueDictionary[int, _Attempt] = WeakValueDictionary()
-
-    async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        connection = await super().connect(*arguments, **options)
-        attempt = _current_attempt.get()
-        if earlier := self._holders.get(id(connection.transport)):
-            earlier.transport = None
-        if connection.transport:  # under TLS the default is half a megabyte for each
-            connection.transport.set_write_buffer_limits(_SLICE // 2)
-        attempt.transport = connection.transport
-        self._holders[id(connection.transport)] = attempt
-        return connection
-
-
-class _AiohttpResolver(AbstractResolver):
-    """Lets aiohttp use the native transport's resolver."""
-
-    def __init__(self, route: Route) -> None:
-        first_hop = route.proxy or route.address
-        self._resolver = Resolver(first_hop.host, first_hop.port)
-
-    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in await self._resolver.candidates()
-        ]
-
-    async def close(self) -> None:
-        """Does nothing: there is nothing to close."""
-
-
-def _traced_session(route: Route) -> aiohttp.ClientSession:
-    async def connecting(*_: Any) -> None:
-        attempt = _current_attempt.get()
-        attempt.waiting_since = perf_counter_ns()
-        if attempt.call.user >= 0:
-            await attempt.reconnect_backoff.pause()
-        attempt.connecting_since = perf_counter_ns()
-
-    async def connected(*_: Any) -> None:
-        attempt, now = _current_attempt.get(), perf_counter_ns()
-        attempt.call.waited = now - attempt.waiting_since
-        attempt.listener.connected(now - attempt.connecting_since)
-
-    async def sent(*_: Any) -> None:
-        _current_attempt.get().call.sent = perf_counter_ns()
-
-    trace = aiohttp.TraceConfig()
-    trace.on_connection_create_start.append(connecting)
-    trace.on_connection_create_end.append(connected)
-    trace.on_request_headers_sent.append(sent)
-    connector = _Connector(
-        limit=0,
-        ssl=route.tls or True,
-        keepalive_timeout=10,
-        resolver=_AiohttpResolver(route),
-        use_dns_cache=False,
-    )
-    return aiohttp.ClientSession(
-        connector=connector,
-        timeout=aiohttp.ClientTimeout(),
-        skip_auto_headers=("Content-Type", "Accept", "Accept-Encoding"),
-        auto_decompress=False,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        max_field_size=limits.RESPONSE_HEAD_BYTES,
-        max_headers=limits.RESPONSE_HEAD_BYTES // _SHORTEST_HEADER_BYTES,
-        trace_configs=[trace],
-    )
-
-
-async def _read_reply(
-    response: aiohttp.ClientResponse, kind: RequestKind, attempt: _Attempt
-) -> Failure | None:
-    """Reads a reply into the call. Sets `call.end` only if it read all that came."""
-    call = attempt.call
-    cut = None
-    call.first_byte = perf_counter_ns()
-    head_bytes = sum(len(name) + len(value) + 4 for name, value in response.raw_headers)
-    if head_bytes > limits.RESPONSE_HEAD_BYTES:
-        return HEAD_TOO_LONG
-    call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
-    error_type = response.headers.get("x-amzn-errortype", "")
-    reader = body_reader(kind, response.status, error_type, signed=True)
-    try:
-        async for data in response.content.iter_any():
-            call.received += len(data)
-            if reader:
-                reader.feed(data, perf_counter_ns())
-    except BrokenStream as error:
-        assert reader
-        return end_stream(reader, call, response.status, error)
-    except HttpProcessingError as error:
-        return not_http(error.message)
-    except (aiohttp.ClientError, OSError) as error:
-        cut = RESET if "ConnectionResetError" in repr(error) else CLOSED
-    call.end = perf_counter_ns()
-    if response.status in BODY_UNREAD and attempt.transport:
-        attempt.transport.abort()
-    return (reader and reader.finish(call, whole=cut is None)) or cut
-
-
-def _failure_of(error: Exception, attempt: _Attempt) -> Failure:
-    """Classifies the error of a request that got no reply."""
-    route, call = attempt.route, attempt.call
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
-        proxied = isinstance(error, aiohttp.ClientProxyConnectionError)
-        where = f"the proxy {route.proxy.origin}" if proxied and route.proxy else None
-        return dial_failure(cause, where or route.address.origin, has_worked=True, proxied=proxied)
-    if isinstance(error, aiohttp.ClientHttpProxyError) and route.proxy:
-        return tunnel_failure(route.proxy.origin, error.status)
-    if isinstance(error, aiohttp.ClientResponseError):
-        return HEAD_TOO_LONG if error.message.startswith(_TOO_LONG) else not_http(error.message)
-    is_closed = isinstance(error, aiohttp.ServerDisconnectedError)
-    has_begun = is_closed and not isinstance(error.args[0], str)  # else it holds the head so far
-    is_race = not call.sent or perf_counter_ns() - call.sent < RACE_WINDOW_NS
-    if is_race and not (attempt.connecting_since or has_begun):
-        return STALE
-    return CLOSED if is_closed else RESET
-
-
 class AiobotocoreTransport(TaskedTransport):
     def __init__(self, plan: Plan, route: Route) -> None:
         super().__init__()
@@ -275,12 +93,23 @@ class AiobotocoreTransport(TaskedTransport):
             raise error.as_start_error() from None
         session = AioSession(session_vars=_NO_PROFILE)
         session.register_component("credential_provider", _RouteCredentials(route))
+        # The defaults (ten connections, five attempts) would skew a run.
+        config = AioConfig(
+            max_pool_connections=0,
+            retries={"total_max_attempts": 1},
+            parameter_validation=False,
+            defaults_mode="legacy",
+            use_fips_endpoint=False,
+            use_dualstack_endpoint=False,
+            proxies={},
+            http_session_cls=_TimedSession,
+        )
         client = session.create_client(
             "sagemaker-runtime",
             region_name=route.region,
             endpoint_url=route.address.origin + route.address.path,
             verify=True,  # the route has chosen what to trust
-            config=_config(),
+            config=config,
         )
         self._client = await self._stack.enter_async_context(client)
         self._client.meta.events.register("before-sign", _add_extra_headers)
@@ -333,20 +162,6 @@ class AiobotocoreTransport(TaskedTransport):
             return await _read_reply(answer, kind, attempt)
 
 
-def _config() -> AioConfig:
-    """The client's settings. The defaults (ten connections, five attempts) would skew a run."""
-    return AioConfig(
-        max_pool_connections=0,
-        retries={"total_max_attempts": 1},
-        parameter_validation=False,
-        defaults_mode="legacy",
-        use_fips_endpoint=False,
-        use_dualstack_endpoint=False,
-        proxies={},
-        http_session_cls=_TimedSession,
-    )
-
-
 def _parameters_by_header(client: Any, stream: bool) -> dict[str, str]:
     operation = "InvokeEndpointWithResponseStream" if stream else "InvokeEndpoint"
     members = client.meta.service_model.operation_model(operation).input_shape.members
@@ -370,3 +185,185 @@ class _RouteCredentials(AioCredentials):  # type: ignore[misc]
     async def get_frozen_credentials(self) -> Any:
         newest = self._route.credentials
         return newest and ReadOnlyCredentials(newest.access_key, newest.secret_key, newest.token)
+
+
+class _TimedSession(AIOHTTPSession):  # type: ignore[misc]
+    """An HTTP session that notes when a request leaves, and follows no redirect."""
+
+    _timed: aiohttp.ClientSession | None = None
+
+    async def send(self, request: Any) -> None:
+        route = _current_attempt.get().route
+        if self._timed is None:
+            self._timed = _traced_session(route)
+        proxy, body = route.proxy, request.body
+        login = (
+            {"Proxy-Authorization": f"Basic {proxy.basic_login}"} if proxy and proxy.login else {}
+        )
+        _add_extra_headers(request)  # again, since botocore puts its own User-Agent back
+        headers = {
+            name: value.decode() if isinstance(value, bytes) else value
+            for name, value in request.headers.items()
+        }
+        try:
+            response = await self._timed.request(
+                request.method,
+                request.url,
+                data=_in_slices(body) if body and len(body) > _SLICE else body,
+                headers=headers if route.address.is_tls else headers | login,
+                proxy=proxy.origin if proxy else None,
+                proxy_headers=login,
+                allow_redirects=False,
+            )
+        except (aiohttp.ClientError, OSError) as error:
+            raise _Intercepted(error) from None
+        raise _Intercepted(response)
+
+    async def __aexit__(self, *details: object) -> None:
+        if self._timed:
+            await self._timed.close()
+        await super().__aexit__(*details)
+
+
+def _add_extra_headers(request: Any, **_: Any) -> None:
+    for name, value in _current_attempt.get().extra_headers.items():
+        if name in request.headers:
+            del request.headers[name]
+        request.headers[name] = value
+
+
+async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
+    """Yields a body in slices. Given it whole, each connection would buffer a copy."""
+    for start in range(0, len(body), _SLICE):
+        yield body[start : start + _SLICE]
+
+
+def _traced_session(route: Route) -> aiohttp.ClientSession:
+    async def connecting(*_: Any) -> None:
+        attempt = _current_attempt.get()
+        attempt.waiting_since = perf_counter_ns()
+        if attempt.call.user >= 0:
+            await attempt.reconnect_backoff.pause()
+        attempt.connecting_since = perf_counter_ns()
+
+    async def connected(*_: Any) -> None:
+        attempt, now = _current_attempt.get(), perf_counter_ns()
+        attempt.call.waited = now - attempt.waiting_since
+        attempt.listener.connected(now - attempt.connecting_since)
+
+    async def sent(*_: Any) -> None:
+        _current_attempt.get().call.sent = perf_counter_ns()
+
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_create_start.append(connecting)
+    trace.on_connection_create_end.append(connected)
+    trace.on_request_headers_sent.append(sent)
+    connector = _Connector(
+        limit=0,
+        ssl=route.tls or True,
+        keepalive_timeout=10,
+        resolver=_AiohttpResolver(route),
+        use_dns_cache=False,
+    )
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(),
+        skip_auto_headers=("Content-Type", "Accept", "Accept-Encoding"),
+        auto_decompress=False,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        max_field_size=limits.RESPONSE_HEAD_BYTES,
+        max_headers=limits.RESPONSE_HEAD_BYTES // _SHORTEST_HEADER_BYTES,
+        trace_configs=[trace],
+    )
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._holders: WeakValueDictionary[int, _Attempt] = WeakValueDictionary()
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection = await super().connect(*arguments, **options)
+        attempt = _current_attempt.get()
+        if earlier := self._holders.get(id(connection.transport)):
+            earlier.transport = None
+        if connection.transport:  # under TLS the default is half a megabyte for each
+            connection.transport.set_write_buffer_limits(_SLICE // 2)
+        attempt.transport = connection.transport
+        self._holders[id(connection.transport)] = attempt
+        return connection
+
+
+class _AiohttpResolver(AbstractResolver):
+    """Lets aiohttp use the native transport's resolver."""
+
+    def __init__(self, route: Route) -> None:
+        first_hop = route.proxy or route.address
+        self._resolver = Resolver(first_hop.host, first_hop.port)
+
+    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in await self._resolver.candidates()
+        ]
+
+    async def close(self) -> None:
+        """Does nothing: there is nothing to close."""
+
+
+async def _read_reply(
+    response: aiohttp.ClientResponse, kind: RequestKind, attempt: _Attempt
+) -> Failure | None:
+    """Reads a reply into the call. Sets `call.end` only if it read all that came."""
+    call = attempt.call
+    cut = None
+    call.first_byte = perf_counter_ns()
+    head_bytes = sum(len(name) + len(value) + 4 for name, value in response.raw_headers)
+    if head_bytes > limits.RESPONSE_HEAD_BYTES:
+        return HEAD_TOO_LONG
+    call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
+    error_type = response.headers.get("x-amzn-errortype", "")
+    reader = body_reader(kind, response.status, error_type, signed=True)
+    try:
+        async for data in response.content.iter_any():
+            call.received += len(data)
+            if reader:
+                reader.feed(data, perf_counter_ns())
+    except BrokenStream as error:
+        assert reader
+        return end_stream(reader, call, response.status, error)
+    except HttpProcessingError as error:
+        return not_http(error.message)
+    except (aiohttp.ClientError, OSError) as error:
+        cut = RESET if "ConnectionResetError" in repr(error) else CLOSED
+    call.end = perf_counter_ns()
+    if response.status in BODY_UNREAD and attempt.transport:
+        attempt.transport.abort()
+    return (reader and reader.finish(call, whole=cut is None)) or cut
+
+
+def _failure_of(error: Exception, attempt: _Attempt) -> Failure:
+    """Classifies the error of a request that got no reply."""
+    route, call = attempt.route, attempt.call
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
+        proxied = isinstance(error, aiohttp.ClientProxyConnectionError)
+        where = f"the proxy {route.proxy.origin}" if proxied and route.proxy else None
+        return dial_failure(cause, where or route.address.origin, has_worked=True, proxied=proxied)
+    if isinstance(error, aiohttp.ClientHttpProxyError) and route.proxy:
+        return tunnel_failure(route.proxy.origin, error.status)
+    if isinstance(error, aiohttp.ClientResponseError):
+        return HEAD_TOO_LONG if error.message.startswith(_TOO_LONG) else not_http(error.message)
+    is_closed = isinstance(error, aiohttp.ServerDisconnectedError)
+    has_begun = is_closed and not isinstance(error.args[0], str)  # else it holds the head so far
+    is_race = not call.sent or perf_counter_ns() - call.sent < RACE_WINDOW_NS
+    if is_race and not (attempt.connecting_since or has_begun):
+        return STALE
+    return CLOSED if is_closed else RESET

@@ -3,6 +3,8 @@
 import asyncio
 import socket
 import time
+from functools import partial
+from typing import Any
 
 _FRESH_S = 5.0
 _AFTER_FAILURE_S = 0.5
@@ -12,11 +14,11 @@ _LOOK_UP_WAIT_S = 0.05
 
 class Resolver:
     def __init__(self, host: str, port: int) -> None:
-        self._host, self._port = host, port
+        self._look_up = partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
         self._addresses: list[str] = []
         self._looked_up_at = self._failed_last_at = 0.0
         self._failed_at: dict[str, float] = {}
-        self._lookup: asyncio.Future[list[str] | OSError] | None = None
+        self._lookup: asyncio.Future[list[Any]] | None = None
         self._error = OSError()
         self._turn = 0
 
@@ -48,17 +50,12 @@ class Resolver:
         fresh_s = _AFTER_FAILURE_S if self._failed_last_at > self._looked_up_at else _FRESH_S
         return not self._addresses or time.monotonic() - self._looked_up_at > fresh_s
 
-    def _look_up(self) -> list[str] | OSError:
-        try:
-            found = socket.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
-        except OSError as error:
-            return error
-        return list(dict.fromkeys(str(entry[4][0]) for entry in found))
-
-    def _take_answer(self, lookup: asyncio.Future[list[str] | OSError]) -> None:
+    def _take_answer(self, lookup: asyncio.Future[list[Any]]) -> None:
         self._lookup, self._looked_up_at = None, time.monotonic()
-        if isinstance(answer := lookup.result(), OSError):
-            self._error = answer
+        try:
+            found = dict.fromkeys(str(entry[4][0]) for entry in lookup.result())
+        except OSError as error:
+            self._error = error
         else:
-            self._addresses = answer
-            self._failed_at = {each: at for each, at in self._failed_at.items() if each in answer}
+            self._addresses = list(found)
+            self._failed_at = {each: at for each, at in self._failed_at.items() if each in found}

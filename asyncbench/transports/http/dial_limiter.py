@@ -12,9 +12,6 @@ from time import perf_counter_ns
 
 from asyncbench.core.units import MICROSECOND, MILLISECOND, SECOND
 
-_LONGEST_PAUSE_S = 0.25
-
-
 _STALL_NS = 20 * MILLISECOND
 _LATE_NS = 500 * MICROSECOND
 _LARGE = 32  # connections in a pool
@@ -22,30 +19,13 @@ _CATCH_UP_NS = SECOND
 _DIALS_PER_TURN = {True: 2, False: 8}  # by whether they need TLS
 _TURN_S = 0.001
 _CATCH_UP_GAP_NS, _BUSY_GAP_NS = 10 * MILLISECOND, 500 * MILLISECOND
-_IDLE_TURNS = 10  # more than the busy ones, to count as time to spare
+_IDLE_TURNS = 10  # the loop has time to spare once idle turns lead busy ones by this many
 _BUSY_TURN_WEIGHT = 3
 _LONGEST_IDLE_TURN_NS = 250 * MICROSECOND
 _SMALL_SHARE = 0.1  # of the time that a request holds its connection
 _HOPS = 3  # so many callbacks in a row are sure to span a poll and the batch that it brings
 _SLOW_GROWTH = 0.02
-
-
-class ReconnectBackoff:
-    """A pause that doubles with each failure in a row."""
-
-    def __init__(self, first_s: float = 0.001) -> None:
-        self.pause_s = 0.0
-        self._first_s = first_s
-
-    def add(self) -> None:
-        self.pause_s = min(2 * self.pause_s or self._first_s, _LONGEST_PAUSE_S)
-
-    def clear(self) -> None:
-        self.pause_s = 0.0
-
-    async def pause(self) -> None:
-        if self.pause_s:
-            await asyncio.sleep(self.pause_s)
+_LONGEST_PAUSE_S = 0.25
 
 
 class DialLimiter:
@@ -122,5 +102,23 @@ class DialLimiter:
     def _allow(self, dials: int) -> None:
         self._next, self.allowance = None, dials
         self._on_allowed()
-        if self._next is None:  # nobody is waiting, and what was seen will be old when somebody is
+        if self._next is None:  # no request is waiting, and these timings will be stale when one is
             self.allowance, self._idle_turns = min(self.allowance, 1), 0
+
+
+class ReconnectBackoff:
+    """A pause that doubles with each failure in a row."""
+
+    def __init__(self, first_s: float = 0.001) -> None:
+        self.pause_s = 0.0
+        self._first_s = first_s
+
+    def add(self) -> None:
+        self.pause_s = min(2 * self.pause_s or self._first_s, _LONGEST_PAUSE_S)
+
+    def clear(self) -> None:
+        self.pause_s = 0.0
+
+    async def pause(self) -> None:
+        if self.pause_s:
+            await asyncio.sleep(self.pause_s)

@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from asyncbench.core.aio import cancel_all
-from asyncbench.core.call import Call, Listener
+from asyncbench.core.call import Listener
 from asyncbench.core.plan import Plan
 from asyncbench.core.processes import raise_open_file_limit
 from asyncbench.transports.http.connection import Batch, Connection, Owner
@@ -23,7 +23,7 @@ class NativeTransport:
         self._encoder = Encoder(plan, route.address, route.proxy, route.region, route.credentials)
         self._pool = Pool(Dialer(route), self._connect, is_tls=route.address.is_tls)
         self._credentials_task: asyncio.Task[None] | None = None
-        self.send = self._pool.send
+        self.send, self.abort = self._pool.send, self._pool.abort
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
@@ -33,9 +33,6 @@ class NativeTransport:
         self._credentials_task = asyncio.create_task(
             self._route.watch_credentials(self._encoder.set_credentials, listener.halt)
         )
-
-    def abort(self, call: Call) -> None:
-        self._pool.abort(call)
 
     async def close(self) -> None:
         await cancel_all([self._credentials_task])
