@@ -54,7 +54,7 @@ class LoopClock:
         return _LoopAlarm(self, callback, _SPIN_MARGIN_NS if exact and self._spin else 0)
 
     def busy_ns(self) -> int:
-        # A worker that is starved of CPU uses little of it, and has no time to spare all the same.
+        # Waiting for a CPU counts as busy, or a starved worker would look idle.
         with suppress(OSError, IndexError):  # only Linux tells
             self._starved_ns = int(_SCHEDULER_STATISTICS.read_bytes().split()[1])
         return time.thread_time_ns() + self._starved_ns - self.spun_ns

@@ -1,4 +1,4 @@
-"""Adds up the workers' snapshots: the totals, the growing files, `stop_if` and the progress."""
+"""Adds up the workers' snapshots, writes them to the run's files, and checks `stop_if`."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -57,8 +57,7 @@ class Aggregator:
         progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
         line = journal.interval_line(progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
-        if self._formatter:
-            self._write(files.SAMPLES, lambda: self._log_samples(snapshots))
+        self._write(files.SAMPLES, lambda: self._log_samples(snapshots))
         waiting = [snapshot.waiting for snapshot in snapshots if snapshot.waiting]
         stop_reason = None if progress.draining else self._stop_if.check(second, tally, waiting)
         return progress if second < self._totals.timeline.seconds else None, stop_reason
@@ -80,7 +79,7 @@ class Aggregator:
     def _open_journal(self) -> None:
         if self._folder:
             self._folder.mkdir(parents=True, exist_ok=True)
-            # Were this run killed, an earlier one's files would pass for its own.
+            # If this run were killed, an earlier run's files would be mistaken for its own.
             for name in (files.RESULT, files.REPORT):
                 (self._folder / name).unlink(missing_ok=True)
             remove_samples(self._folder / files.SAMPLES)

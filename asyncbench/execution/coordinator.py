@@ -1,4 +1,4 @@
-"""Coordinates one run on any fleet: a shared start, counts that end together, and the stop."""
+"""Coordinates one run on any fleet: starts the workers together, collects, and stops them."""
 
 import asyncio
 import time
@@ -101,8 +101,8 @@ class Coordinator:
 
     async def _prepare(self) -> list[Worker]:
         acquired = await self._fleet.acquire(self._plan)
-        tasks = [asyncio.create_task(each.prepare(self._plan, share)) for each, share in acquired]
-        answers = await asyncio.gather(*tasks, return_exceptions=True)
+        preparations = (worker.prepare(self._plan, share) for worker, share in acquired)
+        answers = await asyncio.gather(*preparations, return_exceptions=True)
         if errors := [answer for answer in answers if isinstance(answer, BaseException)]:
             if all(isinstance(error, StartError) for error in errors):
                 raise StartError("\n".join(dict.fromkeys(map(str, errors))))
@@ -136,7 +136,7 @@ class Coordinator:
     async def _watch_for_silence(self) -> None:
         """Gives up workers that stay silent.
 
-        It counts its own rounds, not the time, so that a pause of ours is not their silence.
+        It counts checks, not time, so that a pause of this process is not taken for silence.
         """
         while not self._all_ended.is_set():
             with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""Sends one request, and keeps the reply to be looked at."""
+"""Sends one request, and returns its reply for inspection."""
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
@@ -18,7 +18,7 @@ from asyncbench.wire.failures import masked
 
 @dataclass(frozen=True)
 class Probe:
-    """What came of one request."""
+    """The outcome of one request."""
 
     request: str
     model: str | None

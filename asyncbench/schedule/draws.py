@@ -1,6 +1,6 @@
 """The seeded random draws of a run: each request's body and model, and think times."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import IntEnum
 from itertools import chain, count
 
@@ -51,12 +51,11 @@ class Draws:
         """The next picks. A model named by a trace wins, then one named by the body."""
         bodies = self._bodies(size)
         models = self._models(size)
-        for named in (
-            None if self._fixed_models is None else self._fixed_models[bodies],
-            named_models,
-        ):
-            if named is not None:
-                models = np.where(named >= 0, named, models)
+        if self._fixed_models is not None:
+            fixed = self._fixed_models[bodies]
+            models = np.where(fixed >= 0, fixed, models)
+        if named_models is not None:
+            models = np.where(named_models >= 0, named_models, models)
         return bodies * self._plan.pick_stride + models
 
     def picks(self) -> Callable[[], int]:
@@ -70,13 +69,9 @@ class Draws:
             if trace.models is not None:
                 usage += np.bincount(trace.models[trace.models >= 0], minlength=len(usage))
         order = usage.argsort(kind="stable")
-
-        def batches() -> Iterator[list[int]]:
-            for first in range(0, requests, BATCH):
-                models = order[np.arange(first, first + BATCH) % len(order)]
-                yield self._for_models(models).tolist()
-
-        return chain.from_iterable(batches()).__next__
+        turns = (np.arange(first, first + BATCH) for first in range(0, requests, BATCH))
+        batches = (self._for_models(order[turn % len(order)]).tolist() for turn in turns)
+        return chain.from_iterable(batches).__next__
 
     def think_times(self) -> Callable[[], int]:
         low, high = self._plan.think_ns

@@ -1,4 +1,4 @@
-"""The machine behind the endpoint: models, workers and a queue.
+"""The simulated endpoint's model cache, workers and queue.
 
 All of it is arithmetic on the times that it is handed. A timer that fires late therefore delays
 one reply, and takes nothing from the capacity.

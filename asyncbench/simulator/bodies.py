@@ -1,4 +1,4 @@
-"""Reads a request's body down to the few facts that shape the reply.
+"""Reads a request's body, and keeps only its size, its hash and the kind of reply it wants.
 
 The bytes are not kept: a full queue of image tensors would take gigabytes.
 """

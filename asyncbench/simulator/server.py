@@ -1,4 +1,4 @@
-"""Puts the simulated runtime on a loopback port."""
+"""Serves the simulated runtime on a loopback port."""
 
 import asyncio
 import contextlib
