@@ -28,7 +28,10 @@ MOST_THREADS = 1000  # calls that have timed out do not count
 
 _FIRST_CALL_WAIT_S = 0.003  # too short to count as a stall of the loop
 _LOOP_GETTERS = ("get_running_loop", "get_event_loop", "_get_event_loop")
-_NO_LOOP = re.compile("no (running|current) event loop")
+# How asyncio, sqlite3, signal, greenlet and threading.local say that a call is on the wrong thread.
+_WRONG_THREAD = re.compile(
+    r"no (running|current) event loop|(that same|in main|a different) thread|_thread\._local"
+)
 
 
 class _Returned(NamedTuple):
@@ -82,7 +85,7 @@ class SendCaller:
         else:
             future = self._threads.submit(job)
         value, error = future.result() if future.done() else await asyncio.wrap_future(future)
-        if may_need_loop and isinstance(error, RuntimeError) and _NO_LOOP.search(str(error)):
+        if may_need_loop and isinstance(error, Exception) and _WRONG_THREAD.search(str(error)):
             _close_unstarted_coroutines(error)
             return self._call_on_loop(request, call)
         if error is not None:

@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from contextvars import ContextVar
 from functools import partial
 
@@ -203,6 +205,16 @@ def test_a_function_that_returns_an_awaitable_is_called_once_for_each_request(ki
     result = asyncbench.run(spec_of({"users": 5, "requests": 20}), send=send)
     assert outcomes(result.total) == {"ok": 20}
     assert calls[1:] == [(index, "asyncbench") for index in range(1, 20)]
+
+
+async def test_a_function_that_returns_an_awaitable_may_use_what_is_tied_to_the_loops_thread():
+    local = threading.local()
+    with closing(sqlite3.connect(":memory:")) as database:
+        local.name = "a"
+        for use in (lambda: database.execute("select 1"), lambda: local.name):
+            spec = spec_of({"users": 5, "requests": 20})
+            result = await asyncbench.run_async(spec, send=lambda _, use=use: use() and reply())
+            assert outcomes(result.total) == {"ok": 20}
 
 
 async def test_a_client_may_hold_the_callers_loop_even_in_debug_mode(patient_loop):
