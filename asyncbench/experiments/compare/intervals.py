@@ -11,13 +11,22 @@ from asyncbench.metrics.histogram import Histogram, rank_of
 from asyncbench.results.analysis import merged
 from asyncbench.results.comparison import Unit
 from asyncbench.results.confidence import CONFIDENCE, Estimate, difference_of_means, student_t
-from asyncbench.results.model import Distribution, FullStats
+from asyncbench.results.model import FullStats
 from asyncbench.results.verdict.rules import samples_needed
 
 FEWEST_RUNS = 3
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 # Stands for zero under a logarithm. It is below anything that can be measured.
 _TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A figure on both sides. `change` is None where a side has no such figure."""
+
+    base: float | None
+    new: float | None
+    change: Estimate | None
 
 
 class RunSet:
@@ -58,7 +67,7 @@ class RunSet:
 
     def _times(self, metric: Rule) -> Histogram:
         if metric.metric not in self._histograms:
-            parts: list[Distribution] = [getattr(t, f"{metric.metric}_ms") for t in self.totals]
+            parts = [getattr(total, f"{metric.metric}_ms") for total in self.totals]
             self._histograms[metric.metric] = merged(parts)
         return self._histograms[metric.metric]
 
@@ -100,17 +109,19 @@ class RunSet:
         return Estimate(rate, rate / spread, rate * spread)
 
 
-@dataclass(frozen=True)
-class Measured:
-    """A figure on both sides. `change` is None where a side has no such figure."""
-
-    base: float | None
-    new: float | None
-    change: Estimate | None
+def _mean(times: Histogram) -> Estimate:
+    if times.count < 2:
+        return Estimate.around(times.mean / 1000, math.inf)
+    error = times.stddev / math.sqrt(times.count - 1)
+    return Estimate.around(times.mean / 1000, student_t(times.count - 1) * error / 1000)
 
 
-def is_over_runs(base: RunSet, new: RunSet) -> bool:
-    return min(len(base.totals), len(new.totals)) >= FEWEST_RUNS
+def _proportion(share: float, count: int) -> Estimate:
+    """Wilson's interval, which has a width even when nothing failed."""
+    weight = _Z**2 / count
+    middle = (share + weight / 2) / (1 + weight)
+    margin = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return Estimate(share, middle - margin, middle + margin)
 
 
 def measure(metric: Rule, unit: Unit, base: RunSet, new: RunSet) -> Measured:
@@ -139,6 +150,10 @@ def measure(metric: Rule, unit: Unit, base: RunSet, new: RunSet) -> Measured:
     return Measured(*ends, Estimate(*map(_growth, change)) if relative else change)
 
 
+def is_over_runs(base: RunSet, new: RunSet) -> bool:
+    return min(len(base.totals), len(new.totals)) >= FEWEST_RUNS
+
+
 def _log(value: float) -> float:
     return math.log(max(value, _TINY))
 
@@ -149,23 +164,8 @@ def _growth(log_ratio: float) -> float:
 
 
 def _difference(base: Estimate, new: Estimate) -> Estimate:
-    """Adds the two sides' margins in quadrature, each way apart, so lopsided ones stay so."""
+    """`new` minus `base`. Margins add in quadrature, the lower and the upper separately."""
     value = new.value - base.value
     below = math.hypot(new.value - new.low, base.high - base.value)
     above = math.hypot(new.high - new.value, base.value - base.low)
     return Estimate(value, value - below, value + above)
-
-
-def _mean(times: Histogram) -> Estimate:
-    if times.count < 2:
-        return Estimate.around(times.mean / 1000, math.inf)
-    error = times.stddev / math.sqrt(times.count - 1)
-    return Estimate.around(times.mean / 1000, student_t(times.count - 1) * error / 1000)
-
-
-def _proportion(share: float, count: int) -> Estimate:
-    """Wilson's interval, which has a width even when nothing failed."""
-    weight = _Z**2 / count
-    middle = (share + weight / 2) / (1 + weight)
-    margin = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return Estimate(share, middle - margin, middle + margin)

@@ -31,11 +31,9 @@ from asyncbench.results.confidence import CONFIDENCE
 from asyncbench.spec.problems import BadValue, Problems, show
 from asyncbench.spec.values import NUMBER, parse_duration, parse_metric
 
-RATES = ("throughput", "tokens_per_s")
+_RATES = ("throughput", "tokens_per_s", "error_rate")
 _RULE = re.compile(r"([\w.]+)\s*(<=|>=|<|>)\s*([-+])\s*(\S.*)", re.ASCII)
 _DEFAULT_RULE = "error_rate <= +1%"
-
-
 _ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
 _FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")
 _WORST_FIRST: tuple[Judgement, ...] = ("failed", "inconclusive")
@@ -43,12 +41,40 @@ _WORST_FIRST: tuple[Judgement, ...] = ("failed", "inconclusive")
 
 @dataclass(frozen=True)
 class ChangeRule:
+    """A limit on the change in one metric."""
+
     name: str  # of the metric, as it was written
     rule: Rule  # its limit is on the change, in `unit`
     unit: Unit
 
 
-def parse_change_rules(texts: Iterable[str]) -> list[ChangeRule]:
+def compare(base: ComparedRuns, new: ComparedRuns, require: str | Iterable[str] = ()) -> Comparison:
+    """Says whether `new` is worse than `base`, by rules such as "p99 <= +10%".
+
+    Each side is a result, a sweep, the folder of either, or a list of results.
+    """
+    rules = _parse_rules([require] if isinstance(require, str) else require)
+    before, after = open_sides(base, new)
+    pairs, warnings = pair_up(before, after)
+    warnings += [note for pair in pairs for note in pair_warnings(pair)]
+    if before.simulated != after.simulated:
+        message = "One side ran against the simulator and the other did not. Check the folders."
+        warnings.append(Note("simulated_differs", message))
+    pairings = [_pairing(pair, rules) for pair in pairs]
+    statuses = {check.status for pairing in pairings for check in pairing.rules}
+    return Comparison(
+        format=FORMAT,
+        base=before.name,
+        new=after.name,
+        simulated=before.simulated or after.simulated,
+        confidence=CONFIDENCE,
+        status=next((status for status in _WORST_FIRST if status in statuses), "passed"),
+        warnings=list(dict.fromkeys(warnings)),
+        pairs=pairings,
+    )
+
+
+def _parse_rules(texts: Iterable[str]) -> list[ChangeRule]:
     """Parses rules, adding the one on errors if none is given. Raises SpecError."""
     problems, rules = Problems(), []
     for text in texts:
@@ -68,7 +94,10 @@ def _parse(text: str) -> ChangeRule:
         fix = 'write it like "p99 <= +10%" or "throughput >= -5%"; fixed limits go under [slo]'
         raise BadValue(text, "must limit a change, with its sign", fix)
     name, op, sign, amount = match.groups()
-    metric = _comparable(text, name)
+    metric = parse_metric(name)
+    if not (name in _RATES or metric.percentile or metric.statistic == "mean"):
+        fix = "use a percentile such as p99, latency.mean, throughput, tokens_per_s or error_rate"
+        raise BadValue(text, f"{name} cannot be compared", fix)
     unit: Unit
     if percentage := re.fullmatch(rf"({NUMBER})\s*%", amount):
         unit, size = "points" if name == "error_rate" else "relative", float(percentage[1]) / 100
@@ -79,40 +108,6 @@ def _parse(text: str) -> ChangeRule:
         raise BadValue(text, "must end in a percentage" + also, f"write {name} {op} {sign}10%")
     limit = -size if sign == "-" else size
     return ChangeRule(name, replace(metric, text=text, op=op, limit=limit), unit)  # type: ignore[arg-type]
-
-
-def _comparable(text: str, name: str) -> Rule:
-    metric = parse_metric(name)
-    if name in (*RATES, "error_rate") or metric.percentile or metric.statistic == "mean":
-        return metric
-    fix = "use a percentile such as p99, latency.mean, throughput, tokens_per_s or error_rate"
-    raise BadValue(text, f"{name} cannot be compared", fix)
-
-
-def compare(base: ComparedRuns, new: ComparedRuns, require: str | Iterable[str] = ()) -> Comparison:
-    """Says whether `new` is worse than `base`, by rules such as "p99 <= +10%".
-
-    Each side is a result, a sweep, the folder of either, or a list of results.
-    """
-    rules = parse_change_rules([require] if isinstance(require, str) else require)
-    before, after = open_sides(base, new)
-    pairs, warnings = pair_up(before, after)
-    warnings += [note for pair in pairs for note in pair_warnings(pair)]
-    if before.simulated != after.simulated:
-        message = "One side ran against the simulator and the other did not. Check the folders."
-        warnings.append(Note("simulated_differs", message))
-    pairings = [_pairing(pair, rules) for pair in pairs]
-    statuses = {check.status for pairing in pairings for check in pairing.rules}
-    return Comparison(
-        format=FORMAT,
-        base=before.name,
-        new=after.name,
-        simulated=before.simulated or after.simulated,
-        confidence=CONFIDENCE,
-        status=next((status for status in _WORST_FIRST if status in statuses), "passed"),
-        warnings=list(dict.fromkeys(warnings)),
-        pairs=pairings,
-    )
 
 
 def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:

@@ -27,8 +27,6 @@ ComparedRuns = OneRun | Experiment | Iterable[OneRun]
 # Two runs that differ only in these are repeats of one another.
 _INCIDENTAL_KEYS = ("name", "load.seed")
 _NAMED_KEYS = 3
-
-
 _NAMED_LEFTOVERS = 5
 
 
@@ -40,12 +38,22 @@ class Side:
     warnings: Sequence[Note] = ()
 
 
+@dataclass(frozen=True)
+class Pair:
+    label: str
+    base: Point
+    new: Point
+
+
 def open_sides(base: ComparedRuns, new: ComparedRuns) -> tuple[Side, Side]:
     """Opens both sides. Raises ResultError."""
     one, other = _opened("base", base), _opened("new", new)
     if isinstance(one, list) and isinstance(other, list):
         return _paired_lists(one, other)
-    return _as_side(one), _as_side(other)
+    return (
+        _repeats(one, one[0].name) if isinstance(one, list) else one,
+        _repeats(other, other[0].name) if isinstance(other, list) else other,
+    )
 
 
 def _opened(which: str, given: ComparedRuns) -> Side | list[ResultData]:
@@ -75,10 +83,6 @@ def _saved_side(held: ResultData | Experiment, name: str) -> Side:
         resume = argument("resume", True)
         raise ResultError(f"{name} holds no finished run. Go on with it with {resume}.")
     return Side(name, held.simulated, points_of(held.runs))
-
-
-def _as_side(opened: Side | list[ResultData]) -> Side:
-    return _repeats(opened, opened[0].name) if isinstance(opened, list) else opened
 
 
 def _paired_lists(base: list[ResultData], new: list[ResultData]) -> tuple[Side, Side]:
@@ -139,13 +143,6 @@ def _leaves(value: Any, key: str) -> Iterator[tuple[str, Any]]:
 def _varying(settings: list[dict[str, Any]]) -> list[str]:
     keys = dict.fromkeys(key for each in settings for key in each)
     return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
-
-
-@dataclass(frozen=True)
-class Pair:
-    label: str
-    base: Point
-    new: Point
 
 
 def pair_up(base: Side, new: Side) -> tuple[list[Pair], list[Note]]:
