@@ -10,7 +10,8 @@ from asyncbench.api.blocking import blocking
 from asyncbench.api.client import Client
 from asyncbench.api.specs import require_spec
 from asyncbench.experiments.compare.judge import compare as compare
-from asyncbench.experiments.search.run import plan_search, run_search
+from asyncbench.experiments.search.run import Search
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.outputs.base import Output
 from asyncbench.results.experiment import Experiment
@@ -44,7 +45,7 @@ async def sweep_async(
 
     async def work(client: Client) -> Experiment:
         plan = await asyncio.to_thread(plan_sweep, client, given, listed, repeat, cooldown)
-        return await run_sweep(client, plan, folder, force=force, resume=resume)
+        return await run_sweep(plan, ExperimentStore(client, folder, force=force, resume=resume))
 
     client = Client(
         simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
@@ -83,9 +84,9 @@ async def search_async(
             raise refusal("search", "needs one of max and min, as (KEY, LOW, HIGH)", fix)
 
     async def work(client: Client) -> Experiment:
-        plan = await asyncio.to_thread(
-            plan_search,
-            client,
+        checked = await asyncio.to_thread(
+            Search,
+            ExperimentStore(client, folder, force=force, resume=resume),
             require_spec(spec),
             key,
             (low, high),
@@ -95,7 +96,7 @@ async def search_async(
             safety_factor=safety_factor,
             peak=peak,
         )
-        return await run_search(client, plan, folder, force=force, resume=resume)
+        return await checked.run()
 
     client = Client(
         simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True

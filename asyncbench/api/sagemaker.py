@@ -10,6 +10,7 @@ from asyncbench.api.blocking import blocking, run_blocking
 from asyncbench.api.client import Client
 from asyncbench.api.specs import check_spec, require_spec
 from asyncbench.core.errors import ResultError, argument
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.outputs.base import Output
 from asyncbench.outputs.prompts import Prompts, Say, Stopped
 from asyncbench.planning.planner import PlannedSpec
@@ -143,8 +144,8 @@ async def serverless_async(
     async def work(client: Client) -> Experiment:
         if folder:
             files.claim_folder(folder, force=force)
-        sizer = ServerlessSizer(client, client.sagemaker, base, options)
-        return await sizer.run(folder, force=force)
+        store = ExperimentStore(client, folder, force=force)
+        return await ServerlessSizer(store, client.sagemaker, base, options).run()
 
     prompts = Prompts(progress) if progress else None
     client = Client(simulate=simulate, outputs=outputs, prompts=prompts, is_experiment=True)

@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import orjson
 
@@ -19,6 +19,7 @@ from asyncbench.reports.formats import Format, render
 from asyncbench.results import files
 from asyncbench.results.experiment import (
     Experiment,
+    ExperimentKind,
     ExperimentRun,
     holds_experiment,
     keep_result,
@@ -34,51 +35,48 @@ _LABEL_CHARACTERS = 60
 
 
 class ExperimentStore:
-    """Makes and records an experiment's runs. Leaving `async with` brings its files up to date.
+    """Makes an experiment's runs with `runner`, and records them in `folder` if there is one."""
 
-    Read `experiment` once inside, since resuming replaces it. Set findings on it as attributes,
-    replacing rather than changing them in place; they are saved with the next run, or on leaving.
-    """
+    experiment: Experiment  # once it is open
 
     def __init__(
-        self,
-        runner: Runner,
-        experiment: Experiment,
-        folder: Path | None = None,
-        *,
-        force: bool = False,
-        resume: bool = False,
+        self, runner: Runner, folder: Path | None, *, force: bool = False, resume: bool = False
     ) -> None:
-        if resume and (force or folder is None):
-            raise ResultError(
-                "Resuming keeps a folder's runs, and forcing removes them. Give only one."
-                if force
-                else f"There is nothing to resume without a folder. Name it with {argument('out')}."
-            )
-        self.experiment, self.folder = experiment, folder
-        self._runner, self._force, self._resume = runner, force, resume
+        self.runner, self.folder = runner, folder
+        self._force, self._resume = force, resume
         self._writer = SideThread("files")
         self._writing: Future[None] | None = None
-        self._begun = 0
 
-    async def __aenter__(self) -> Self:
+    @asynccontextmanager
+    async def open(
+        self, kind: ExperimentKind, name: str, terms: dict[str, Any]
+    ) -> AsyncIterator[Experiment]:
+        """Begins an experiment, or resumes the folder's if it had the same `terms`.
+
+        Set findings on it as attributes, replacing rather than changing them in place. They are
+        saved with the next run, or on leaving the block.
+        """
+        if self._resume and (self._force or self.folder is None):
+            raise ResultError(
+                "Resuming keeps a folder's runs, and forcing removes them. Give only one."
+                if self._force
+                else f"There is nothing to resume without a folder. Name it with {argument('out')}."
+            )
+        self.experiment = Experiment.begin(kind, name, terms, simulated=self.runner.simulated)
         if self.folder and self._resume:
             self.experiment = _reopen(self.folder, self.experiment)
-            self._runner.prompts.say(f"Going on in {self.folder}")
+            self.runner.prompts.say(f"Going on in {self.folder}")
         elif self.folder:
             _claim(self.folder, force=self._force)
-            self._runner.prompts.say(f"Saving to {self.folder}")
+            self.runner.prompts.say(f"Saving to {self.folder}")
         self._begun = len(self.experiment.runs)
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        try:
-            await self._wait_for_write()
-            if self.experiment.runs:
-                self._start_write(None)
-                await self._wait_for_write()
-        finally:
-            self._writer.close()
+        with closing(self._writer):
+            try:
+                yield self.experiment
+            finally:
+                if self.experiment.runs:
+                    await self.save()
+                    await self._wait_for_write()
 
     async def run(
         self,
@@ -91,10 +89,10 @@ class ExperimentStore:
     ) -> Result:
         """Makes and records one run. `values` and `label` go into the name of its folder."""
         place = self._new_run_folder(values, repeat, label)
-        if self._runner.has_functions:  # then writing would hold up the load
+        if self.runner.has_functions:  # then writing would hold up the load
             await self._wait_for_write()
         try:
-            result = await self._runner.run(planned, folder=place, adjust=adjust)
+            result = await self.runner.run(planned, folder=place, adjust=adjust)
         except BaseException as error:
             with suppress(OSError):
                 if place and isinstance(error, RunCrashed):
@@ -105,14 +103,25 @@ class ExperimentStore:
         run = ExperimentRun.of(result, values, repeat, place.name if place else None)
         await self._wait_for_write()
         self.experiment.runs.append(run)
-        await self.save(run, result)
-        self._runner.prompts.say(_summary_line(run))
+        await self.save((run, result))
+        self.runner.prompts.say(_summary_line(run))
         return result
 
-    async def save(self, run: ExperimentRun, result: Result) -> None:
-        """Starts to save this as the result of a recorded run."""
+    async def save(self, latest: tuple[ExperimentRun, Result] | None = None) -> None:
+        """Starts to write the experiment's files, and any new result of a recorded run."""
         await self._wait_for_write()
-        self._start_write((run, result))
+        so_far = self.experiment.model_copy(update={"runs": list(self.experiment.runs)})
+        self._writing = self._writer.submit(self._write, so_far, latest)
+
+    async def rest(self, seconds: float) -> bool:
+        """Waits between two runs. Returns False, at once, if the user has asked to stop."""
+        stopping = self.runner.stop_token.requested
+        if seconds >= 1:
+            self.runner.prompts.say(f"Resting for {duration(seconds)}")
+        if seconds > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stopping.wait(), seconds)
+        return not stopping.is_set()
 
     def _new_run_folder(self, values: dict[str, Any], repeat: int, label: str) -> Path | None:
         if self.folder is None:
@@ -138,21 +147,15 @@ class ExperimentStore:
                 f"with {argument('resume', True)}."
             ) from error
 
-    def _start_write(self, latest: tuple[ExperimentRun, Result] | None) -> None:
-        so_far = self.experiment.model_copy(update={"runs": list(self.experiment.runs)})
-        self._writing = self._writer.submit(self._write, so_far, latest)
-
     def _write(self, so_far: Experiment, latest: tuple[ExperimentRun, Result] | None) -> None:
         # The result goes first, so that experiment.json never names one that is not there.
         if latest:
-            run, result = latest
-            keep_result(run, result, self.folder)
+            keep_result(*latest, self.folder)
         if self.folder:
-            _write_record(self.folder, so_far)
+            files.write_atomically(self.folder / files.EXPERIMENT, _record(so_far))
             for name, kind in _REPORTS.items():
-                files.write_atomically(
-                    self.folder / name, render(so_far, kind).encode(), sync=False
-                )
+                content = render(so_far, kind).encode()
+                files.write_atomically(self.folder / name, content, sync=False)
 
 
 def _summary_line(run: ExperimentRun) -> str:
@@ -162,16 +165,6 @@ def _summary_line(run: ExperimentRun) -> str:
         f"  {run.status}{cut}: {number(total.throughput)} ok/s, "
         f"p99 {number(total.latency_ms.p99)} ms, {percent(total.error_rate)} errors"
     )
-
-
-async def rest(runner: Runner, seconds: float) -> bool:
-    """Waits between two runs. Returns False, at once, if the user has asked to stop."""
-    if seconds >= 1:
-        runner.prompts.say(f"Resting for {duration(seconds)}")
-    if seconds > 0:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(runner.stop_token.requested.wait(), seconds)
-    return not runner.stop_token.requested.is_set()
 
 
 def _claim(folder: Path, *, force: bool) -> None:
@@ -219,11 +212,32 @@ def _reopen(folder: Path, asked: Experiment) -> Experiment:
         if run.status != "interrupted" and (folder / (run.dir or "") / files.RESULT).is_file()
     ]
     saved.complete = False
-    _write_record(folder, saved)
+    files.write_atomically(folder / files.EXPERIMENT, _record(saved))
     return saved
 
 
-def _run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str = "") -> str:
+def _terms(experiment: Experiment) -> dict[str, Any]:
+    return {"kind": experiment.kind, "simulated": experiment.simulated, **experiment.plan}
+
+
+def _differences(saved: Any, asked: Any, where: str = "") -> Iterator[str]:
+    if _are_tables(saved, asked):
+        for key in saved | asked:
+            yield from _differences(saved.get(key), asked.get(key), f"{where}.{key}")
+    elif saved == asked:
+        return
+    elif isinstance(saved, list) and isinstance(asked, list) and _are_tables(*saved, *asked):
+        yield from _differences(dict(enumerate(saved)), dict(enumerate(asked)), where)
+    else:
+        was, now = ("not set" if each is None else show_value(each)[:80] for each in (saved, asked))
+        yield f"{where[1:]} was {was}, and is now {now}"
+
+
+def _are_tables(*values: Any) -> bool:
+    return all(isinstance(value, dict) for value in values)
+
+
+def _run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str) -> str:
     """A run's folder name, such as 007-users-16-r2. It is legal in any path, and in a link."""
     parts = [f"{key.rpartition('.')[2]}-{show_value(value)}" for key, value in values.items()]
     label = re.sub(r"[^A-Za-z0-9._]+", "-", "-".join([spec, *parts]))[:_LABEL_CHARACTERS]
@@ -237,10 +251,6 @@ def _clear_run(folder: Path) -> None:
         folder.rmdir()
 
 
-def _write_record(folder: Path, experiment: Experiment) -> None:
-    files.write_atomically(folder / files.EXPERIMENT, _record(experiment))
-
-
 def _record(experiment: Experiment) -> Iterator[bytes]:
     """The bytes of experiment.json, row by row, so that a long one is never held twice."""
     document = experiment.model_copy(update={"runs": []}).to_dict()
@@ -250,28 +260,3 @@ def _record(experiment: Experiment) -> Iterator[bytes]:
     for place, run in enumerate(experiment.runs):
         yield (b",\n    " if place else b"\n    ") + orjson.dumps(run.to_dict())
     yield b"\n  ]\n}\n"
-
-
-def _terms(experiment: Experiment) -> dict[str, Any]:
-    return {"kind": experiment.kind, "simulated": experiment.simulated, **experiment.plan}
-
-
-def _differences(saved: Any, asked: Any, where: str = "") -> Iterator[str]:
-    if _are_tables(saved, asked):
-        for key in saved | asked:
-            yield from _differences(saved.get(key), asked.get(key), f"{where}.{key}")
-    elif saved == asked:
-        return
-    elif _are_lists_of_tables(saved, asked):
-        yield from _differences(dict(enumerate(saved)), dict(enumerate(asked)), where)
-    else:
-        was, now = ("not set" if each is None else show_value(each)[:80] for each in (saved, asked))
-        yield f"{where[1:]} was {was}, and is now {now}"
-
-
-def _are_tables(*values: Any) -> bool:
-    return all(isinstance(value, dict) for value in values)
-
-
-def _are_lists_of_tables(*values: Any) -> bool:
-    return all(isinstance(value, list) and _are_tables(*value) for value in values)

@@ -3,16 +3,14 @@
 import itertools
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
-from asyncbench.experiments.store import ExperimentStore, rest
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.variants import plan_variant, resume_terms
 from asyncbench.planning.phases import distinct
 from asyncbench.planning.planner import PlannedSpec
@@ -31,7 +29,7 @@ from asyncbench.spec.secrets import Secrets
 MOST_RUNS = 10_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Combination:
     """One spec with one value for each key that is varied."""
 
@@ -127,62 +125,41 @@ def _shown(key: str, values: list[Any]) -> list[Any]:
     return masked if len(set(texts)) == len(texts) else distinct(texts)
 
 
-async def run_sweep(
-    runner: Runner,
-    plan: SweepPlan,
-    folder: Path | None = None,
-    *,
-    force: bool = False,
-    resume: bool = False,
-) -> Experiment:
-    """Makes each run that the folder does not hold yet."""
-    asked = Experiment.begin("sweep", plan.name, plan.terms, simulated=runner.simulated)
-    async with ExperimentStore(runner, asked, folder, force=force, resume=resume) as store:
-        experiment = store.experiment
+async def run_sweep(plan: SweepPlan, store: ExperimentStore) -> Experiment:
+    """Makes each run that the store does not hold yet."""
+    async with store.open("sweep", plan.name, plan.terms) as experiment:
         done = {(run.name, values_key(run.values), run.repeat) for run in experiment.runs}
         coming = [
             (each, repeat)
             for each, repeat in plan.runs()
             if (each.planned.spec.name, values_key(each.values), repeat) not in done
         ]
-        runner.expect([each.planned for each, _ in coming])
-        forecast, total = _Forecast([each for each, _ in coming]), len(done) + len(coming)
+        order, total = [each for each, _ in coming], len(done) + len(coming)
+        store.runner.expect([each.planned for each in order])
+        seconds = {each: _planned_seconds(each.planned.spec) for each in order}
         for place, (each, repeat) in enumerate(coming):
-            if not await rest(runner, each.cooldown_s if place else 0):
+            if not await store.rest(each.cooldown_s if place else 0):
                 return experiment
             label = f"{each.label} (repeat {repeat})" if each.repeat > 1 else each.label
-            left_s = forecast.seconds_left(each)
-            left = f", about {duration(max(1, round(left_s)))} left" if left_s else ""
-            runner.prompts.say(f"Run {len(done) + place + 1:,} of {total:,}{left}: {label}")
+            left = _time_left(order[place:], seconds)
+            store.runner.prompts.say(f"Run {len(done) + place + 1:,} of {total:,}{left}: {label}")
             began = time.monotonic()
             await store.run(each.planned, each.values, repeat, label=each.prefix)
-            forecast.took(each, time.monotonic() - began)
+            seconds[each] = time.monotonic() - began
             if experiment.runs[-1].status == "interrupted":
                 return experiment
         experiment.complete = True
     return experiment
 
 
-class _Forecast:
-    """Estimates the time left, from each combination's last run, its stages, or the others."""
-
-    def __init__(self, coming: list[Combination]) -> None:
-        self._left = Counter(map(id, coming))
-        self._cooldowns_s = {id(each): each.cooldown_s for each in coming}
-        self._seconds = {id(each): _planned_seconds(each.planned.spec) for each in coming}
-
-    def took(self, combination: Combination, seconds: float) -> None:
-        self._left[id(combination)] -= 1
-        self._seconds[id(combination)] = seconds
-
-    def seconds_left(self, starting: Combination) -> float | None:
-        if not (known := [seconds for seconds in self._seconds.values() if seconds]):
-            return None
-        typical = fmean(known)
-        return -starting.cooldown_s + sum(
-            count * ((self._seconds[key] or typical) + self._cooldowns_s[key])
-            for key, count in self._left.items()
-        )
+def _time_left(coming: list[Combination], seconds: dict[Combination, float | None]) -> str:
+    """An estimate of the time left. A run of unknown length counts as the mean of the others."""
+    if not (known := list(filter(None, seconds.values()))):
+        return ""
+    typical = fmean(known)
+    running_s = sum(seconds[each] or typical for each in coming)
+    resting_s = sum(each.cooldown_s for each in coming[1:])
+    return f", about {duration(max(1, round(running_s + resting_s)))} left"
 
 
 def _planned_seconds(spec: Spec) -> float | None:

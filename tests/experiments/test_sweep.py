@@ -12,7 +12,7 @@ from asyncbench.core.errors import ResultError, SpecError, StartError
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.results.experiment import Experiment, load_experiment
+from asyncbench.results.experiment import load_experiment
 from asyncbench.results.result import Result, load_result
 from tests.experiments.virtual import VirtualRunner, spec_of
 
@@ -22,7 +22,7 @@ RATES = {"stage.rate": [10, 20, 30]}
 async def sweep(folder=None, vary=RATES, *, runner=None, specs=None, repeat=None, **options):
     runner = runner or VirtualRunner()
     plan = plan_sweep(runner, specs or [spec_of()], vary, repeat, options.pop("cooldown", None))
-    return await run_sweep(runner, plan, folder, **options)
+    return await run_sweep(plan, ExperimentStore(runner, folder, **options))
 
 
 def rates(experiment):
@@ -199,7 +199,7 @@ async def test_a_varied_secret_reaches_the_run_and_no_file(tmp_path):
     spec = spec_of(target={"url": "http://127.0.0.1:9"})
     plan = plan_sweep(runner, [spec], {key: ["hunter-one", "hunter-two"]})
     assert plan.combinations[1].planned.spec.request[0].headers == {"X-Api-Key": "hunter-two"}
-    experiment = await run_sweep(runner, plan, tmp_path)
+    experiment = await run_sweep(plan, ExperimentStore(runner, tmp_path))
     assert len(experiment.rows("points")) == 2
     for path in tmp_path.rglob("*"):
         assert "hunter" not in path.name
@@ -207,9 +207,9 @@ async def test_a_varied_secret_reaches_the_run_and_no_file(tmp_path):
 
 
 async def test_fields_that_a_kind_adds_survive_saving_and_loading(tmp_path):
-    asked = Experiment.begin("sweep", "sizing", {}, simulated=True)
     runner = VirtualRunner()
-    async with ExperimentStore(runner, asked, tmp_path) as store:
+    store = ExperimentStore(runner, tmp_path)
+    async with store.open("sweep", "sizing", {}) as asked:
         await store.run(runner.plan(spec_of()), {"deploy.memory_mb": 1024})
         asked.sizes, asked.recommended_memory_mb = [{"memory_mb": 1024}], None
     saved = json.loads((tmp_path / "experiment.json").read_bytes())

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from asyncbench.core.errors import StartError
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws
@@ -131,7 +132,8 @@ async def test_a_fault_at_each_call_of_serverless_sizing(fault, fake, account, a
 
     async def work(inner):
         async with inner as runner:
-            return await ServerlessSizer(runner, runner.sagemaker, base, options).run()
+            store = ExperimentStore(runner, None)
+            return await ServerlessSizer(store, runner.sagemaker, base, options).run()
 
     async for outcome, where in rounds(fake, fault, work, PassingRunner):
         await check_that_nothing_stays(account, fault, outcome, where)

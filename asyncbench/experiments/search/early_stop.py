@@ -46,9 +46,9 @@ def _budgets(plan: Plan) -> dict[str, float]:
     if slo.per == "model" or not all(stage.judge for stage in stages):
         return {}
     budgets: dict[str, float] = {}
-    for rule in filter(_is_upper_limit, slo.require):
+    for rule in slo.require:
         name = "errors" if rule.metric == "error_rate" else rule.metric
-        if name not in (*_FAILURES, "slow"):
+        if name not in (*_FAILURES, "slow") or rule.op not in ("<", "<=", "=="):
             continue
         if rule.share or rule.metric == "error_rate":
             most = rule.limit and rule.limit * _most_requests(plan)
@@ -73,10 +73,6 @@ def _tail_budget(rule: Rule, plan: Plan) -> float:
     if rule.percentile is None:
         return 0
     return (1 - rule.percentile / 100) * (max(_most_requests(plan), samples_needed(rule)) + 1)
-
-
-def _is_upper_limit(rule: Rule) -> bool:
-    return rule.op in ("<", "<=", "==")
 
 
 def _stages(plan: Plan) -> list[Phase]:

@@ -4,12 +4,10 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import Note, StartError, argument
-from asyncbench.execution.runner import Runner
-from asyncbench.experiments.store import ExperimentStore, rest
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.outputs.prompts import Stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment, ExperimentRun
@@ -32,35 +30,36 @@ _LOWEST_KNOWN_QUOTA = 10
 
 
 class ServerlessSizer:
-    """Runs one sizing. `steps` are those that `runner` puts around each of its runs."""
+    """Runs one sizing. `steps` are those that the store's runner puts around each of its runs."""
 
-    def __init__(self, runner: Runner, steps: SageMakerSteps, base: Spec, options: SizingOptions):
-        self._runner, self._steps, self._base, self._options = runner, steps, base, options
-        self._say = runner.prompts.say
-        self._stopping = runner.stop_token.requested
+    def __init__(
+        self, store: ExperimentStore, steps: SageMakerSteps, base: Spec, options: SizingOptions
+    ) -> None:
+        self._store, self._steps, self._base, self._options = store, steps, base, options
+        self._runner = store.runner
+        self._say = store.runner.prompts.say
+        self._stopping = store.runner.stop_token.requested
         self._prices = Prices(None)
         self._spare = max(len(options.memory), *options.max_concurrency)  # until AWS is asked
         self._sizes: dict[int, SizingRow] = {}
         self._cells: list[SizingRow] = []
         self._measured: dict[int, tuple[ExperimentRun, Result]] = {}
 
-    async def run(self, folder: Path | None = None, *, force: bool = False) -> Experiment:
+    async def run(self) -> Experiment:
         runner, base = self._runner, self._base
         await asyncio.to_thread(runner.plan, base)
         assert base.deploy
         asked = {"model": base.deploy.model, **asdict(self._options)}
-        experiment = Experiment.begin("serverless", base.name, asked, simulated=runner.simulated)
-        self._store = ExperimentStore(runner, experiment, folder, force=force)
-        self._set(
-            sizes=[],
-            recommended_memory_mb=None,
-            faster_memory_mb=[],
-            break_even_per_month=None,
-            comparable_instance=None,
-            concurrency=[],
-            recommended_max_concurrency=None,
-        )
-        async with self._store:
+        async with self._store.open("serverless", base.name, asked) as experiment:
+            self._set(
+                sizes=[],
+                recommended_memory_mb=None,
+                faster_memory_mb=[],
+                break_even_per_month=None,
+                comparable_instance=None,
+                concurrency=[],
+                recommended_max_concurrency=None,
+            )
             with suppress(Stopped):
                 if not runner.simulated:
                     await unless_stopped(self._stopping, self._check_quota_and_ask())
@@ -107,7 +106,7 @@ class ServerlessSizer:
                     self._set_size(size, {"status": "not_deployed", "reason": str(error)})
             if ready and (delay := self._options.cold_start_delay):
                 self._say(f"Leaving the endpoints idle for {delay:,g} s, to go cold")
-                await rest(self._runner, delay)
+                await self._store.rest(delay)
             for size in sorted(ready):
                 self._say(f"Measuring {size} MB")
                 idle_s = round(time.monotonic() - ready[size], 1)
@@ -165,7 +164,7 @@ class ServerlessSizer:
             self._check_stopping()
             self._warn([n for n in result.verdict.warnings if n.code in MISSING_DATA_CODES])
             self._set_size(size, self._sizes[size] | findings.cost_columns(result))
-            await self._store.save(run, result)
+            await self._store.save((run, result))
 
     async def _recommend_size(self) -> int | None:
         sizes = [self._sizes[size] for size in sorted(self._sizes)]

@@ -6,7 +6,8 @@ from asyncbench import Reply, Spec, render, search_async
 from asyncbench.core.errors import Note, SpecError
 from asyncbench.experiments.search.bisect import Bisection, Span
 from asyncbench.experiments.search.early_stop import with_early_stop
-from asyncbench.experiments.search.run import plan_search, recovery_seconds, run_search
+from asyncbench.experiments.search.run import Search, recovery_seconds
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.results.model import RunInfo
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
@@ -95,8 +96,8 @@ def server_of_100(spec):
 async def search(ends, key="stage.rate", *, spec=None, runner=None, folder=None, **options):
     runner = runner or VirtualRunner(server_of_100)
     resume, spec = options.pop("resume", False), spec or spec_of(stage=STAGE, slo=SLO)
-    plan = plan_search(runner, spec, key, ends, **{"rising": True} | options)
-    return await run_search(runner, plan, folder, resume=resume)
+    store = ExperimentStore(runner, folder, resume=resume)
+    return await Search(store, spec, key, ends, **{"rising": True} | options).run()
 
 
 async def test_a_capacity_becomes_an_autoscaling_target_and_a_fleet():

@@ -4,6 +4,7 @@ import json
 import pytest
 
 import asyncbench
+from asyncbench.experiments.store import ExperimentStore
 from asyncbench.results.experiment import load_experiment
 from asyncbench.sagemaker.serverless import findings
 from asyncbench.sagemaker.serverless.plan import SizingOptions, base_spec
@@ -96,7 +97,8 @@ async def test_a_stop_while_the_sizes_deploy_leaves_none_of_them(fake, account, 
     fake.after = lambda operation: len(fake.endpoints) == 3 and inner.stopping.set()
     async with inner as runner:
         base = base_spec(LOOKALIKE, examples, SizingOptions(), {})
-        found = await ServerlessSizer(runner, runner.sagemaker, base, SizingOptions()).run()
+        store = ExperimentStore(runner, None)
+        found = await ServerlessSizer(store, runner.sagemaker, base, SizingOptions()).run()
     assert not found.complete and fake.most_endpoints >= 3
     assert not account.added()
 
