@@ -3,9 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from typing import Self
 
 import orjson
 from aiohttp import web
@@ -17,7 +15,6 @@ from asyncbench.reports.formats import render
 from asyncbench.reports.render.html import render_page
 from asyncbench.reports.views.live import WAITING, LiveView
 from asyncbench.results.experiment import Experiment
-from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 
 _ADDRESS = "127.0.0.1"
@@ -33,30 +30,10 @@ _HEADERS = {
 
 
 class LivePageOutput(LoopOutput):
-    """Shows each second on the live page, and at the end the report."""
+    """Serves a page that shows each second, and at the end the report. It can stop the run."""
 
     def __init__(self, port: int) -> None:
         self._port = port
-
-    async def open(self, caller: Caller, stack: AsyncExitStack) -> None:
-        self._page = await stack.enter_async_context(
-            LivePage(self._port, caller.stop_token.request)
-        )
-        caller.prompts.alert(f"Live page: {self._page.url}")
-
-    def interval(self, interval: Interval) -> None:
-        self._page.update(progress_of(interval))
-
-    async def finish(self, outcome: Result | Experiment) -> None:
-        if isinstance(outcome, Result) or outcome.runs:
-            await self._page.finish(render(outcome, "html"))
-
-
-class LivePage:
-    """The page's server, for `async with`. `on_stop` is called on the loop, at most once."""
-
-    def __init__(self, port: int, on_stop: Callable[[], object]) -> None:
-        self._port, self._on_stop = port, on_stop
         self._view = LiveView()
         self._stopping = False
         self._event: bytes | None = None  # drawn only when a page asks, and once for all pages
@@ -64,43 +41,39 @@ class LivePage:
         self._report: str | None = None
         self._fetches = asyncio.Semaphore(0)
 
-    @property
-    def url(self) -> str:
-        return f"http://{_ADDRESS}:{self._port}/"
-
-    async def __aenter__(self) -> Self:
+    async def open(self, caller: Caller, stack: AsyncExitStack) -> None:
+        self._stop_token = caller.stop_token
         app = web.Application(middlewares=[_only_our_own_page])
         app.on_response_prepare.append(_add_headers)
         app.router.add_get("/", self._page)
         app.router.add_get("/events", self._events, allow_head=False)
         app.router.add_post("/stop", self._stop)
-        self._runner = web.AppRunner(
+        runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2
         )
-        await self._runner.setup()
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
         try:
-            await web.TCPSite(self._runner, _ADDRESS, self._port).start()
+            await web.TCPSite(runner, _ADDRESS, self._port).start()
         except (OSError, OverflowError) as error:
-            await self._runner.cleanup()
             number = getattr(error, "errno", None)
             cause = os.strerror(number) if number else "ports run from 0 to 65535"
             raise StartError(
                 f"Cannot serve the live page on port {self._port}: {cause}. "
                 "Give --web another port, or 0 for any free one."
             ) from error
-        self._port = self._runner.addresses[0][1]
-        return self
+        self.url = f"http://{_ADDRESS}:{runner.addresses[0][1]}/"
+        caller.prompts.alert(f"Live page: {self.url}")
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._runner.cleanup()
-
-    def update(self, progress: Progress) -> None:
-        self._view.add(progress)
+    def interval(self, interval: Interval) -> None:
+        self._view.add(progress_of(interval))
         self._wake_open_pages()
 
-    async def finish(self, html: str) -> None:
+    async def finish(self, outcome: Result | Experiment) -> None:
         """Shows the final report, and gives the pages that are open a moment to fetch it."""
-        self._report = html
+        if isinstance(outcome, Experiment) and not outcome.runs:
+            return
+        self._report = render(outcome, "html")
         open_pages = len(self._open_pages)
         self._wake_open_pages()
         with suppress(TimeoutError):
@@ -146,7 +119,7 @@ class LivePage:
     async def _stop(self, _: web.Request) -> web.Response:
         if not self._stopping and self._report is None:
             self._stopping = True
-            self._on_stop()
+            self._stop_token.request()
             self._wake_open_pages()
         return web.Response(status=204)
 

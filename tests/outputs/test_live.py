@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+from contextlib import AsyncExitStack
 from dataclasses import replace
 
 import aiohttp
@@ -8,7 +9,9 @@ import psutil
 import pytest
 
 from asyncbench.core.errors import StartError
-from asyncbench.outputs.live import LivePage
+from asyncbench.outputs.base import Caller, Interval
+from asyncbench.outputs.live import LivePageOutput
+from asyncbench.reports.formats import render
 from tests.support import runs
 
 
@@ -19,7 +22,10 @@ def stops():
 
 @pytest.fixture
 async def live(stops):
-    async with LivePage(0, lambda: stops.append(True)) as page:
+    page, caller = LivePageOutput(0), Caller()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(caller.stop_token.calling(lambda: stops.append(True)))
+        await page.open(caller, stack)
         yield page
 
 
@@ -48,7 +54,8 @@ async def test_a_port_that_cannot_be_had_names_the_fix():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for port in (taken.getsockname()[1], 70_000):
             with pytest.raises(StartError, match=f"port {port}.*--web"):
-                await LivePage(port, print).__aenter__()
+                async with AsyncExitStack() as stack:
+                    await LivePageOutput(port).open(Caller(), stack)
 
 
 @pytest.mark.parametrize(
@@ -78,14 +85,14 @@ async def test_stop_works_through_a_tunnel_and_only_once(client, stops):
 async def test_a_new_run_of_a_sweep_starts_the_charts_afresh(live, client):
     progress = runs.steady().progress
     for second in progress[:5]:
-        live.update(second)
+        live.interval(Interval.of(second))
     assert (await state_of(client))["charts"][0]["series"][1]["values"] == [100] * 5
-    live.update(replace(progress[0], started_at=runs.STARTED_AT + 60))
+    live.interval(Interval.of(replace(progress[0], started_at=runs.STARTED_AT + 60)))
     assert (await state_of(client))["charts"][0]["xs"] == [0.5]
 
 
 async def test_finish_does_not_wait_when_no_page_is_open(live):
-    finishing = asyncio.create_task(live.finish("<p>done"))
+    finishing = asyncio.create_task(live.finish(runs.steady().result))
     await asyncio.sleep(0)
     assert finishing.done()
 
@@ -93,9 +100,9 @@ async def test_finish_does_not_wait_when_no_page_is_open(live):
 async def test_finish_waits_for_an_open_page_to_fetch_the_report(live, client):
     async with client.get("/events") as events:
         await next_event(events)
-        finishing = asyncio.create_task(live.finish("<p>done"))
+        finishing = asyncio.create_task(live.finish(runs.steady().result))
         assert (await next_event(events)).startswith("event: finished")
     assert not finishing.done()
     async with client.get("/") as response:
-        assert await response.text() == "<p>done"
+        assert await response.text() == render(runs.steady().result, "html")
     await finishing

@@ -1,11 +1,12 @@
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 import pytest_asyncio
 
 import asyncbench
-from asyncbench.outputs.base import Caller
-from asyncbench.outputs.live import LivePage, LivePageOutput
+from asyncbench.outputs.base import Caller, Interval
+from asyncbench.outputs.live import LivePageOutput
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.formats import render
 from tests.support import runs
@@ -97,18 +98,20 @@ async def test_names_and_messages_stay_text(report):
 
 
 async def test_the_live_page_follows_a_run_stops_it_and_shows_the_report(browser):
-    run, stopped = runs.hostile(), asyncio.Event()
-    async with LivePage(0, stopped.set) as live, visiting(browser, live.url) as page:
+    run, live, caller = runs.hostile(), LivePageOutput(0), Caller()
+    async with AsyncExitStack() as stack:
+        await live.open(caller, stack)
+        page = await stack.enter_async_context(visiting(browser, live.url))
         for progress in run.progress[:3]:
-            live.update(progress)
+            live.interval(Interval.of(progress))
         await page.get_by_text("stage 2 (2 of 2)").wait_for()
         await assert_charts_are_drawn(page, 4)
         assert await page.locator("h1").inner_text() == runs.HOSTILE_NAME
         assert "<script>alert(1)</script>" in await page.locator("#errors").inner_text()
         await page.get_by_role("button", name="Stop").click()
-        await stopped.wait()
+        await caller.stop_token.requested.wait()
         await page.get_by_text("Stopping").wait_for()
-        await live.finish(render(run.result, "html"))
+        await live.finish(run.result)
         await page.get_by_role("heading", name="Reproduce").wait_for()
 
 
