@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import wraps
@@ -19,13 +19,13 @@ P = ParamSpec("P")
 _WAKE_S = 0.1  # Windows delivers KeyboardInterrupt only between waits
 
 
-def blocking(call: Callable[P, Awaitable[T]]) -> Callable[P, T]:
+def blocking(call: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     """The blocking form of a public coroutine function that takes `outputs`."""
 
     @wraps(call)
     def block(*arguments: Any, **keywords: Any) -> T:
         outputs = checked_outputs(keywords.pop("outputs", ()))
-        untyped: Callable[..., Awaitable[T]] = call
+        untyped: Callable[..., Coroutine[Any, Any, T]] = call
         return run_blocking(lambda me: untyped(*arguments, **keywords, outputs=[me, *outputs]))
 
     block.__name__ = block.__qualname__ = call.__name__.removesuffix("_async")
@@ -35,7 +35,7 @@ def blocking(call: Callable[P, Awaitable[T]]) -> Callable[P, T]:
     return block
 
 
-def run_blocking(work: Callable[[Caller], Awaitable[T]]) -> T:
+def run_blocking(work: Callable[[Caller], Coroutine[Any, Any, T]]) -> T:
     """Runs `work` on a thread and a loop of its own.
 
     So no signal handler is needed: KeyboardInterrupt comes to the calling thread, which asks the
@@ -45,13 +45,10 @@ def run_blocking(work: Callable[[Caller], Awaitable[T]]) -> T:
     caller.owns_loop = True
     outcome: Future[T] = Future()
 
-    async def main() -> T:
-        return await work(caller)
-
     def serve() -> None:
         try:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                value = runner.run(main())
+                value = runner.run(work(caller))
             outcome.set_result(value)
         except BaseException as error:
             outcome.set_exception(error)

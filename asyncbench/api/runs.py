@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from asyncbench.api.blocking import blocking
@@ -87,18 +87,10 @@ def start(
 ) -> "Running":
     """A run to watch and stop, for `async with`. It takes the arguments of `run_async`."""
     listed = checked_outputs(outputs)
-    return Running(
-        lambda caller: run_async(
-            spec,
-            simulate=simulate,
-            send=send,
-            body=body,
-            outputs=[caller, *listed],
-            out=out,
-            force=force,
-            keep=keep,
-        )
+    call = partial(
+        run_async, spec, simulate=simulate, send=send, body=body, out=out, force=force, keep=keep
     )
+    return Running(lambda caller: call(outputs=[caller, *listed]))
 
 
 class _IntervalQueue(Caller):
@@ -164,9 +156,7 @@ class Running:
             task.result()
         return self
 
-    async def __aexit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         assert self._task
         if isinstance(error, asyncio.CancelledError):
             await cancel_all([self._task])

@@ -1,7 +1,7 @@
 """The public calls that work with SageMaker itself: `deploy` and `serverless`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -95,7 +95,7 @@ class Endpoint:
             raise
         return self
 
-    def _blocking(self, work: Callable[[asyncio.Event], Awaitable[T]]) -> T:
+    def _blocking(self, work: Callable[[asyncio.Event], Coroutine[Any, Any, T]]) -> T:
         try:
             return run_blocking(lambda caller: work(caller.stop_token.requested))
         except Stopped as stopped:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from asyncbench.core.errors import SpecError, argument
-from asyncbench.planning.planner import PlannedSpec, Planner
+from asyncbench.planning.planner import PlannedSpec, Planner, problems_in_data_files
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides
@@ -26,12 +26,10 @@ def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = N
 def spec_from_data(
     data: Mapping[str, Any], *, base_dir: str | PathLike[str] | None, file: str = ""
 ) -> Spec:
-    """Checks raw data. Each problem names `file`."""
+    """Makes a spec from raw data. A SpecError names `file`, and covers its data files too."""
     try:
         return Spec.from_dict(data, base_dir=base_dir)
     except SpecError as error:
-        from asyncbench.planning.planner import problems_in_data_files
-
         problems = Problems()
         problems.found += error.problems
         if error.salvaged:

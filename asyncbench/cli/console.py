@@ -2,9 +2,9 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from asyncbench.cli.printing import open_console
 from asyncbench.cli.process import SIGNALS, interrupt
@@ -93,16 +93,13 @@ class ConsoleOutput(Caller):
                 self._stderr.print(printable(line), markup=False, emoji=False, soft_wrap=True)
 
 
-def with_console(work: Callable[[Prompts], Awaitable[T]], *, yes: bool = False) -> T:
+def with_console(work: Callable[[Prompts], Coroutine[Any, Any, T]], *, yes: bool = False) -> T:
     """Runs a command that makes no load. Ctrl-C cancels `work`, which clears up after itself."""
     from asyncbench.sagemaker.polling import unless_stopped
 
     console = ConsoleOutput(yes=yes)
-
-    async def main() -> T:
-        return await work(console.prompts)
-
+    stopping = console.stop_token.requested
     try:
-        return console.run(lambda: unless_stopped(console.stop_token.requested, main()))
+        return console.run(lambda: unless_stopped(stopping, work(console.prompts)))
     except Stopped:
         raise KeyboardInterrupt from None
