@@ -61,12 +61,10 @@ def _before(
         context.with_resource(SIGNALS.calling(interrupt))
 
 
+@forgiving_stdio()
+@naming_flags()
 def run_app() -> int:
-    with forgiving_stdio(), naming_flags():
-        return _exit_code()
-
-
-def _exit_code() -> int:
+    """Runs the command line, and returns its exit code."""
     try:
         app(prog_name="asyncbench")
     except KeyboardInterrupt:

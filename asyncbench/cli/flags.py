@@ -13,7 +13,7 @@ from asyncbench.spec.fields import checked_shape, listed
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides, parse_value
-from asyncbench.spec.problems import BadValue
+from asyncbench.spec.problems import BadValue, refusal
 from asyncbench.spec.sections import BODY_SOURCES
 from asyncbench.spec.values import parse_duration
 
@@ -50,9 +50,8 @@ _FLAG_OF_KEY = {
 
 def spec_from_flags(path: Path | None, flags: SpecFlags, overrides: Data) -> Spec:
     _check(flags)
-    data = (
-        read_spec_data(path) if path else {"name": flags.model_name or flags.endpoint_name or "run"}
-    )
+    name = flags.model_name or flags.endpoint_name or "run"
+    data = read_spec_data(path) if path else {"name": name}
     base_dir = path.parent if path else Path()
     if flags.use_case:
         data = apply_overrides(data, _use_case(data, flags.use_case))
@@ -63,7 +62,7 @@ def spec_from_flags(path: Path | None, flags: SpecFlags, overrides: Data) -> Spe
         fix = (
             "name a spec (`asyncbench init` writes one), or give --rate or --users, with --run-time"
         )
-        raise SpecError(Problem("", "There is no load to run", fix))
+        raise refusal("", "There is no load to run", fix)
     try:
         return spec_from_data(data, base_dir=base_dir, file=str(path or ""))
     except SpecError as error:
@@ -160,7 +159,7 @@ def _load(data: Data, flags: SpecFlags) -> Data:
         return {"stage": [load | ending | rest]}
     if len(stages) > 1 and flags.requests is not None:
         fix = "add --rate or --users, or use --set stage.requests=N for each stage"
-        raise SpecError(Problem("--requests", "is a total, and the spec has several stages", fix))
+        raise refusal("--requests", "is a total, and the spec has several stages", fix)
     settings: Data = {}
     if len(stages) > 1 and run_time:
         settings["stage"] = _cut(stages, _seconds("--run-time", rest.pop("duration")))
@@ -181,7 +180,7 @@ def _cut(stages: list[Data], left_s: float) -> list[Data]:
     for stage in stages:
         if "duration" not in stage:
             fix = "add --rate or --users, or give every stage a duration"
-            raise SpecError(Problem("--run-time", "cannot cut stages that end by a count", fix))
+            raise refusal("--run-time", "cannot cut stages that end by a count", fix)
         planned_s = _seconds("stage.duration", stage["duration"])
         if planned_s < left_s and stage is not stages[-1]:
             kept.append(stage)
@@ -202,7 +201,7 @@ def _cut_load(value: Any, share: float, figure: Callable[[float], float]) -> Any
         return value  # the spec's own check will name it
     if (first_part := shape.cut(share, figure)) is None:
         fix = "end the run between two stages, or change the stage in the spec"
-        raise SpecError(Problem("--run-time", f"cannot cut a load of {shape.describe()}", fix))
+        raise refusal("--run-time", f"cannot cut a load of {shape.describe()}", fix)
     return first_part
 
 
@@ -211,4 +210,4 @@ def _seconds(key: str, value: object) -> float:
         return parse_duration(value)
     except ValueError:
         fix = 'write seconds as a number, or text such as "30s" or "1h30m"'
-        raise SpecError(Problem(key, f"is {value!r}, which is not a duration", fix)) from None
+        raise refusal(key, f"is {value!r}, which is not a duration", fix) from None

@@ -30,7 +30,7 @@ def make_load(
     outputs: Sequence[Output] = (),
     can_resume: bool = False,
 ) -> Exit:
-    """`call` is a public call that lacks only `out`, `force`, `simulate` and `outputs`."""
+    """Makes a public call, which lacks only `out`, `force`, `simulate` and `outputs`."""
     console = ConsoleOutput(quiet=flags.quiet, yes=flags.yes)
     watching = [console, *flags.outputs(), *outputs]
 
@@ -48,7 +48,7 @@ def make_load(
         _show(outcome, out, flags, console.prompts)  # here, where a signal cannot cut it short
         return outcome
 
-    with output_folder(flags.out, name) as out:
+    with _output_folder(flags.out, name) as out:
         outcome = console.run(work)
     if isinstance(outcome, Result):
         return exit_for(outcome.verdict.status)
@@ -57,6 +57,50 @@ def make_load(
             console.prompts.say(_how_to_resume(out))
         return Exit.INTERRUPTED
     return Exit.PASSED if _found_an_answer(outcome) else Exit.FAILED
+
+
+def latest_experiment(kind: str, name: str) -> Path:
+    """The folder in results/ that --resume goes on with."""
+    records = _HOME.glob(f"*/{EXPERIMENT}")
+    for record in sorted(records, key=lambda path: path.stat().st_mtime, reverse=True):
+        with suppress(ResultError):
+            saved = load_experiment(record)
+            if (saved.kind, saved.name) == (kind, name):
+                return record.parent
+    raise ResultError(
+        f"There is nothing to resume: results/ holds no {kind} named {name!r}. Name its folder "
+        "with --out, or leave out --resume."
+    )
+
+
+@contextmanager
+def _output_folder(out: Path | None, name: str) -> Iterator[Path]:
+    """`out`, or else a new folder in results/, which is removed again if nothing is saved."""
+    if out:
+        yield out
+        return
+    with removed_if_unused(_HOME):
+        folder = _fresh_folder(name)
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _fresh_folder(name: str) -> Path:
+    safe_name = re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "run"
+    stem = f"{safe_name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    folder = _HOME / stem
+    with suppress(OSError):  # claiming it will say why
+        _HOME.mkdir(exist_ok=True)
+        for number in count(2):
+            # mkdir is atomic, so two runs that start in the same second get different folders.
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+            folder = _HOME / f"{stem}-{number}"
+    return folder
 
 
 def _show(outcome: Result | Experiment, out: Path, flags: LoadFlags, prompts: Prompts) -> None:
@@ -84,47 +128,3 @@ def _found_an_answer(experiment: Experiment) -> bool:
     if experiment.kind == "serverless":
         return bool(experiment.to_dict()["recommended_memory_mb"])
     return experiment.kind == "sweep" or experiment.best is not None
-
-
-@contextmanager
-def output_folder(out: Path | None, name: str) -> Iterator[Path]:
-    """`out`, or else a new folder in results/, which is removed again if nothing is saved."""
-    if out:
-        yield out
-        return
-    with removed_if_unused(_HOME):
-        folder = _fresh_folder(name)
-        try:
-            yield folder
-        finally:
-            with suppress(OSError):
-                folder.rmdir()
-
-
-def _fresh_folder(name: str) -> Path:
-    safe_name = re.sub(r"[^\w.-]+", "-", name)[:60].strip(".-") or "run"
-    stem = f"{safe_name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    folder = _HOME / stem
-    with suppress(OSError):  # claiming it will say why
-        _HOME.mkdir(exist_ok=True)
-        for number in count(2):
-            # Making it is what tells two runs apart that start in the same second.
-            with suppress(FileExistsError):
-                folder.mkdir()
-                break
-            folder = _HOME / f"{stem}-{number}"
-    return folder
-
-
-def latest_experiment(kind: str, name: str) -> Path:
-    """The folder in results/ that --resume goes on with."""
-    records = _HOME.glob(f"*/{EXPERIMENT}")
-    for record in sorted(records, key=lambda path: path.stat().st_mtime, reverse=True):
-        with suppress(ResultError):
-            saved = load_experiment(record)
-            if (saved.kind, saved.name) == (kind, name):
-                return record.parent
-    raise ResultError(
-        f"There is nothing to resume: results/ holds no {kind} named {name!r}. Name its folder "
-        "with --out, or leave out --resume."
-    )

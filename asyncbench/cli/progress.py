@@ -84,13 +84,10 @@ class ProgressView:
         current = len(progress.phase_starts_s) - 1
         if progress.draining:
             return 1, f"waiting for {progress.row.in_flight:,} in flight"
-        if requests := self._durations_ns[current] is None and counted_requests(
-            progress.metadata.phases[current]
-        ):
-            return (
-                progress.phase_requests / requests,
-                f"{progress.phase_requests:,} of {requests:,}",
-            )
+        ends_by_count = self._durations_ns[current] is None
+        if ends_by_count and (requests := counted_requests(progress.metadata.phases[current])):
+            made = progress.phase_requests
+            return made / requests, f"{made:,} of {requests:,}"
         ahead, elapsed_s = self._durations_ns[current:], progress.row.t_s + 1
         end_s = progress.phase_starts_s[-1] + sum(each or 0 for each in ahead) / SECOND
         left = f"{duration(max(0, round(end_s - elapsed_s)))} left"

@@ -62,29 +62,12 @@ def search(
     from asyncbench.api.experiments import search_async
     from asyncbench.api.specs import load_spec
 
-    key, (low, high) = _parse_range(max_, min_)
+    goal = _parse_goal(max_, min_)
     spec = load_spec(path, flags.overrides())
     call = partial(
-        search_async,
-        spec,
-        max=None if max_ is None else (key, low, high),
-        min=None if min_ is None else (key, low, high),
-        precision=precision,
-        safety_factor=safety_factor,
-        peak=peak,
+        search_async, spec, **goal, precision=precision, safety_factor=safety_factor, peak=peak
     )
     raise _experiment("search", spec.name, call, flags)
-
-
-def _experiment(
-    kind: str, name: str, call: Callable[..., Any], flags: ExperimentFlags
-) -> typer.Exit:
-    from asyncbench.cli.load import latest_experiment, make_load
-
-    if flags.resume and not flags.out:
-        flags.out = latest_experiment(kind, name)
-    call = partial(call, cooldown=flags.cooldown, resume=flags.resume, keep=flags.keep)
-    return typer.Exit(make_load(call, name, flags, can_resume=True))
 
 
 def serverless(
@@ -136,6 +119,17 @@ def serverless(
     raise typer.Exit(make_load(call, str(overrides.get("name", f"{model}-serverless")), flags))
 
 
+def _experiment(
+    kind: str, name: str, call: Callable[..., Any], flags: ExperimentFlags
+) -> typer.Exit:
+    from asyncbench.cli.load import latest_experiment, make_load
+
+    if flags.resume and not flags.out:
+        flags.out = latest_experiment(kind, name)
+    call = partial(call, cooldown=flags.cooldown, resume=flags.resume, keep=flags.keep)
+    return typer.Exit(make_load(call, name, flags, can_resume=True))
+
+
 def parse_vary(assignments: list[str]) -> dict[str, list[Any]]:
     from asyncbench.spec.overrides import parse_value
     from asyncbench.spec.problems import refusal
@@ -165,16 +159,17 @@ def _split(text: str) -> list[str]:
     return [part.strip() for part in parts]
 
 
-def _parse_range(highest: str | None, lowest: str | None) -> tuple[str, tuple[Any, Any]]:
+def _parse_goal(highest: str | None, lowest: str | None) -> dict[str, Any]:
+    """--max or --min, as the argument of `search_async`."""
     from asyncbench.spec.overrides import parse_value
     from asyncbench.spec.problems import refusal, show
 
     fix = "write it like --max stage.rate=10..400"
     if (highest is None) == (lowest is None):
         raise refusal("search", "needs either --max or --min", fix)
-    flag, text = ("--max", highest) if highest is not None else ("--min", lowest or "")
+    goal, text = ("max", highest) if highest is not None else ("min", lowest or "")
     key, _, span = (part.strip() for part in text.partition("="))
     low, _, high = (part.strip() for part in span.partition(".."))
     if not (key and low and high):
-        raise refusal(flag, f"is {show(text)}, but must be {_RANGE}", fix)
-    return key, (parse_value(low), parse_value(high))
+        raise refusal(f"--{goal}", f"is {show(text)}, but must be {_RANGE}", fix)
+    return {goal: (key, parse_value(low), parse_value(high))}

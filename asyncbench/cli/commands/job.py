@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from asyncbench.cli.options import FORCE, YES, SpecFlags, overrides_from
+from asyncbench.cli.options import FORCE, YES, SpecFlags, flag, overrides_from, switch
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
     from asyncbench.outputs.prompts import Prompts
     from asyncbench.sagemaker.client import Aws
-    from asyncbench.sagemaker.job.api import Job
     from asyncbench.sagemaker.job.bundle import JobBundle
 
 _NOT_PATHS = ("model", "name", "template")  # every other positional argument is one
@@ -28,13 +27,11 @@ app = typer.Typer(help="Run a command inside AWS, as a Processing job.", no_args
 def submit(
     context: typer.Context,
     command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="As in: run spec.toml")],
-    role: Annotated[str, Option(metavar="ARN", help="The role that the job runs as.")],
-    s3: Annotated[str, Option("--s3", metavar="URI", help="Where its files and results go.")],
-    instance_type: Annotated[str, Option(metavar="TYPE", help="To run on.")] = "ml.c5.2xlarge",
-    image: Annotated[
-        str | None, Option(metavar="URI", help="With Python 3.11 or later. Default: AWS's PyTorch.")
-    ] = None,
-    wait: Annotated[bool, Option("--wait", help="Wait, and exit with the command's code.")] = False,
+    role: str = flag("ARN", "The role that the job runs as.", default=...),
+    s3: str = flag("URI", "Where its files and results go.", "--s3", default=...),
+    instance_type: str = flag("TYPE", "To run on.", default="ml.c5.2xlarge"),
+    image: str | None = flag("URI", "With Python 3.11 or later. Default: AWS's PyTorch."),
+    wait: bool = switch("Wait, and exit with the command's code.", "--wait"),
     yes: bool = YES,
 ) -> None:
     """Upload asyncbench and a command's files, and start the job."""
@@ -59,7 +56,7 @@ def submit(
         if not wait:
             return 0
         ended = await job.wait_for_job(aws, name, prompts)
-        prompts.say(f"{_state(ended)}\nFor its results: asyncbench job fetch {name}")
+        prompts.say(f"{ended}\nFor its results: asyncbench job fetch {name}")
         return await job.exit_code(aws, ended)
 
     raise typer.Exit(_with_aws(work, yes=yes))
@@ -72,7 +69,7 @@ def status(name: JobName) -> None:
 
     async def work(prompts: "Prompts", aws: "Aws") -> None:
         found = await describe_job(aws, name)
-        print(_state(found))
+        print(found)
         if found.has_ended:
             print(f"Exit code: {await exit_code(aws, found)}\nResults: {found.output}")
 
@@ -82,9 +79,7 @@ def status(name: JobName) -> None:
 @app.command()
 def fetch(
     name: JobName,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to save. Default: results/NAME.")
-    ] = None,
+    out: Path | None = flag("DIR", "Where to save. Default: results/NAME."),
     force: bool = FORCE,
 ) -> None:
     """Download a job's results, and print their folder."""
@@ -96,7 +91,7 @@ def fetch(
         files, folder = await output_files(aws, found), out or Path("results", name)
         claim_folder(folder, force=force)
         await download(aws, found, files, folder)
-        prompts.say(_state(found))
+        prompts.say(str(found))
         print(folder)
 
     _with_aws(work)
@@ -109,7 +104,7 @@ def stop(name: JobName, yes: bool = YES) -> None:
 
     async def work(prompts: "Prompts", aws: "Aws") -> None:
         await stop_job(aws, await describe_job(aws, name), prompts)
-        print(_state(await describe_job(aws, name)))
+        print(await describe_job(aws, name))
 
     _with_aws(work, yes=yes)
 
@@ -123,12 +118,6 @@ def _with_aws(work: Callable[["Prompts", "Aws"], Awaitable[T]], *, yes: bool = F
             return await work(prompts, aws)
 
     return with_console(connected, yes=yes)
-
-
-def _state(job: "Job") -> str:
-    from asyncbench.reports.figures import printable
-
-    return printable(f"{job.name} is {job.status}. {job.message}".strip())
 
 
 def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":

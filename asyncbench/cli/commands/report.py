@@ -1,6 +1,5 @@
 """The commands that read saved results: `report` and `compare`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -73,11 +72,10 @@ def compare(
     chosen = _known(format_ or _FORMAT_OF_SUFFIX.get(suffix, "text"))
     if output:
         write_report(comparison, chosen, output)
-    with suppress(OSError):  # a reader that has left must not change the exit code
-        if json:
-            print_json(comparison.to_dict())
-        else:
-            _print_report(comparison, "text" if output else chosen)
+    if json:
+        print_json(comparison.to_dict())
+    else:
+        _print_report(comparison, "text" if output else chosen)
     raise typer.Exit(exit_for(comparison.status))
 
 

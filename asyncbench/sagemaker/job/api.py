@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from asyncbench.core.errors import ResultError, StartError
 from asyncbench.outputs.prompts import Prompts
+from asyncbench.reports.figures import printable
 from asyncbench.results.files import write_atomically
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws, AwsError
@@ -59,6 +60,9 @@ class Job(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return self.status in ("Completed", "Failed", "Stopped")
+
+    def __str__(self) -> str:
+        return printable(f"{self.name} is {self.status}. {self.message}".strip())
 
 
 async def submit(
