@@ -32,6 +32,11 @@ class Interval(TimelineRow):
         interval._progress = progress
         return interval
 
+    def __eq__(self, other: object) -> bool:
+        """It also equals its own row of the result's timeline."""
+        fields = type(other).model_fields if isinstance(other, TimelineRow) else ()
+        return bool(fields) and all(getattr(self, name) == getattr(other, name) for name in fields)
+
 
 def progress_of(interval: Interval) -> Progress:
     """What the built-in outputs know of a second, beyond the public fields."""

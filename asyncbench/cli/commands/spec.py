@@ -53,7 +53,8 @@ def check(
 ) -> None:
     """Validate a spec and print its plan.
 
-    It takes the flags of `run`, so that a command line can be previewed. It writes no file.
+    It takes the flags of `run`, so that a command line can be previewed. Those that choose a
+    run's output, such as --out and --json, do nothing here.
     """
     import asyncio
 
