@@ -16,7 +16,7 @@ from asyncbench.outputs.base import Interval, Output
 from asyncbench.outputs.group import OutputGroup
 from asyncbench.outputs.prompts import Prompts, Stopped
 from asyncbench.planning.planner import PlannedSpec, Planner
-from asyncbench.results.files import removed_if_unused
+from asyncbench.results.files import reserved
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -84,7 +84,8 @@ class Client:
     async def call(self, work: Callable[[Self], Awaitable[T]], folder: Path | None) -> T:
         """Does the work of a public call, which may make `folder`, with its outputs open."""
         async with self:
-            self._stack.enter_context(removed_if_unused(folder))
+            if folder:
+                self._stack.enter_context(reserved(folder))
             for output in self._outputs.on_loop:
                 await output.open(self._outputs.caller, self._stack)
             self._outcome = outcome = await work(self)

@@ -110,4 +110,4 @@ search = blocking(search_async)
 
 def _is_several(value: object) -> TypeGuard[Iterable[Any]]:
     """Whether it is a list, a range, an array or the like, as opposed to one value."""
-    return isinstance(value, Iterable) and not isinstance(value, Spec | str | Mapping)
+    return isinstance(value, Iterable) and not isinstance(value, Spec | str | bytes | Mapping)

@@ -22,6 +22,7 @@ from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
 from asyncbench.results.model import FullStats, Record, ResultData, Status
 from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
+from asyncbench.spec.fields import written_body
 from asyncbench.spec.model import Spec
 from asyncbench.spec.validation import plain_data
 
@@ -124,7 +125,10 @@ def result_of(run: ExperimentRun) -> Result:
     """The whole result of a run. Raises ResultError."""
     match run._result.place:
         case Path() as folder:
-            return load_result(folder)
+            result = load_result(folder)
+            if run.started_at not in ("", result.started_at):
+                raise ResultError(f"{folder} now holds another run. Open its experiment again.")
+            return result
         case bytes() as packed:
             return make_result(orjson.loads(zlib.decompress(packed)))
     raise ResultError(f"This experiment's results were not saved. Run it with {argument('out')}.")
@@ -205,7 +209,7 @@ class Experiment(Record):
 
         The key "name" picks one of several specs. Raises ResultError if no run had them.
         """
-        wanted = plain_data(values or {})
+        wanted = {key: written_body(value) for key, value in plain_data(values or {}).items()}
         had = [{"name": run.name} | run.values for run in self.runs]
         for key, value in wanted.items():
             known = [each[key] for each in had if key in each]
@@ -313,7 +317,7 @@ def values_key(values: Mapping[str, Any]) -> str:
 
 
 def show_value(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=repr)
 
 
 def show_values(values: Mapping[str, Any]) -> str:

@@ -18,6 +18,8 @@ SAMPLES = "samples.jsonl"
 REPORT = "report.html"
 EXPERIMENT = "experiment.json"
 
+_IN_USE: dict[str, object] = {}
+
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes], *, sync: bool = True) -> None:
     """A reader sees the old file or the new one, never a part."""
@@ -59,8 +61,8 @@ def claim_folder(folder: Path, *, force: bool) -> None:
 def write_error(folder: Path, error: OSError) -> ResultError:
     """A ResultError that is also the same kind of OSError, so that either `except` catches it."""
     message = f"Cannot write to {folder}: {error.strerror}. Choose another folder."
-    kind = type("ResultError", (ResultError, type(error)), {"__str__": lambda _: message})
-    both: ResultError = kind()
+    methods = {"__str__": lambda _: message, "__reduce__": lambda _: (write_error, (folder, error))}
+    both: ResultError = type("ResultError", (ResultError, type(error)), methods)()
     for name in ("errno", "strerror", "filename"):
         setattr(both, name, getattr(error, name))
     return both
@@ -107,11 +109,26 @@ def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[b
 
 
 @contextmanager
-def removed_if_unused(folder: Path | None) -> Iterator[None]:
+def reserved(folder: Path) -> Iterator[None]:
+    """Keeps other calls of this process out of a folder, which holds no file to warn them yet."""
+    key, owner = os.path.realpath(folder), object()
+    if _IN_USE.setdefault(key, owner) is not owner:
+        raise ResultError(
+            f"{folder} is in use by another run. Choose another {argument('out')}."
+        )
+    try:
+        with removed_if_unused(folder):
+            yield
+    finally:
+        del _IN_USE[key]
+
+
+@contextmanager
+def removed_if_unused(folder: Path) -> Iterator[None]:
     """Removes this folder and its parents, if the block made them and left them empty."""
     new = []
     with suppress(OSError):
-        new = [each for each in (folder, *folder.parents) if not each.exists()] if folder else []
+        new = [each for each in (folder, *folder.parents) if not each.exists()]
     try:
         yield
     finally:

@@ -123,7 +123,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
                 "Name the folder of a single run."
             )
         path /= held[0]
-    return _read(path, SampleSource(path.absolute().with_name(files.SAMPLES)))
+    return _read(path, SampleSource.at(path.with_name(files.SAMPLES)))
 
 
 def _read(path: Path, samples: SampleSource) -> Result:

@@ -48,7 +48,7 @@ class SampleLog:
             self._close()
 
     def source(self) -> "SampleSource":
-        return SampleSource(self._path.absolute() if self._path else self)
+        return SampleSource.at(self._path) if self._path else SampleSource(self)
 
     def read(self) -> bytes:
         self._file.seek(0)
@@ -65,12 +65,17 @@ class SampleSource:
     """Where a result's samples are. All sources compare equal, so that copies of a result do."""
 
     place: Path | SampleLog | None = field(default=None, compare=False)
+    written_ns: int = field(default=0, compare=False)  # tells the file from a later run's
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        return cls(path.absolute(), path.stat().st_mtime_ns if path.is_file() else 0)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Path | None]]:
-        return type(self), (self.place if isinstance(self.place, Path) else None,)
+    def __reduce__(self) -> tuple[type[Self], tuple[Path | None, int]]:
+        return type(self), (self.place if isinstance(self.place, Path) else None, self.written_ns)
 
     def rows(self) -> list[dict[str, Any]]:
         """A dict for each request. Raises ResultError if the samples are gone or damaged."""
@@ -80,7 +85,8 @@ class SampleSource:
                 f"{argument('out')}, or with `save`, and open that folder."
             )
         try:
-            content = self.place.read_bytes() if isinstance(self.place, Path) else self.place.read()
+            place = self.place
+            content = self._own(place).read_bytes() if isinstance(place, Path) else place.read()
             # A killed run may have left part of a line after the last line end.
             return [orjson.loads(line) for line in content.split(b"\n")[:-1]]
         except (OSError, orjson.JSONDecodeError) as error:
@@ -91,7 +97,12 @@ class SampleSource:
         if isinstance(self.place, SampleLog):
             self.place.copy_to(path)
         elif self.place and self.place.is_file() and self.place.resolve() != path.resolve():
-            shutil.copyfile(self.place, path)
+            shutil.copyfile(self._own(self.place), path)
+
+    def _own(self, path: Path) -> Path:
+        if path.stat().st_mtime_ns != self.written_ns:
+            raise ResultError(f"{path} has changed since this result. Open its folder again.")
+        return path
 
 
 def remove_samples(path: Path) -> None:

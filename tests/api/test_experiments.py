@@ -100,6 +100,11 @@ def test_an_arm_is_the_list_of_its_results_with_or_without_a_folder(arms):
     assert [(each.total.ok, each.stages[0].users) for each in arm] == [(20, 2)] * 3
 
 
+def test_an_arm_may_be_picked_by_a_body_of_bytes():
+    swept = ab.sweep(SPEC, {"request.body": [b"\xfe", b"b"]}, send=throttle_b)
+    assert [each.total.ok for each in swept.results({"request.body": b"b"})] == [0]
+
+
 @pytest.mark.parametrize(
     ("values", "said"),
     [({"request.body": "c"}, "Use one of a, b"), ({"users": 1}, "did not vary users")],

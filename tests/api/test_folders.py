@@ -1,5 +1,6 @@
 """What `out` gives a program: the command's folder and journal, and the saved tables."""
 
+import asyncio
 import pickle
 
 import pytest
@@ -52,7 +53,33 @@ def test_a_failed_save_is_one_of_our_errors_and_still_an_oserror(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ab.ResultError, match="Cannot write to") as caught:
         ab.run(SPEC, send=succeed).save(tmp_path / "file")
-    assert isinstance(caught.value, FileExistsError)
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert isinstance(copy, FileExistsError) and isinstance(copy, ab.ResultError)
+    assert str(copy) == str(caught.value)
+
+
+async def test_two_runs_at_once_cannot_share_a_folder(tmp_path):
+    runs = [ab.run_async(SPEC, send=succeed, out=tmp_path / "a") for _ in range(2)]
+    first, second = await asyncio.gather(*runs, return_exceptions=True)
+    assert ab.load_result(tmp_path / "a") == first
+    assert isinstance(second, ab.ResultError) and "in use" in str(second)
+
+
+def test_what_overwrote_a_folder_is_not_taken_for_an_earlier_runs_data(tmp_path):
+    spec = SPEC.with_overrides({"report.samples": True})
+    first = ab.sweep(spec, send=succeed, out=tmp_path / "a")
+    [result] = first.results()
+    ab.sweep(spec, send=succeed, out=tmp_path / "a", force=True)
+    for read in (first.results, lambda: result.rows("samples"), lambda: result.save(tmp_path)):
+        with pytest.raises(ab.ResultError, match=r"Open its \w+ again"):
+            read()
+
+
+async def test_an_interval_equals_its_row_of_the_timeline():
+    async with ab.start(SPEC, send=succeed) as running:
+        intervals = [interval async for interval in running]
+    assert intervals[-1] == running.result.timeline[-1]
+    assert intervals[-1] != running.result.timeline[-1].model_copy(update={"errors": 1})
 
 
 @pytest.mark.parametrize("is_saved", [False, True])
