@@ -149,20 +149,25 @@ def _drop_titles(table: DataFile) -> None:
     """In a list with no header row, drops the rows at the top that are plainly not models."""
     names = [cell.strip() for cell in table.columns["name"]]
     weights = [cell.strip() for cell in table.columns["weight"]]
-    traits = (
-        [name.endswith(".tar.gz") for name in names],
-        [bool(weight and number_readings(weight)) for weight in weights],
-        [" " not in name for name in names],
-    )
-    # For each trait of a model, the row from which all have it.
-    starts = [trait.index(True) for trait in traits if any(trait) and trait == sorted(trait)]
-    titles = max((start for start in starts if start <= _TITLE_ROWS), default=0)
+    archives = [name.endswith(".tar.gz") for name in names]
+    weighted = [bool(weight and number_readings(weight)) for weight in weights]
+    by_name = max(_title_rows(archives), _title_rows([" " not in name for name in names]))
+    titles = max(by_name, _title_rows(weighted))
     is_set_apart = table.lines[titles] > table.lines[titles - 1] + 1
-    if any(traits[0][:titles]) or (any(traits[1][:titles]) and not is_set_apart):
+    lacks_only_weight = titles > by_name and not weights[titles - 1][:1].isalnum()
+    may_be_model = any(weighted[:titles]) or lacks_only_weight
+    if any(archives[:titles]) or (may_be_model and not is_set_apart):
         return
     for row in range(titles):
         table.warn_of_title(names[row], table.lines[row])
     table.keep_rows(slice(titles, None))
+
+
+def _title_rows(has_trait: list[bool]) -> int:
+    """How many rows at the top lack a trait that all the rest have. 0 if they are too many."""
+    count = has_trait.count(False)
+    are_at_top = any(has_trait) and not any(has_trait[:count])
+    return count if are_at_top and count <= _TITLE_ROWS else 0
 
 
 def _warn_of_doubts(table: DataFile) -> None:

@@ -113,9 +113,7 @@ def reserved(folder: Path) -> Iterator[None]:
     """Keeps other calls of this process out of a folder, which holds no file to warn them yet."""
     key, owner = os.path.realpath(folder), object()
     if _IN_USE.setdefault(key, owner) is not owner:
-        raise ResultError(
-            f"{folder} is in use by another run. Choose another {argument('out')}."
-        )
+        raise ResultError(f"{folder} is in use by another run. Choose another {argument('out')}.")
     try:
         with removed_if_unused(folder):
             yield
