@@ -1,48 +1,30 @@
-"""What a result shows on a closer look: slow nodes, and the point of saturation."""
+"""Figures derived from a result: merged histograms, and the workers by node."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
 from asyncbench.metrics.histogram import Histogram
-from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow, WorkerStats
+from asyncbench.metrics.sparse import Sparse, combine
+from asyncbench.results.model import Distribution, WorkerStats
 
 _SLOW_FACTOR = 2
 _SLOW_MARGIN_MS = 5
 _ENOUGH_SAMPLES = {50: 20, 99: 1_000}
-
-_SHORTFALL = 0.05
-_MORE_LOAD = 1.25
-_SAME_SHARE = 0.9
-_FEWEST_REQUESTS = 20
-_LATE_SHARE = 1 / 3
-_RAMP_SLICES = 10
-_SLICE_REQUESTS = 200
-_GENERATOR_CODES = {"generator_behind", "generator_dropped", "generator_busy"}
 
 
 def merged(distributions: Iterable[Distribution]) -> Histogram:
     """The histograms as one, with the exact sum and extremes that their encoding drops."""
     filled = [each for each in distributions if each.hdr]
     parts = [Histogram.decode(each.hdr or "") for each in filled]
-    if not parts:
-        return Histogram.of(np.zeros(0, np.int64))
-    buckets, slots = np.unique(np.concatenate([p.buckets for p in parts]), return_inverse=True)
-    counts = np.zeros(len(buckets), np.int64)
-    np.add.at(counts, slots, np.concatenate([part.counts for part in parts]))
     return Histogram(
-        buckets,
-        counts,
+        *combine([Sparse(part.buckets, part.counts) for part in parts], np.add),
         total=round(sum((each.mean or 0) * each.count for each in filled) * 1000),
-        lowest=round(min(each.min or 0 for each in filled) * 1000),
-        highest=round(max(each.max or 0 for each in filled) * 1000),
+        lowest=round(min((each.min or 0 for each in filled), default=0) * 1000),
+        highest=round(max((each.max or 0 for each in filled), default=0) * 1000),
     )
 
 
@@ -90,136 +72,3 @@ def slow_nodes(nodes: Sequence[NodeStats]) -> dict[str, str]:
                     f"against {typical:,.1f} ms. Check its load and its network path.",
                 )
     return found
-
-
-@dataclass(frozen=True)
-class UserSaturation:
-    """The number of users from which a closed loop gained no throughput."""
-
-    load: float
-    stage: str
-    peak_throughput: float
-    adds_latency: bool  # if not, more users add errors
-
-
-@dataclass(frozen=True)
-class RateSaturation:
-    """The rate at which an open loop's target stopped keeping up."""
-
-    load: float
-    stage: str
-    served: float
-    offered: float
-    near_end: bool  # the two rates are of the stage's last third, not of all of it
-
-
-class _Level(NamedTuple):
-    """A closed loop at one number of users."""
-
-    users: float
-    throughput: float
-    p50_ms: float
-    stage: StageStats
-
-
-def load_of(stage: StageStats) -> float:
-    """Mean users in a closed loop, and requests a second in an open one."""
-    return stage.offered if stage.mean_users is None else stage.mean_users
-
-
-def whole_rows(result: ResultData, start_s: float, end_s: float) -> list[TimelineRow]:
-    """The timeline's rows that lie wholly between the two times."""
-    width = result.intervals[0].duration_s if result.intervals else 1
-    return [row for row in result.timeline if start_s <= row.t_s <= end_s - width + 0.001]
-
-
-def find_saturation(result: ResultData) -> UserSaturation | RateSaturation | None:
-    """Where more load stopped adding throughput, if the run shows such a point.
-
-    None if the generator was at its own limit, which would look just the same.
-    """
-    notes = (*result.verdict.reasons, *result.verdict.warnings)
-    stages = [stage for stage in result.stages if stage.requests >= _FEWEST_REQUESTS]
-    if not stages or not result.total.ok or any(note.code in _GENERATOR_CODES for note in notes):
-        return None
-    stages.sort(key=load_of)
-    if stages[0].mean_users is None:
-        return _open_loop(result, stages)
-    return _closed_loop(result, stages)
-
-
-def _levels(result: ResultData, stage: StageStats) -> list[_Level]:
-    """The stage as one level, or a ramp as several if each would have enough requests."""
-    rows = whole_rows(result, stage.start_s, stage.start_s + stage.duration_s)
-    slices = min(_RAMP_SLICES, len(rows), stage.ok // _SLICE_REQUESTS)
-    if not isinstance(stage.users, list) or slices < 2:
-        return [_Level(load_of(stage), stage.throughput, stage.latency_ms.p50 or 0, stage)]
-    cuts = [len(rows) * at // slices for at in range(slices + 1)]
-    return [
-        _Level(
-            fmean(row.users or 0 for row in rows[start:end]),
-            fmean(row.throughput for row in rows[start:end]),
-            fmean(row.p50_ms or 0 for row in rows[start:end]),
-            stage,
-        )
-        for start, end in pairwise(cuts)
-    ]
-
-
-def _closed_loop(result: ResultData, stages: list[StageStats]) -> UserSaturation | None:
-    levels = [level for stage in stages for level in _levels(result, stage)]
-    levels.sort(key=lambda level: level.users)
-    peak = max(level.throughput for level in levels)
-    knee = next(level for level in levels if level.throughput >= (1 - _SHORTFALL) * peak)
-    top = levels[-1]
-    waits_longer = top.p50_ms > (1 + _SHORTFALL) * knee.p50_ms
-    if top.users < _MORE_LOAD * knee.users or not (waits_longer or _is_refused(top.stage)):
-        return None
-    return UserSaturation(knee.users, knee.stage.name, peak, waits_longer)
-
-
-def _open_loop(result: ResultData, stages: list[StageStats]) -> RateSaturation | None:
-    unloaded_s = min((stage.latency_ms.p50 or math.inf) for stage in stages) / 1000
-    found = None
-    # From the highest load down: trouble that a higher load did not repeat was not saturation.
-    for stage in reversed(stages):
-        end_s = stage.start_s + stage.duration_s
-        late = whole_rows(result, math.floor(end_s - stage.duration_s * _LATE_SHARE), end_s)
-        offered = fmean(row.offered for row in late) if late else stage.offered
-        served = fmean(row.throughput for row in late) if late else stage.throughput
-        is_full = _is_refused(stage) and not _lower_rate_lost_as_much(result, offered, served)
-        if not (is_full or _backlog_grows(stage, late, unloaded_s)):
-            break
-        if served < (1 - _SHORTFALL) * offered:
-            load = served if isinstance(stage.rate, list) else stage.offered
-            found = RateSaturation(load, stage.name, served, offered, near_end=bool(late))
-    return found
-
-
-def _is_refused(stage: StageStats) -> bool:
-    refused = sum(stage.outcomes.get(outcome, 0) for outcome in ("throttled", "timeout", "dropped"))
-    return refused > _SHORTFALL * stage.requests
-
-
-def _lower_rate_lost_as_much(result: ResultData, offered: float, served: float) -> bool:
-    """True if a lower rate lost about the same share, which points to a fault, not to load."""
-    first, last = result.stages[0], result.stages[-1]
-    rows = whole_rows(result, first.start_s, last.start_s + last.duration_s)
-    lower = [row for row in rows if 0 < row.offered * _MORE_LOAD <= offered]
-    if not lower:
-        return False
-    share = sum(row.throughput for row in lower) / sum(row.offered for row in lower)
-    return share < 1 - _SHORTFALL and served > _SAME_SHARE * share * offered
-
-
-def _backlog_grows(stage: StageStats, late: list[TimelineRow], unloaded_s: float) -> bool:
-    """True if, late in the stage, requests piled up faster than slow replies or chance explain."""
-    fastest, p90 = stage.latency_ms.min or 0, stage.latency_ms.p90 or 0
-    if not late or p90 < 2 * fastest or fastest / 1000 > stage.duration_s / 3:
-        return False
-    width = late[1].t_s - late[0].t_s if len(late) > 1 else 1
-    offered = sum(row.offered for row in late) * width
-    ended = sum(row.throughput * width + row.errors for row in late)
-    ramp = max(0, late[-1].offered - late[0].offered) if isinstance(stage.rate, list) else 0
-    chance = 3 * math.sqrt(2 * stage.offered * unloaded_s)
-    return offered - ended > _SHORTFALL * offered + ramp * unloaded_s + chance

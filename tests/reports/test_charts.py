@@ -6,6 +6,7 @@ import pytest
 from asyncbench.core.errors import Note
 from asyncbench.core.units import SECOND
 from asyncbench.reports.formats import plot
+from asyncbench.reports.saturation import find_saturation
 from asyncbench.reports.views.run import findings
 from asyncbench.reports.views.run_charts import (
     History,
@@ -14,7 +15,6 @@ from asyncbench.reports.views.run_charts import (
     spectrum_charts,
     traffic_charts,
 )
-from asyncbench.results.analysis import find_saturation
 from tests.support import runs
 from tests.support.runs import Server, run, stages
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from asyncbench import render
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.reports.views.run import render_html, render_text
 from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
 from asyncbench.sagemaker import cloudwatch, cost, polling
 from asyncbench.sagemaker.client import Aws
@@ -103,7 +103,7 @@ async def test_each_stage_gets_the_minutes_that_are_its_own(fake):
     assert brief["shared"] and codes(result) == {"cloudwatch_short_stage"}
     # Two instances at $0.18 serve 36,000 requests an hour.
     assert (result.extras["cost"]["per_million"], result.extras["cost"]["source"]) == (10, FROM_AWS)
-    for report in (render_text(result), render_html(result)):
+    for report in (render(result), render(result, "html")):
         assert "brief *" in report and "16.7" in report and "$10.00 a million" in report
 
 
@@ -185,5 +185,5 @@ async def test_the_worked_example():
 async def test_a_users_own_extras_are_shown_too():
     result = await run(PastRunner(), spec_for().with_overrides({"report": None}))
     result.extras = {"build": {"commit": "abc123"}, "cost": "free", "nodes": [{"zone": "1a"}]}
-    text = render_text(result)
+    text = render(result)
     assert "abc123" in text and "free" in text and "1a" in text

@@ -16,6 +16,4 @@ def document_of(subject: ResultData | Experiment | Comparison | Plan, layout: La
     if isinstance(subject, Experiment):
         view = serverless.document if subject.kind == "serverless" else experiment.document
         return view(subject, layout)
-    if layout == "html":
-        return run.page(subject)
-    return run.plot(subject) if layout == "plot" else run.document(subject, layout)
+    return run.document(subject, layout)

@@ -1,4 +1,4 @@
-"""A run as a Document: its summary, and its page."""
+"""The report of a run: its summary, its page and its plot."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,20 +19,13 @@ from asyncbench.reports.document import (
     Section,
     Tile,
 )
-from asyncbench.reports.figures import counted, duration, moment, number, percent
-from asyncbench.reports.render import terminal
-from asyncbench.reports.render.html import render_page
+from asyncbench.reports.figures import counted, duration, moment, percent
 from asyncbench.reports.render.spec_text import as_toml
+from asyncbench.reports.saturation import find_saturation
 from asyncbench.reports.views import run_charts, run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
-from asyncbench.results.analysis import (
-    RateSaturation,
-    UserSaturation,
-    find_saturation,
-    nodes_of,
-    slow_nodes,
-)
+from asyncbench.results.analysis import nodes_of, slow_nodes
 from asyncbench.results.model import FullStats, ResultData
 
 _ERRORS_SHOWN = {"text": 6, "markdown": 10, "notebook": 3}
@@ -48,6 +41,10 @@ _MEANINGS = {
 
 
 def document(result: ResultData, layout: Layout) -> Document:
+    if layout == "html":
+        return _page(result)
+    if layout == "plot":
+        return _plot(result)
     stages, tokens = run_tables.stage_table(result), run_tables.token_table(result)
     errors = run_tables.error_table(result.error_details, _ERRORS_SHOWN[layout])
     if layout == "notebook":
@@ -67,98 +64,7 @@ def document(result: ResultData, layout: Layout) -> Document:
     return summary(result, [stages, *found, *details, *_error_list(result), *rules])
 
 
-def render_text(result: ResultData) -> str:
-    return terminal.draw(document(result, "text"))
-
-
-def summary(result: ResultData, blocks: Sequence[Block], found: Sequence[str] = ()) -> Document:
-    """The blocks under the run's name and verdict."""
-    sections = [Section("", blocks)]
-    return Document(result.name, facts(result), result.simulated, banner(result, found), sections)
-
-
-def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
-    """The verdict, with the findings in `found` after its reasons."""
-    verdict = result.verdict
-    return Banner(
-        verdict.status.capitalize(),
-        tone_of(verdict.status),
-        _MEANINGS[verdict.status],
-        [*(note.message for note in verdict.reasons), *found],
-        [note.message for note in verdict.warnings],
-    )
-
-
-def target_of(spec: dict[str, Any]) -> str:
-    target = spec.get("target") or {}
-    if endpoint := target.get("endpoint"):
-        return f"endpoint {endpoint}"
-    return str(target.get("url") or "")
-
-
-def facts(result: ResultData) -> list[str]:
-    length = duration(result.total.duration_s)
-    if result.drain_s >= 1:
-        length += f" and {duration(result.drain_s)} of drain"
-    return [part for part in (target_of(result.spec), moment(result.started_at), length) if part]
-
-
-def findings(result: ResultData) -> list[str]:
-    """Sentences on what is easy to miss in the tables."""
-    found = []
-    if saturation := find_saturation(result):
-        found.append(_saturation_text(saturation))
-    if unjudged := _unjudged_stages(result):
-        which = ", ".join(map(repr, unjudged))
-        if len(unjudged) > _NAMED_STAGES:
-            which = counted(len(unjudged), "stage")
-        found.append(f"The rules leave out {which} (judge = false); the totals do not.")
-    if cancelled := result.total.outcomes.get("cancelled"):
-        found.append(f"Cancelled in flight, so neither ok nor errors: {cancelled:,}.")
-    if retries := result.total.retries:
-        found.append(f"Extra attempts: {retries:,}. Latency covers all the attempts of a request.")
-    return found
-
-
-def _unjudged_stages(result: ResultData) -> list[str]:
-    planned = result.spec.get("stage") or []
-    pairs = zip(result.stages, planned, strict=False)
-    return [stage.name for stage, given in pairs if stage.requests and not given.get("judge", True)]
-
-
-def _saturation_text(found: UserSaturation | RateSaturation) -> str:
-    if isinstance(found, UserSaturation):
-        return (
-            f"Throughput stops rising near {number(found.peak_throughput)} ok/s, at about "
-            f"{found.load:,.0f} users ({found.stage}). More users only add "
-            f"{'latency' if found.adds_latency else 'errors'}."
-        )
-    return (
-        f"The target stopped keeping up in {found.stage!r}, serving {number(found.served)} of "
-        f"{number(found.offered)} requests/s{' near its end' if found.near_end else ''}."
-    )
-
-
-def _error_list(result: ResultData) -> Iterator[Block]:
-    """The errors as paragraphs, since their table is too wide for a terminal."""
-    if not result.error_details:
-        return
-    yield DataTable(f"Errors: {result.total.errors:,}, or {percent(result.total.error_rate)}")
-    shown = result.error_details[: _ERRORS_SHOWN["text"]]
-    width = len(f"{max(error.count for error in shown):,}")
-    for error in shown:
-        message = error.message
-        if len(message) > _MESSAGE_CHARACTERS:
-            message = message[:_MESSAGE_CHARACTERS] + "..."
-        parts: list[Content] = [Cell(error_name(error), "bad"), f": {message}" if message else ""]
-        yield Paragraph(parts, indent=2, bullet=f"{error.count:>{width},}")
-        yield Paragraph([Cell(advice_for(error), "quiet")], indent=width + 3)
-    if rest := result.error_details[len(shown) :]:
-        more = f"{sum(error.count for error in rest):,} more, of {counted(len(rest), 'kind')}"
-        yield Paragraph([f"{more}: see report.html."], indent=2)
-
-
-def page(result: ResultData) -> Document:
+def _page(result: ResultData) -> Document:
     history = History.of(result)
     lone_tables = [
         *run_tables.breakdown_tables(result),
@@ -181,14 +87,10 @@ def page(result: ResultData) -> Document:
     slow = slow_nodes(nodes_of(result.workers)).values()
     verdict = replace(verdict, warnings=[*verdict.warnings, *slow])
     tiles = _tiles(result.total)
-    return Document(result.name, facts(result), result.simulated, verdict, sections, tiles)
+    return Document(result.name, _facts(result), result.simulated, verdict, sections, tiles)
 
 
-def render_html(result: ResultData) -> str:
-    return render_page(page(result))
-
-
-def plot(result: ResultData) -> Document:
+def _plot(result: ResultData) -> Document:
     history = History.of(result)
     charts = [
         *traffic_charts(history),
@@ -199,6 +101,80 @@ def plot(result: ResultData) -> Document:
     ]
     sections = [Section("", charts)]
     return Document(result.name, [result.verdict.status], result.simulated, sections=sections)
+
+
+def summary(result: ResultData, blocks: Sequence[Block], found: Sequence[str] = ()) -> Document:
+    """The blocks under the run's name and verdict."""
+    sections = [Section("", blocks)]
+    return Document(result.name, _facts(result), result.simulated, banner(result, found), sections)
+
+
+def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
+    """The verdict, with the findings in `found` after its reasons."""
+    verdict = result.verdict
+    return Banner(
+        verdict.status.capitalize(),
+        tone_of(verdict.status),
+        _MEANINGS[verdict.status],
+        [*(note.message for note in verdict.reasons), *found],
+        [note.message for note in verdict.warnings],
+    )
+
+
+def findings(result: ResultData) -> list[str]:
+    """Sentences on what is easy to miss in the tables."""
+    found = []
+    if saturation := find_saturation(result):
+        found.append(saturation.sentence)
+    if unjudged := _unjudged_stages(result):
+        which = ", ".join(map(repr, unjudged))
+        if len(unjudged) > _NAMED_STAGES:
+            which = counted(len(unjudged), "stage")
+        found.append(f"The rules leave out {which} (judge = false); the totals do not.")
+    if cancelled := result.total.outcomes.get("cancelled"):
+        found.append(f"Cancelled in flight, so neither ok nor errors: {cancelled:,}.")
+    if retries := result.total.retries:
+        found.append(f"Extra attempts: {retries:,}. Latency covers all the attempts of a request.")
+    return found
+
+
+def _unjudged_stages(result: ResultData) -> list[str]:
+    planned = result.spec.get("stage") or []
+    pairs = zip(result.stages, planned, strict=False)
+    return [stage.name for stage, given in pairs if stage.requests and not given.get("judge", True)]
+
+
+def _facts(result: ResultData) -> list[str]:
+    length = duration(result.total.duration_s)
+    if result.drain_s >= 1:
+        length += f" and {duration(result.drain_s)} of drain"
+    return [part for part in (target_of(result.spec), moment(result.started_at), length) if part]
+
+
+def target_of(spec: dict[str, Any]) -> str:
+    target = spec.get("target") or {}
+    if endpoint := target.get("endpoint"):
+        return f"endpoint {endpoint}"
+    return str(target.get("url") or "")
+
+
+def _error_list(result: ResultData) -> Iterator[Block]:
+    """The errors as paragraphs, since their table is too wide for a terminal."""
+    if not result.error_details:
+        return
+    yield DataTable(f"Errors: {result.total.errors:,}, or {percent(result.total.error_rate)}")
+    shown = result.error_details[: _ERRORS_SHOWN["text"]]
+    width = len(f"{max(error.count for error in shown):,}")
+    for error in shown:
+        message = error.message
+        if len(message) > _MESSAGE_CHARACTERS:
+            message = message[:_MESSAGE_CHARACTERS] + "..."
+        parts: list[Content] = [Cell(error_name(error), "bad"), f": {message}" if message else ""]
+        yield Paragraph(parts, indent=2, bullet=f"{error.count:>{width},}")
+        yield Paragraph([Cell(advice_for(error), "quiet")], indent=width + 3)
+    if rest := result.error_details[len(shown) :]:
+        more = f"{sum(error.count for error in rest):,} more, of {counted(len(rest), 'kind')}"
+        yield Paragraph([f"{more}: see report.html."], indent=2)
 
 
 def _tiles(total: FullStats) -> list[Tile]:

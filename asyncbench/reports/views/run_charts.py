@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from asyncbench.reports.document import Axis, Band, Chart, Color, Mark, Series, fitting_axis
-from asyncbench.results.analysis import find_saturation, load_of, merged, whole_rows
+from asyncbench.reports.saturation import find_saturation, load_of, whole_rows
+from asyncbench.results.analysis import merged
 from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow
 
 _PERCENTILE_COLORS: dict[str, Color] = {"p50": "teal", "p90": "orange", "p99": "purple"}
@@ -104,33 +105,6 @@ def error_charts(history: History) -> list[Chart]:
     return [replace(chart, kind="stack") for chart in charts]
 
 
-def _loaded_stages(result: ResultData) -> list[StageStats]:
-    """The stages in order of load, or none if the load never changed."""
-    stages = sorted((stage for stage in result.stages if stage.requests), key=load_of)
-    loads = {str((stage.users, stage.rate)) for stage in stages}
-    return stages if len(loads) > 1 else []
-
-
-def _percentiles(records: Sequence[object], suffix: str = "") -> list[Series]:
-    """A line for each of p50, p90 and p99, from the fields of those names plus the suffix."""
-    return [
-        Series(name, [getattr(record, name + suffix) for record in records], color)
-        for name, color in _PERCENTILE_COLORS.items()
-    ]
-
-
-def _rates(records: Sequence[StageStats | TimelineRow], *, is_open: bool) -> list[Series]:
-    served = Series("Throughput (ok)", [record.throughput for record in records])
-    offered = Series("Offered", [record.offered for record in records], "gray", dashed=True)
-    return [served, offered] if is_open else [served]
-
-
-def _stage_chart(title: str, y: Axis, stages: list[StageStats], series: list[Series]) -> Chart:
-    x = _OFFERED if stages[0].mean_users is None else Axis("Users (mean)")
-    xs, names = [load_of(stage) for stage in stages], [stage.name for stage in stages]
-    return Chart(title, x, y, xs, series, "points", labels=names)
-
-
 def load_charts(result: ResultData) -> list[Chart]:
     stages = _loaded_stages(result)
     charts = _stage_charts(result, stages) if stages else _ramp_charts(result)
@@ -217,3 +191,30 @@ def _spectrum(title: str, curves: list[tuple[str, Distribution, Color]]) -> list
     ]
     x_axis = Axis("Percentile", ticks=ticks)
     return [Chart(title, x_axis, fitting_axis("ms", series), xs, series, labels=labels)]
+
+
+def _loaded_stages(result: ResultData) -> list[StageStats]:
+    """The stages in order of load, or none if the load never changed."""
+    stages = sorted((stage for stage in result.stages if stage.requests), key=load_of)
+    loads = {str((stage.users, stage.rate)) for stage in stages}
+    return stages if len(loads) > 1 else []
+
+
+def _stage_chart(title: str, y: Axis, stages: list[StageStats], series: list[Series]) -> Chart:
+    x = _OFFERED if stages[0].mean_users is None else Axis("Users (mean)")
+    xs, names = [load_of(stage) for stage in stages], [stage.name for stage in stages]
+    return Chart(title, x, y, xs, series, "points", labels=names)
+
+
+def _percentiles(records: Sequence[object], suffix: str = "") -> list[Series]:
+    """A line for each of p50, p90 and p99, from the fields of those names plus the suffix."""
+    return [
+        Series(name, [getattr(record, name + suffix) for record in records], color)
+        for name, color in _PERCENTILE_COLORS.items()
+    ]
+
+
+def _rates(records: Sequence[StageStats | TimelineRow], *, is_open: bool) -> list[Series]:
+    served = Series("Throughput (ok)", [record.throughput for record in records])
+    offered = Series("Offered", [record.offered for record in records], "gray", dashed=True)
+    return [served, offered] if is_open else [served]
