@@ -5,7 +5,7 @@ All of its text is raw, and each renderer does its own escaping.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 Layout = Literal["text", "markdown", "html", "notebook", "plot"]  # what a Document is made for
 Tone = Literal["good", "bad", "doubtful", "quiet", "strong"]
@@ -36,7 +36,6 @@ class Cell:
 
     text: str
     tone: Tone | None = None
-    alignment: ClassVar[Alignment] = "left"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +44,6 @@ class Quantity(Cell):
 
     value: float | None = None
     unit: str = ""
-    alignment: ClassVar[Alignment] = "right"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +75,7 @@ class DataTable:
         sides: list[Alignment] = ["left"]
         for column in range(1, len(self.headings)):
             cells = (as_cell(row[column]) for row in self.rows)
-            has_words = any(cell.text and cell.alignment == "left" for cell in cells)
+            has_words = any(cell.text and not isinstance(cell, Quantity) for cell in cells)
             sides.append("left" if has_words else "right")
         return sides
 
@@ -181,7 +179,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Banner:
-    """The answer, in a word and a sentence, with what led to it."""
+    """A report's conclusion: a word and a sentence, with its reasons and warnings."""
 
     word: str
     tone: Tone

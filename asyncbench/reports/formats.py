@@ -1,4 +1,4 @@
-"""The report formats, and the one entrance to them.
+"""The report formats, and the functions that render them.
 
 To add a format, put its name in `Format` and write export/NAME.py, with "_" for any "-". That
 module has `render_result`, `render_experiment` or `render_comparison` for each kind that it

@@ -9,7 +9,7 @@ from asyncbench.results.model import ResultData
 _PERCENTILES = (50, 75, 90, 99)
 
 
-def cluster_figures(result: ResultData) -> dict[str, float | None]:
+def render_result(result: ResultData) -> str:
     total, workers, nodes = result.total, result.workers, nodes_of(result.workers)
     received_kib = total.bytes_received / KIB
     kib_per_s = received_kib / total.duration_s if total.duration_s else 0.0
@@ -29,8 +29,5 @@ def cluster_figures(result: ResultData) -> dict[str, float | None]:
         figures[f"cluster_max_P{at}_latency_ms"] = max(times, default=None)
     for at in _PERCENTILES:
         figures[f"cluster_P{at}_latency_ms"] = getattr(total.latency_ms, f"p{at}")
-    return {name: figure and round(figure, 3) for name, figure in figures.items()}
-
-
-def render_result(result: ResultData) -> str:
-    return json.dumps(cluster_figures(result), indent=2) + "\n"
+    rounded = {name: figure and round(figure, 3) for name, figure in figures.items()}
+    return json.dumps(rounded, indent=2) + "\n"

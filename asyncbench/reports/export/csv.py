@@ -11,20 +11,6 @@ from asyncbench.results.model import ResultData
 from asyncbench.results.result import flat_rows
 
 
-def csv_text(rows: Iterable[Iterable[object]], ending: str = "\n") -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator=ending).writerows(
-        [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    return text.getvalue()
-
-
-def _csv_table(rows: Callable[[], Iterable[Mapping[str, object]]]) -> str:
-    """CSV with a column for every key of any row. The rows are made twice, to save memory."""
-    columns = list(dict.fromkeys(key for row in rows() for key in row))
-    return csv_text(chain([columns], (map(row.get, columns) for row in rows())))
-
-
 def render_result(result: ResultData) -> str:
     if not result.stages:  # It was stopped in its warm-up, and a reader still needs a header.
         return csv_text([["name", *flat_rows(result, "total")[0]]])
@@ -33,3 +19,17 @@ def render_result(result: ResultData) -> str:
 
 def render_experiment(experiment: Experiment) -> str:
     return _csv_table(lambda: map(run_row, experiment.runs))
+
+
+def _csv_table(rows: Callable[[], Iterable[Mapping[str, object]]]) -> str:
+    """CSV with a column for every key of any row. The rows are made twice, to save memory."""
+    columns = list(dict.fromkeys(key for row in rows() for key in row))
+    return csv_text(chain([columns], (map(row.get, columns) for row in rows())))
+
+
+def csv_text(rows: Iterable[Iterable[object]], ending: str = "\n") -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator=ending).writerows(
+        [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return text.getvalue()

@@ -46,7 +46,10 @@ def _warmup_counts(result: ResultData) -> Counter[int]:
 
 
 def _take_out(warmup: Counter[int], histogram: Histogram) -> Histogram:
-    """The histogram less what remains of the warm-up: of equal values, the earliest are its."""
+    """The histogram without the warm-up's samples, which are also removed from `warmup`.
+
+    Of the samples in one bucket, those of the earliest intervals count as the warm-up's.
+    """
     buckets = histogram.buckets.tolist()
     taken = np.minimum(histogram.counts, [warmup[bucket] for bucket in buckets])
     warmup -= Counter(dict(zip(buckets, taken.tolist(), strict=True)))

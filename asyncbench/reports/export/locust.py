@@ -1,9 +1,8 @@
 """Locust's four CSV files, with Locust's own arithmetic, so each column keeps its meaning."""
 
 import math
-import os
 from bisect import bisect_right
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -22,12 +21,11 @@ from asyncbench.results.model import (
     TimelineRow,
 )
 
+CsvRow = Sequence[object]
+
 PERCENTILES = (0.5, 0.66, 0.75, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999, 0.9999, 1.0)
 _WINDOW_S = 10
 _RATE_DELAY_S = 2  # Locust's current rate leaves out the latest request's second and two more
-
-
-CsvRow = Sequence[object]
 _TOTALS = (
     "Request Count",
     "Failure Count",
@@ -44,6 +42,33 @@ HEADERS = {
     "exceptions": ("Count", "Message", "Traceback", "Nodes"),
 }
 _BODY_KEYS = {"body", "json", "file", "lines", "invoke_args", "random", "tensors"}
+
+
+def render_result(result: ResultData) -> str:
+    fix = "give them a prefix: asyncbench report DIR --format locust --output PREFIX"
+    raise SpecError(Problem("format", "is 'locust', which is four files and not one text", fix))
+
+
+def write_result(
+    result: ResultData, prefix: Path, *, full_history: bool = True, history: bool = True
+) -> None:
+    """Writes the four files, or without `history`, all but that one."""
+    started_at = datetime.fromisoformat(result.started_at).timestamp()
+    tables = LocustTables(result.spec, list(result.by_request), started_at, full_history)
+    rows: list[CsvRow] = [HEADERS[HISTORY], *tables.history(0, 0)]
+    for row, interval in zip(result.timeline, result.intervals, strict=True):
+        rows += tables.advance(row, interval)
+    if history:
+        write_output(locust_path(prefix, HISTORY), locust_csv(rows))
+    tables.write_totals(prefix, result.total.duration_s + result.drain_s, result.error_details)
+
+
+def locust_path(prefix: Path, kind: str) -> Path:
+    return Path(f"{prefix}_{kind}.csv")
+
+
+def locust_csv(rows: Iterable[CsvRow]) -> str:
+    return csv_text(rows, "\r\n")
 
 
 class StatsEntry:
@@ -115,57 +140,6 @@ class StatsEntry:
         )
 
 
-class LocustStats:
-    """Every row, kept up interval by interval."""
-
-    def __init__(self) -> None:
-        self._named: dict[str, StatsEntry] = {}
-        self._aggregated = StatsEntry()
-        self._first_s = 0
-        self._latest: IntervalDetail | None = None
-
-    def add(self, interval: IntervalDetail) -> None:
-        for name, times in interval.by_request.items():
-            if not times.requests:
-                continue
-            if self._latest is None:
-                self._first_s = interval.t_s
-            self._latest = interval
-            if name not in self._named:
-                self._named[name] = StatsEntry()
-            self._named[name].add(interval, times)
-            self._aggregated.add(interval, times)
-
-    def entries(self) -> list[tuple[str | None, StatsEntry]]:
-        """The rows in order of name, and then the aggregate, which has no name."""
-        return [*sorted(self._named.items()), (None, self._aggregated)]
-
-    def current_rates(self, entry: StatsEntry) -> tuple[float, float]:
-        return entry.current_rates(self._first_s, self._latest) if self._latest else (0.0, 0.0)
-
-
-def render_result(result: ResultData) -> str:
-    fix = "give them a prefix: asyncbench report DIR --format locust --output PREFIX"
-    raise SpecError(Problem("format", "is 'locust', which is four files and not one text", fix))
-
-
-def write_result(
-    result: ResultData,
-    prefix: str | os.PathLike[str],
-    *,
-    full_history: bool = True,
-    history: bool = True,
-) -> None:
-    started_at = datetime.fromisoformat(result.started_at).timestamp()
-    tables = LocustTables(result.spec, list(result.by_request), started_at, full_history)
-    rows: list[CsvRow] = [HEADERS[HISTORY], *tables.history(0, 0)]
-    for row, interval in zip(result.timeline, result.intervals, strict=True):
-        rows += tables.advance(row, interval)
-    if history:
-        write_output(locust_path(prefix, HISTORY), locust_csv(rows))
-    tables.write_totals(prefix, result.total.duration_s + result.drain_s, result.error_details)
-
-
 class LocustTables:
     """The rows of the four files, kept up interval by interval."""
 
@@ -174,27 +148,36 @@ class LocustTables:
     ) -> None:
         self._types = _request_types(spec, names)
         self._started_at, self._full_history = started_at, full_history
-        self._totals = LocustStats()
+        self._named = defaultdict[str, StatsEntry](StatsEntry)
+        self._aggregated = StatsEntry()
+        self._first_s = 0
+        self._latest: IntervalDetail | None = None  # the last in which any request ended
 
     def advance(self, row: TimelineRow, interval: IntervalDetail) -> list[CsvRow]:
-        self._totals.add(interval)
+        """Adds an interval, and returns its rows of the history."""
+        for name, times in interval.by_request.items():
+            if times.requests:
+                if self._latest is None:
+                    self._first_s = interval.t_s
+                self._latest = interval
+                self._named[name].add(interval, times)
+                self._aggregated.add(interval, times)
         return list(self.history(interval.t_s + interval.duration_s, row.users or 0))
 
     def history(self, now_s: int, users: int) -> Iterator[CsvRow]:
-        entries = self._totals.entries()
+        entries = self._entries()
         for name, entry in entries if self._full_history else entries[-1:]:
+            rates = entry.current_rates(self._first_s, self._latest) if self._latest else (0, 0)
             yield [
                 int(self._started_at) + now_s,
                 users,
                 *self._label(name),
-                *(f"{rate:.6f}" for rate in self._totals.current_rates(entry)),
+                *(f"{rate:.6f}" for rate in rates),
                 *entry.percentile_cells(now_s if self._full_history else None),
                 *entry.totals(),
             ]
 
-    def write_totals(
-        self, prefix: str | os.PathLike[str], elapsed_s: float, errors: Sequence[ErrorDetail]
-    ) -> None:
+    def write_totals(self, prefix: Path, elapsed_s: float, errors: Sequence[ErrorDetail]) -> None:
         raised = (error for error in errors if error.outcome == "exception")
         tables: dict[str, Iterable[CsvRow]] = {
             "stats": self._stats(elapsed_s),
@@ -205,7 +188,7 @@ class LocustTables:
             write_output(locust_path(prefix, kind), locust_csv([HEADERS[kind], *rows]))
 
     def _stats(self, elapsed_s: float) -> Iterator[CsvRow]:
-        for name, entry in self._totals.entries():
+        for name, entry in self._entries():
             counts = (entry.requests, entry.failures)
             rates = (count / elapsed_s if elapsed_s > 0 else 0.0 for count in counts)
             yield [*self._label(name), *entry.totals(), *rates, *entry.percentile_cells()]
@@ -215,6 +198,10 @@ class LocustTables:
             for name, seen in error.by_request.items():
                 times = (self._utc(seen.first_s), self._utc(seen.last_s))
                 yield [*self._label(name), _error_text(error), seen.count, *times]
+
+    def _entries(self) -> list[tuple[str | None, StatsEntry]]:
+        """The rows in order of name, and then the aggregate, which has no name."""
+        return [*sorted(self._named.items()), (None, self._aggregated)]
 
     def _label(self, name: str | None) -> tuple[str, str]:
         return ("", "Aggregated") if name is None else (self._types[name], name)
@@ -235,11 +222,3 @@ def _request_types(spec: dict[str, Any], names: Sequence[str]) -> dict[str, str]
 
 def _error_text(error: ErrorDetail) -> str:
     return f"{error_name(error)}: {error.message}" if error.message else error_name(error)
-
-
-def locust_csv(rows: Iterable[CsvRow]) -> str:
-    return csv_text(rows, "\r\n")
-
-
-def locust_path(prefix: str | os.PathLike[str], kind: str) -> Path:
-    return Path(f"{os.fspath(prefix)}_{kind}.csv")

@@ -29,8 +29,9 @@ _HIGHER_IS_BETTER = {"throughput": "ok/s", "tokens_per_s": "tokens/s"}
 
 
 def document(comparison: Comparison, layout: Layout) -> Document:
-    rules = Section("Rules", [_rule_table(comparison)])
-    changes = Section("Changes", _change_tables(comparison))
+    interval_heading = f"{comparison.confidence:.0%} interval"
+    rules = Section("Rules", [_rule_table(comparison, interval_heading)])
+    changes = Section("Changes", [_change_table(p, interval_heading) for p in comparison.pairs])
     sections = [changes, rules] if layout == "text" else [rules, changes]
     if layout == "plot":
         sections = [Section("", [_change_chart(pair) for pair in comparison.pairs])]
@@ -41,15 +42,11 @@ def document(comparison: Comparison, layout: Layout) -> Document:
 
 def banner(comparison: Comparison) -> Banner:
     status = comparison.status
+    meaning = _MEANINGS[status]
+    if status == "passed" and all(check.default for check in comparison.pairs[0].rules):
+        meaning = "Only errors were judged, since no other limit was given."
     warnings = [note.message for note in comparison.warnings]
-    reasons = _reasons(comparison)
-    return Banner(status.capitalize(), tone_of(status), _meaning(comparison), reasons, warnings)
-
-
-def _meaning(comparison: Comparison) -> str:
-    if comparison.status == "passed" and all(check.default for check in comparison.pairs[0].rules):
-        return "Only errors were judged, since no other limit was given."
-    return _MEANINGS[comparison.status]
+    return Banner(status.capitalize(), tone_of(status), meaning, _reasons(comparison), warnings)
 
 
 def _reasons(comparison: Comparison) -> list[str]:
@@ -74,27 +71,19 @@ def reason(check: ChangeCheck, pair: Pairing) -> str:
     return f"{check.rule} was missed{where}: it went {moved}, {_change(check).text}."
 
 
-def _change_tables(comparison: Comparison) -> list[DataTable]:
-    headings = ["metric", "base", "new", "change", f"{comparison.confidence:.0%} interval", ""]
-    return [
-        DataTable(pair.label or "Changes", _basis(pair), headings, [*map(_row, pair.changes)])
-        for pair in comparison.pairs
-    ]
-
-
-def _basis(pair: Pairing) -> str:
+def _change_table(pair: Pairing, interval_heading: str) -> DataTable:
     counts = f"{counted(pair.new_runs, 'new run')} against {counted(pair.base_runs, 'base run')}"
     how = "figures are averages, and intervals are" if pair.over == "runs" else "intervals are"
-    return f"{counts}; {how} over {pair.over}."
+    rows: list[list[Content]] = []
+    for each in pair.changes:
+        sides = (_side(each, each.base), _side(each, each.new))
+        rows.append([each.metric, *sides, _change(each), _interval(each), _direction(each)])
+    headings = ["metric", "base", "new", "change", interval_heading, ""]
+    return DataTable(pair.label or "Changes", f"{counts}; {how} over {pair.over}.", headings, rows)
 
 
-def _row(each: Change) -> list[Content]:
-    sides = (_side(each, value) for value in (each.base, each.new))
-    return [each.metric, *sides, _change(each), _interval(each), _direction(each)]
-
-
-def _rule_table(comparison: Comparison) -> DataTable:
-    headings = ["rule", "at", "change", f"{comparison.confidence:.0%} interval", "verdict"]
+def _rule_table(comparison: Comparison, interval_heading: str) -> DataTable:
+    headings = ["rule", "at", "change", interval_heading, "verdict"]
     rows: list[list[Content]] = [
         [rule_text(check), pair.label, _change(check), _interval(check), status_cell(check.status)]
         for pair in comparison.pairs

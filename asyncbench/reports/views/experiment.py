@@ -60,12 +60,17 @@ _RARE_COLUMNS = {
 
 
 def document(experiment: Experiment, layout: Layout) -> Document:
+    curves: list[Block] = [*experiment_charts(experiment)]
     if layout == "html":
-        sections = _page_sections(experiment)
+        if any(run.repeat > 1 for run in experiment.runs):
+            curves.append(Paragraph([_INTERVALS]))
+        points = [replace(_point_table(experiment), note="")] if experiment.kind == "sweep" else []
+        runs = _run_table(experiment, "Runs", linked=True)
+        sections = [Section("Curves", curves), Section("Results", points), Section("Runs", [runs])]
     else:
         is_search = experiment.kind == "search"
         table = _run_table(experiment, "Trials") if is_search else _point_table(experiment)
-        sections = [Section("", [table, *experiment_charts(experiment)])]
+        sections = [Section("", [table, *curves])]
     facts, banner, tiles = facts_of(experiment, layout), _conclusion(experiment), _tiles(experiment)
     return Document(experiment.name, facts, experiment.simulated, banner, sections, tiles)
 
@@ -80,15 +85,6 @@ def facts_of(experiment: Experiment, layout: Layout) -> list[str]:
 def report_link(text: str, folder: str | None) -> Content:
     """A link to the report of the run in that folder, or the text alone if it has none."""
     return Link(text, path=f"{folder}/{REPORT}") if folder else text
-
-
-def _page_sections(experiment: Experiment) -> list[Section]:
-    curves: list[Block] = [*experiment_charts(experiment)]
-    if any(run.repeat > 1 for run in experiment.runs):
-        curves.append(Paragraph([_INTERVALS]))
-    points = [replace(_point_table(experiment), note="")] if experiment.kind == "sweep" else []
-    runs = _run_table(experiment, "Runs", linked=True)
-    return [Section("Curves", curves), Section("Results", points), Section("Runs", [runs])]
 
 
 def _conclusion(experiment: Experiment) -> Banner:
@@ -117,7 +113,7 @@ def _of_search(experiment: Experiment) -> Banner:
     found = f"{key} = {best:,}"
     if limit == "slo":
         sentence = f"{found} is the {'highest' if rising else 'lowest'} value that met the SLO."
-        details = [f"At {_why(_last_failure(experiment, experiment.first_failing))}"]
+        details = [_first_miss(experiment)]
     elif limit == "range":
         sentence = f"{found} met the SLO, and the range, not the target, ended the search."
         details = [f"Search again with a {'higher' if rising else 'lower'} end to find the limit."]
@@ -134,17 +130,18 @@ def _of_search(experiment: Experiment) -> Banner:
 
 def _of_nothing(experiment: Experiment) -> Banner:
     if experiment.limited_by == "slo":
-        missed = _why(_last_failure(experiment, experiment.first_failing))
-        details = [f"At {missed}", "Search from a gentler value, or relax the SLO."]
+        details = [_first_miss(experiment), "Search from a gentler value, or relax the SLO."]
         return Banner("Nothing passed", "bad", "No value met the SLO.", details)
     inconclusive = [run for run in experiment.runs if run.status == "inconclusive"]
     details = [f"It could not judge {_why(run)}" for run in inconclusive[-1:]]
     return Banner("Nothing passed", "doubtful", "No value could be shown to pass.", details)
 
 
-def _last_failure(experiment: Experiment, value: float | None) -> ExperimentRun:
+def _first_miss(experiment: Experiment) -> str:
+    """Why the first value that missed the SLO did so, in its last failed run."""
     failures = [run for run in experiment.runs if run.status == "failed"]
-    return [run for run in failures if value in run.values.values()][-1]
+    at_value = [run for run in failures if experiment.first_failing in run.values.values()]
+    return f"At {_why(at_value[-1])}"
 
 
 def _nearest_inconclusive(experiment: Experiment) -> ExperimentRun:

@@ -1,4 +1,4 @@
-"""A plan in words."""
+"""The report of a plan: its target, requests, rules and stages."""
 
 from collections.abc import Iterator
 
