@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
 
+from asyncbench.core import rendering
 from asyncbench.core.errors import Note
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 from asyncbench.core.metrics.base import BREAKDOWNS, TallyTable
@@ -17,6 +18,7 @@ from asyncbench.results.extras import Extras
 
 FORMAT = 1
 Status = Literal["passed", "failed", "inconclusive", "interrupted"]
+RuleStatus = Literal["passed", "failed", "inconclusive", "not_judged"]
 Cause = Literal["planned", "interrupted", "stop_if", "early_stop", "generator"]
 _StatsClass = TypeVar("_StatsClass", bound=type["Record"])
 
@@ -28,6 +30,16 @@ class Record(BaseModel):
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)
+
+
+class Reportable(Record):
+    """A record that a notebook shows as its report, and that `print` shows as its repr."""
+
+    def _repr_html_(self) -> str:
+        return rendering.render(self, "notebook")
+
+    def __str__(self) -> str:
+        return repr(self)
 
 
 class Distribution(Record):
@@ -53,13 +65,11 @@ def _with_other_metrics(*tables: TallyTable) -> Callable[[_StatsClass], _StatsCl
     A result from before the metric existed then reads as having no value for it.
     """
     empty: dict[str, Any] = dict.fromkeys(Distribution.model_fields) | {"count": 0}
+    no_samples = Field(default_factory=lambda: Distribution(**empty))
     fields: dict[str, Any] = {}
     for name, time in TIMES.items():
         if set(tables) & set(time.tables):
-            fields[f"{name}_ms"] = (
-                Distribution,
-                Field(default_factory=lambda: Distribution(**empty)),
-            )
+            fields[f"{name}_ms"] = (Distribution, no_samples)
     for name, counter in REPORTED_COUNTERS.items():
         if set(tables) & set(counter.tables):
             fields[name] = ((float if counter.unit == "per_second" else int) | None, None)
@@ -205,7 +215,7 @@ class RuleCheck(Record):
 
     rule: str
     scope: str
-    status: Literal["passed", "failed", "inconclusive", "not_judged"]
+    status: RuleStatus
     value: float | None  # in the rule's unit; None if there is none, or it lies among timeouts
     shown: str  # the value as text, with its unit
     note: str  # why it was not judged, or is inconclusive

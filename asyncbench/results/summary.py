@@ -40,7 +40,7 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "drain_s": _drain_s(phases),
         "spec": metadata.spec,
         "bodies_digest": metadata.bodies_digest,
-        "verdict": decide(metadata, tally, phases, run_info),
+        "verdict": decide(metadata, tally, stages, run_info),
         "total": model.FullStats(**tables.merged(stages)),
         "warmup": model.FullStats(**tables.merged(warmup)) if warmup else None,
         "stages": [tables.stage(phase, run_info.started_at) for phase in stages],

@@ -19,27 +19,26 @@ _OWN_DROPS = {
     "ports": "ran out of local ports. Lower load.max_in_flight, or use more machines.",
     "threads": "could start no more threads for `send`. Lower the load, or make it a coroutine.",
 }
-
-
 _LONG_DELAY_US = 50_000
 _STALL_US = 500_000
 
 
 def decide(
-    metadata: PlanMetadata, tally: Tally, phases: list[PhaseTotals], run_info: RunInfo
+    metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals], run_info: RunInfo
 ) -> Verdict:
-    results = judge_rules(metadata, tally, phases, generator_stopped=run_info.cause == "generator")
+    """The verdict of a run. `stages` are its phases without the warm-up."""
+    results = judge_rules(metadata, tally, stages, generator_stopped=run_info.cause == "generator")
     failed_reasons = list(_rule_reasons(results, "failed"))
     inconclusive_reasons = [
-        *_generator_reasons(tally, phases),
+        *_generator_reasons(tally, stages),
         *_rule_reasons(results, "inconclusive"),
         *_unjudged_rules(results),
     ]
-    warnings = [*metadata.warnings, *run_info.warnings, *find_warnings(tally, phases, results)]
+    warnings = [*metadata.warnings, *run_info.warnings, *_warnings(tally, stages, results)]
     status: Status
     if run_info.cause == "interrupted":
         status, reasons = "interrupted", run_info.reasons
-        warnings += _generator_reasons(tally, phases)
+        warnings += _generator_reasons(tally, stages)
     elif failed_reasons or run_info.cause == "stop_if":
         status, reasons = "failed", run_info.reasons + failed_reasons
         warnings += inconclusive_reasons
@@ -59,6 +58,26 @@ def decide(
     )
 
 
+def _generator_reasons(tally: Tally, stages: list[PhaseTotals]) -> Iterator[Note]:
+    for code, cause in _OWN_DROPS.items():
+        dropped = sum(
+            group.requests
+            for error, group in tally.errors.items()
+            if (error.outcome, error.code, error.warmup) == ("dropped", code, False)
+        )
+        if dropped:
+            message = f"{dropped:,} requests were never sent, because the generator {cause}"
+            yield Note("generator_dropped", message)
+    if behind := [stage for stage in stages if stage.fell_behind]:
+        [lag_us] = behind[0].row.histogram("lag").percentiles(90)
+        others = f" and {len(behind) - 1} more" if len(behind) > 1 else ""
+        yield Note(
+            "generator_behind",
+            f"The generator fell behind in {behind[0].planned.name!r}{others}: a tenth of the "
+            f"requests left at least {lag_us / 1000:,.0f} ms late. {MORE_WORKERS}",
+        )
+
+
 def _rule_reasons(results: list[RuleResult], status: str) -> Iterator[Note]:
     for rule, group in groupby(results, lambda result: result.check.rule):
         notes = [each.reason for each in group if each.reason and each.check.status == status]
@@ -76,30 +95,7 @@ def _unjudged_rules(results: list[RuleResult]) -> Iterator[Note]:
             yield Note("too_few_samples", message)
 
 
-def _generator_reasons(tally: Tally, phases: list[PhaseTotals]) -> Iterator[Note]:
-    for code, cause in _OWN_DROPS.items():
-        dropped = sum(
-            group.requests
-            for error, group in tally.errors.items()
-            if (error.outcome, error.code, error.warmup) == ("dropped", code, False)
-        )
-        if dropped:
-            message = f"{dropped:,} requests were never sent, because the generator {cause}"
-            yield Note("generator_dropped", message)
-    if behind := [phase for phase in phases if not phase.planned.warmup and phase.fell_behind]:
-        [lag_us] = behind[0].row.histogram("lag").percentiles(90)
-        others = f" and {len(behind) - 1} more" if len(behind) > 1 else ""
-        yield Note(
-            "generator_behind",
-            f"The generator fell behind in {behind[0].planned.name!r}{others}: a tenth of the "
-            f"requests left at least {lag_us / 1000:,.0f} ms late. {MORE_WORKERS}",
-        )
-
-
-def find_warnings(
-    tally: Tally, phases: list[PhaseTotals], results: list[RuleResult]
-) -> Iterator[Note]:
-    stages = [phase for phase in phases if not phase.planned.warmup]
+def _warnings(tally: Tally, stages: list[PhaseTotals], results: list[RuleResult]) -> Iterator[Note]:
     yield from _about_the_generator([phase for phase in stages if not phase.is_generator_limited])
     yield from _about_errors(tally)
     if stalled := next(filter(_stalled, stages), None):

@@ -13,7 +13,7 @@ from asyncbench.core.slo import DISTRIBUTIONS, PER_SECOND, Rule
 from asyncbench.metrics.histogram import Histogram, rank_of
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.tally import Tally, TallyRow, merge_rows
-from asyncbench.results.model import RuleCheck
+from asyncbench.results.model import RuleCheck, RuleStatus
 from asyncbench.results.verdict.stages import PhaseTotals, total_seconds
 
 _MOST_DECIMALS = 9
@@ -120,7 +120,7 @@ class StageGroup:
 
 @dataclass(frozen=True)
 class Scope:
-    """What a rule is held against: the whole run, one stage or one model."""
+    """The requests on which a rule is judged: those of the whole run, one stage or one model."""
 
     kind: Literal["run", "stage", "model"]
     name: str
@@ -140,9 +140,9 @@ class RuleResult:
 
 
 def judge_rules(
-    metadata: PlanMetadata, tally: Tally, phases: list[PhaseTotals], *, generator_stopped: bool
+    metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals], *, generator_stopped: bool
 ) -> list[RuleResult]:
-    scopes = _scopes(metadata, tally, [phase for phase in phases if not phase.planned.warmup])
+    scopes = _scopes(metadata, tally, stages)
     return [
         _judge(rule, scope, generator_stopped) for rule in metadata.slo.require for scope in scopes
     ]
@@ -179,11 +179,7 @@ def _judge(rule: Rule, scope: Scope, generator_stopped: bool) -> RuleResult:
     shown = show(rule, value)
     where = "" if scope.kind == "run" else f" for {scope.kind} {scope.name!r}"
 
-    def result(
-        status: Literal["passed", "failed", "inconclusive", "not_judged"],
-        note: str = "",
-        reason: Note | None = None,
-    ) -> RuleResult:
+    def result(status: RuleStatus, note: str = "", reason: Note | None = None) -> RuleResult:
         check = RuleCheck(
             rule=rule.text,
             scope=scope.name,
@@ -234,9 +230,8 @@ def _generator_cause(rule: Rule, scope: Scope, value: float) -> Note | None:
     stages = scope.stages
     if rule.metric in ("lag", "loop_delay"):
         return Note("generator_delay", "that figure describes the generator")
-    if len(stages.kept_up.phases) < len(stages.phases) and not _fails_where_generator_kept_up(
-        rule, scope
-    ):
+    was_limited = len(stages.kept_up.phases) < len(stages.phases)
+    if was_limited and not _fails_where_generator_kept_up(rule, scope):
         return Note("generator_behind", "the generator did not keep up")
     if _is_explained_by_delay(rule, scope, value):
         delay = f"{stages.worst_delay_ms:,.0f} ms"

@@ -23,7 +23,7 @@ class StopReason(NamedTuple):
 
 
 class StopIfMonitor:
-    """Holds the rules against a sliding window of seconds, or for counts, the run so far."""
+    """Checks the rules over a sliding window of seconds, or for counts, over the run so far."""
 
     def __init__(self, metadata: PlanMetadata) -> None:
         self._phases = metadata.phases
