@@ -2,9 +2,8 @@
 
 from typing import Any, Literal
 
-from asyncbench.core import rendering
 from asyncbench.core.errors import Note
-from asyncbench.results.model import Record
+from asyncbench.results.model import Record, Reportable
 
 FORMAT = 1
 Judgement = Literal["passed", "failed", "inconclusive"]
@@ -12,7 +11,7 @@ Unit = Literal["relative", "ms", "points"]
 
 
 class Change(Record):
-    """From `base` to `new`, with the confidence interval of the change. None is unbounded.
+    """One metric's change from `base` to `new`, with its confidence interval. None is unbounded.
 
     A "relative" change is a fraction of `base`; "points" is a difference of two error rates.
     """
@@ -45,8 +44,8 @@ class Pairing(Record):
     rules: list[ChangeCheck]
 
 
-class Comparison(Record):
-    """Whether the new side is worse than the base, pair by pair."""
+class Comparison(Reportable):
+    """The result of comparing new runs with base runs: a status, and the changes of each pair."""
 
     format: int
     base: str
@@ -63,8 +62,3 @@ class Comparison(Record):
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.new!r} with {self.base!r}: {self.status}>"
-
-    __str__ = __repr__
-
-    def _repr_html_(self) -> str:
-        return rendering.render(self, "notebook")

@@ -9,18 +9,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
 from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
 
-from asyncbench.core import rendering
 from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.core.version import VERSION
 from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
-from asyncbench.results.model import FullStats, Record, ResultData, Status
+from asyncbench.results.model import FullStats, Record, Reportable, ResultData, Status
 from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
 from asyncbench.spec.fields import written_body
 from asyncbench.spec.model import Spec
@@ -30,12 +30,10 @@ FORMAT = 1
 ExperimentKind = Literal["sweep", "search", "serverless"]
 Limit = Literal["slo", "range", "generator"]
 # What reports show of a run besides its total, and where the extras of its own result hold it.
-EXTRA_FIGURES = {
+_EXTRA_FIGURES = {
     "cost_per_million": ("cost", "per_million"),
     "copies_that_fit": ("gpu_fit", "count"),
 }
-
-
 _FIGURES = (
     "offered",
     "throughput",
@@ -53,7 +51,7 @@ _FIGURES = (
 
 @dataclass(frozen=True)
 class _ResultSource:
-    """A run's folder, or else its result compressed. It is no part of the run's value."""
+    """A run's folder, or else its result compressed. Comparing two runs ignores it."""
 
     place: Path | bytes | None = field(default=None, compare=False)
 
@@ -103,13 +101,26 @@ class ExperimentRun(Record):
         run._take_figures(result.extras)
         return run
 
-    def extra_figure(self, name: str) -> float | None:
-        return self._extra_figures.get(name)
+    def _figure(self, name: str) -> float | None:
+        if name in _EXTRA_FIGURES:
+            return self._extra_figures.get(name)
+        found = attrgetter(name)(self.total)
+        return None if found is None else float(found)
 
     def _take_figures(self, extras: Mapping[str, Any]) -> None:
-        for name, (table, key) in EXTRA_FIGURES.items():
+        for name, (table, key) in _EXTRA_FIGURES.items():
             with suppress(LookupError, TypeError, ValueError):  # A user's extras have any shape.
                 self._extra_figures[name] = float(extras[table][key])
+
+
+def _load_digest(spec: dict[str, Any]) -> str:
+    load = {name: spec.get(name) for name in ("stage", "warmup", "models")}
+    load["load"] = {
+        name: value
+        for name, value in (spec.get("load") or {}).items()
+        if name not in ("seed", "processes")
+    }
+    return hashlib.sha256(orjson.dumps(load, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 
 def keep_result(run: ExperimentRun, result: Result, folder: Path | None) -> None:
@@ -154,7 +165,7 @@ class FleetSize(Record):
     cost_per_million: float | None
 
 
-class Experiment(Record):
+class Experiment(Reportable):
     """A sweep, a search or a serverless sizing: its runs, and what they show.
 
     Fields that a kind adds for itself, such as serverless's `sizes`, are kept as they are.
@@ -201,8 +212,11 @@ class Experiment(Record):
 
     def rows(self, table: Literal["runs", "points"] = "runs") -> list[dict[str, Any]]:
         """Flat dicts: "runs", as in summary.csv, or "points", where repeats are taken together."""
-
-        return flat_rows(self.runs, table)
+        if table == "runs":
+            return [run_row(run) for run in self.runs]
+        if table == "points":
+            return [_point_row(point) for point in points_of(self.runs)]
+        raise UnknownTable(table, ("runs", "points"))
 
     def results(self, values: Mapping[str, Any] | None = None) -> list[Result]:
         """The result of each run that had these values, as in {"target.endpoint": "a"}.
@@ -224,15 +238,10 @@ class Experiment(Record):
             raise ResultError(f"No run had all of {show_values(wanted)}. Give fewer of them.")
         return list(map(result_of, runs))
 
-    def _repr_html_(self) -> str:
-        return rendering.render(self, "notebook")
-
     def __repr__(self) -> str:
         found = f", best {self.best}, limited by {self.limited_by}" if self.limited_by else ""
         state = "" if self.complete else ", not finished"
         return f"<Experiment {self.name!r}: {self.kind}, {len(self.runs):,} runs{state}{found}>"
-
-    __str__ = __repr__
 
 
 def sweep_name(specs: Sequence[Spec]) -> str:
@@ -274,16 +283,6 @@ def _is_priced(spec: dict[str, Any]) -> bool:
     return bool(spec.get("deploy") or report.get("cloudwatch") or report.get("price_per_hour"))
 
 
-def _load_digest(spec: dict[str, Any]) -> str:
-    load = {name: spec.get(name) for name in ("stage", "warmup", "models")}
-    load["load"] = {
-        name: value
-        for name, value in (spec.get("load") or {}).items()
-        if name not in ("seed", "processes")
-    }
-    return hashlib.sha256(orjson.dumps(load, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
-
-
 @dataclass(frozen=True)
 class Point:
     """One spec with one set of values."""
@@ -299,7 +298,7 @@ class Point:
 
     def estimate(self, figure: str) -> Estimate | None:
         """The mean over the runs of a figure such as "latency_ms.p99", if any run has it."""
-        readings = [value for run in self.counted if (value := _read(run, figure)) is not None]
+        readings = [value for run in self.counted if (value := run._figure(figure)) is not None]
         return mean_of(readings) if readings else None
 
 
@@ -324,14 +323,6 @@ def show_values(values: Mapping[str, Any]) -> str:
     return " ".join(f"{key}={show_value(value)}" for key, value in values.items())
 
 
-def flat_rows(runs: list[ExperimentRun], table: str) -> list[dict[str, Any]]:
-    if table == "runs":
-        return [run_row(run) for run in runs]
-    if table == "points":
-        return [_point_row(point) for point in points_of(runs)]
-    raise UnknownTable(table, ("runs", "points"))
-
-
 def run_row(run: ExperimentRun) -> dict[str, Any]:
     standing = {"repeat": run.repeat, "status": run.status, "dir": run.dir}
     return _labels(run.name, run.values) | standing | flatten(run.total)
@@ -353,12 +344,3 @@ def _point_row(point: Point) -> dict[str, Any]:
             row[f"{figure}.low"] = max(estimate.low, 0.0) if bounded else None
             row[f"{figure}.high"] = estimate.high if bounded else None
     return row
-
-
-def _read(run: ExperimentRun, figure: str) -> float | None:
-    if figure in EXTRA_FIGURES:
-        return run.extra_figure(figure)
-    found: Any = run.total
-    for part in figure.split("."):
-        found = getattr(found, part)
-    return None if found is None else float(found)

@@ -21,20 +21,6 @@ EXPERIMENT = "experiment.json"
 _IN_USE: dict[str, object] = {}
 
 
-def write_atomically(path: Path, content: bytes | Iterable[bytes], *, sync: bool = True) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        with draft.open("wb") as file:
-            file.writelines([content] if isinstance(content, bytes) else content)
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def claim_folder(folder: Path, *, force: bool) -> None:
     """Makes sure, before any load, that a run's files can be written and overwrite nothing."""
     try:
@@ -56,56 +42,6 @@ def claim_folder(folder: Path, *, force: bool) -> None:
             f"Cannot write to {folder}: {error.strerror}. "
             f"Choose another folder with {argument('out')}."
         ) from error
-
-
-def write_error(folder: Path, error: OSError) -> ResultError:
-    """A ResultError that is also the same kind of OSError, so that either `except` catches it."""
-    message = f"Cannot write to {folder}: {error.strerror}. Choose another folder."
-    methods = {"__str__": lambda _: message, "__reduce__": lambda _: (write_error, (folder, error))}
-    both: ResultError = type("ResultError", (ResultError, type(error)), methods)()
-    for name in ("errno", "strerror", "filename"):
-        setattr(both, name, getattr(error, name))
-    return both
-
-
-def check_format(saved: Any, path: Path, newest: int = FORMAT) -> None:
-    found = saved.get("format") if isinstance(saved, dict) else None
-    if not isinstance(found, int):
-        raise ResultError(f"{path} was not written by asyncbench: it has no format number.")
-    if found > newest:
-        raise ResultError(
-            f"{path} is in format {found}, and this asyncbench reads formats up to {newest}. "
-            "Upgrade asyncbench to open it."
-        )
-
-
-def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:
-    try:
-        saved: dict[str, Any] = orjson.loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-    except OSError as error:
-        raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except orjson.JSONDecodeError as error:
-        fix = "Copy it again." if path.suffix == ".json" else "Name the folder of the result."
-        if path.name == RESULT and (journal := path.with_name(INTERVALS)).exists():
-            fix = f"Copy it again, or rebuild the figures by naming {journal}."
-        raise ResultError(f"{path} is not whole JSON ({error}). {fix}") from error
-    check_format(saved, path, newest)
-    return saved
-
-
-def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[bytes]:
-    """Indented, except that `tables` have a line for each row, which keeps long ones small."""
-    for position, (name, value) in enumerate(document.items()):
-        yield b",\n  " if position else b"{\n  "
-        yield orjson.dumps(name) + b": "
-        if name not in tables or not value:
-            yield orjson.dumps(value, option=orjson.OPT_INDENT_2).replace(b"\n", b"\n  ")
-        elif isinstance(value, dict):
-            rows = (orjson.dumps(key) + b": " + orjson.dumps(row) for key, row in value.items())
-            yield b"{\n    " + b",\n    ".join(rows) + b"\n  }"
-        else:
-            yield b"[\n    " + b",\n    ".join(map(orjson.dumps, value)) + b"\n  ]"
-    yield b"\n}\n"
 
 
 @contextmanager
@@ -135,6 +71,15 @@ def removed_if_unused(folder: Path) -> Iterator[None]:
                 each.rmdir()
 
 
+def write_output(path: Path, text: str) -> None:
+    """Writes the text as UTF-8. A regular file is replaced in one step."""
+    with writing(path):
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(text.encode())
+        else:
+            write_atomically(path.resolve(), text.encode(), sync=False)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Makes the path's folder, and explains a failure to write."""
@@ -145,10 +90,65 @@ def writing(path: Path) -> Iterator[None]:
         raise ResultError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
 
-def write_output(path: Path, text: str) -> None:
-    """Writes the text as UTF-8. A regular file is replaced in one step."""
-    with writing(path):
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_bytes(text.encode())
+def write_atomically(path: Path, content: bytes | Iterable[bytes], *, sync: bool = True) -> None:
+    """Replaces the file in one step, so that a reader never sees a part of it."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with draft.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_error(folder: Path, error: OSError) -> ResultError:
+    """A ResultError that is also the same kind of OSError, so that either `except` catches it."""
+    message = f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+    methods = {"__str__": lambda _: message, "__reduce__": lambda _: (write_error, (folder, error))}
+    both: ResultError = type("ResultError", (ResultError, type(error)), methods)()
+    for name in ("errno", "strerror", "filename"):
+        setattr(both, name, getattr(error, name))
+    return both
+
+
+def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[bytes]:
+    """Indented, except that `tables` have a line for each row, which keeps long ones small."""
+    for position, (name, value) in enumerate(document.items()):
+        yield b",\n  " if position else b"{\n  "
+        yield orjson.dumps(name) + b": "
+        if name not in tables or not value:
+            yield orjson.dumps(value, option=orjson.OPT_INDENT_2).replace(b"\n", b"\n  ")
+        elif isinstance(value, dict):
+            rows = (orjson.dumps(key) + b": " + orjson.dumps(row) for key, row in value.items())
+            yield b"{\n    " + b",\n    ".join(rows) + b"\n  }"
         else:
-            write_atomically(path.resolve(), text.encode(), sync=False)
+            yield b"[\n    " + b",\n    ".join(map(orjson.dumps, value)) + b"\n  ]"
+    yield b"\n}\n"
+
+
+def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:
+    try:
+        saved: dict[str, Any] = orjson.loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except OSError as error:
+        raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except orjson.JSONDecodeError as error:
+        fix = "Copy it again." if path.suffix == ".json" else "Name the folder of the result."
+        if path.name == RESULT and (journal := path.with_name(INTERVALS)).exists():
+            fix = f"Copy it again, or rebuild the figures by naming {journal}."
+        raise ResultError(f"{path} is not whole JSON ({error}). {fix}") from error
+    check_format(saved, path, newest)
+    return saved
+
+
+def check_format(saved: Any, path: Path, newest: int = FORMAT) -> None:
+    found = saved.get("format") if isinstance(saved, dict) else None
+    if not isinstance(found, int):
+        raise ResultError(f"{path} was not written by asyncbench: it has no format number.")
+    if found > newest:
+        raise ResultError(
+            f"{path} is in format {found}, and this asyncbench reads formats up to {newest}. "
+            "Upgrade asyncbench to open it."
+        )

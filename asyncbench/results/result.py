@@ -11,7 +11,7 @@ from asyncbench.core import rendering
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.results import files
 from asyncbench.results.extras import Extras
-from asyncbench.results.model import Record, ResultData
+from asyncbench.results.model import Record, Reportable, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
 
 ResultTable = Literal[
@@ -29,8 +29,6 @@ ResultTable = Literal[
 ]
 
 _LONG_TABLES = ("by_model", "timeline", "intervals")
-
-
 _NAME_COLUMNS = {"by_model": "model", "by_request": "request", "by_variant": "variant"}
 
 
@@ -41,7 +39,7 @@ class UnknownTable(ResultError, ValueError):
         return f"There is no table {self.args[0]!r}. Use one of {', '.join(self.args[1])}."
 
 
-class Result(ResultData):
+class Result(ResultData, Reportable):
     """The figures and the verdict of one run. Its attributes are the keys of result.json."""
 
     _samples: SampleSource = PrivateAttr(default_factory=SampleSource)
@@ -92,11 +90,6 @@ class Result(ResultData):
             f"{total.errors:,} errors>"
         )
 
-    __str__ = __repr__
-
-    def _repr_html_(self) -> str:
-        return rendering.render(self, "notebook")
-
 
 def make_result(fields: dict[str, Any], samples: SampleSource | None = None) -> Result:
     """A result with these fields, which knows where its samples are."""
@@ -123,10 +116,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
                 "Name the folder of a single run."
             )
         path /= held[0]
-    return _read(path, SampleSource.at(path.with_name(files.SAMPLES)))
-
-
-def _read(path: Path, samples: SampleSource) -> Result:
+    samples = SampleSource.at(path.with_name(files.SAMPLES))
     if path.suffix == ".jsonl" and path.is_file():
         from asyncbench.results.journal import recover
         from asyncbench.results.summary import summarize
