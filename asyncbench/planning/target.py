@@ -65,11 +65,7 @@ def header_for(argument: str, *, sagemaker_stream: bool) -> str:
 
 
 def spec_headers(
-    key: str,
-    request: RequestSpec,
-    target: Target,
-    environment: Environment,
-    secrets: Secrets,
+    key: str, request: RequestSpec, target: Target, environment: Environment, secrets: Secrets
 ) -> Headers:
     """The headers that the spec itself sets. Those under `headers` win."""
     arguments = {

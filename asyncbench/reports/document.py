@@ -131,11 +131,10 @@ class Band:
 
 @dataclass(frozen=True)
 class Mark:
-    """A named line across the chart."""
+    """A named vertical line."""
 
     name: str
     at: float
-    axis: Literal["x", "y"] = "x"
 
 
 @dataclass(frozen=True)

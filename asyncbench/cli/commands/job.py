@@ -44,13 +44,7 @@ def submit(
             names = ", ".join(f"${{{name}}}" for name in sorted(bundle.variables))
             prompts.warn(f"The job will not have {names}. Replace what uses them with --set.")
         name = await job.submit(
-            aws,
-            bundle,
-            role=role,
-            s3=s3,
-            instance_type=instance_type,
-            image=image,
-            prompts=prompts,
+            aws, bundle, role=role, s3=s3, instance_type=instance_type, image=image, prompts=prompts
         )
         print(name, flush=True)
         if not wait:

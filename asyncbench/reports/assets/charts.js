@@ -133,14 +133,13 @@ class ChartView {
     let tops = chart.xs.map(() => 0);
     const heights = this.series.map(({ values }) =>
       chart.kind === "stack" ? (tops = tops.map((top, at) => top + (values[at] ?? 0))) : values);
-    const marked = (axis) => chart.marks.filter((mark) => mark.axis === axis).map(({ at }) => at);
     const bars = this.series.flatMap(({ low, high }) => [...low, ...high]);
-    const ys = [...heights.flat(), ...bars, ...marked("y")].filter((value) => value !== null);
+    const ys = [...heights.flat(), ...bars].filter((value) => value !== null);
     const yAxis = layOut(chart.y, ys, 5);
     const widest = Math.max(5, ...yAxis.ticks.map(([, text]) => text.length));
     const box = (this.box = { left: 26 + widest * CHARACTER_WIDTH, right: width - 12, top: 24, bottom: height - 38 });
 
-    let xs = [...chart.xs, ...marked("x")];
+    let xs = [...chart.xs, ...chart.marks.map(({ at }) => at)];
     if (chart.bands.length) xs = chart.bands.flatMap(({ start, end }) => [start, end]);
     else if (chart.kind === "stack") xs.push(xs[0] - this.half, chart.xs.at(-1) + this.half);
     const tickRoom = chart.x.scale === "time" && xs.at(-1) >= 60 ? 95 : 58;
@@ -208,15 +207,9 @@ class ChartView {
     return nodes;
   }
 
-  mark({ name, at, axis }) {
-    const { left, right, top, bottom } = this.box;
-    const [x, y] = [this.x(at), this.y(at)];
-    if (axis === "y") {
-      return [
-        svg("line", { class: "mark", x1: left, x2: right, y1: y, y2: y }),
-        svg("text", { class: "mark", x: left + 5, y: y - 5 }, name),
-      ];
-    }
+  mark({ name, at }) {
+    const { top, bottom } = this.box;
+    const x = this.x(at);
     const half = (name.length * CHARACTER_WIDTH) / 2 + 4;
     return [
       svg("line", { class: "mark", x1: x, x2: x, y1: top - 3, y2: bottom }),

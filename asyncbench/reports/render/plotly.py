@@ -89,7 +89,6 @@ def _axis(axis: Axis) -> dict[str, Any]:
 def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
     """The bands and marks, as shapes that carry their own labels."""
     vertical = {"xref": f"x{suffix}", "yref": f"y{suffix} domain", "y0": 0, "y1": 1}
-    horizontal = {"xref": f"x{suffix} domain", "yref": f"y{suffix}", "x0": 0, "x1": 1}
     shapes = [
         vertical
         | {"type": "rect", "x0": band.start, "x1": band.end, "layer": "below"}
@@ -99,8 +98,8 @@ def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
         for band in chart.bands
     ]
     shapes += [
-        (vertical if mark.axis == "x" else horizontal)
-        | {"type": "line", f"{mark.axis}0": mark.at, f"{mark.axis}1": mark.at}
+        vertical
+        | {"type": "line", "x0": mark.at, "x1": mark.at}
         | {"line": {"color": COLORS["red"], "dash": "dash", "width": 1}}
         | _label(mark.name, "red", "end")
         for mark in chart.marks

@@ -63,10 +63,7 @@ def _container(deploy: Deploy) -> dict[str, Any]:
 def _capacity(deploy: Deploy) -> dict[str, Any]:
     if not deploy.memory_mb:
         return {"InstanceType": deploy.instance_type, "InitialInstanceCount": deploy.instance_count}
-    serverless = {
-        "MemorySizeInMB": deploy.memory_mb,
-        "MaxConcurrency": deploy.max_concurrency or 1,
-    }
+    serverless = {"MemorySizeInMB": deploy.memory_mb, "MaxConcurrency": deploy.max_concurrency or 1}
     if deploy.provisioned_concurrency:
         serverless["ProvisionedConcurrency"] = deploy.provisioned_concurrency
     return {"ServerlessConfig": serverless}
