@@ -10,6 +10,7 @@ from asyncbench.reports.document import (
     DataTable,
     Document,
     Link,
+    Mark,
     Paragraph,
     Section,
     Series,
@@ -32,10 +33,11 @@ def test_columns_line_up_by_their_cells_types_and_not_by_their_text():
 
 @pytest.mark.parametrize("renderer", ["terminal", "markdown", "html", "notebook"])
 def test_every_renderer_draws_every_kind_of_block(renderer):
-    chart = Chart("Curve", Axis("x"), Axis("y", "log"), [1, 2], [Series("none", [None, 0])])
+    series, marks = [Series("none", [None, 0])], [Mark("the knee", 1.5)]
+    chart = Chart("Curve", Axis("x"), Axis("y", "log"), [1, 2], series, marks=marks)
     blocks = [TABLE, chart, Paragraph(["Some ", ms(5)], bullet="1."), Code("Spec", "a = 1\nb = 2")]
     document = Document("Title", simulated=True, sections=[Section("All", blocks)])
     drawn = import_module(f"asyncbench.reports.render.{renderer}").draw(document)
     for text in ("Title", "Simulated", "1,234", "not judged", "A note.", "1. Some 5.00", "b = 2"):
         assert text in drawn
-    assert ("Curve" in drawn) == (renderer in ("html", "notebook"))
+    assert ("Curve" in drawn) == ("the knee" in drawn) == (renderer in ("html", "notebook"))
