@@ -8,8 +8,9 @@ demo: $(VENV)/.installed
 	$(BIN)/asyncbench demo
 
 # Most tests wait on a socket or a clock, so more processes than cores still pay.
+# Reordered, the files with a few slow tests would come last and leave processes idle.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -n 4 --dist loadfile
+	$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
