@@ -1,5 +1,6 @@
 """The interface between the engine and a transport."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from asyncbench.core.errors import Note
@@ -15,12 +16,23 @@ class Failure(NamedTuple):
     message: str = ""
     refusal: str = ""  # what to do, if the reply refuses the credentials or knows no such endpoint
     keys_expired: bool = False
+    original_status: int | None = None  # of a ModelError: the container's own, or 0 if it gave none
 
     @property
     def is_retryable(self) -> bool:
         if self.outcome is Outcome.HTTP_ERROR:
             return (self.status or 0) >= 500
         return self.outcome in (Outcome.THROTTLED, Outcome.NOT_READY, Outcome.CONNECTION_ERROR)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that is no failure, but is worth a warning. Those with one code are added up."""
+
+    code: str
+    message: str
+    count: int = 1
+    example: str = ""  # text from the server, which is masked and shortened
 
 
 class CallDetails:
@@ -33,6 +45,7 @@ class CallDetails:
         "first_lag",
         "first_token",
         "last_token",
+        "notices",
         "reply",
         "resized",
         "retries",
@@ -45,6 +58,7 @@ class CallDetails:
         self.reply: tuple[int, bytes] | None = None  # status and body, if the plan keeps them
         self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
+        self.notices: tuple[Notice, ...] = ()
         self.first_lag: int | None = None
         self.tokens = self.first_chunk = self.first_token = self.last_token = 0
 
@@ -102,6 +116,8 @@ class Listener(Protocol):
 
     def connected(self, took_ns: int) -> None: ...
 
+    def notice(self, notice: Notice) -> None: ...
+
     def halt(self, reason: Note) -> None:
         """Stops a run that cannot go on, through no fault of the target."""
 
@@ -117,7 +133,8 @@ class Transport(Protocol):
 
     def send(self, call: Call) -> None: ...
 
-    def abort(self, call: Call) -> None: ...
+    def abort(self, call: Call) -> Failure | None:
+        """Gives a request up. If it never left a queue of ours, returns it as `dropped`."""
 
     def secrets(self) -> list[str]:
         """The strings to mask if a server echoes them."""

@@ -20,6 +20,7 @@ _LONGEST_EXTENSION_NS = 250 * MILLISECOND
 _MOST_EXTENSIONS = 3
 _FIRST_BACKOFF_NS = 50 * MILLISECOND
 _LONGEST_BACKOFF_NS = 20 * SECOND
+_CANCELLED = Failure(Outcome.CANCELLED)
 
 
 class Dispatcher:
@@ -89,7 +90,8 @@ class Dispatcher:
 
     def cancel_all(self) -> None:
         for call in list(self.in_flight):
-            self._cut_short(call, lambda call: Failure(Outcome.CANCELLED))
+            self._give_up(call)
+            self._end(call, _CANCELLED)
 
     def _check_deadlines(self) -> None:
         now = self._now()
@@ -106,7 +108,7 @@ class Dispatcher:
             takewhile(lambda call: call.started + self._timeout_ns <= now, self.in_flight)
         )
         for call in overdue:
-            self._cut_short(call, self._timeout)
+            self._end(call, self._give_up(call) or self._timeout(call))
         self.watch_deadlines()
 
     def _timeout(self, call: Call) -> Failure:
@@ -119,12 +121,15 @@ class Dispatcher:
         message = f"Not ended within {self._timeout_ns / SECOND:g} s; {where}"
         return Failure(Outcome.TIMEOUT, None, code, message)
 
-    def _cut_short(self, call: Call, failure_of: Callable[[Call], Failure]) -> None:
+    def _give_up(self, call: Call) -> Failure | None:
+        """Stops work on a request. Only after this does every transport say how far it got."""
         if backoff := self._backing_off.pop(call, None):
             backoff.cancel()
-        else:
-            self._transport.abort(call)  # only now does every transport say how far it got
-        call.fail(failure_of(call), self._now())
+            return None
+        return self._transport.abort(call)
+
+    def _end(self, call: Call, failure: Failure) -> None:
+        call.fail(failure, self._now())
         self.done(call)
 
     def _will_retry(self, call: Call, details: CallDetails) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from asyncbench.core.call import Transport
+from asyncbench.core.call import Notice, Transport
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, NEVER, SECOND
@@ -38,7 +38,7 @@ class Engine:
         self._clock = clock
         self._emit = emit
         self._monitor = monitor
-        self._timetable = timetable = Timetable(self._phases)
+        self.timetable = timetable = Timetable(self._phases)
         self._recorder = recorder = Recorder(plan, timetable, self._monitor)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
         parts = (plan, share, clock, timetable, Draws(plan, share), dispatcher)
@@ -59,7 +59,7 @@ class Engine:
         if isinstance(command, events.Stop):
             self._stop(command.grace_ns)
         elif not self._is_draining:
-            self._timetable.start_at(command.instant_ns)
+            self.timetable.start_at(command.instant_ns)
             if self._phase < 0:
                 self._snapshots.begin()
                 self._dispatcher.watch_deadlines()
@@ -70,6 +70,9 @@ class Engine:
 
     def connected(self, took_ns: int) -> None:
         self._recorder.record_time("connect", max(self._phase, 0), took_ns)
+
+    def notice(self, notice: Notice) -> None:
+        self._recorder.record_notice(notice, self._clock.now())
 
     def halt(self, reason: Note) -> None:
         if not self._is_draining:
@@ -99,7 +102,7 @@ class Engine:
         self._snapshots.account_for_time(self._phase)
         if self._phase + 1 == len(self._phases):
             self._is_draining = True
-        elif self._timetable.is_counted(self._phase):
+        elif self.timetable.is_counted(self._phase):
             self._emit(events.CountDone())
         else:
             self._begin_next()
@@ -115,7 +118,7 @@ class Engine:
         if not self._is_draining:
             self._is_draining = True
             self._snapshots.account_for_time(self._phase)
-            self._timetable.cut(now)
+            self.timetable.cut(now)
             self._open_loop.stop()
             self._closed_loop.stop()
         self._cancel_at = min(self._cancel_at, now + grace_ns)
@@ -128,7 +131,7 @@ class Engine:
     def _beat(self) -> None:
         now = self._clock.now()
         late_ns = now - self._beat_at
-        self._recorder.record_time("loop_delay", self._timetable.phase_at(self._beat_at), late_ns)
+        self._recorder.record_time("loop_delay", self.timetable.phase_at(self._beat_at), late_ns)
         slept_before, self._slept_ns = self._slept_ns, self._clock.slept_ns()
         if self._slept_ns - slept_before > _SHORTEST_SLEEP_NS or late_ns > _LONGEST_STALL_NS:
             self._emit(events.Halted(_sleep_note(max(self._slept_ns - slept_before, late_ns))))

@@ -1,24 +1,24 @@
 """Records what a worker measures, at the least cost to each request."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from asyncbench.core import limits
-from asyncbench.core.call import Call, CallDetails, Failure
+from asyncbench.core.call import Call, CallDetails, Failure, Notice
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
+from asyncbench.engine.logs import ErrorLog, NoticeLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import Grouping, TallyBuilder
 from asyncbench.metrics.fold import SampleAggregator
 from asyncbench.metrics.histogram import Int64s
 from asyncbench.metrics.keys import TallyTable, WorkerCounter
 from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
-from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally
+from asyncbench.metrics.tally import Tally
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
 _FOLD_SIZE = 4096
@@ -35,32 +35,6 @@ class FailureMonitor(Protocol):
     def second_ended(self, ended: int) -> None: ...
 
     def run_ended(self, ended: int) -> None: ...
-
-
-class ErrorLog:
-    """Groups failures by their kind, keeping the first message of each."""
-
-    def __init__(self, redact: Callable[[str], str]) -> None:
-        self._redact = redact
-        self._kinds: dict[tuple[str, int | None, str | None], tuple[ErrorKey, str]] = {}
-        self._groups: dict[ErrorKey, ErrorGroup] = {}
-
-    def add(self, failure: Failure, request: int, warmup: bool, at_us: int, count: int = 1) -> None:
-        kind = failure[:3]
-        if kind not in self._kinds and len(self._kinds) >= limits.ERROR_GROUPS:
-            kind = (failure.outcome, None, "other")
-        if kind not in self._kinds:
-            code = kind[2] and self._redact(kind[2])
-            key = ErrorKey(failure.outcome.value, kind[1], code, 0, False)
-            self._kinds[kind] = key, self._redact(failure.message)
-        (outcome, status, code, _, _), message = self._kinds[kind]
-        key = ErrorKey(outcome, status, code, request, warmup)
-        first_us, _, _, earlier = self._groups.get(key) or (at_us, "", 0, 0)
-        self._groups[key] = ErrorGroup(first_us, message, at_us, earlier + count)
-
-    def take(self) -> dict[ErrorKey, ErrorGroup]:
-        groups, self._groups = self._groups, {}
-        return groups
 
 
 class _VariantIds(dict[str, int]):
@@ -85,6 +59,7 @@ class Recorder:
         self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
         self._aggregator = SampleAggregator(plan, timetable, self.builder)
         self._errors = ErrorLog(monitor.redact)
+        self._notices = NoticeLog(monitor.redact)
         self._variant_ids = _VariantIds({"": 0})
         self._records: list[bytes] = []
         self._folded = self._first_uncounted = 0
@@ -142,6 +117,8 @@ class Recorder:
                 details.last_token,
             )
         )
+        for notice in details.notices:
+            self.record_notice(notice, call.end)
         if failure is None:
             return
         self._monitor.failed(failure, self.ended)
@@ -163,6 +140,10 @@ class Recorder:
         if failure.outcome is Outcome.DROPPED and failure.code != "max_in_flight":
             self.builder.add(TallyTable.PHASE, phase, WorkerCounter.OWN_DROPS, count)
 
+    def record_notice(self, notice: Notice, at: int) -> None:
+        has_begun = bool(self._timetable.starts)
+        self._notices.add(notice, (at - self._timetable.origin) // 1000 if has_begun else 0)
+
     def record_time(self, distribution: str, phase: int, nanoseconds: int) -> None:
         """Records a time that belongs to no one request."""
         self._other_times[distribution].append((phase, nanoseconds))
@@ -182,7 +163,8 @@ class Recorder:
                 times.clear()
         named = self._variant_ids.items()
         variants = {number: self._monitor.redact(name) for name, number in named if number}
-        return replace(self.builder.take(), errors=self._errors.take(), variants=variants)
+        errors, notices = self._errors.take(), self._notices.take()
+        return replace(self.builder.take(), errors=errors, variants=variants, notices=notices)
 
     def take_samples(self) -> list[bytes]:
         kept, self._kept = self._kept, []

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from time import perf_counter_ns
 
-from asyncbench.core.call import Call, Failure
+from asyncbench.core.call import Call, Failure, Notice
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
@@ -39,6 +39,9 @@ class _Waiter:
 
     def connected(self, took_ns: int) -> None:
         """Does nothing: a probe does not time its connection."""
+
+    def notice(self, notice: Notice) -> None:
+        """Does nothing: a probe gives no warnings."""
 
     def halt(self, reason: Note) -> None:
         """Does nothing: the reply will show the same problem."""

@@ -2,10 +2,10 @@
 
 import struct
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.sparse import EMPTY, Sparse, combine, run_starts
+
+_Key = TypeVar("_Key")
 
 _MERGED_AT_ONCE = 16
 _LENGTHS = struct.Struct("<II")
@@ -29,6 +31,7 @@ class ErrorKey(NamedTuple):
     code: str | None
     request: int
     warmup: bool
+    original_status: int | None = None
 
 
 class ErrorGroup(NamedTuple):
@@ -141,12 +144,13 @@ def _split(table: Sparse) -> dict[int, Sparse]:
 
 @dataclass(frozen=True)
 class Tally:
-    """Tables of sums and peaks, with the groups of errors and the names of variants."""
+    """Tables of sums and peaks, with the groups of errors and notices, and variants' names."""
 
     sums: Sparse = EMPTY
     peaks: Sparse = EMPTY
     errors: dict[ErrorKey, ErrorGroup] = field(default_factory=dict)
     variants: dict[int, str] = field(default_factory=dict)
+    notices: dict[str, ErrorGroup] = field(default_factory=dict)
 
     def _between(self, low: int, high: int) -> "Tally":
         return Tally(self.sums.between(low, high), self.peaks.between(low, high))
@@ -222,18 +226,21 @@ def merge(*tallies: Tally) -> Tally:
         # Workers share most keys, so merging in groups leaves far less to sort.
         starts = range(0, len(tallies), _MERGED_AT_ONCE)
         return merge(*(merge(*tallies[at : at + _MERGED_AT_ONCE]) for at in starts))
-    errors: dict[ErrorKey, ErrorGroup] = {}
-    variants: dict[int, str] = {}
-    for tally in tallies:
-        variants |= tally.variants
-        for error, group in tally.errors.items():
-            errors[error] = errors[error].joined(group) if error in errors else group
     return Tally(
         combine([tally.sums for tally in tallies], np.add),
         combine([tally.peaks for tally in tallies], np.maximum),
-        errors,
-        variants,
+        _join_groups(tally.errors for tally in tallies),
+        {number: name for tally in tallies for number, name in tally.variants.items()},
+        _join_groups(tally.notices for tally in tallies),
     )
+
+
+def _join_groups(parts: Iterable[dict[_Key, ErrorGroup]]) -> dict[_Key, ErrorGroup]:
+    groups: dict[_Key, ErrorGroup] = {}
+    for part in parts:
+        for key, group in part.items():
+            groups[key] = groups[key].joined(group) if key in groups else group
+    return groups
 
 
 def pack(tally: Tally) -> bytes:

@@ -19,6 +19,7 @@ from asyncbench.results.model import FORMAT, RunInfo, TimelineRow, WorkerInfo
 from asyncbench.results.timeline import RunTotals
 
 _DAMAGE = (ValueError, KeyError, TypeError, struct.error, zlib.error)
+_KEY_WIDTH = 5  # the fields of an ErrorKey that begin each of `error_groups`
 
 
 def head_line(metadata: PlanMetadata, run_info: RunInfo) -> bytes:
@@ -40,7 +41,9 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
     )
     line = row.to_dict() | {
         "tally": base64.b64encode(pack(kept)).decode(),
-        "error_groups": [[*error, *group] for error, group in tally.errors.items()],
+        "error_groups": [[*key[:_KEY_WIDTH], *group] for key, group in tally.errors.items()],
+        "original_statuses": [key.original_status for key in tally.errors],
+        "notices": [[code, *group] for code, group in tally.notices.items()],
         "variants": list(tally.variants.items()),
     }
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
@@ -82,11 +85,15 @@ def recover(path: Path) -> tuple[RunTotals, RunInfo]:
 
 
 def _read_tally(line: dict[str, Any]) -> Tally:
-    width = len(ErrorKey._fields)
+    groups = line["error_groups"]
+    statuses = line.get("original_statuses", [None] * len(groups))
+    keys = [ErrorKey(*each[:_KEY_WIDTH]) for each in groups]
     return replace(
         unpack(base64.b64decode(line["tally"])),
         errors={
-            ErrorKey(*each[:width]): ErrorGroup(*each[width:]) for each in line["error_groups"]
+            key._replace(original_status=status): ErrorGroup(*each[_KEY_WIDTH:])
+            for key, status, each in zip(keys, statuses, groups, strict=True)
         },
         variants=dict(line["variants"]),
+        notices={code: ErrorGroup(*group) for code, *group in line.get("notices", [])},
     )

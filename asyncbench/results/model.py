@@ -161,6 +161,7 @@ class ErrorDetail(Record):
     outcome: str
     status: int | None
     code: str | None
+    original_status: int | None = None  # of a ModelError: the container's own, or 0 if it gave none
     message: str
     count: int
     by_request: dict[str, ErrorOccurrences]

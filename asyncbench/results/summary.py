@@ -163,7 +163,7 @@ def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetai
             continue
         kind = error._replace(request=0)
         if kind not in kinds and len(kinds) >= limits.ERROR_GROUPS:
-            kind = kind._replace(status=None, code="other")
+            kind = kind._replace(status=None, code="other", original_status=None)
         known = kinds[kind].get(error.request)
         kinds[kind][error.request] = known.joined(group) if known else group
     details = [
@@ -171,6 +171,7 @@ def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetai
             outcome=kind.outcome,
             status=kind.status,
             code=kind.code,
+            original_status=kind.original_status,
             message=min(groups.values()).message,
             count=sum(group.requests for group in groups.values()),
             by_request={

@@ -10,7 +10,7 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.builder import TallyBuilder
 from asyncbench.metrics.histogram import highest_in, locust_rounded_ms
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter
-from asyncbench.metrics.sparse import Accumulator
+from asyncbench.metrics.sparse import EMPTY, Accumulator
 from asyncbench.metrics.tally import Tally, TallyRow, merge, pack, unpack
 from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
 
@@ -120,7 +120,7 @@ class RunTotals:
     def __init__(self, metadata: PlanMetadata) -> None:
         self.metadata = metadata
         self.timeline = Timeline(metadata)
-        self.names = Tally()  # the errors and the variants so far, without the numbers
+        self.names = Tally()  # the errors, notices and variants so far, without the numbers
         self._sums, self._peaks = Accumulator(np.add), Accumulator(np.maximum)
 
     def add(self, tally: Tally) -> None:
@@ -128,7 +128,7 @@ class RunTotals:
         kept = tally.tables(TallyTable.PHASE, max(TallyTable))
         self._sums.add(kept.sums)
         self._peaks.add(kept.peaks)
-        self.names = merge(self.names, Tally(errors=tally.errors, variants=tally.variants))
+        self.names = merge(self.names, replace(tally, sums=EMPTY, peaks=EMPTY))
 
     def total(self) -> Tally:
         """Everything but the tables by the second, which the timeline holds."""

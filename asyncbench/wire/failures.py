@@ -73,6 +73,9 @@ def from_reply(status: int, error_type: str, body: bytes, *, signed: bool) -> Fa
         message = "" if is_null else body.decode(errors="replace")
     outcome = _OUTCOMES_BY_CODE.get(code) or _by_status(status, bare=signed and not code)
     failure = Failure(outcome, status, code or None, message)
+    original = fields.get("OriginalStatusCode")
+    if outcome is Outcome.MODEL_ERROR and type(original) is int and 0 <= original < 1000:
+        failure = failure._replace(original_status=original)
     if not signed and status != 407:
         return failure
     advice = refusal_advice(failure) or ""

@@ -3,22 +3,17 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from asyncbench.core.drops import MORE_WORKERS, OWN_DROPS
 from asyncbench.core.errors import Note
-from asyncbench.core.metrics.counters import TOKENLESS_STREAMS
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import RunInfo, Status, Verdict
-from asyncbench.results.verdict.rules import BUSY_LIMIT, MORE_WORKERS, RuleResult, judge_rules
+from asyncbench.results.verdict.rules import BUSY_LIMIT, RuleResult, judge_rules
 from asyncbench.results.verdict.stages import PhaseTotals
+from asyncbench.results.verdict.streams import stream_warnings
 from asyncbench.wire.failures import CLOCK_ADVICE, is_clock_skew
 
 _REASONS_PER_RULE = 3
-_OWN_DROPS = {
-    "behind": f"was over 2 s behind. {MORE_WORKERS}",
-    "descriptors": "ran out of file descriptors. Raise the limit (ulimit -n) or load.processes.",
-    "ports": "ran out of local ports. Lower load.max_in_flight, or use more machines.",
-    "threads": "could start no more threads for `send`. Lower the load, or make it a coroutine.",
-}
 _LONG_DELAY_US = 50_000
 _STALL_US = 500_000
 
@@ -59,7 +54,7 @@ def decide(
 
 
 def _generator_reasons(tally: Tally, stages: list[PhaseTotals]) -> Iterator[Note]:
-    for code, cause in _OWN_DROPS.items():
+    for code, cause in OWN_DROPS.items():
         dropped = sum(
             group.requests
             for error, group in tally.errors.items()
@@ -107,13 +102,10 @@ def _warnings(tally: Tally, stages: list[PhaseTotals], results: list[RuleResult]
     for rule in dict.fromkeys(result.check.rule for result in results if result.has_few_samples):
         message = f"{rule} rests on fewer than ten samples in its tail. Run longer to trust it."
         yield Note("few_samples", message)
-    if tokenless := sum(phase.row.count(TOKENLESS_STREAMS.number) for phase in stages):
-        yield Note(
-            "no_tokens",
-            f"{tokenless:,} streams held no generated text in a known format (OpenAI, TGI or LMI), "
-            "so they have chunk times but no token figures. Check that the body asks for a stream "
-            '("stream": true), and look at one with `asyncbench check --probe`.',
-        )
+    yield from stream_warnings(stages)
+    for code, group in sorted(tally.notices.items()):
+        times = "Once" if group.requests == 1 else f"{group.requests:,} times"
+        yield Note(code, f"{times}: {group.message}")
 
 
 def _about_the_generator(stages: list[PhaseTotals]) -> Iterator[Note]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from asyncbench.core.drops import MORE_WORKERS
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
@@ -18,7 +19,6 @@ from asyncbench.results.verdict.stages import PhaseTotals, total_seconds
 
 _MOST_DECIMALS = 9
 BUSY_LIMIT = 0.9
-MORE_WORKERS = "Raise load.processes, use a larger or quieter machine, or lower the load."
 
 
 @dataclass(frozen=True)
