@@ -4,9 +4,13 @@ import asyncio
 import gc
 import os
 import sys
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
+
+import psutil
 
 from asyncbench.core.aio import new_loop
 from asyncbench.core.errors import StartError
@@ -14,6 +18,8 @@ from asyncbench.core.processes import take_over_stdio
 from asyncbench.engine.events import Command, Crashed
 from asyncbench.execution.channel import Channel
 from asyncbench.execution.local import LocalWorker
+
+_PARENT_CHECK_S = 0.05
 
 
 class WorkerServer:
@@ -55,9 +61,23 @@ def _tune_interpreter() -> None:
     gc.set_threshold(20_000, 20, 20)
 
 
+def _pause_with(parent: psutil.Process) -> None:
+    """Blocks the loop whenever the parent is stopped, as by Ctrl-Z, since it then checks nothing.
+
+    The terminal's signals do not reach a worker, and the parent cannot pass SIGSTOP on.
+    """
+    with suppress(psutil.Error):  # it has ended, and the closed pipe ends this process
+        while parent.status() == psutil.STATUS_STOPPED:
+            time.sleep(_PARENT_CHECK_S)
+        asyncio.get_running_loop().call_later(_PARENT_CHECK_S, _pause_with, parent)
+
+
 async def _serve_parent() -> None:
     server = WorkerServer()
     channel = Channel(*take_over_stdio(), server.receive, on_closed=lambda: os._exit(0))
+    if sys.platform != "win32":  # which has no job control
+        with suppress(psutil.Error):
+            _pause_with(psutil.Process(os.getppid()))
     await server.serve(channel.send)
 
 

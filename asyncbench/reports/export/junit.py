@@ -56,6 +56,7 @@ def _xml(summary: Document, cases: list[_Case], seconds: float = 0, **attributes
 
     totals = {count: str(len(suite.findall(f"testcase/{tag}"))) for count, tag in _COUNTS.items()}
     suite[0].set("time", f"{seconds:.3f}")
+    suite.set("skipped", totals.pop("skipped"))  # Jenkins' schema does not allow it on the root
     for element in (suites, suite):
         element.attrib.update(totals, tests=str(len(suite)), time=f"{seconds:.3f}")
     indent(suites)
