@@ -215,3 +215,8 @@ class Share:
     def of(self, total: int) -> int:
         """How many of the first `total` are this worker's."""
         return (total - self.index + self.count - 1) // self.count
+
+    def in_proportion(self, total: int, places: int) -> int:
+        """This worker's part of a `total` that goes round some `places`, such as users."""
+        each, extra = divmod(total, places)
+        return each * self.of(places) + self.of(extra)

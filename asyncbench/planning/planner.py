@@ -32,6 +32,7 @@ from asyncbench.planning.models import load_mix
 from asyncbench.planning.phases import distinct, plan_phases
 from asyncbench.planning.target import merge_headers, plan_target, request_path, spec_headers
 from asyncbench.planning.traces import load_trace
+from asyncbench.schedule.ramps import unfinished_ramp_warnings
 from asyncbench.spec.checks import Checker, request_key
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
@@ -146,7 +147,13 @@ class _PlanBuilder:
         draft = PlannedSpec(spec, template, recipes, make_bodies).plan
         check_plan(spec, draft, self.problems, has_body=self.has_body)
         self.problems.raise_any()
-        warnings = [*self.inputs.warnings, *plan_warnings(spec, draft, has_body=self.has_body)]
+        phases = draft.metadata.phases
+        timed = {index: each.duration_ns for index, each in enumerate(phases) if each.duration_ns}
+        warnings = [
+            *self.inputs.warnings,
+            *plan_warnings(spec, draft, has_body=self.has_body),
+            *unfinished_ramp_warnings(phases, timed),
+        ]
         metadata = replace(template.metadata, warnings=tuple(dict.fromkeys(warnings)))
         return PlannedSpec(spec, replace(template, metadata=metadata), recipes, make_bodies)
 

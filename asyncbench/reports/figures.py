@@ -24,12 +24,12 @@ def decimals(value: float) -> int:
 
 
 def percent(fraction: float) -> str:
-    """A fraction as a percentage, which is never rounded to 0% or 100%."""
+    """A fraction as a percentage to three digits. It is never rounded to 0% or 100%."""
     if 0 < fraction < 0.0001:
         return "<0.01%"
     if 0.999 < fraction < 1:
         return ">99.9%"
-    return f"{round(fraction * 100, 2):.3g}%"
+    return f"{fraction * 100:.3g}%"
 
 
 def dollars(amount: float | None) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from asyncbench.core.plan import Plan, Share, Trace
 from asyncbench.schedule.draws import Stream, generator
 from asyncbench.schedule.rates import RateCurve
+from asyncbench.schedule.turns import Turns
 
 
 class ArrivalBatch(NamedTuple):
@@ -31,15 +32,15 @@ class Arrivals(Protocol):
 class Constant:
     """Evenly spaced arrivals."""
 
-    def __init__(self, curve: RateCurve, share: Share) -> None:
-        self._curve = curve
-        self._step = share.count
-        self._next = (share.index - curve.first) % share.count
+    def __init__(self, curve: RateCurve, turns: Turns) -> None:
+        self._curve, self._turns = curve, turns
+        self._next = turns.among(curve.first)
+        self._end = turns.among(curve.first + curve.count)
 
     def take(self, most: int) -> ArrivalBatch:
-        stop = min(self._curve.count, self._next + most * self._step)
-        requests = np.arange(self._next, stop, self._step)
-        self._next += len(requests) * self._step
+        stop = min(self._end, self._next + most)
+        requests = self._turns.numbers(self._next, stop) - self._curve.first
+        self._next = stop
         return ArrivalBatch(self._curve.offsets_at(requests + self._curve.lead))
 
     def skip(self, until_ns: int) -> int:
@@ -47,8 +48,8 @@ class Constant:
         stop = curve.count
         if until_ns < curve.duration_ns:
             stop = min(stop, math.ceil(curve.area_at(until_ns) - curve.lead))
-        skipped = len(range(self._next, stop, self._step))
-        self._next += skipped * self._step
+        skipped = max(0, self._turns.among(curve.first + stop) - self._next)
+        self._next += skipped
         return skipped
 
 
@@ -88,18 +89,15 @@ class Poisson:
 class Replay:
     """The arrivals of a trace."""
 
-    def __init__(self, trace: Trace, share: Share) -> None:
-        mine = slice(share.index, None, share.count)
-        self._offsets = trace.offsets_ns[mine]
-        self._models = None if trace.models is None else trace.models[mine]
-        self._next = 0
+    def __init__(self, trace: Trace, turns: Turns) -> None:
+        self._trace, self._turns = trace, turns
+        self._next, self._end = 0, turns.among(len(trace.offsets_ns))
 
     def take(self, most: int) -> ArrivalBatch:
-        rows = slice(self._next, self._next + most)
-        self._next += most
-        return ArrivalBatch(
-            self._offsets[rows], None if self._models is None else self._models[rows]
-        )
+        rows = self._turns.numbers(self._next, min(self._end, self._next + most))
+        self._next += len(rows)
+        models = self._trace.models
+        return ArrivalBatch(self._trace.offsets_ns[rows], None if models is None else models[rows])
 
     def skip(self, until_ns: int) -> int:
         """Skips none: each row has its own model, and a trace is short enough to go through."""
@@ -109,14 +107,14 @@ class Replay:
 class WithTraceModels:
     """Arrivals that take a trace's models in turn, for a warm-up that has no [models]."""
 
-    def __init__(self, times: Arrivals, models: NDArray[np.int64], share: Share) -> None:
-        self._times, self._models = times, models
-        self._next, self._step = share.index, share.count
+    def __init__(self, times: Arrivals, models: NDArray[np.int64], turns: Turns) -> None:
+        self._times, self._models, self._turns = times, models, turns
+        self._next = 0
 
     def take(self, most: int) -> ArrivalBatch:
         offsets = self._times.take(most).offsets_ns
-        rows = self._next + self._step * np.arange(len(offsets))
-        self._next += self._step * len(offsets)
+        rows = self._turns.numbers(self._next, self._next + len(offsets))
+        self._next += len(offsets)
         return ArrivalBatch(offsets, self._models[rows % len(self._models)])
 
     def skip(self, until_ns: int) -> int:
@@ -125,19 +123,20 @@ class WithTraceModels:
 
 def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) -> Arrivals:
     """One worker's arrivals in a phase. A phase with no `curve` is a replay."""
+    turns = Turns(share, plan.max_in_flight)
     if curve is None:
-        return Replay(plan.traces[phase], share)
-    times, models = _at_rate(plan, phase, curve, share), plan.traced_models
+        return Replay(plan.traces[phase], turns)
+    times = _poisson(plan, phase, curve, share) if plan.poisson else Constant(curve, turns)
+    models = plan.traced_models
     if plan.metadata.phases[phase].warmup and not plan.mix.count and models is not None:
-        return WithTraceModels(times, models[models >= 0], share)
+        return WithTraceModels(times, models[models >= 0], turns)
     return times
 
 
-def _at_rate(plan: Plan, phase: int, curve: RateCurve, share: Share) -> Arrivals:
-    if not plan.poisson:
-        return Constant(curve, share)
+def _poisson(plan: Plan, phase: int, curve: RateCurve, share: Share) -> Poisson:
+    turns = Turns(share, plan.max_in_flight)
     random = generator(plan.seed, Stream.ARRIVALS, share.worker, phase)
     if (requests := plan.metadata.phases[phase].requests) is not None:
-        return Poisson(curve, share.of(requests), random)
-    count = int(random.poisson(curve.area_at(curve.duration_ns) / share.count))
+        return Poisson(curve, turns.among(requests), random)
+    count = int(random.poisson(curve.area_at(curve.duration_ns) * turns.fraction))
     return Poisson(curve, count, random)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Plan, Share
+from asyncbench.schedule.turns import Turns
 
 Ints = NDArray[np.int64]
 BATCH = 1024
@@ -43,9 +44,11 @@ class Draws:
         # Open-loop workers interleave into one round; users share no common pace, so each worker
         # goes round all the models by itself.
         if plan.metadata.phases[-1].is_open:
-            self._turn, self._turn_step = share.index, share.count
+            self._turns = Turns(share, plan.max_in_flight)
+            self._turn = 0
         else:
-            self._turn, self._turn_step = share.index * plan.mix.count // share.count, 1
+            self._turns = Turns(Share(), plan.max_in_flight)
+            self._turn = share.index * plan.mix.count // share.count
 
     def take(self, size: int, named_models: Ints | None = None) -> Ints:
         """The next picks. A model named by a trace wins, then one named by the body."""
@@ -102,8 +105,8 @@ class Draws:
         if not mix.count:
             return np.full(size, self._plan.pick_stride - 1)
         if mix.round_robin:
-            turns = self._turn + self._turn_step * np.arange(size)
-            self._turn = (self._turn + self._turn_step * size) % mix.count
+            turns = self._turns.numbers(self._turn, self._turn + size)
+            self._turn += size
             return turns % mix.count
         if self._model_edges is None:
             return random.integers(0, mix.count, size)

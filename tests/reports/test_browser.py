@@ -8,6 +8,7 @@ import asyncbench
 from asyncbench.outputs.base import Caller, Interval
 from asyncbench.outputs.live import LivePageOutput
 from asyncbench.outputs.prompts import Prompts
+from asyncbench.reports.figures import number
 from asyncbench.reports.formats import render
 from tests.support import runs
 from tests.support.browser import chromium, visiting
@@ -127,3 +128,10 @@ async def test_stop_ends_a_real_run(browser):
         result = await running
         await page.locator(".banner", has_text="Interrupted").wait_for()
         assert await page.locator("dd").first.inner_text() == str(result.total.requests)
+
+
+async def test_a_chart_rounds_a_figure_as_the_tables_do(report):
+    values = [20.45, 20.55, 12.25, 1.005, 100.5, 101.5, 1234.5]
+    async with report(runs.steady()) as page:
+        shown = await page.evaluate("values => values.map(figureText)", values)
+    assert shown == [number(value).removesuffix(".00") for value in values]

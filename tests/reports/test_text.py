@@ -1,11 +1,12 @@
 import io
+import re
 
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
 from asyncbench.reports.figures import duration, number, percent
-from asyncbench.reports.formats import for_terminal, render
+from asyncbench.reports.formats import for_terminal, render, write_report
 from asyncbench.reports.views.advice import advice_for
 from asyncbench.results.model import ErrorDetail
 from tests.support import runs
@@ -122,7 +123,7 @@ def test_figures_neither_hide_a_few_nor_use_exponents():
     values = (None, 0, 0.0123, 9.999, 99.96, 1234567.8)
     assert list(map(number, values)) == ["-", "0", "0.012", "10.0", "100", "1,234,568"]
     shares = (0, 1e-7, 0.00123, 0.99999, 1)
-    assert list(map(percent, shares)) == ["0%", "<0.01%", "0.12%", ">99.9%", "100%"]
+    assert list(map(percent, shares)) == ["0%", "<0.01%", "0.123%", ">99.9%", "100%"]
     assert list(map(duration, (0.25, 340, 3600))) == ["0.25 s", "5 min 40 s", "1 h"]
 
 
@@ -132,3 +133,28 @@ def test_a_pass_says_which_stages_the_rules_left_out():
         {"name": "over", "rate": 20, "duration": 1, "judge": False},
     ]
     assert "The rules leave out 'over' (judge = false)" in unwrapped(runs.run({"stage": stage}))
+
+
+def failing_with(failures, requests):
+    left = iter(failures)
+    spec = {"stage": [{"rate": requests, "duration": 1}]}
+    return runs.run(spec, runs.Server(failure=lambda call: next(left, None))).result
+
+
+@pytest.mark.parametrize("layout", ["text", "markdown", "html"])
+@pytest.mark.parametrize(("errors", "requests", "shown"), [(15, 73, "20.5%"), (1, 811, "0.123%")])
+def test_an_error_rate_is_one_figure_throughout_a_report(layout, errors, requests, shown):
+    report = render(failing_with([runs.CRASH] * errors, requests), layout)
+    figures = re.findall(
+        rf"\b{shown.partition('.')[0]}\.\d+%", report.partition("</style>")[2] or report
+    )
+    assert set(figures) == {shown}
+
+
+def test_model_errors_are_told_apart_by_the_containers_status(tmp_path):
+    statuses = [400] + [503] * 30 + [0] * 10
+    result = failing_with([runs.CRASH._replace(original_status=each) for each in statuses], 50)
+    write_report(result, "locust", tmp_path / "run")
+    reports = [render(result, layout) for layout in ("text", "markdown", "html")]
+    for report in (*reports, result._repr_html_(), (tmp_path / "run_failures.csv").read_text()):
+        assert re.findall(r"424 ModelError, original status (\d+)", report) == ["503", "0", "400"]

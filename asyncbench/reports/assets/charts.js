@@ -14,9 +14,10 @@ const svg = (tag, attributes = {}, ...children) =>
 const CHARACTER_WIDTH = 7.2;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
 
+// It rounds as the tables do: from every digit of the value, and a tie to the even side.
 function figureText(value) {
   const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
-  return value.toLocaleString("en-US", digits);
+  return new Intl.NumberFormat("en-US", { ...digits, roundingMode: "halfEven" }).format(value.toFixed(40));
 }
 
 function timeText(seconds) {

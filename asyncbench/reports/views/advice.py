@@ -89,4 +89,6 @@ def advice_for(error: ErrorDetail) -> str:
 def error_name(error: ErrorDetail) -> str:
     """The outcome with its status and code, as in "throttled (400 ThrottlingException)"."""
     detail = " ".join(str(part) for part in (error.status, error.code) if part)
+    if error.original_status is not None:
+        detail += f", original status {error.original_status}"
     return f"{error.outcome} ({detail})" if detail not in ("", error.outcome) else error.outcome

@@ -82,7 +82,7 @@ def _load(stats: FullStats) -> Quantity:
         return Quantity("")
     load = stats.rate if stats.users is None else stats.users
     ends = load if isinstance(load, list) else [load]
-    text = "-".join(f"{end:,.0f}" if end == int(end or 0) else number(end) for end in ends)
+    text = " to ".join(f"{end:,.0f}" if end == int(end or 0) else number(end) for end in ends)
     return Quantity(text, value=ends[-1], unit="requests/s" if stats.users is None else "users")
 
 
@@ -182,7 +182,7 @@ def node_table(result: ResultData) -> list[DataTable]:
                 figure(sum(worker.throughput for worker in workers), "ok/s"),
                 _errors(sum(worker.errors for worker in workers)),
                 *(ms(percentile_ms(node.latency, at)) for at in (50, 90, 99, 100)),
-                cells.share(round(max(worker.busy for worker in workers), 2)),
+                cells.share(max(worker.busy for worker in workers)),
             ]
         )
     headings = ("Node", "Workers", "Requests", "OK/s", "Errors", *_TIMES, "Busy")
@@ -257,7 +257,7 @@ def generator_tables(result: ResultData) -> list[DataTable]:
     workers = [
         [
             Cell(f"{index} on {worker.host}"),
-            Cell("lost", "bad") if worker.lost else cells.share(round(worker.busy, 2)),
+            Cell("lost", "bad") if worker.lost else cells.share(worker.busy),
             *_stats(worker),
         ]
         for index, worker in enumerate(result.workers)
