@@ -10,6 +10,7 @@ USUAL = (
     "release",
     "open_loop",
     "scale",
+    "memory",
     "streams",
     "truthfulness",
     "coordinator",

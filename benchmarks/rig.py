@@ -81,6 +81,7 @@ class Run:
     result: dict[str, Any]
     seconds: float
     usage: list[Usage] = field(repr=False)
+    page_bytes: int
 
     @property
     def total(self) -> dict[str, Any]:
@@ -130,7 +131,8 @@ def run_asyncbench(
         for descriptor in filter(None, (terminal, screen)):
             os.close(descriptor)
         check(process.returncode in (0, 1, 3), f"asyncbench exited with {process.returncode}")
-        return Run(json.loads((out / "result.json").read_bytes()), seconds, usage)
+        result = json.loads((out / "result.json").read_bytes())
+        return Run(result, seconds, usage, (out / "report.html").stat().st_size)
 
 
 def _usage(parent: psutil.Process, seconds: float) -> Usage:
