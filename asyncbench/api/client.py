@@ -16,9 +16,9 @@ from asyncbench.outputs.base import Interval, Output
 from asyncbench.outputs.group import OutputGroup
 from asyncbench.outputs.prompts import Prompts, Stopped
 from asyncbench.planning.planner import PlannedSpec, Planner
-from asyncbench.results.files import reserved
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
+from asyncbench.results.saved.folders import reserved
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
 from asyncbench.transports.function import MakeBody, Send
@@ -126,7 +126,12 @@ class Client:
             self.sagemaker.expect([planned.spec for planned in coming])
 
     async def run(
-        self, planned: PlannedSpec, *, folder: Path | None = None, adjust: Adjust = unchanged
+        self,
+        planned: PlannedSpec,
+        *,
+        folder: Path | None = None,
+        adjust: Adjust = unchanged,
+        before_load: Callable[[], None] | None = None,
     ) -> Result:
         spec = planned.spec
 
@@ -134,6 +139,8 @@ class Client:
             planned: PlannedSpec, aim: Adjust = unchanged, also: Output | None = None
         ) -> Result:
             def on_start(warnings: Sequence[Note]) -> None:
+                if before_load:
+                    before_load()
                 for note in warnings:
                     self.prompts.warn(note.message)
                 self._outputs.start(spec)

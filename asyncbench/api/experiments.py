@@ -45,11 +45,12 @@ async def sweep_async(
 
     async def work(client: Client) -> Experiment:
         plan = await asyncio.to_thread(plan_sweep, client, given, listed, repeat, cooldown)
-        return await run_sweep(plan, ExperimentStore(client, folder, force=force, resume=resume))
+        return await run_sweep(plan, store)
 
     client = Client(
         simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
     )
+    store = ExperimentStore(client, folder, force=force, resume=resume)
     return await client.call(work, folder)
 
 
@@ -86,7 +87,7 @@ async def search_async(
     async def work(client: Client) -> Experiment:
         checked = await asyncio.to_thread(
             Search,
-            ExperimentStore(client, folder, force=force, resume=resume),
+            store,
             require_spec(spec),
             key,
             (low, high),
@@ -101,6 +102,7 @@ async def search_async(
     client = Client(
         simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
     )
+    store = ExperimentStore(client, folder, force=force, resume=resume)
     return await client.call(work, folder)
 
 

@@ -14,8 +14,11 @@ from asyncbench.core.errors import AsyncbenchError, Note
 from asyncbench.execution.runner import RunCrashed
 from asyncbench.outputs.base import Caller, Interval, Output
 from asyncbench.outputs.group import checked_outputs
+from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results import files
 from asyncbench.results.result import Result, extended
+from asyncbench.results.saved.backup import Backup, has_intervals, never_began, remove_backups
+from asyncbench.results.saved.folders import claim_folder
 from asyncbench.spec.model import Spec
 from asyncbench.transports.function import MakeBody, Send
 
@@ -41,15 +44,10 @@ async def run_async(
 
     async def work(client: Client) -> Result:
         if folder:
-            files.claim_folder(folder, force=force)
+            claim_folder(folder, force=force)
         planned = await asyncio.to_thread(client.plan, spec)
         client.expect([planned])
-        try:
-            result = await client.run(planned, folder=folder)
-        except RunCrashed as crash:
-            await _saved(crash.result, folder, client)
-            raise
-        return await _saved(result, folder, client)
+        return await (_run_into(folder, client, planned) if folder else client.run(planned))
 
     client = Client(simulate=simulate, send=send, body=body, outputs=outputs, keep=keep)
     return await client.call(work, folder)
@@ -58,20 +56,47 @@ async def run_async(
 run = blocking(run_async)
 
 
-async def _saved(result: Result, folder: Path | None, client: Client) -> Result:
-    """Saves the result. A failure is a warning on it, so that the figures are not lost."""
-    if folder is None:
-        return result
+async def _run_into(folder: Path, client: Client, planned: PlannedSpec) -> Result:
+    """Makes the run and saves it. Unless that succeeds, the folder keeps any earlier result."""
+    backup = Backup(folder)
     try:
-        await asyncio.to_thread(result.save, folder)
-    except OSError as error:
-        lost, advice = "The result", "Keep these figures"
-        if (folder / files.RESULT).is_file():
-            lost, advice = files.REPORT, "`asyncbench report --format html` makes it again"
-        message = f"{lost} could not be saved to {folder}: {error.strerror}. {advice}."
+        result = await client.run(planned, folder=folder, before_load=backup.make)
+    except RunCrashed as crash:
+        await _saved(crash.result, folder, backup, client)
+        raise
+    except BaseException:
+        if not has_intervals(folder):  # else a result can be rebuilt from them, as after a kill
+            backup.restore()
+        raise
+    return await _saved(result, folder, backup, client)
+
+
+async def _saved(result: Result, folder: Path, backup: Backup, client: Client) -> Result:
+    """Saves the result. A failure is a warning on it, so that the figures are not lost."""
+    if message := await asyncio.to_thread(_save, result, folder, backup):
         client.prompts.warn(message)
         return extended(result, warnings=[Note("save_failed", message)])
     return result
+
+
+def _save(result: Result, folder: Path, backup: Backup) -> str:
+    """Saves the result in place of any earlier one. Returns a warning, or an empty string."""
+    if backup.is_needed and never_began(result):
+        backup.restore()
+        return f"Nothing was sent, so {folder} keeps its earlier result."
+    backup.make()
+    warning = ""
+    try:
+        result.save(folder)
+    except OSError as error:
+        failure = f"could not be saved to {folder}: {error.strerror}"
+        if not (folder / files.RESULT).is_file():
+            backup.restore()
+            kept = ": the folder still holds its earlier result" if backup.is_needed else ""
+            return f"The result {failure}. Keep these figures{kept}."
+        warning = f"{files.REPORT} {failure}. `asyncbench report --format html` makes it again."
+    remove_backups(folder)
+    return warning
 
 
 def start(

@@ -17,6 +17,7 @@ from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results import files
 from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
 from asyncbench.results.result import load_result
+from asyncbench.results.saved.folders import claim_folder, reserved
 from asyncbench.sagemaker.deploy.deployment import Deployment
 from asyncbench.sagemaker.deploy.gpu import UsageReading
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
@@ -143,7 +144,7 @@ async def serverless_async(
 
     async def work(client: Client) -> Experiment:
         if folder:
-            files.claim_folder(folder, force=force)
+            claim_folder(folder, force=force)
         store = ExperimentStore(client, folder, force=force)
         return await ServerlessSizer(store, client.sagemaker, base, options).run()
 
@@ -168,7 +169,8 @@ async def add_cloudwatch_to_saved(path: Path, prompts: Prompts) -> None:
     for folder in folders:
         result = await with_cloudwatch_later(load_result(folder), prompts)
         try:
-            result.save(folder)
+            with reserved(folder):
+                result.save(folder)
         except OSError as error:
             raise ResultError(
                 f"Cannot write to {folder}: {error.strerror}. Copy it somewhere else first."

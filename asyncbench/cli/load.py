@@ -15,9 +15,10 @@ from asyncbench.core.errors import ResultError, StartError
 from asyncbench.outputs.base import Output
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.formats import for_terminal
-from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
-from asyncbench.results.files import EXPERIMENT, REPORT, removed_if_unused
+from asyncbench.results.experiment import Experiment, load_experiment
+from asyncbench.results.files import EXPERIMENT, REPORT, read_saved
 from asyncbench.results.result import Result
+from asyncbench.results.saved.folders import removed_if_unused
 
 _HOME = Path("results")
 
@@ -35,6 +36,7 @@ def make_load(
     watching = [console, *flags.outputs(), *outputs]
 
     async def work() -> Result | Experiment:
+        replaced = _experiment_start(out) if flags.force else None
         try:
             outcome = await call(
                 out=out, force=flags.force, simulate=flags.simulate, outputs=watching
@@ -42,7 +44,7 @@ def make_load(
         except StartError as error:
             if so_far := getattr(error, "result", None):  # only the teardown failed
                 _show(so_far, out, flags, console.prompts)
-            elif can_resume and holds_experiment(out):
+            elif can_resume and _experiment_start(out) not in (None, replaced):
                 error.add_note(f"The finished runs are kept. {_how_to_resume(out)}")
             raise
         _show(outcome, out, flags, console.prompts)  # here, where a signal cannot cut it short
@@ -118,6 +120,13 @@ def _show(outcome: Result | Experiment, out: Path, flags: LoadFlags, prompts: Pr
         prompts.warn(str(error))
     if is_saved:
         prompts.say(f"Report: {out / REPORT}")
+
+
+def _experiment_start(out: Path) -> str | None:
+    """When the folder's experiment began, if it holds one."""
+    with suppress(ResultError):
+        return str(read_saved(out / EXPERIMENT).get("started_at"))
+    return None
 
 
 def _how_to_resume(out: Path) -> str:

@@ -47,10 +47,15 @@ class Runner(Protocol):
         """Announces the runs to come, so that each deployment is deleted after its last one."""
 
     async def run(
-        self, planned: PlannedSpec, *, folder: Path | None = None, adjust: Adjust = unchanged
+        self,
+        planned: PlannedSpec,
+        *,
+        folder: Path | None = None,
+        adjust: Adjust = unchanged,
+        before_load: Callable[[], None] | None = None,
     ) -> Result:
         """Makes one run. Raises StartError or RunCrashed.
 
-        The files that grow during the run go to `folder`, which the caller has claimed. Saving
-        the result is the caller's job.
+        The files that grow during the run go to `folder`, which the caller has claimed. They are
+        opened just after `before_load` is called. Saving the result is the caller's job.
         """

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, closing, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import orjson
 from asyncbench.core.aio import SideThread
 from asyncbench.core.errors import ResultError, argument
 from asyncbench.execution.runner import Adjust, RunCrashed, Runner, unchanged
+from asyncbench.outputs.prompts import Stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration, number, percent
 from asyncbench.reports.formats import Format, render
@@ -27,10 +29,10 @@ from asyncbench.results.experiment import (
     show_value,
 )
 from asyncbench.results.result import Result
+from asyncbench.results.saved.backup import Backup, clear_folder, never_began, remove_backups
+from asyncbench.results.saved.folders import claim_folder
 
-SUMMARY = "summary.csv"
-_REPORTS: dict[str, Format] = {SUMMARY: "csv", files.REPORT: "html"}
-_RUN_FILES = (files.RESULT, files.INTERVALS, files.SAMPLES, files.REPORT)
+_REPORTS: dict[str, Format] = {files.SUMMARY: "csv", files.REPORT: "html"}
 _LABEL_CHARACTERS = 60
 
 
@@ -42,8 +44,11 @@ class ExperimentStore:
     def __init__(
         self, runner: Runner, folder: Path | None, *, force: bool = False, resume: bool = False
     ) -> None:
+        if resume:
+            _check_resumable(folder, force=force)
         self.runner, self.folder = runner, folder
         self._force, self._resume = force, resume
+        self._backup: Backup | None = None  # until the first save
         self._writer = SideThread("files")
         self._writing: Future[None] | None = None
 
@@ -56,27 +61,26 @@ class ExperimentStore:
         Set findings on it as attributes, replacing rather than changing them in place. They are
         saved with the next run, or on leaving the block.
         """
-        if self._resume and (self._force or self.folder is None):
-            raise ResultError(
-                "Resuming keeps a folder's runs, and forcing removes them. Give only one."
-                if self._force
-                else f"There is nothing to resume without a folder. Name it with {argument('out')}."
-            )
         self.experiment = Experiment.begin(kind, name, terms, simulated=self.runner.simulated)
         if self.folder and self._resume:
             self.experiment = _reopen(self.folder, self.experiment)
             self.runner.prompts.say(f"Going on in {self.folder}")
         elif self.folder:
             _claim(self.folder, force=self._force)
+            self._backup = Backup(self.folder)
             self.runner.prompts.say(f"Saving to {self.folder}")
         self._begun = len(self.experiment.runs)
-        with closing(self._writer):
+        with closing(self._writer), suppress(Stopped):
             try:
                 yield self.experiment
             finally:
                 if self.experiment.runs:
                     await self.save()
                     await self._wait_for_write()
+                    if self.folder and self.experiment.complete:
+                        await self._writer.call(remove_backups, self.folder)
+        if self._backup and self._backup.is_needed:
+            self.runner.prompts.warn(f"No run was made, so {self.folder} keeps its earlier result.")
 
     async def run(
         self,
@@ -91,15 +95,25 @@ class ExperimentStore:
         place = self._new_run_folder(values, repeat, label)
         if self.runner.has_functions:  # then writing would hold up the load
             await self._wait_for_write()
+        make_room = cache(partial(self._make_room, place))
         try:
-            result = await self.runner.run(planned, folder=place, adjust=adjust)
+            result = await self.runner.run(
+                planned, folder=place, adjust=adjust, before_load=make_room
+            )
+            is_stopped = result.verdict.status == "interrupted"
+            if self._backup and self._backup.is_needed and is_stopped and never_began(result):
+                raise Stopped
         except BaseException as error:
             with suppress(OSError):
                 if place and isinstance(error, RunCrashed):
+                    make_room()
                     error.result.save(place)
                 elif place:
+                    if self._backup:
+                        self._backup.restore()
                     place.rmdir()
             raise
+        make_room()
         run = ExperimentRun.of(result, values, repeat, place.name if place else None)
         await self._wait_for_write()
         self.experiment.runs.append(run)
@@ -110,8 +124,11 @@ class ExperimentStore:
     async def save(self, latest: tuple[ExperimentRun, Result] | None = None) -> None:
         """Starts to write the experiment's files, and any new result of a recorded run."""
         await self._wait_for_write()
+        backup, self._backup = self._backup, None
         so_far = self.experiment.model_copy(update={"runs": list(self.experiment.runs)})
-        self._writing = self._writer.submit(self._write, so_far, latest)
+        self._writing = self._writer.submit(self._write, so_far, latest, backup)
+        if backup and backup.is_needed:  # if it has to be put back, no run may be writing
+            await self._wait_for_write()
 
     async def rest(self, seconds: float) -> bool:
         """Waits between two runs. Returns False, at once, if the user has asked to stop."""
@@ -130,9 +147,16 @@ class ExperimentStore:
         self._begun += 1
         while (name := _run_name(self._begun, values, repeat, label)) in taken:
             self._begun += 1
-        _clear_run(self.folder / name)
-        files.claim_folder(self.folder / name, force=True)
+        claim_folder(self.folder / name, force=True)
         return self.folder / name
+
+    def _make_room(self, place: Path | None) -> None:
+        """Clears the way for a run's files. Before the first, it backs up what was forced."""
+        if place and self._backup:
+            self._backup.make(place)
+        elif place:
+            with files.writing(place):
+                clear_folder(place)
 
     async def _wait_for_write(self) -> None:
         """Waits for the last write, so that results cannot pile up in memory."""
@@ -147,12 +171,20 @@ class ExperimentStore:
                 f"with {argument('resume', True)}."
             ) from error
 
-    def _write(self, so_far: Experiment, latest: tuple[ExperimentRun, Result] | None) -> None:
-        # The result goes first, so that experiment.json never names one that is not there.
-        if latest:
-            keep_result(*latest, self.folder)
+    def _write(
+        self, so_far: Experiment, latest: tuple[ExperimentRun, Result] | None, backup: Backup | None
+    ) -> None:
+        try:
+            # The result goes first, so that experiment.json never names one that is not there.
+            if latest:
+                keep_result(*latest, self.folder)
+            if self.folder:
+                files.write_atomically(self.folder / files.EXPERIMENT, _record(so_far))
+        except OSError:
+            if backup:
+                backup.restore()
+            raise
         if self.folder:
-            files.write_atomically(self.folder / files.EXPERIMENT, _record(so_far))
             for name, kind in _REPORTS.items():
                 content = render(so_far, kind).encode()
                 files.write_atomically(self.folder / name, content, sync=False)
@@ -168,33 +200,34 @@ def _summary_line(run: ExperimentRun) -> str:
 
 
 def _claim(folder: Path, *, force: bool) -> None:
-    """Takes the folder for a new experiment. `force` removes our own earlier files only."""
+    """Takes the folder for a new experiment."""
     if holds_experiment(folder) and not force:
         raise ResultError(
             f"{folder} already holds an experiment. Go on with it with "
             f"{argument('resume', True)}, choose another folder with {argument('out')}, or "
             f"overwrite it with {argument('force', True)}."
         )
-    files.claim_folder(folder, force=force)
-    if not force:
-        return
-    replaced: list[str | None] = []
-    with suppress(ResultError):
-        replaced = [run.dir for run in load_experiment(folder).runs]
-    for name in (files.EXPERIMENT, SUMMARY, *_RUN_FILES):
-        (folder / name).unlink(missing_ok=True)
-    for child in list(folder.iterdir()):
-        if child.name in replaced and not child.is_symlink():
-            _clear_run(child)
+    claim_folder(folder, force=force)
 
 
-def _reopen(folder: Path, asked: Experiment) -> Experiment:
-    """Opens a folder's experiment to resume it, less any run that must be made again."""
+def _check_resumable(folder: Path | None, *, force: bool) -> None:
+    if force:
+        raise ResultError(
+            "Resuming keeps a folder's runs, and forcing removes them. Give only one."
+        )
+    if folder is None:
+        raise ResultError(
+            f"There is nothing to resume without a folder. Name it with {argument('out')}."
+        )
     if not folder.is_dir():
         raise ResultError(
             f"There is nothing to resume: {folder} is not a folder. Name the experiment's folder "
             f"with {argument('out')}, or leave out {argument('resume', True)}."
         )
+
+
+def _reopen(folder: Path, asked: Experiment) -> Experiment:
+    """Opens a folder's experiment to resume it, less any run that must be made again."""
     if not holds_experiment(folder):  # it stopped within its first run
         _claim(folder, force=False)
         return asked
@@ -205,7 +238,7 @@ def _reopen(folder: Path, asked: Experiment) -> Experiment:
             "specs and options as before, or start afresh in another folder with "
             f"{argument('out')}."
         )
-    files.claim_folder(folder, force=True)
+    claim_folder(folder, force=True)
     saved.runs = [
         run
         for run in saved.runs
@@ -242,13 +275,6 @@ def _run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str) ->
     parts = [f"{key.rpartition('.')[2]}-{show_value(value)}" for key, value in values.items()]
     label = re.sub(r"[^A-Za-z0-9._]+", "-", "-".join([spec, *parts]))[:_LABEL_CHARACTERS]
     return "-".join(filter(None, [f"{number:03}", label.strip("-"), f"r{repeat}"]))
-
-
-def _clear_run(folder: Path) -> None:
-    for name in _RUN_FILES:
-        (folder / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        folder.rmdir()
 
 
 def _record(experiment: Experiment) -> Iterator[bytes]:

@@ -3,13 +3,13 @@
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from asyncbench.core.errors import ResultError, argument
+from asyncbench.core.errors import ResultError
 from asyncbench.results.model import FORMAT
 
 RESULT = "result.json"
@@ -17,58 +17,8 @@ INTERVALS = "intervals.jsonl"
 SAMPLES = "samples.jsonl"
 REPORT = "report.html"
 EXPERIMENT = "experiment.json"
-
-_IN_USE: dict[str, object] = {}
-
-
-def claim_folder(folder: Path, *, force: bool) -> None:
-    """Makes sure, before any load, that a run's files can be written and overwrite nothing."""
-    try:
-        held = [
-            name for name in (RESULT, INTERVALS, EXPERIMENT, SAMPLES) if (folder / name).exists()
-        ]
-        if held and not force:
-            what = SAMPLES if held == [SAMPLES] else "a result"
-            raise ResultError(
-                f"{folder} already holds {what}. Choose another folder with {argument('out')}, "
-                f"or overwrite it with {argument('force', True)}."
-            )
-        folder.mkdir(parents=True, exist_ok=True)
-        trial = folder / ".writable"
-        write_atomically(trial, b"yes", sync=False)
-        trial.unlink()
-    except OSError as error:
-        raise ResultError(
-            f"Cannot write to {folder}: {error.strerror}. "
-            f"Choose another folder with {argument('out')}."
-        ) from error
-
-
-@contextmanager
-def reserved(folder: Path) -> Iterator[None]:
-    """Keeps other calls of this process out of a folder, which holds no file to warn them yet."""
-    key, owner = os.path.realpath(folder), object()
-    if _IN_USE.setdefault(key, owner) is not owner:
-        raise ResultError(f"{folder} is in use by another run. Choose another {argument('out')}.")
-    try:
-        with removed_if_unused(folder):
-            yield
-    finally:
-        del _IN_USE[key]
-
-
-@contextmanager
-def removed_if_unused(folder: Path) -> Iterator[None]:
-    """Removes this folder and its parents, if the block made them and left them empty."""
-    new = []
-    with suppress(OSError):
-        new = [each for each in (folder, *folder.parents) if not each.exists()]
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            for each in new:
-                each.rmdir()
+SUMMARY = "summary.csv"
+RECORDS = (RESULT, INTERVALS, EXPERIMENT, SAMPLES)  # the others can be made again from these
 
 
 def write_output(path: Path, text: str) -> None:

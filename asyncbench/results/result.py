@@ -13,6 +13,8 @@ from asyncbench.results import files
 from asyncbench.results.extras import Extras
 from asyncbench.results.model import Record, Reportable, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
+from asyncbench.results.saved.backup import backups_in
+from asyncbench.spec.problems import printable
 
 ResultTable = Literal[
     "total",
@@ -113,7 +115,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
         if not held:
             raise ResultError(
                 f"{path} holds neither {files.RESULT} nor {files.INTERVALS}. "
-                "Name the folder of a single run."
+                + (_about_backups(path) or "Name the folder of a single run.")
             )
         path /= held[0]
     samples = SampleSource.at(path.with_name(files.SAMPLES))
@@ -121,7 +123,10 @@ def load_result(path: str | os.PathLike[str]) -> Result:
         from asyncbench.results.journal import recover
         from asyncbench.results.summary import summarize
 
-        return make_result(summarize(*recover(path)), samples)
+        totals, run_info = recover(path)
+        if told := _about_backups(path.parent):
+            run_info.warnings.append(Note("earlier_result", told))
+        return make_result(summarize(totals, run_info), samples)
     try:
         return make_result(files.read_saved(path), samples)
     except ValidationError as error:
@@ -131,6 +136,11 @@ def load_result(path: str | os.PathLike[str]) -> Result:
             f"{path} is not a whole result ({where}: {first['msg']}). "
             "Name a result.json as asyncbench wrote it."
         ) from error
+
+
+def _about_backups(folder: Path) -> str:
+    places = " and ".join(printable(str(each)) for each in backups_in(folder))
+    return places and f"What the folder held before it was forced is in {places}."
 
 
 def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:

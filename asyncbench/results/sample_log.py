@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 import weakref
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -105,13 +104,17 @@ class SampleSource:
         return path
 
 
+def holds_samples(path: Path) -> bool:
+    """Whether the file holds our samples. A user's file of bodies may have the same name."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_LINE_START)) in (_LINE_START, b"")
+
+
 def remove_samples(path: Path) -> None:
-    """Deletes the file if it holds our samples. A user's file of bodies may have the same name."""
-    with suppress(FileNotFoundError):
-        with path.open("rb") as file:
-            start = file.read(len(_LINE_START))
-        if start in (_LINE_START, b""):
-            path.unlink()
+    if holds_samples(path):
+        path.unlink(missing_ok=True)
 
 
 class SampleFormatter:

@@ -77,14 +77,17 @@ def fetch(
     force: bool = FORCE,
 ) -> None:
     """Download a job's results, and print their folder."""
-    from asyncbench.results.files import claim_folder
+    from asyncbench.results.saved.backup import replacing
+    from asyncbench.results.saved.folders import claim_folder, reserved
     from asyncbench.sagemaker.job.api import describe_job, download, output_files
 
     async def work(prompts: "Prompts", aws: "Aws") -> None:
         found = await describe_job(aws, name)
         files, folder = await output_files(aws, found), out or Path("results", name)
-        claim_folder(folder, force=force)
-        await download(aws, found, files, folder)
+        with reserved(folder):
+            claim_folder(folder, force=force)
+            with replacing(folder):
+                await download(aws, found, files, folder)
         prompts.say(str(found))
         print(folder)
 
