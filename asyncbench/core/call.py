@@ -24,6 +24,16 @@ class Failure(NamedTuple):
             return (self.status or 0) >= 500
         return self.outcome in (Outcome.THROTTLED, Outcome.NOT_READY, Outcome.CONNECTION_ERROR)
 
+    @property
+    def is_own_drop(self) -> bool:
+        return self.outcome is Outcome.DROPPED and self.code != "max_in_flight"
+
+    @property
+    def may_come_from_load(self) -> bool:
+        if self.outcome is Outcome.HTTP_ERROR:
+            return (self.status or 0) >= 500 or self.status == 408
+        return self.outcome not in (Outcome.BAD_RESPONSE, Outcome.CANCELLED)
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -40,6 +50,8 @@ class CallDetails:
 
     __slots__ = (
         "body",
+        "earlier_received",
+        "earlier_sends",
         "failure",
         "first_chunk",
         "first_lag",
@@ -58,6 +70,7 @@ class CallDetails:
         self.reply: tuple[int, bytes] | None = None  # status and body, if the plan keeps them
         self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
+        self.earlier_sends = self.earlier_received = 0  # of the attempts before this one
         self.notices: tuple[Notice, ...] = ()
         self.first_lag: int | None = None
         self.tokens = self.first_chunk = self.first_token = self.last_token = 0

@@ -5,6 +5,7 @@ MORE_WORKERS = "Raise load.processes, use a larger or quieter machine, or lower 
 # By the code of the `dropped` outcome. Each goes on from "because the generator".
 OWN_DROPS = {
     "behind": f"was over 2 s behind. {MORE_WORKERS}",
+    "stopped": f"was behind when the run was stopped. {MORE_WORKERS}",
     "descriptors": "ran out of file descriptors. Raise the limit (ulimit -n) or load.processes.",
     "ports": "ran out of local ports. Lower load.max_in_flight, or use more machines.",
     "threads": "could start no more threads for `send`. Lower the load, or make it a coroutine.",

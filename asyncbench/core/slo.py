@@ -1,7 +1,7 @@
 """SLO rules as parsed, and the names of the metrics that they can judge."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
@@ -14,6 +14,14 @@ _COMPARE = {
     ">=": operator.ge,
     "==": operator.eq,
     "!=": operator.ne,
+}
+_OPPOSITE: dict[Operator, Operator] = {
+    "<": ">=",
+    "<=": ">",
+    ">": "<=",
+    ">=": "<",
+    "==": "!=",
+    "!=": "==",
 }
 
 DISTRIBUTIONS = tuple(TIMES)
@@ -35,14 +43,21 @@ class Rule:
     percentile: float | None = None  # from 0 to 100
     share: bool = False  # a count judged as a share of the requests, as in "throttled < 1%"
     default: bool = False  # the error-rate rule that applies when the spec gives none
-    early_stop: bool = False  # a stop_if rule that a search added to one of its trials
 
     def holds(self, value: float) -> bool:
         return bool(_COMPARE[self.op](value, self.limit))
 
+    def negated(self) -> "Rule":
+        """The rule that holds wherever this one does not. It keeps the text."""
+        return replace(self, op=_OPPOSITE[self.op])
+
     @property
     def is_time(self) -> bool:
         return self.metric in DISTRIBUTIONS and self.statistic != "count"
+
+    @property
+    def is_about_generator(self) -> bool:
+        return self.metric in ("lag", "loop_delay")
 
     @property
     def is_fraction(self) -> bool:
@@ -61,3 +76,6 @@ class SloRules:
     stop_if: tuple[Rule, ...] = ()
     per: Literal["run", "stage", "model"] = "run"
     window_s: float = 10.0
+    # In a search's trial, the most requests that each phase can make. The trial then stops once a
+    # rule is missed whatever becomes of the rest.
+    early_stop: tuple[int, ...] = ()

@@ -7,7 +7,8 @@ from asyncbench.core.call import Call
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import NEVER
 from asyncbench.engine.clock import Clock
-from asyncbench.engine.dispatcher import STARTS_PER_TURN, Dispatcher
+from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Dispatcher
+from asyncbench.engine.stalls import LATE_NS, StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.draws import Draws
 from asyncbench.schedule.users import UserSteps, share_of_count, user_steps, users_before
@@ -40,6 +41,7 @@ class ClosedLoop:
         timetable: Timetable,
         draws: Draws,
         dispatcher: Dispatcher,
+        stalls: StallLog,
         on_phase_over: Callable[[], None],
     ) -> None:
         self.steps: dict[int, UserSteps] = {}  # by phase, for those that have begun
@@ -48,6 +50,7 @@ class ClosedLoop:
         self._timetable = timetable
         self._draws = draws
         self._dispatcher = dispatcher
+        self._stalls = stalls
         self._on_phase_over = on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._catch_up, exact=True)
@@ -91,6 +94,19 @@ class ClosedLoop:
         self._steady_until = 0
         self._alarm.cancel()
 
+    def settle(self, now: int) -> None:
+        """At a stop, starts the requests that have only just come due, and drops older ones."""
+        start = self._timetable.starts[self._phase]
+        while self._is_running:
+            change_at = self._changes[-1][0]
+            due = max(self._thinking[0][0], start) if self._thinking else NEVER
+            if due < min(change_at, now):
+                self._send(heappop(self._thinking)[1], due, now, drop_if_late=True)
+            elif change_at < now and len(self._changes) > 1:
+                self._set_users(*self._changes.pop())
+            else:
+                self.stop()
+
     def _free(self, call: Call) -> None:
         due = call.end
         if due < self._steady_until and call.user < self._users:
@@ -123,7 +139,7 @@ class ClosedLoop:
             if min(change_at, due) > now:
                 break
             if due < change_at:
-                self._send(heappop(self._thinking)[1], due)
+                self._send(heappop(self._thinking)[1], due, now)
             elif len(self._changes) > 1:
                 self._set_users(*self._changes.pop())
             else:
@@ -139,11 +155,16 @@ class ClosedLoop:
         if wake_at < NEVER:
             self._alarm.set(wake_at)
 
-    def _send(self, user: int, due: int) -> None:
-        if user < self._users and (self._count is None or self._count.claim(user)):
-            self._dispatcher.start(self._calls[user], due, self._phase, self._pick())
-        else:
+    def _send(self, user: int, due: int, now: int, *, drop_if_late: bool = False) -> None:
+        if user >= self._users or (self._count is not None and not self._count.claim(user)):
             self._idle.add(user)
+            return
+        if now - due > LATE_NS:
+            if drop_if_late:
+                self._dispatcher.drop(due, self._phase, self._pick(), STOPPED)
+                return
+            self._stalls.started_late(due, now, 1)
+        self._dispatcher.start(self._calls[user], due, self._phase, self._pick())
 
     def _set_users(self, at: int, users: int) -> None:
         for user in range(self._users, users):

@@ -14,6 +14,7 @@ from asyncbench.schedule.draws import Stream, generator
 
 # Starting more than this between two polls for I/O would leave replies waiting.
 STARTS_PER_TURN = 64
+STOPPED = Failure(Outcome.DROPPED, None, "stopped", "The generator was behind when it was stopped")
 
 _LATE_NS = 5 * MILLISECOND
 _LONGEST_EXTENSION_NS = 250 * MILLISECOND
@@ -64,8 +65,10 @@ class Dispatcher:
         self._recorder.record(call)
 
     def done(self, call: Call) -> None:
-        if call.details is not None and self._will_retry(call, call.details):
-            return
+        if call.details is not None:
+            if self._will_retry(call, call.details):
+                return
+            call.received += call.details.earlier_received
         del self.in_flight[call]
         self._recorder.record(call)
         if call.user >= 0:
@@ -126,7 +129,10 @@ class Dispatcher:
         if backoff := self._backing_off.pop(call, None):
             backoff.cancel()
             return None
-        return self._transport.abort(call)
+        unsent = self._transport.abort(call)
+        if not (unsent or call.sent or call.waited):  # it was on the network all the while
+            call.waited = self._now() - call.started
+        return unsent
 
     def _end(self, call: Call, failure: Failure) -> None:
         call.fail(failure, self._now())
@@ -135,7 +141,7 @@ class Dispatcher:
     def _will_retry(self, call: Call, details: CallDetails) -> bool:
         if details.first_lag is not None:
             # Earlier attempts and backoff are not the generator's lag.
-            call.waited = call.sent - call.due - details.first_lag
+            call.waited = (call.sent or call.end) - call.due - details.first_lag
         failure = details.failure
         if details.retries >= self._retries or not (failure and failure.is_retryable):
             return False
@@ -156,5 +162,7 @@ class Dispatcher:
         details.retries = last.retries + 1
         details.first_lag = last.first_lag
         details.body = last.body
+        details.earlier_sends = last.earlier_sends + bool(call.sent)
+        details.earlier_received = last.earlier_received + call.received
         call.sent = call.first_byte = call.waited = call.received = 0
         self._send(call)

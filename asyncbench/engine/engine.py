@@ -5,7 +5,7 @@ from collections.abc import Callable
 from asyncbench.core.call import Notice, Transport
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
-from asyncbench.core.units import MILLISECOND, NEVER, SECOND
+from asyncbench.core.units import NEVER, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.closed_loop import ClosedLoop
@@ -13,11 +13,11 @@ from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.open_loop import OpenLoop
 from asyncbench.engine.recorder import FailureMonitor, Recorder
 from asyncbench.engine.snapshots import SnapshotMaker
+from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.draws import Draws
 
 GRACE_NS = 5 * SECOND
-_HEARTBEAT_NS = 10 * MILLISECOND
 _SHORTEST_SLEEP_NS = 3 * SECOND
 _LONGEST_STALL_NS = 30 * SECOND  # where the clock runs on during sleep, this is the only sign
 
@@ -39,17 +39,18 @@ class Engine:
         self._emit = emit
         self._monitor = monitor
         self.timetable = timetable = Timetable(self._phases)
-        self._recorder = recorder = Recorder(plan, timetable, self._monitor)
+        self._stalls = stalls = StallLog()
+        self._recorder = recorder = Recorder(plan, clock, timetable, stalls, monitor)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
-        parts = (plan, share, clock, timetable, Draws(plan, share), dispatcher)
+        parts = (plan, share, clock, timetable, Draws(plan, share), dispatcher, stalls)
         self._open_loop = OpenLoop(*parts, recorder, self._phase_over)
         self._closed_loop = ClosedLoop(*parts, self._phase_over)
         self._snapshots = SnapshotMaker(
-            plan, share, clock, timetable, dispatcher, recorder, self._closed_loop.steps
+            plan, share, clock, timetable, dispatcher, recorder, stalls, self._closed_loop.steps
         )
         self._heartbeat = clock.alarm(self._beat)
         self._ticker = clock.alarm(self._tick)
-        self._beat_at = self._slept_ns = 0
+        self._slept_ns = 0
         self._phase = -1
         self._cancel_at = NEVER
         self._is_draining = self._is_finished = False
@@ -95,8 +96,10 @@ class Engine:
 
     def _begin_next(self) -> None:
         self._phase += 1
-        is_open = self._phases[self._phase].is_open
-        (self._open_loop if is_open else self._closed_loop).begin(self._phase)
+        self._current_loop().begin(self._phase)
+
+    def _current_loop(self) -> OpenLoop | ClosedLoop:
+        return self._open_loop if self._phases[self._phase].is_open else self._closed_loop
 
     def _phase_over(self) -> None:
         self._snapshots.account_for_time(self._phase)
@@ -118,20 +121,27 @@ class Engine:
         if not self._is_draining:
             self._is_draining = True
             self._snapshots.account_for_time(self._phase)
+            self._settle(now)
             self.timetable.cut(now)
-            self._open_loop.stop()
-            self._closed_loop.stop()
         self._cancel_at = min(self._cancel_at, now + grace_ns)
         self._dispatcher.stop_retrying()
 
+    def _settle(self, now: int) -> None:
+        """Gives each request that was due its outcome, in phases that were yet to be begun too."""
+        self._current_loop().settle(now)
+        while self._phase < self.timetable.phase_at(now - 1):
+            self._begin_next()
+            self._current_loop().settle(now)
+
     def _schedule_heartbeat(self, now: int) -> None:
-        self._beat_at = now + _HEARTBEAT_NS
-        self._heartbeat.set(self._beat_at)
+        self._stalls.beat(now, len(self._dispatcher.in_flight))
+        self._heartbeat.set(self._stalls.beat_at)
 
     def _beat(self) -> None:
         now = self._clock.now()
-        late_ns = now - self._beat_at
-        self._recorder.record_time("loop_delay", self.timetable.phase_at(self._beat_at), late_ns)
+        beat_at = self._stalls.beat_at
+        late_ns = now - beat_at
+        self._recorder.record_time("loop_delay", self.timetable.phase_at(beat_at), late_ns)
         slept_before, self._slept_ns = self._slept_ns, self._clock.slept_ns()
         if self._slept_ns - slept_before > _SHORTEST_SLEEP_NS or late_ns > _LONGEST_STALL_NS:
             self._emit(events.Halted(_sleep_note(max(self._slept_ns - slept_before, late_ns))))

@@ -1,6 +1,7 @@
 """What flows between a worker and the coordinator. Instants are on the coordinator's clock."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from traceback import format_exception
 from typing import Self
 
@@ -33,9 +34,11 @@ class Snapshot:
 
     second: int
     tally: Tally
-    waiting: Histogram | None = None  # the ages of the requests in flight, for `stop_if`
+    # For `stop_if`, by phase: how long the target has had each request in flight, at the least.
+    waiting: Mapping[int, Histogram] = field(default_factory=dict)
     samples: RawSamples | None = None
     draining: bool = False
+    backlog_us: int = 0  # the delay behind any burst of this worker's that the target was meeting
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Starts requests when the schedule says, whatever became of the earlier ones."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 import numpy as np
@@ -10,8 +10,9 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import Clock
-from asyncbench.engine.dispatcher import STARTS_PER_TURN, Dispatcher
+from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Dispatcher
 from asyncbench.engine.recorder import Recorder
+from asyncbench.engine.stalls import LATE_NS, StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.arrivals import Arrivals, arrivals_for
 from asyncbench.schedule.draws import BATCH, Draws
@@ -35,6 +36,7 @@ class OpenLoop:
         timetable: Timetable,
         draws: Draws,
         dispatcher: Dispatcher,
+        stalls: StallLog,
         recorder: Recorder,
         on_phase_over: Callable[[], None],
     ) -> None:
@@ -43,6 +45,7 @@ class OpenLoop:
         self._timetable = timetable
         self._draws = draws
         self._dispatcher = dispatcher
+        self._stalls = stalls
         self._recorder = recorder
         self._on_phase_over = on_phase_over
         self._now = clock.now
@@ -62,6 +65,13 @@ class OpenLoop:
     def stop(self) -> None:
         self._alarm.cancel()
 
+    def settle(self, now: int) -> None:
+        """At a stop, starts the requests that have only just come due, and drops older ones."""
+        self._drop_until(now - LATE_NS, STOPPED)
+        while self._dues and self._dues[self._next] < now:
+            self._start_until(now - 1)
+        self.stop()
+
     def _refill(self) -> None:
         offsets, models = self._arrivals.take(BATCH)
         self._dues = (offsets + self._timetable.starts[self._phase]).tolist()
@@ -76,8 +86,18 @@ class OpenLoop:
             self._on_phase_over()
             return
         now = self._now()
+        if now - self._dues[self._next] > LATE_NS:
+            self._note_backlog(now)
+        self._start_until(now)
+        self._wait()
+
+    def _note_backlog(self, now: int) -> None:
         if now - self._dues[self._next] > _FURTHEST_BEHIND_NS:
-            self._drop_until(now - _FURTHEST_BEHIND_NS + _EXTRA_DROP_NS)
+            self._drop_until(now - _FURTHEST_BEHIND_NS + _EXTRA_DROP_NS, _BEHIND)
+        if due := bisect_right(self._dues, now, self._next) - self._next:
+            self._stalls.started_late(self._dues[self._next], now, min(due, STARTS_PER_TURN))
+
+    def _start_until(self, now: int) -> None:
         dispatcher = self._dispatcher
         phase = self._phase
         dues, picks = self._dues, self._picks
@@ -92,21 +112,20 @@ class OpenLoop:
         self._next = at
         if at == len(dues):
             self._refill()
-        self._wait()
 
-    def _drop_until(self, cutoff: int) -> None:
+    def _drop_until(self, cutoff: int, failure: Failure) -> None:
         while self._dues:
             first, self._next = self._next, bisect_left(self._dues, cutoff, self._next)
             if self._next > first:
                 dues = np.array(self._dues[first : self._next])
                 picks = np.array(self._picks[first : self._next])
-                self._recorder.record_unsent(self._phase, dues, picks, np.ones_like(dues), _BEHIND)
+                self._recorder.record_unsent(self._phase, dues, picks, np.ones_like(dues), failure)
             if self._next < len(self._dues):
                 return
-            self._skip(self._dues[-1], cutoff)
+            self._skip(self._dues[-1], cutoff, failure)
             self._refill()
 
-    def _skip(self, since: int, cutoff: int) -> None:
+    def _skip(self, since: int, cutoff: int, failure: Failure) -> None:
         """Counts a backlog too large to go through, sharing it among a sample of picks."""
         origin, start = self._timetable.origin, self._timetable.starts[self._phase]
         while since < cutoff:
@@ -116,6 +135,6 @@ class OpenLoop:
                 counts = skipped // size + (np.arange(size) < skipped % size)
                 picks = self._draws.take(size)
                 self._recorder.record_unsent(
-                    self._phase, np.full(size, since), picks, counts, _BEHIND
+                    self._phase, np.full(size, since), picks, counts, failure
                 )
             since = until

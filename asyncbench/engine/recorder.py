@@ -11,7 +11,9 @@ from asyncbench.core.call import Call, CallDetails, Failure, Notice
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
+from asyncbench.engine.clock import Clock
 from asyncbench.engine.logs import ErrorLog, NoticeLog
+from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import Grouping, TallyBuilder
 from asyncbench.metrics.fold import SampleAggregator
@@ -50,14 +52,22 @@ class _VariantIds(dict[str, int]):
 class Recorder:
     """Packs each ended request into a sample, and folds the samples in batches."""
 
-    def __init__(self, plan: Plan, timetable: Timetable, monitor: FailureMonitor) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        clock: Clock,
+        timetable: Timetable,
+        stalls: StallLog,
+        monitor: FailureMonitor,
+    ) -> None:
         self.builder = TallyBuilder()
         self._timetable = timetable
+        self._now, self._stalls = clock.now, stalls
         self._monitor = monitor
         self._phases = plan.metadata.phases
         self._stride = plan.pick_stride
         self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
-        self._aggregator = SampleAggregator(plan, timetable, self.builder)
+        self._aggregator = SampleAggregator(plan, timetable, stalls, self.builder)
         self._errors = ErrorLog(monitor.redact)
         self._notices = NoticeLog(monitor.redact)
         self._variant_ids = _VariantIds({"": 0})
@@ -109,7 +119,9 @@ class Recorder:
                 call.end,
                 OUTCOME_NUMBERS[failure.outcome] if failure else 0,
                 (failure.status or 0) if failure else 0,
+                failure is not None and self._may_be_ours(call, failure),
                 details.retries,
+                details.earlier_sends,
                 details.resized,
                 details.tokens,
                 details.first_chunk,
@@ -126,6 +138,12 @@ class Recorder:
             request = self._request_of_body[call.pick // self._stride]
             self._log(failure, call.phase, request, call.end, 1)
 
+    def _may_be_ours(self, call: Call, failure: Failure) -> bool:
+        if failure.is_own_drop:
+            return True
+        self._stalls.catch_up(call.end)
+        return failure.may_come_from_load and self._stalls.may_have_failed(call.sent or call.end)
+
     def record_unsent(
         self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s, failure: Failure
     ) -> None:
@@ -137,7 +155,7 @@ class Recorder:
     def _log(self, failure: Failure, phase: int, request: int, at: int, count: int) -> None:
         at_us = (at - self._timetable.origin) // 1000
         self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
-        if failure.outcome is Outcome.DROPPED and failure.code != "max_in_flight":
+        if failure.is_own_drop:
             self.builder.add(TallyTable.PHASE, phase, WorkerCounter.OWN_DROPS, count)
 
     def record_notice(self, notice: Notice, at: int) -> None:
@@ -176,6 +194,7 @@ class Recorder:
         batch = b"".join(self._records)
         self._folded += len(self._records)
         self._records.clear()
+        self._stalls.catch_up(self._now())
         self._aggregator.fold(batch, self._first_uncounted)
         if self._keeps_samples:
             self._kept.append(batch)

@@ -4,18 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from asyncbench.core.call import Call
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import SECOND
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.events import Snapshot
 from asyncbench.engine.recorder import Recorder
+from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.samples import microseconds
 from asyncbench.results.sample_log import RawSamples
 from asyncbench.schedule.users import UserSteps
+
+_MARGIN_NS = 5 * SECOND  # requests that have yet to start may be a few seconds overdue
 
 
 @dataclass
@@ -26,6 +30,7 @@ class SnapshotMaker:
     timetable: Timetable
     dispatcher: Dispatcher
     recorder: Recorder
+    stalls: StallLog
     user_steps: dict[int, UserSteps]
     second: int = 0  # the one that the next snapshot covers
 
@@ -50,21 +55,32 @@ class SnapshotMaker:
         """The next second's snapshot. Its tally must go through a TallyFinisher to be read."""
         now = self.clock.now()
         until = max(self.timetable.origin, min(now, self.next_at))
+        self.stalls.catch_up(now)
         self._describe_phases(until)
         in_flight = list(self.dispatcher.in_flight)
         if self.next_at - SECOND < self.timetable.ends[-1] or in_flight:
             self._describe_second(until, len(in_flight))
         tally = self.recorder.take(in_flight, self.dispatcher.started)
-        waiting = samples = None
-        if self.plan.metadata.slo.stop_if:
-            phases = self.plan.metadata.phases
-            ages = [now - call.due for call in in_flight if not phases[call.phase].warmup]
-            waiting = Histogram.of(microseconds(np.array(ages, np.int64)))
+        slo = self.plan.metadata.slo
+        waiting = self._waiting(in_flight, now) if slo.stop_if or slo.early_stop else {}
+        # Other workers' requests that queued behind a burst may end a little after it has cleared.
+        since = self.next_at - 2 * SECOND
+        backlog_us = self.stalls.worst_backlog_ns(since, until) // 1000
+        self.stalls.forget(min(since, in_flight[0].due if in_flight else since) - _MARGIN_NS)
+        samples = None
         if batches := self.recorder.take_samples():
             samples = RawSamples(self.share.worker, self.timetable.origin, batches)
         self.second += 1
         draining = draining and self.timetable.ends[-1] < until
-        return Snapshot(self.second - 1, tally, waiting, samples, draining)
+        return Snapshot(self.second - 1, tally, waiting, samples, draining, backlog_us)
+
+    def _waiting(self, in_flight: list[Call], now: int) -> dict[int, Histogram]:
+        if not in_flight:
+            return {}
+        phases, since = np.array([(call.phase, call.sent or call.started) for call in in_flight]).T
+        own = self.stalls.backlog_delay(since) + self.stalls.lost(since, np.full_like(since, now))
+        ages = microseconds(now - since - own)
+        return {phase: Histogram.of(ages[phases == phase]) for phase in np.unique(phases).tolist()}
 
     def _describe_phases(self, until: int) -> None:
         timetable, builder = self.timetable, self.recorder.builder
@@ -74,6 +90,11 @@ class SnapshotMaker:
             for peak, instant in ((Peak.START_US, start), (Peak.END_US, end)):
                 offset_us = (instant - timetable.origin + 500) // 1000
                 builder.peak(TallyTable.PHASE, phase, peak, offset_us)
+            if end > (begun := max(start, since)):
+                # An open loop makes up for a short stall at once.
+                lost_ns = self.stalls.total(begun, end, short_too=phase in self.user_steps)
+                builder.add(TallyTable.PHASE, phase, WorkerCounter.WALL_US, (end - begun) // 1000)
+                builder.add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, lost_ns // 1000)
             if phase in self.user_steps and end > since:
                 user_s = self.user_steps[phase].user_seconds(max(0, since - start), end - start)
                 builder.add(TallyTable.PHASE, phase, WorkerCounter.USER_US, round(user_s * 1e6))

@@ -11,15 +11,18 @@ import numpy as np
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Snapshot
-from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.tally import Tally, merge
+from asyncbench.metrics.uncertainty import exposure
 from asyncbench.results import files, journal
 from asyncbench.results.model import Progress, RunInfo
 from asyncbench.results.result import Result, make_result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
 from asyncbench.results.summary import error_details, summarize
 from asyncbench.results.timeline import RunTotals
+from asyncbench.results.verdict.early_stop import EarlyStopMonitor
+from asyncbench.results.verdict.stages import phase_evidence
 from asyncbench.results.verdict.stop_if import StopIfMonitor, StopReason
 
 
@@ -32,6 +35,7 @@ class Aggregator:
         self._run_info = run_info
         self._totals = RunTotals(plan.metadata)
         self._stop_if = StopIfMonitor(plan.metadata)
+        self._early_stop = EarlyStopMonitor(plan.metadata)
         self._formatter = SampleFormatter(plan) if plan.samples else None
         self._journal: IO[bytes] | None = None
         self._samples: SampleLog | None = None
@@ -52,14 +56,14 @@ class Aggregator:
         self, second: int, snapshots: Sequence[Snapshot]
     ) -> tuple[Progress | None, StopReason | None]:
         """Adds one second. Returns the progress, unless it is empty, and any reason to stop."""
-        tally = merge(*(snapshot.tally for snapshot in snapshots))
+        tallies = [snapshot.tally for snapshot in snapshots]
+        tally = merge(*tallies, exposure(tallies, [snapshot.backlog_us for snapshot in snapshots]))
         self._totals.add(tally)
         progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
         line = journal.interval_line(progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
         self._write(files.SAMPLES, lambda: self._log_samples(snapshots))
-        waiting = [snapshot.waiting for snapshot in snapshots if snapshot.waiting]
-        stop_reason = None if progress.draining else self._stop_if.check(second, tally, waiting)
+        stop_reason = None if progress.draining else self._check_rules(second, tally, snapshots)
         return progress if second < self._totals.timeline.seconds else None, stop_reason
 
     def result(self) -> Result:
@@ -75,6 +79,20 @@ class Aggregator:
             if discard and self._folder and self._journal:
                 (self._folder / files.INTERVALS).unlink(missing_ok=True)
                 remove_samples(self._folder / files.SAMPLES)
+
+    def _check_rules(
+        self, second: int, tally: Tally, snapshots: Sequence[Snapshot]
+    ) -> StopReason | None:
+        if not (self._metadata.slo.stop_if or self._metadata.slo.early_stop):
+            return None
+        ended = phase_evidence(self._metadata.phases, tally, second)
+        waiting = {
+            phase: NO_TIMES.plus(*(each.waiting.get(phase, NO_TIMES) for each in snapshots))
+            for phase in {phase for each in snapshots for phase in each.waiting}
+        }
+        stop_reason = self._stop_if.check(second, ended, waiting)
+        self._run_info.doubts = list(self._stop_if.doubts.values())
+        return stop_reason or self._early_stop.check(second, ended, waiting)
 
     def _open_journal(self) -> None:
         if self._folder:

@@ -11,7 +11,8 @@ from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.sparse import Sparse, run_starts
 from asyncbench.metrics.tally import Tally
 
-Subset = np.ndarray | slice
+Mask = np.ndarray
+Subset = Mask | slice
 
 
 @dataclass(frozen=True)

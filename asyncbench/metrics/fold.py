@@ -11,17 +11,16 @@ from asyncbench.core.metrics.counters import BYTES_RECEIVED
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import NEVER, SECOND
-from asyncbench.metrics.builder import Grouping, Subset, TallyBuilder
+from asyncbench.metrics.builder import Grouping, Mask, Subset, TallyBuilder
 from asyncbench.metrics.histogram import Int64s, bucket_of, locust_rounded_ms, two_digits
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.samples import SampleReader, microseconds
 from asyncbench.metrics.tally import Tally, merge
+from asyncbench.metrics.uncertainty import Stalls, UncertainSamples
 
-Mask = np.ndarray
 _CANCELLED = OUTCOME_NUMBERS[Outcome.CANCELLED]
 _DROPPED = OUTCOME_NUMBERS[Outcome.DROPPED]
 _MOST_THREE_DIGIT_MODELS = 16
-_NOTABLE_DELAY_US = 10_000
 
 
 class PhaseTimes(Protocol):
@@ -53,12 +52,15 @@ class _SampleBatch:
 class SampleAggregator:
     """Computes the metrics of one worker's samples, and adds them to a TallyBuilder."""
 
-    def __init__(self, plan: Plan, phase_times: PhaseTimes, builder: TallyBuilder) -> None:
+    def __init__(
+        self, plan: Plan, phase_times: PhaseTimes, stalls: Stalls, builder: TallyBuilder
+    ) -> None:
         metadata = plan.metadata
         self._metadata = metadata
         self._phase_times = phase_times
         self._builder = builder
         self._reader = SampleReader(plan)
+        self._uncertain = UncertainSamples(metadata, stalls, builder)
         self._has_streams = any(kind.stream for kind in plan.requests)
         self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
         self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]
@@ -87,6 +89,7 @@ class SampleAggregator:
             self._add_breakdown(TallyTable.VARIANT, variant, variant > 0, batch)
         if self._metadata.models:
             self._add_models(batch)
+        self._uncertain.fold(samples)
 
     def fold_unsent(self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s) -> Int64s:
         """Adds requests that were dropped in bulk, and returns each pick's request."""
@@ -103,7 +106,8 @@ class SampleAggregator:
             add(TallyTable.REQUEST, request, _DROPPED, counts)
             add(TallyTable.MODEL, model[named], _DROPPED, counts[named])
             if self._metadata.slo.per == "model" and self._is_judged[phase]:
-                add(TallyTable.JUDGED_MODEL, model[named], _DROPPED, counts[named])
+                add(TallyTable.JUDGED_MODEL, model, _DROPPED, counts)
+        self._uncertain.fold_unsent(phase, model, counts)
         return request
 
     def count_offered(self, dues: Int64s) -> None:
@@ -159,7 +163,7 @@ class SampleAggregator:
         model, due = samples["model"], samples["due"]
         named = model < models
         if self._metadata.slo.per == "model":
-            self._add_breakdown(TallyTable.JUDGED_MODEL, model, named, batch)
+            self._add_breakdown(TallyTable.JUDGED_MODEL, model, np.ones_like(named), batch)
         if models > _MOST_THREE_DIGIT_MODELS:
             coarse = {
                 name: times._replace(buckets=bucket_of(two_digits(times.us)))
@@ -223,20 +227,10 @@ class TallyFinisher:
     def __init__(self, plan: Plan, share: Share) -> None:
         self._worker = share.worker
         self._phases = plan.metadata.phases
-        self._loop_was_late = False
 
     def finish(self, unmerged: Tally) -> Tally:
-        """Merges a second's tally, and adds the tables that are copies of others."""
+        """Merges a second's tally, and adds the worker's own row."""
         tally = merge(unmerged)
         first_stage = sum(phase.warmup for phase in self._phases)
         stages = tally.row_range(TallyTable.PHASE, first_stage, len(self._phases))
-        parts = [tally, stages.as_one_row(TallyTable.WORKER, self._worker)]
-        rows = [row for _, row in tally.rows(TallyTable.PHASE)]
-        loop_is_late = any(row.histogram("loop_delay").highest > _NOTABLE_DELAY_US for row in rows)
-        sent_late = any(row.histogram("lag").highest > _NOTABLE_DELAY_US for row in rows)
-        # Replies that waited out a stall may be read just after the second that shows the stall.
-        if loop_is_late or sent_late or self._loop_was_late:
-            parts.append(tally.copy_table(TallyTable.PHASE, TallyTable.DELAYED_PHASE))
-            parts.append(tally.copy_table(TallyTable.JUDGED_MODEL, TallyTable.DELAYED_MODEL))
-        self._loop_was_late = loop_is_late
-        return merge(*parts)
+        return merge(tally, stages.as_one_row(TallyTable.WORKER, self._worker))

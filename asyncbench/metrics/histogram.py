@@ -107,8 +107,30 @@ class Histogram:
     def percentiles(self, *percentiles: float) -> list[int]:
         return self.at_ranks([rank_of(percentile, self.count) for percentile in percentiles])
 
-    def count_above(self, value: float) -> int:
-        return int(self.counts[self.values > value].sum())
+    def plus(self, *others: "Histogram") -> "Histogram":
+        parts = [part for part in (self, *others) if len(part.buckets)]
+        if len(parts) < 2:
+            return parts[0] if parts else self
+        buckets, slots = np.unique(np.concatenate([p.buckets for p in parts]), return_inverse=True)
+        counts = np.bincount(slots, np.concatenate([p.counts for p in parts])).astype(np.int64)
+        lowest, highest = min(p.lowest for p in parts), max(p.highest for p in parts)
+        return Histogram(buckets, counts, sum(p.total for p in parts), lowest, highest)
+
+    def above(self, value: float) -> "Histogram":
+        return self._part(self.counts * (self.values > value))
+
+    def lowest_of(self, count: int) -> "Histogram":
+        """The lowest `count` samples."""
+        return self._part(np.diff(self.counts.cumsum().clip(max=max(0, count)), prepend=0))
+
+    def _part(self, counts: Int64s) -> "Histogram":
+        """Some of the samples. Their total and extremes are then known to three digits only."""
+        kept = counts > 0
+        if not kept.any():
+            return NO_TIMES
+        values, counts = self.values[kept], counts[kept]
+        total = int(values @ counts)
+        return Histogram(self.buckets[kept], counts, total, int(values[0]), int(values[-1]))
 
     @property
     def mean(self) -> float:
@@ -120,3 +142,6 @@ class Histogram:
         weights = self.counts / self.count
         spread = self.values - (self.values * weights).sum()
         return math.sqrt((spread * spread * weights).sum())
+
+
+NO_TIMES = Histogram(np.empty(0, np.int64), np.empty(0, np.int64))

@@ -38,6 +38,17 @@ class WorkerCounter(IntEnum):
     BUSY_US = 43
     WALL_US = 44
     OWN_DROPS = 45
+    LOST_US = 1000  # of WALL_US, to stalls
+    EXPOSED = 1001  # requests that may have met another worker's burst
+    EXPOSED_ERRORS = 1002
+
+
+class Version(IntEnum):
+    """The ways in which the tables of bounds hold a sample."""
+
+    RECORDED = 0  # its outcomes are only the failures that the generator may have caused
+    BEST = 1
+    WORST = 2
 
 
 class Peak(IntEnum):
@@ -49,13 +60,14 @@ class Peak(IntEnum):
     USERS = 3
     IN_FLIGHT = 4
     NEGATED_FIRST_CALL = 5  # due time | latency bucket, so that the earliest call wins
+    EXPOSED_US = 6  # the delay behind the burst that the EXPOSED requests may have met
 
 
 def key(table: TallyTable, row: int = 0, measure: int = 0, cell: int = 0) -> int:
     return (table << TABLE_SHIFT) + (row << ROW_SHIFT) + (measure << MEASURE_SHIFT) + cell
 
 
-def pair_row(first: _Number, second: _Number) -> _Number:
+def pair_row(first: _Number, second: _Number | int) -> _Number:
     """The row that stands for a pair, such as (worker, phase)."""
     return (first << _PAIR_SHIFT) + second
 

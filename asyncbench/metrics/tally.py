@@ -118,11 +118,6 @@ class TallyRow:
         is_sum = left.keys & keys.CELL_MASK == keys.SUM_CELL
         return TallyRow(left.where((left.values > 0) | is_sum), self.peaks)
 
-    def without_outcome(self, outcome: Outcome) -> "TallyRow":
-        """This row less the count of an outcome. Times stay, so it suits only unsent requests."""
-        cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + OUTCOME_NUMBERS[outcome]
-        return TallyRow(self.sums.where(self.sums.keys != cell), self.peaks)
-
 
 def merge_rows(rows: Collection[TallyRow]) -> TallyRow:
     return TallyRow(

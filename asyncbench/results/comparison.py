@@ -6,7 +6,7 @@ from asyncbench.core.errors import Note
 from asyncbench.results.model import Record, Reportable
 
 FORMAT = 1
-Judgement = Literal["passed", "failed", "inconclusive"]
+ChangeStatus = Literal["passed", "failed", "inconclusive"]
 Unit = Literal["relative", "ms", "points"]
 
 
@@ -27,7 +27,7 @@ class Change(Record):
 
 class ChangeCheck(Change):
     rule: str
-    status: Judgement
+    status: ChangeStatus
     note: str  # why it is inconclusive
     default: bool
 
@@ -52,7 +52,7 @@ class Comparison(Reportable):
     new: str
     simulated: bool
     confidence: float
-    status: Judgement
+    status: ChangeStatus
     warnings: list[Note]
     pairs: list[Pairing]
 

@@ -37,7 +37,7 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
     kept = merge(
         tally.tables(TallyTable.SECOND, TallyTable.BUSY),
         tally.tables(TallyTable.REQUEST, TallyTable.WORKER),
-        tally.tables(TallyTable.DELAYED_PHASE),
+        tally.tables(TallyTable.PHASE_BOUNDS),
     )
     line = row.to_dict() | {
         "tally": base64.b64encode(pack(kept)).decode(),

@@ -19,7 +19,7 @@ from asyncbench.results.extras import Extras
 FORMAT = 1
 Status = Literal["passed", "failed", "inconclusive", "interrupted"]
 RuleStatus = Literal["passed", "failed", "inconclusive", "not_judged"]
-Cause = Literal["planned", "interrupted", "stop_if", "early_stop", "generator"]
+Cause = Literal["planned", "interrupted", "stop_if", "early_stop", "undecided", "generator"]
 _StatsClass = TypeVar("_StatsClass", bound=type["Record"])
 
 
@@ -276,6 +276,7 @@ class RunInfo:
     workers: list[WorkerInfo] = field(default_factory=list)
     cause: Cause = "planned"
     reasons: list[Note] = field(default_factory=list)
+    doubts: list[Note] = field(default_factory=list)  # `stop_if` rules that were left undecided
     warnings: list[Note] = field(default_factory=list)
 
 

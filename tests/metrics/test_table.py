@@ -30,7 +30,7 @@ def test_stored_numbers_are_those_of_format_1():
     outcomes = "ok throttled not_ready model_error http_error timeout connection_error"
     assert_begin(enumerate(Outcome), f"{outcomes} bad_response exception dropped cancelled")
     tables = "SECOND RESPONSE_TIMES PHASE BUSY MODEL REQUEST VARIANT WORKER FIRST_CALL JUDGED_MODEL"
-    assert_begin([(t.value, t.name) for t in TallyTable], f"{tables} DELAYED_PHASE DELAYED_MODEL")
+    assert_begin([(t.value, t.name) for t in TallyTable], f"{tables} UNREAD MODEL_BOUNDS")
     peaks = "START_US END_US LAST_RESPONSE_US USERS IN_FLIGHT NEGATED_FIRST_CALL"
     assert_begin([(peak.value, peak.name) for peak in Peak], peaks)
     key = keys.key(TallyTable.BUSY, keys.pair_row(5, 7), keys.COUNTERS, 44)

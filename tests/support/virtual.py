@@ -1,6 +1,7 @@
 """Runs the real engine on a virtual clock, against a target whose replies are scripted."""
 
 import heapq
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -8,14 +9,12 @@ from asyncbench.core.call import Failure
 from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
-from asyncbench.engine.engine import Engine
+from asyncbench.engine.engine import GRACE_NS, Engine
 from asyncbench.execution.access import AccessMonitor
+from asyncbench.execution.aggregator import Aggregator
 from asyncbench.metrics.fold import TallyFinisher
-from asyncbench.metrics.tally import merge
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
-from asyncbench.results.summary import summarize
-from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.model import Spec
 from tests.support.plans import plan as make_plan
 
@@ -49,13 +48,17 @@ class VirtualClock:
         return alarm
 
     def schedule(self, when, alarm):
-        ticket = next(self._order)
-        heapq.heappush(self._pending, (max(when, self.time), ticket, alarm))
+        ticket, when = next(self._order), max(when, self.time)
+        rings_at = when
+        for start, end in alarm.stalls:
+            if start <= rings_at - ORIGIN < end:
+                rings_at = ORIGIN + end
+        heapq.heappush(self._pending, (rings_at, when, ticket, alarm))
         return ticket
 
     def run(self):
         while self._pending:
-            when, ticket, alarm = heapq.heappop(self._pending)
+            when, _, ticket, alarm = heapq.heappop(self._pending)
             if alarm.ticket == ticket:
                 self.time = max(self.time, when)
                 for start, end in self._stalls:
@@ -64,9 +67,22 @@ class VirtualClock:
                 alarm.callback()
 
 
+class _StalledClock:
+    """One worker's view of the clock, with stalls that the other workers do not have."""
+
+    def __init__(self, clock, stalls):
+        self._clock, self._stalls = clock, stalls
+        self.now, self.busy_ns, self.slept_ns = clock.now, clock.busy_ns, clock.slept_ns
+
+    def alarm(self, callback, *, exact=False):
+        return _Alarm(self._clock, callback, self._stalls)
+
+    at = VirtualClock.at
+
+
 class _Alarm:
-    def __init__(self, clock, callback):
-        self.clock, self.callback, self.ticket = clock, callback, None
+    def __init__(self, clock, callback, stalls=()):
+        self.clock, self.callback, self.stalls, self.ticket = clock, callback, stalls, None
 
     def set(self, when):
         self.ticket = self.clock.schedule(when, self)
@@ -130,52 +146,85 @@ class Trial:
     other_events: list = field(default_factory=list)
     engines: list[Engine] = field(default_factory=list)
     result: Result | None = None
+    stopped_after_s: int | None = None  # by `stop_if` or an early stop
 
     @property
     def times(self):
         return [each.at for each in self.sent]
 
 
-def run_virtually(data, answer=5 * MS, *, workers=1, stalls=(), busy=0.0, script=None):
-    """`script(trial)` may set alarms of its own before the run begins."""
-    data = {**data, "load": {"seed": 1, **data.get("load", {})}}
-    plan = make_plan(Spec.from_dict(data), simulated=True)
-    trial = Trial(VirtualClock(stalls, busy))
-    counts_done = []
+class _Coordinator:
+    """Does for virtual engines what the real one does: starts, adds up, and stops them."""
 
-    def listener(share):
-        finisher = TallyFinisher(plan, share)
+    def __init__(self, plan, trial, workers):
+        self._plan, self._trial, self._workers = plan, trial, workers
+        self._info = RunInfo(0, [WorkerInfo("here")] * workers)
+        self._aggregator = Aggregator(plan, None, self._info)
+        self._seconds = defaultdict(list)
+        self._counts_done = 0
+
+    def tell(self, command):
+        for engine in self._trial.engines:
+            engine.tell(command)
+
+    def start(self):
+        self.tell(events.StartAt(self._trial.clock.now()))
+
+    def listener(self, share):
+        finisher, clock = TallyFinisher(self._plan, share), self._trial.clock
 
         def emit(event):
             if isinstance(event, events.Snapshot):
-                trial.reports.append(replace(event, tally=finisher.finish(event.tally)))
+                self._add(replace(event, tally=finisher.finish(event.tally)))
             elif isinstance(event, events.CountDone):
-                counts_done.append(share)
-                if len(counts_done) % workers == 0:
-                    trial.clock.at(trial.clock.now() + 1, start_all)
+                self._counts_done += 1
+                if self._counts_done % self._workers == 0:
+                    clock.at(clock.now() + 1, self.start)
             else:
-                trial.other_events.append(event)
+                self._trial.other_events.append(event)
 
         return emit
 
-    def start_all():
-        for engine in trial.engines:
-            engine.tell(events.StartAt(trial.clock.now()))
+    def _add(self, snapshot):
+        self._trial.reports.append(snapshot)
+        self._seconds[snapshot.second].append(snapshot)
+        if len(self._seconds[snapshot.second]) < self._workers:
+            return
+        _, stop = self._aggregator.add(snapshot.second, self._seconds.pop(snapshot.second))
+        if stop and self._trial.stopped_after_s is None:
+            self._trial.stopped_after_s = snapshot.second + 1
+            self._info.cause, self._info.reasons = stop.cause, [stop.note]
+            self._trial.clock.at(0, lambda: self.tell(events.Stop(GRACE_NS)))
 
+    def result(self):
+        for second in sorted(self._seconds):
+            self._aggregator.add(second, self._seconds[second])
+        return self._aggregator.result()
+
+
+def run_virtually(
+    data, answer=5 * MS, *, workers=1, stalls=(), own_stalls=(), busy=0.0, script=None, adjust=None
+):
+    """`stalls` stop every worker, and `own_stalls` only the first.
+
+    `script(trial)` may set alarms of its own before the run begins, and `adjust(plan)` change it.
+    """
+    data = {**data, "load": {"seed": 1, **data.get("load", {})}}
+    plan = make_plan(Spec.from_dict(data), simulated=True)
+    plan = adjust(plan) if adjust else plan
+    trial = Trial(VirtualClock(stalls, busy))
+    coordinator = _Coordinator(plan, trial, workers)
+    scripted = answer if callable(answer) else lambda sent: answer
     for share in (Share(index, index, workers) for index in range(workers)):
-        scripted = answer if callable(answer) else lambda sent: answer
-        transport = ScriptedTransport(plan, trial.clock, share.worker, scripted, trial.sent)
-        emit = listener(share)
+        clock = trial.clock if share.index else _StalledClock(trial.clock, own_stalls)
+        transport = ScriptedTransport(plan, clock, share.worker, scripted, trial.sent)
+        emit = coordinator.listener(share)
         monitor = AccessMonitor(plan, transport, emit)
-        transport.listener = Engine(plan, share, trial.clock, transport, emit, monitor)
+        transport.listener = Engine(plan, share, clock, transport, emit, monitor)
         trial.engines.append(transport.listener)
     if script:
         script(trial)
-    start_all()
+    coordinator.start()
     trial.clock.run()
-
-    totals = RunTotals(plan.metadata)
-    for second in sorted({snapshot.second for snapshot in trial.reports}):
-        totals.add(merge(*(each.tally for each in trial.reports if each.second == second)))
-    trial.result = Result(**summarize(totals, RunInfo(0, [WorkerInfo("here")] * workers)))
+    trial.result = coordinator.result()
     return trial

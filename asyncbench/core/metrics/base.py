@@ -30,9 +30,10 @@ class TallyTable(IntEnum):
     WORKER = 7
     FIRST_CALL = 8  # row: model
     JUDGED_MODEL = 9  # only for `per = "model"`: what the rules need, from the judged stages
-    # Copies of what was recorded while the generator itself ran late, for the verdict to subtract.
-    DELAYED_PHASE = 10
-    DELAYED_MODEL = 11
+    UNREAD = 10  # journals of format 1 may hold it
+    # The samples whose true values are uncertain, beside JUDGED_MODEL and beside PHASE.
+    MODEL_BOUNDS = 11  # row: (model, Version)
+    PHASE_BOUNDS = 12  # row: (phase, Version)
 
 
 # Every metric is in the phases, which give `total`, `warmup` and `stages`. These give the rest.
@@ -49,6 +50,10 @@ class TimeMetric:
     where: Formula = lambda samples: samples["ok"]  # which samples have this time
     tables: tuple[TallyTable, ...] = (TallyTable.PHASE,)
     needs_tokens: bool = False  # computed only for streams, or replies that count their tokens
+    # The instant that ends it. A request that never got there took at least its age. None if the
+    # time says nothing of an answer.
+    until: str | None = "end"
+    from_due: bool = False  # then a request that the target left no room for took for ever
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +65,7 @@ class CounterMetric:
     """
 
     name: str
-    number: int  # stored in journals, so never changed or reused: a new one takes 47 or more
+    number: int  # stored in journals, so never changed or reused: a new one takes 47 to 999
     unit: Literal["count", "bytes", "per_second"]
     amount: Formula
     tables: tuple[TallyTable, ...] = (TallyTable.PHASE, *BREAKDOWNS)

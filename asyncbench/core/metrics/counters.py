@@ -15,7 +15,9 @@ SLOW = CounterMetric(
 )
 THROUGHPUT = CounterMetric("throughput", 37, "per_second", lambda s: s["ok"])
 RETRIES = CounterMetric("retries", 33, "count", lambda s: s["retries"])
-BYTES_SENT = CounterMetric("bytes_sent", 34, "bytes", lambda s: s["body_size"] * s["was_sent"])
+BYTES_SENT = CounterMetric(
+    "bytes_sent", 34, "bytes", lambda s: s["body_size"] * (s["was_sent"] + s["earlier_sends"])
+)
 BYTES_RECEIVED = CounterMetric("bytes_received", 35, "bytes", lambda s: s["received"])
 OUTPUT_TOKENS = CounterMetric(
     "output_tokens", 36, "count", lambda s: s["tokens"] * s["ok"], needs_tokens=True

@@ -8,6 +8,7 @@ LATENCY = TimeMetric(
     0,
     lambda s: s["end"] - s["due"],
     tables=(TallyTable.SECOND, TallyTable.PHASE, *BREAKDOWNS),
+    from_due=True,
 )
 SERVICE_TIME = TimeMetric("service_time", 1, lambda s: s["end"] - s["sent"])
 FIRST_BYTE = TimeMetric(
@@ -15,22 +16,28 @@ FIRST_BYTE = TimeMetric(
     2,
     lambda s: s["first_byte"] - s["sent"],
     lambda s: s["ok"] & (s["first_byte"] > 0),
+    until="first_byte",
 )
 FAILED_LATENCY = TimeMetric(
     "failed_latency",
     3,
     LATENCY.nanoseconds,
     lambda s: s["was_sent"] & ~s["ok"] & (s["outcome"] != OUTCOME_NUMBERS[Outcome.CANCELLED]),
+    until=None,
 )
-CONNECT = TimeMetric("connect", 4)
-LAG = TimeMetric("lag", 5, lambda s: s["sent"] - s["due"] - s["waited"], lambda s: s["was_sent"])
-LOOP_DELAY = TimeMetric("loop_delay", 6)
+CONNECT = TimeMetric("connect", 4, until=None)
+LAG = TimeMetric(
+    "lag", 5, lambda s: s["sent"] - s["due"] - s["waited"], lambda s: s["was_sent"], until=None
+)
+LOOP_DELAY = TimeMetric("loop_delay", 6, until=None)
 FIRST_CHUNK = TimeMetric(
     "first_chunk",
     7,
     lambda s: s["first_chunk"] - s["due"],
     lambda s: s["ok"] & (s["first_chunk"] > 0),
     needs_tokens=True,
+    until="first_chunk",
+    from_due=True,
 )
 FIRST_TOKEN = TimeMetric(
     "first_token",
@@ -38,6 +45,8 @@ FIRST_TOKEN = TimeMetric(
     lambda s: s["first_token"] - s["due"],
     lambda s: s["ok"] & (s["first_token"] > 0),
     needs_tokens=True,
+    until="first_token",
+    from_due=True,
 )
 PER_TOKEN = TimeMetric(
     "per_token",

@@ -12,7 +12,7 @@ from asyncbench.results.analysis import merged
 from asyncbench.results.comparison import Unit
 from asyncbench.results.confidence import CONFIDENCE, Estimate, difference_of_means, student_t
 from asyncbench.results.model import FullStats
-from asyncbench.results.verdict.rules import samples_needed
+from asyncbench.results.verdict.bounds import samples_needed
 
 FEWEST_RUNS = 3
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)

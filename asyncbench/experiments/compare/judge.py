@@ -22,8 +22,8 @@ from asyncbench.results.comparison import (
     FORMAT,
     Change,
     ChangeCheck,
+    ChangeStatus,
     Comparison,
-    Judgement,
     Pairing,
     Unit,
 )
@@ -36,7 +36,7 @@ _RULE = re.compile(r"([\w.]+)\s*(<=|>=|<|>)\s*([-+])\s*(\S.*)", re.ASCII)
 _DEFAULT_RULE = "error_rate <= +1%"
 _ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
 _FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")
-_WORST_FIRST: tuple[Judgement, ...] = ("failed", "inconclusive")
+_WORST_FIRST: tuple[ChangeStatus, ...] = ("failed", "inconclusive")
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _check(asked: ChangeRule, base: RunSet, new: RunSet, generator_limited: bool
     return ChangeCheck(**fields, rule=rule.text, status=status, note=note, default=rule.default)
 
 
-def _judge(rule: Rule, found: Measured, base: RunSet, new: RunSet) -> tuple[Judgement, str]:
+def _judge(rule: Rule, found: Measured, base: RunSet, new: RunSet) -> tuple[ChangeStatus, str]:
     if (change := found.change) is None:
         return "inconclusive", "a side has no such figure"
     over_runs = is_over_runs(base, new)

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from asyncbench.core.errors import Note, SpecError, argument
@@ -98,8 +97,7 @@ class Search:
                 label = show_values(values) + (" (again)" if repeat > 1 else "")
                 runner.prompts.say(f"Trial {len(experiment.runs) + 1}: {label}")
                 planned = await asyncio.to_thread(self._plan_trial, value)
-                adjust = partial(with_early_stop, spec=planned.spec)
-                result = await store.run(planned, values, repeat, adjust=adjust)
+                result = await store.run(planned, values, repeat, adjust=with_early_stop)
                 if result.verdict.status == "interrupted":
                     return experiment
                 self._add_trial(value, result)

@@ -1,20 +1,22 @@
-"""Checks the `stop_if` rules as the run goes."""
+"""Has the `stop_if` rules judged as the run goes."""
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import PER_SECOND, Rule
-from asyncbench.metrics.histogram import Histogram
-from asyncbench.metrics.keys import Peak, TallyTable
-from asyncbench.metrics.tally import Tally, TallyRow, merge_rows
+from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.model import Cause
-from asyncbench.results.verdict.rules import measure, show
+from asyncbench.results.verdict.evidence import Conditions, Evidence
+from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, UNANSWERED, Judgement, judge
 
 _FEWEST_SAMPLES = 20
+# One stall stays in view for a window. A doubt that outlasts this many will not clear.
+_WINDOWS_OF_DOUBT = 2
 
 
 class StopReason(NamedTuple):
@@ -22,73 +24,89 @@ class StopReason(NamedTuple):
     note: Note
 
 
+def overdue(rule: Rule, waiting: Histogram) -> Histogram:
+    """The requests in flight that are already past a rule's ceiling on the time to their end."""
+    if rule.is_time and rule.is_ceiling and rule.metric in ("latency", "service_time"):
+        return waiting.above(rule.limit * 1000)
+    return NO_TIMES
+
+
 class StopIfMonitor:
-    """Checks the rules over a sliding window of seconds, or for counts, over the run so far."""
+    """Checks the rules over a sliding window of seconds, or for counts, over the run so far.
+
+    A rule stops the run when the judge fails its opposite.
+    """
 
     def __init__(self, metadata: PlanMetadata) -> None:
+        self.doubts: dict[Rule, Note] = {}  # rules that were met, perhaps only through our fault
         self._phases = metadata.phases
         self._rules = metadata.slo.stop_if
-        # For each recent second: what ended in it, and how much of it lay in stages with load.
-        self._window: deque[tuple[TallyRow, float]] = deque()
         self._window_s = math.ceil(metadata.slo.window_s)
-        self._recent = self._so_far = TallyRow()
-        self._seconds = 0.0
+        self._window: deque[Evidence] = deque()
+        # At the start of the window, and at the end of each of its seconds.
+        self._waiting = deque([NO_TIMES], maxlen=self._window_s + 1)
+        self._recent = self._so_far = Evidence()
+        self._doubted_s = dict.fromkeys(self._rules, 0)
 
-    def check(self, second: int, tally: Tally, waiting: Sequence[Histogram]) -> StopReason | None:
-        """Adds a second's tally, and checks. `waiting` are the ages of the requests in flight."""
-        if not self._rules:
+    def check(
+        self, second: int, ended: Mapping[int, Evidence], waiting: Mapping[int, Histogram]
+    ) -> StopReason | None:
+        """Adds what ended in a second, and checks. `waiting` are ages. Both are by phase."""
+        stages = {at: each for at, each in ended.items() if not self._phases[at].warmup}
+        if not self._rules or not (stages or self._window):
             return None
-        rows = {at: row for at, row in tally.rows(TallyTable.PHASE) if not self._phases[at].warmup}
-        if not rows and not self._window:
+        self._so_far = Evidence.joined([self._so_far, *stages.values()])
+        ages = [each for at, each in waiting.items() if not self._phases[at].warmup]
+        self._slide(stages, NO_TIMES.plus(*ages))
+        reasons = [reason for rule in self._rules if (reason := self._check(rule, second))]
+        return min(reasons, key=lambda reason: reason.cause != "stop_if", default=None)
+
+    def _slide(self, stages: Mapping[int, Evidence], waiting: Histogram) -> None:
+        loaded = [
+            replace(each, conditions=Conditions()) if self._phases[at].is_pause else each
+            for at, each in stages.items()
+        ]
+        self._window.append(Evidence.joined(loaded))
+        self._waiting.append(waiting)
+        self._recent = Evidence.joined([self._recent, self._window[-1]])
+        if len(self._window) > self._window_s:
+            self._recent = self._recent.without(self._window.popleft(), self._window)
+
+    def _check(self, rule: Rule, second: int) -> StopReason | None:
+        judgement = self._judge(rule.negated())
+        doubt = judgement.doubt if judgement else None
+        if not (judgement and judgement.looks_missed) or (doubt and doubt.code == TOO_FEW_SAMPLES):
+            self._doubted_s[rule] = 0
             return None
-        ended = merge_rows(rows.values())
-        loaded_s = sum(
-            _seconds_within(row, second)
-            for at, row in rows.items()
-            if not self._phases[at].is_pause
-        )
-        self._slide(ended, loaded_s)
-        self._so_far = merge_rows([self._so_far, ended])
-        self._seconds += sum(_seconds_within(row, second) for row in rows.values())
-        for rule in self._rules:
-            value = self._value(rule, waiting)
-            if value is not None and rule.holds(value):
-                message = (
-                    f"Stopped after {second + 1} s because {rule.text}: it measured "
-                    f"{show(rule, value)}. Look at the last seconds of the timeline for the cause."
-                )
-                cause: Cause = "early_stop" if rule.early_stop else "stop_if"
-                return StopReason(cause, Note("stop_if", message))
+        stopped = f"Stopped after {second + 1} s because {rule.text}: it measured {judgement.shown}"
+        if doubt is None:
+            message = f"{stopped}. Look at the last seconds of the timeline for the cause."
+            return StopReason("stop_if", Note("stop_if", message))
+        but = f"but {doubt.message}. {judgement.advice}"
+        self._doubted_s[rule] += 1
+        may_clear = doubt.code != UNANSWERED and not rule.is_about_generator
+        if not may_clear or self._doubted_s[rule] > _WINDOWS_OF_DOUBT * self._window_s:
+            self.doubts.pop(rule, None)
+            return StopReason("undecided", Note(doubt.code, f"{stopped}, {but}"))
+        met = f"stop_if {rule.text} was met after {second + 1} s: it measured {judgement.shown}"
+        self.doubts.setdefault(rule, Note(doubt.code, f"{met}, {but}"))
         return None
 
-    def _slide(self, ended: TallyRow, loaded_s: float) -> None:
-        """Moves the window on by adding and subtracting, since merging a long one is too slow."""
-        self._window.append((ended, loaded_s))
-        counts = merge_rows([self._recent, ended])
-        if len(self._window) > self._window_s:
-            counts = counts.without(self._window.popleft()[0])
-        extremes = merge_rows([TallyRow(peaks=row.peaks) for row, _ in self._window])
-        self._recent = TallyRow(counts.sums, extremes.peaks)
-
-    def _value(self, rule: Rule, waiting: Sequence[Histogram]) -> float | None:
+    def _judge(self, rule: Rule) -> Judgement | None:
+        """The judgement of a rule that a healthy run meets, or None if it is too early for one."""
         if not (rule.is_fraction or rule.metric in PER_SECOND or rule.is_time):
-            return measure(rule, self._so_far, self._seconds).value
-        loaded_s = sum(seconds for _, seconds in self._window)
-        is_full = len(self._window) == self._window_s
+            return judge(rule, self._so_far)
+        recent, is_full = self._recent, len(self._window) == self._window_s
         # The first responses take time to come, so a healthy target's first seconds read low.
-        if rule.metric in PER_SECOND and (not loaded_s or (rule.is_ceiling and not is_full)):
+        is_rate_known = recent.conditions.duration_s and (is_full or rule.is_ceiling)
+        if rule.metric in PER_SECOND and not is_rate_known:
             return None
-        overdue = 0
-        if rule.metric == "latency" and rule.op in (">", ">="):
-            overdue = sum(ages.count_above(rule.limit * 1000) for ages in waiting)
-        measured = measure(rule, self._recent, loaded_s, overdue=overdue)
-        # A few users who all hang would never reach the fewest samples.
-        is_hung = is_full and overdue and not self._recent.requests
-        return measured.value if measured.samples >= _FEWEST_SAMPLES or is_hung else None
-
-
-def _seconds_within(phase: TallyRow, second: int) -> float:
-    start, end = phase.peak(Peak.START_US), phase.peak(Peak.END_US)
-    if start is None or end is None:
-        return 0.0
-    return max(0.0, min(end / 1e6, second + 1) - max(start / 1e6, second))
+        late = overdue(rule, self._waiting[-1])
+        if is_full and late.count and not recent.row.requests:
+            # A few users who all hang would never reach the fewest samples.
+            longest = replace(rule, percentile=100) if rule.percentile is not None else rule
+            return judge(longest, replace(recent, waiting=late))
+        # Those that were overdue when the window began belong to an earlier one.
+        late = late.lowest_of(late.count - overdue(rule, self._waiting[0]).count)
+        judgement = judge(rule, replace(recent, waiting=late))
+        return judgement if judgement.bounds.samples >= _FEWEST_SAMPLES else None

@@ -2,19 +2,13 @@ import random
 
 import pytest
 
-from asyncbench import Reply, Spec, render, search_async
-from asyncbench.core.errors import Note, SpecError
+from asyncbench import Reply, render, search_async
+from asyncbench.core.errors import SpecError
 from asyncbench.experiments.search.bisect import Bisection, Span
-from asyncbench.experiments.search.early_stop import with_early_stop
 from asyncbench.experiments.search.run import Search, recovery_seconds
 from asyncbench.experiments.store import ExperimentStore
-from asyncbench.results.model import RunInfo
-from asyncbench.results.summary import summarize
-from asyncbench.results.timeline import RunTotals
 from tests.experiments.virtual import VirtualRunner, blame_generator, result_of, spec_of
-from tests.support.plans import plan
-from tests.support.runs import THROTTLE, Server
-from tests.support.virtual import MS, run_virtually
+from tests.support.runs import Server
 
 SLO = {"require": ["p90 < 70ms"]}
 STAGE = {"rate": 1, "duration": 3}
@@ -199,65 +193,6 @@ async def test_a_resumed_search_makes_the_trials_of_an_unbroken_one(tmp_path):
 async def test_a_bad_search_is_refused(key, ends, options, said):
     with pytest.raises(SpecError, match=said):
         await search(ends, key, **options)
-
-
-def early_stop(spec):
-    """The plan of a trial of this spec."""
-    return with_early_stop(plan(spec, simulated=True), spec)
-
-
-def would_be_cut(trial, result):
-    """Counts only grow, so one that ends within its budget was always within it."""
-    counts = result.total.outcomes | {"errors": result.total.errors, "slow": result.total.slow}
-    rules = trial.metadata.slo.stop_if
-    return any(rule.holds(counts[rule.metric]) for rule in rules)
-
-
-@pytest.mark.parametrize("load", [{"rate": 100}, {"rate": [0, 200]}, {"users": 10}])
-def test_a_trial_with_all_its_bad_requests_first_is_cut_only_if_it_would_fail(load):
-    think = {"think": "90ms"} if "users" in load else {}
-    slo = {"require": ["p90 <= 12ms", "error_rate <= 5%"]}
-    trial = early_stop(spec_of(stage=load | {"duration": 2}, load=think, slo=slo))
-    seen = set()
-    for slow, failing in [(0, 10), (19, 10), (20, 0), (21, 0), (0, 13), (45, 0)]:
-        server = Server(
-            lambda call, bad=slow + failing: 15 if call.index < bad else 10,
-            lambda call, failing=failing: THROTTLE if call.index < failing else None,
-        )
-        result = result_of(Spec.from_dict(trial.metadata.spec), server)
-        seen.add((result.verdict.status, would_be_cut(trial, result)))
-    assert seen == {("passed", False), ("failed", False), ("failed", True)}
-
-
-@pytest.mark.parametrize(
-    "tables",
-    [
-        {"stage": [STAGE | {"judge": False}, STAGE]},
-        {"stage": {"users": 4, "duration": 1}},
-        {"models": {"names": ["a"]}, "slo": SLO | {"per": "model"}},
-    ],
-)
-def test_no_trial_is_cut_where_no_count_could_prove_it_lost(tables):
-    spec = spec_of(**{"slo": SLO} | tables)
-    trial = early_stop(spec)
-    assert (trial.metadata.slo.stop_if, trial.slow_after_ns) == ((), 10**9)
-
-
-def test_the_users_own_slow_limit_is_kept():
-    spec = spec_of(slo=SLO, report={"slow_after": "10ms"})
-    trial = early_stop(spec)
-    assert (trial.slow_after_ns, trial.metadata.spec["slo"]["stop_if"]) == (10**7, ["errors > 0"])
-
-
-@pytest.mark.parametrize(("is_missed", "status"), [(False, "inconclusive"), (True, "failed")])
-def test_an_early_stop_fails_a_trial_only_with_a_missed_rule(is_missed, status):
-    data = {"stage": [{"rate": 200, "duration": 1}], "slo": {"require": ["p50 < 20ms"]}}
-    trial = run_virtually(data, 50 * MS if is_missed else 5 * MS)
-    totals = RunTotals(plan(Spec.from_dict(data), simulated=True).metadata)
-    for snapshot in trial.reports:
-        totals.add(snapshot.tally)
-    stopped = RunInfo(0, cause="early_stop", reasons=[Note("stop_if", "Stopped.")])
-    assert summarize(totals, stopped)["verdict"].status == status
 
 
 async def test_a_lost_trial_is_cut_short():

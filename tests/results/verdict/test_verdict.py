@@ -3,10 +3,7 @@ import pytest
 from asyncbench.core.call import Failure
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import SECOND
-from asyncbench.results.verdict.stop_if import StopIfMonitor
-from asyncbench.spec.model import Spec
 from tests.support.figures import codes
-from tests.support.plans import plan
 from tests.support.virtual import MS, run_virtually
 
 STEADY = {"rate": 100, "duration": 10}
@@ -37,11 +34,14 @@ def test_the_default_rule_fails_one_error_in_a_hundred_unless_errors_are_named()
     assert verdict(["errors <= 10"], answer).status == "passed"
 
 
-def test_timeouts_rank_above_any_limit():
+def test_a_timeout_took_at_least_its_age_and_may_have_taken_for_ever():
     more = {"load": {"timeout": 1}}
     assert verdict(["p99 < 5s", "errors < 50"], every(100, None), more=more).status == "passed"
-    found = verdict(["p99 < 5s", "errors < 50"], every(50, None), more=more)
+    found = verdict(["p99 < 500ms", "errors < 50"], every(50, None), more=more)
     assert (found.status, found.rules[0].value) == ("failed", None)
+    assert found.rules[0].shown == "at least 1,000 ms (unanswered requests)"
+    found = verdict(["p99 < 5s", "errors < 50"], every(50, None), more=more)
+    assert (found.status, codes(found.reasons)) == ("inconclusive", ["unanswered"])
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_per_model_finds_the_one_slow_model_and_skips_the_rare_one():
     models = {"models": {"names": ["a", "b", "rare"], "weights": [80, 19, 1]}}
     found = verdict(
         ["service_time.p99 < 9ms"],
-        lambda sent: (5 if sent.model == "a" else 50) * MS,
+        lambda sent: (50 if sent.model == "b" else 5) * MS,
         slo={"per": "model"},
         more=models,
     )
@@ -92,11 +92,14 @@ def test_a_miss_that_our_own_stall_explains_is_inconclusive():
     assert (harmless.status, codes(harmless.warnings)) == ("passed", ["generator_hiccup"])
 
 
-def test_no_miss_is_the_targets_in_a_stage_that_fell_behind():
+def test_a_long_stall_excuses_only_the_requests_that_it_delayed():
     stall = [(SECOND, 2900 * MS)]
-    found = verdict(["p50 < 1ms"], stalls=stall)
-    assert (found.status, set(codes(found.reasons))) == ("inconclusive", {"generator_behind"})
-    assert verdict(["p50 < 1ms"], stages=[STEADY, STEADY], stalls=stall).status == "failed"
+    found = verdict(["p90 < 100ms"], stalls=stall)
+    assert found.status == "inconclusive"
+    assert codes(found.reasons) == ["generator_behind", "generator_delay"]
+    assert verdict(["p50 < 1ms"], stalls=stall).status == "failed"
+    harmless = verdict(["p50 < 100ms"], stalls=stall)
+    assert (harmless.status, codes(harmless.warnings)) == ("passed", ["generator_behind"])
 
 
 def test_a_miss_of_an_exact_count_is_not_proved_by_a_part_of_the_run():
@@ -118,8 +121,11 @@ def test_a_near_miss_is_shown_with_the_digits_that_make_it_one():
 
 
 def test_a_busy_worker_excuses_latency_and_throughput_but_not_errors():
-    assert codes(verdict(["throughput > 200"], busy=0.95).reasons) == ["generator_busy"]
-    assert verdict(["throughput > 200"], busy=0.85).status == "failed"
+    user = [{"users": 1, "duration": 10}]
+    for rule in ("throughput > 300", "p50 < 1ms"):
+        assert codes(verdict([rule], stages=user, busy=0.95).reasons) == ["generator_busy"]
+        assert verdict([rule], stages=user, busy=0.85).status == "failed"
+    assert verdict(["p50 < 50ms"], 100 * MS, busy=0.95).status == "failed"
     assert verdict([], (MS, THROTTLED), busy=0.95).status == "failed"
     assert codes(verdict([], busy=0.95).warnings) == ["generator_busy"]
 
@@ -131,11 +137,8 @@ def test_a_closed_loop_warns_that_it_hides_a_stall():
 
 def stopped_at(stop_if, answer, stage=STEADY, **more):
     data = {"stage": [stage], "slo": {"stop_if": [stop_if], "window": 3}, **more}
-    monitor = StopIfMonitor(plan(Spec.from_dict(data), simulated=True).metadata)
-    for each in run_virtually(data, answer).reports:
-        if not each.draining and monitor.check(each.second, each.tally, [each.waiting]):
-            return each.second
-    return None
+    after_s = run_virtually(data, answer).stopped_after_s
+    return after_s and after_s - 1
 
 
 def hangs_from(second):

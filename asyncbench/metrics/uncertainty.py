@@ -1,0 +1,170 @@
+"""Counts the samples whose true values are uncertain: as recorded, at best and at worst.
+
+They are those that the generator delayed, those with no answer, and failures that the generator
+may have caused. The judge puts each version in the place of the recorded one.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from asyncbench.core.metrics import TIMES
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS, Samples, TimeMetric
+from asyncbench.core.metrics.counters import RETRIES, SLOW
+from asyncbench.core.plan import PlanMetadata
+from asyncbench.core.request import Outcome
+from asyncbench.core.units import MILLISECOND
+from asyncbench.metrics.builder import Grouping, Mask, TallyBuilder
+from asyncbench.metrics.histogram import Int64s
+from asyncbench.metrics.keys import Peak, TallyTable, Version, WorkerCounter, pair_row
+from asyncbench.metrics.samples import microseconds
+from asyncbench.metrics.tally import Tally
+
+_TIMEOUT, _CANCELLED, _DROPPED = (
+    OUTCOME_NUMBERS[each] for each in (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
+)
+_STREAM_INSTANTS = ("first_chunk", "first_token", "last_token")
+_NEGLIGIBLE_SHARE_OF_LIMIT = 0.05
+_SHARE_THAT_EXPLAINS_A_TIMEOUT = 0.1
+_NOTABLE_BACKLOG_US = 100_000
+
+
+class Stalls(Protocol):
+    """What a worker knows of its own stalls. `engine/stalls.py` describes each method."""
+
+    def lost(self, since: Int64s, until: Int64s) -> Int64s | int: ...
+
+    def backlog_delay(self, sent: Int64s) -> Int64s | int: ...
+
+
+class UncertainSamples:
+    """Adds one worker's uncertain samples to the two tables of bounds."""
+
+    def __init__(self, metadata: PlanMetadata, stalls: Stalls, builder: TallyBuilder) -> None:
+        self._stalls, self._builder = stalls, builder
+        self._is_by_model = metadata.slo.per == "model"
+        self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
+        self._in_rules = {rule.metric for rule in metadata.slo.require}
+        rules = (*metadata.slo.require, *metadata.slo.stop_if)
+        limits_ms = [rule.limit for rule in rules if rule.is_time]
+        negligible_ms = min([1, *(_NEGLIGIBLE_SHARE_OF_LIMIT * limit for limit in limits_ms)])
+        self._negligible_ns = negligible_ms * MILLISECOND
+
+    def fold(self, samples: Samples) -> None:
+        outcome = samples["outcome"]
+        sent = np.where(samples["was_sent"], samples["sent"], samples["end"])
+        left = sent - samples["waited"]  # when it stopped waiting for us
+        backlog = self._stalls.backlog_delay(sent)
+        early = np.maximum(left - samples["due"], backlog)
+        own = early + self._stalls.lost(left, samples["end"])
+        unanswered = (outcome == _TIMEOUT) | (outcome == _CANCELLED)
+        wanted = (own > self._negligible_ns) | unanswered | (samples["excused"] > 0)
+        if not wanted.any():
+            return
+        ages = samples["end"] - samples["due"]
+        explained = (outcome == _TIMEOUT) & (own > _SHARE_THAT_EXPLAINS_A_TIMEOUT * ages)
+        columns = {
+            **samples,
+            "left": left,
+            "early": early,
+            "unanswered": unanswered,
+            "excused": (samples["excused"] > 0) | explained,
+            "in_backlog": np.broadcast_to(backlog > 0, len(sent)),
+        }
+        self._add({name: each[wanted] if each.ndim else each for name, each in columns.items()})
+
+    def fold_unsent(self, phase: int, models: Int64s, counts: Int64s) -> None:
+        """Adds requests that the generator dropped in bulk."""
+        add = self._builder.add
+        add(TallyTable.PHASE_BOUNDS, pair_row(phase, Version.RECORDED), _DROPPED, int(counts.sum()))
+        if self._is_by_model and self._is_judged[phase]:
+            add(TallyTable.MODEL_BOUNDS, pair_row(models, Version.RECORDED), _DROPPED, counts)
+
+    def _add(self, recorded: Samples) -> None:
+        best = self._at_best(recorded)
+        everything = np.ones(len(recorded["end"]), bool)
+        tables = [(TallyTable.PHASE_BOUNDS, recorded["phase"], everything)]
+        if self._is_by_model:
+            judged = self._is_judged[recorded["phase"]]
+            tables.append((TallyTable.MODEL_BOUNDS, recorded["model"], judged))
+        has_streams = recorded["is_stream"].any() or recorded["tokens"].any()
+        times = {
+            name: self._versions(time, recorded, best)
+            for name, time in TIMES.items()
+            if time.nanoseconds and time.until and (has_streams or not time.needs_tokens)
+        }
+        for table, rows, covered in tables:
+            groupings = {each: Grouping.by(table, pair_row(rows, each)) for each in Version}
+            if (excused := recorded["excused"] & covered).any():
+                failures = groupings[Version.RECORDED].only(excused)
+                self._builder.outcomes(failures, recorded["outcome"][excused])
+            for counter in (SLOW, RETRIES):
+                for version, samples in ((Version.RECORDED, recorded), (Version.BEST, best)):
+                    amounts = counter.amount(samples) * covered
+                    self._builder.counter(groupings[version], counter.number, amounts)
+            for name, versions in times.items():
+                if table is TallyTable.PHASE_BOUNDS or name in self._in_rules:
+                    for version, (us, known) in zip(Version, versions, strict=True):
+                        if (chosen := known & covered).any():
+                            members = groupings[version].only(chosen)
+                            self._builder.distribution(members, name, us[chosen])
+
+    def _at_best(self, samples: Samples) -> Samples:
+        """The samples without our delays, and as if each unanswered one was answered just then."""
+        due, end, left = samples["due"], samples["end"], samples["left"]
+        unanswered = samples["unanswered"]
+        # A burst that made a request fail at first also made it wait for its retries.
+        was_retried = samples["in_backlog"] & (samples["retries"] > 0)
+        early = np.where(was_retried, end - due, samples["early"])
+        best = {**samples, "retries": samples["retries"] * ~was_retried}
+        for name in ("first_byte", "end", *_STREAM_INSTANTS):
+            is_awaited = (
+                unanswered & samples["is_stream"] if name in _STREAM_INSTANTS else unanswered
+            )
+            instant = np.where(is_awaited & (samples[name] == 0), end, samples[name])
+            if instant.any():
+                moved = np.maximum(due, instant - early - self._stalls.lost(left, instant))
+                best[name] = np.where(instant > 0, moved, 0)
+        best["last_token"] = np.where(unanswered, best["first_token"], best["last_token"])
+        best["sent"] = due + samples["waited"]
+        best["outcome"] = np.where(samples["excused"], 0, samples["outcome"])
+        return best
+
+    def _versions(
+        self, time: TimeMetric, recorded: Samples, best: Samples
+    ) -> list[tuple[Int64s, Mask]]:
+        """One time of each sample in each Version, and which samples have it.
+
+        A sample that has a best value and no worst may have taken any time at all.
+        """
+        assert time.nanoseconds and time.until
+        us, known = microseconds(time.nanoseconds(recorded)), time.where(recorded)
+        awaited = recorded["unanswered"] & ~known
+        if time.needs_tokens:
+            awaited &= recorded["is_stream"]
+        is_timed = awaited & (recorded[time.until] > 0) & (time.until != "end")
+        best_us = microseconds(time.nanoseconds(best))
+        worst_us = us
+        if time.needs_tokens:  # a first token that was read late shortens the time after it
+            first = recorded["first_token"]
+            arrived = first - self._stalls.lost(recorded["left"], first)
+            sooner = time.nanoseconds({**recorded, "first_token": arrived})
+            worst_us = np.maximum(us, microseconds(sooner))
+        return [
+            (us, known),
+            (np.where(known, np.minimum(us, best_us), best_us), known | awaited),
+            (worst_us, known | is_timed),
+        ]
+
+
+def exposure(tallies: Sequence[Tally], backlogs_us: Sequence[int]) -> Tally:
+    """Counts one second's requests that may have met the burst of a worker other than their own."""
+    builder, worst_us = TallyBuilder(), max(backlogs_us)
+    for tally, own_us in zip(tallies, backlogs_us, strict=True):
+        if worst_us - own_us > _NOTABLE_BACKLOG_US:
+            for phase, row in tally.rows(TallyTable.PHASE):
+                builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED, row.requests)
+                builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED_ERRORS, row.errors)
+                builder.peak(TallyTable.PHASE, phase, Peak.EXPOSED_US, worst_us)
+    return builder.take()

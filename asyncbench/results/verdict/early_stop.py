@@ -1,0 +1,47 @@
+"""Stops a search's trial once it must fail, whatever becomes of the rest of its requests."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from asyncbench.core.errors import Note
+from asyncbench.core.plan import PlanMetadata
+from asyncbench.core.slo import PER_SECOND
+from asyncbench.metrics.histogram import NO_TIMES, Histogram
+from asyncbench.results.verdict.evidence import Evidence
+from asyncbench.results.verdict.judge import judge
+from asyncbench.results.verdict.stop_if import StopReason, overdue
+
+
+class EarlyStopMonitor:
+    """Has the `require` rules judged on the run so far, with all that is to come at its best."""
+
+    def __init__(self, metadata: PlanMetadata) -> None:
+        slo = metadata.slo
+        self._most_requests = slo.early_stop
+        # Any other rule may yet be met by requests to come.
+        self._rules = [r for r in slo.require if r.is_ceiling and r.metric not in PER_SECOND]
+        judged = tuple(at for at, phase in enumerate(metadata.phases) if phase.is_judged)
+        scopes = [(at,) for at in judged] if slo.per == "stage" else [judged]
+        is_on = slo.early_stop and slo.per != "model"
+        self._so_far = {phases: Evidence() for phases in scopes if is_on}
+
+    def check(
+        self, second: int, ended: Mapping[int, Evidence], waiting: Mapping[int, Histogram]
+    ) -> StopReason | None:
+        """Adds what ended in a second, and checks. `waiting` are ages. Both are by phase."""
+        for phases, before in self._so_far.items():
+            added = [ended[at] for at in phases if at in ended]
+            ages = NO_TIMES.plus(*(waiting[at] for at in phases if at in waiting))
+            if not (added or ages.count):
+                continue
+            so_far = self._so_far[phases] = Evidence.joined([before, *added])
+            unended = sum(self._most_requests[at] for at in phases) - so_far.row.requests
+            for rule in self._rules:
+                late = overdue(rule, ages)
+                to_come = max(0, unended - late.count)
+                if judge(rule, replace(so_far, waiting=late, to_come=to_come)).status == "failed":
+                    message = (
+                        f"Stopped after {second + 1} s, since {rule.text} could no longer be met."
+                    )
+                    return StopReason("early_stop", Note("stop_if", message))
+        return None

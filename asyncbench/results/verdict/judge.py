@@ -1,0 +1,112 @@
+"""The judge: whether some evidence meets a rule, misses it, or leaves it undecided, and why."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from asyncbench.core.drops import MORE_WORKERS
+from asyncbench.core.errors import Note
+from asyncbench.core.slo import PER_SECOND, Rule
+from asyncbench.results.verdict.bounds import Bounds, bounds, samples_needed
+from asyncbench.results.verdict.evidence import Evidence
+
+TOO_FEW_SAMPLES = "too_few_samples"
+UNANSWERED = "unanswered"
+_MOST_DECIMALS = 9
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A rule held against some evidence. `doubt` says why it is inconclusive."""
+
+    rule: Rule
+    status: Literal["passed", "failed", "inconclusive"]
+    bounds: Bounds
+    doubt: Note | None = None
+
+    @property
+    def value(self) -> float | None:
+        """The measured value, or None if there were no samples to take it from."""
+        needs_samples = self.rule.is_time or self.rule.is_fraction
+        return None if needs_samples and not self.bounds.samples else self.bounds.value
+
+    @property
+    def looks_missed(self) -> bool:
+        return self.value is not None and not self.rule.holds(self.value)
+
+    @property
+    def shown(self) -> str:
+        if self.value == math.inf and 0 < self.bounds.best < math.inf:
+            return f"at least {show(self.rule, self.bounds.best)} (unanswered requests)"
+        return show(self.rule, self.value)
+
+    @property
+    def advice(self) -> str:
+        """What to do about the doubt."""
+        code = self.doubt.code if self.doubt else ""
+        if code == TOO_FEW_SAMPLES:
+            return "Run for longer."
+        if code == UNANSWERED:
+            return "Look at the errors, and keep load.timeout above the rule's limit."
+        return MORE_WORKERS
+
+
+def judge(rule: Rule, evidence: Evidence) -> Judgement:
+    """Fails a rule that even the best value misses, and passes one that even the worst meets."""
+    found = bounds(rule, evidence)
+    needed = samples_needed(rule) if rule.is_time or rule.is_fraction else 0
+    is_missed = not _holds_somewhere(rule, found.best, found.worst)
+    if found.samples < needed and not (is_missed and found.samples and rule.is_ceiling):
+        doubt = Note(TOO_FEW_SAMPLES, f"{found.samples:,} samples, and it needs {needed:,}")
+    elif rule.holds(found.worst) and rule.holds(found.value):
+        return Judgement(rule, "passed", found)
+    elif rule.is_about_generator:
+        doubt = Note("generator_delay", "that figure describes the generator")
+    elif is_missed:
+        return Judgement(rule, "failed", found)
+    else:
+        doubt = _doubt(rule, evidence, found)
+    return Judgement(rule, "inconclusive", found, doubt)
+
+
+def _holds_somewhere(rule: Rule, one_end: float, other_end: float) -> bool:
+    low, high = sorted((one_end, other_end))
+    return rule.holds(low) or rule.holds(high) or (low <= rule.limit <= high and rule.op == "==")
+
+
+def _doubt(rule: Rule, evidence: Evidence, found: Bounds) -> Note:
+    """Why the limit lies between the best value and the worst."""
+    conditions = evidence.conditions
+    answered = bounds(rule, evidence, answered_only=True)
+    at_best = f"so at best it is {show(rule, found.best)}"
+    if math.isinf(found.best):
+        at_best = "so it may be any higher"
+    if rule.holds(answered.worst) and rule.holds(answered.value):
+        return Note(UNANSWERED, "it depends on requests that had no answer")
+    if conditions.own_drops:
+        dropped = f"the generator dropped {conditions.own_drops:,} requests"
+        return Note("generator_dropped", f"{dropped}, {at_best}")
+    if conditions.is_busy and (rule.is_time or rule.metric in PER_SECOND):
+        return Note("generator_busy", f"a worker was {conditions.busy:.0%} busy, {at_best}")
+    if evidence.row.outcomes["cancelled"] and not rule.is_ceiling:
+        return Note(UNANSWERED, "it depends on requests that had no answer")
+    delay_ms = conditions.worst_delay_us / 1000
+    return Note("generator_delay", f"the generator was up to {delay_ms:,.0f} ms late, {at_best}")
+
+
+def show(rule: Rule, value: float | None) -> str:
+    """The value as text, with its unit and enough decimals to tell it from the limit."""
+    if value is None:
+        return "no samples"
+    if math.isinf(value):
+        return "above any limit (unanswered requests)"
+    scale, unit = (100, "%") if rule.is_fraction else (1, " ms" if rule.is_time else "")
+    figure = value * scale
+    decimals = 3 if figure < 10 else 1
+    if rule.is_fraction and figure:
+        decimals = max(1, 2 - math.floor(math.log10(figure)))
+    while value != rule.limit and decimals < _MOST_DECIMALS:
+        if round(figure, decimals) != round(rule.limit * scale, decimals):
+            break
+        decimals += 1
+    return f"{figure:,.{decimals}f}".rstrip("0").rstrip(".") + unit
