@@ -14,6 +14,7 @@ import orjson
 from asyncbench.core.aio import SideThread
 from asyncbench.core.errors import ResultError, argument
 from asyncbench.execution.runner import Adjust, RunCrashed, Runner, unchanged
+from asyncbench.experiments.resume import first_difference
 from asyncbench.outputs.prompts import Stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration, number, percent
@@ -61,6 +62,7 @@ class ExperimentStore:
         Set findings on it as attributes, replacing rather than changing them in place. They are
         saved with the next run, or on leaving the block.
         """
+        terms = terms | {"has_functions": self.runner.has_functions}
         self.experiment = Experiment.begin(kind, name, terms, simulated=self.runner.simulated)
         if self.folder and self._resume:
             self.experiment = _reopen(self.folder, self.experiment)
@@ -232,10 +234,10 @@ def _reopen(folder: Path, asked: Experiment) -> Experiment:
         _claim(folder, force=False)
         return asked
     saved = load_experiment(folder)
-    if difference := next(_differences(_terms(saved), _terms(asked)), None):
+    if difference := first_difference(saved, asked):
         raise ResultError(
             f"Cannot resume {folder}, since its plan was different: {difference}. Give the same "
-            "specs and options as before, or start afresh in another folder with "
+            "specs, files and options as before, or start afresh in another folder with "
             f"{argument('out')}."
         )
     claim_folder(folder, force=True)
@@ -245,29 +247,9 @@ def _reopen(folder: Path, asked: Experiment) -> Experiment:
         if run.status != "interrupted" and (folder / (run.dir or "") / files.RESULT).is_file()
     ]
     saved.complete = False
+    saved.plan = asked.plan  # with any terms that an older one lacked
     files.write_atomically(folder / files.EXPERIMENT, _record(saved))
     return saved
-
-
-def _terms(experiment: Experiment) -> dict[str, Any]:
-    return {"kind": experiment.kind, "simulated": experiment.simulated, **experiment.plan}
-
-
-def _differences(saved: Any, asked: Any, where: str = "") -> Iterator[str]:
-    if _are_tables(saved, asked):
-        for key in saved | asked:
-            yield from _differences(saved.get(key), asked.get(key), f"{where}.{key}")
-    elif saved == asked:
-        return
-    elif isinstance(saved, list) and isinstance(asked, list) and _are_tables(*saved, *asked):
-        yield from _differences(dict(enumerate(saved)), dict(enumerate(asked)), where)
-    else:
-        was, now = ("not set" if each is None else show_value(each)[:80] for each in (saved, asked))
-        yield f"{where[1:]} was {was}, and is now {now}"
-
-
-def _are_tables(*values: Any) -> bool:
-    return all(isinstance(value, dict) for value in values)
 
 
 def _run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
 from asyncbench.execution.runner import Runner
+from asyncbench.experiments.resume import resume_terms
 from asyncbench.experiments.store import ExperimentStore
-from asyncbench.experiments.variants import plan_variant, resume_terms
+from asyncbench.experiments.variants import plan_variant
 from asyncbench.planning.phases import distinct
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration

@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from asyncbench.core.errors import Note, SpecError, argument
+from asyncbench.experiments.resume import resume_terms
 from asyncbench.experiments.search.bisect import Answer, Bisection, Span
 from asyncbench.experiments.search.early_stop import with_early_stop
 from asyncbench.experiments.search.sizing import Capacity
 from asyncbench.experiments.store import ExperimentStore
-from asyncbench.experiments.variants import plan_variant, resume_terms
+from asyncbench.experiments.variants import plan_variant
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment, result_of, show_values
 from asyncbench.results.result import Result

@@ -1,0 +1,164 @@
+"""What a resumed experiment must find unchanged, and what has changed."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from asyncbench.core.plan import Headers, PlannedTarget
+from asyncbench.planning.planner import PlannedSpec
+from asyncbench.planning.target import ARGUMENT_HEADERS
+from asyncbench.results.experiment import Experiment, show_value
+from asyncbench.spec.environment import Environment
+from asyncbench.spec.model import Spec
+from asyncbench.spec.secrets import Secrets, is_secret_name
+
+_OPTIONAL = ("digests", "has_functions")  # older experiments lack them, and still resume
+_ADDRESS_KEYS = {"endpoint", "url", "region", "profile", "endpoint_url", "proxy"}
+_CUSTOM_ATTRIBUTES = ARGUMENT_HEADERS["CustomAttributes"].lower()
+_DIGEST_CHARACTERS = 8  # enough to tell a change, and too few to give a long secret away
+_CHANGES: dict[tuple[Any, ...], str] = {  # by the end of a term's path
+    ("has_functions",): "a `send` or `body` function has been added or removed",
+    ("bodies_digest",): "the bodies have changed (bodies_digest)",
+    ("digests", "bodies"): "the bodies, or the headers or models in their files, have changed",
+    ("digests", "traces"): "the trace has changed",
+    ("digests", "models"): "the models or their weights have changed",
+    ("digests", "headers"): "a header has changed",
+    ("digests", "target"): "the target's address, AWS region, profile or endpoint URL has changed",
+    ("digests", "deploy"): "an environment variable in [deploy] has changed",
+}
+
+
+def resume_terms(spec: Spec, variants: Iterable[PlannedSpec]) -> dict[str, Any]:
+    """The spec without its secrets, and digests of what it takes from files and the environment."""
+    listed = [(each, each.spec.to_dict()) for each in variants]
+
+    def distinct(*tables: str) -> list[PlannedSpec]:
+        """One variant for each content of these tables, so that no file is hashed needlessly."""
+        found = {str([data.get(name) for name in tables]): each for each, data in listed}
+        return [found[content] for content in sorted(found)]
+
+    def digest(read: Callable[[PlannedSpec], Iterable[object]], *tables: str) -> str:
+        hashed = hashlib.sha256()
+        for part in (part for each in distinct(*tables) for part in read(each)):
+            hashed.update(part if isinstance(part, memoryview) else ascii(part).encode())
+        return hashed.hexdigest()[:_DIGEST_CHARACTERS]
+
+    terms: dict[str, Any] = Secrets().mask(spec.to_dict())
+    del terms["sweep"]
+    bodies_digests = sorted(each.plan.metadata.bodies_digest for each in distinct("request"))
+    return terms | {
+        "bodies_digest": " ".join(bodies_digests),
+        "digests": {
+            "traces": digest(_traces, "stage", "models"),
+            "bodies": digest(_bodies, "request", "models"),
+            "models": digest(_models, "stage", "request", "models"),
+            "target": digest(_target, "target"),
+            "headers": digest(_headers, "request", "target"),
+            "deploy": digest(_deploy, "deploy"),
+        },
+    }
+
+
+def first_difference(saved: Experiment, asked: Experiment) -> str | None:
+    """Why the saved experiment cannot go on as the one asked for, if it cannot."""
+    was, now = (
+        {"kind": each.kind, "simulated": each.simulated, **each.plan} for each in (saved, asked)
+    )
+    return next(_differences(was, now, ()), None)
+
+
+def _differences(saved: Any, asked: Any, where: tuple[Any, ...]) -> Iterator[str]:
+    if _are_tables(saved, asked):
+        # Digests come last, since a change in the spec itself can be told more exactly.
+        for key in sorted(saved | asked, key=lambda key: key in _OPTIONAL):
+            if key in saved or key not in _OPTIONAL:
+                yield from _differences(saved.get(key), asked.get(key), (*where, key))
+    elif saved == asked:
+        return
+    elif isinstance(saved, list) and isinstance(asked, list) and _are_tables(*saved, *asked):
+        yield from _differences(dict(enumerate(saved)), dict(enumerate(asked)), where)
+    elif change := _CHANGES.get(where[-2:]) or _CHANGES.get(where[-1:]):
+        yield change
+    else:
+        was, now = ("not set" if each is None else show_value(each)[:80] for each in (saved, asked))
+        yield f"{'.'.join(map(str, where))} was {was}, and is now {now}"
+
+
+def _are_tables(*values: Any) -> bool:
+    return all(isinstance(value, dict) for value in values)
+
+
+def _traces(planned: PlannedSpec) -> Iterator[object]:
+    for trace in planned.plan.traces.values():
+        for column in (trace.offsets_ns, trace.models):
+            yield None if column is None else np.ascontiguousarray(column, "<i8").data
+
+
+def _bodies(planned: PlannedSpec) -> Iterator[object]:
+    plan = planned.plan
+    yield plan.metadata.bodies_digest
+    for request in plan.requests:
+        yield len(request.bodies)
+        for place, body in enumerate(request.bodies):
+            if body.headers or body.model is not None:
+                yield place, _without_credentials(body.headers), body.model
+
+
+def _models(planned: PlannedSpec) -> Iterator[object]:
+    plan, models = planned.plan, planned.spec.models
+    yield plan.metadata.models, plan.mix.count
+    if not (
+        models and models.pick == "zipf"
+    ):  # the spec gives those, and platforms round them apart
+        yield plan.mix.weights
+
+
+def _headers(planned: PlannedSpec) -> Iterator[object]:
+    return (_without_credentials(request.headers) for request in planned.plan.requests)
+
+
+def _without_credentials(headers: Headers) -> list[tuple[str, str]]:
+    """Credentials may be renewed between two parts of an experiment, so they are left out."""
+    return sorted(
+        (name, value)
+        for name, value in headers
+        if not is_secret_name(name) or name.lower() == _CUSTOM_ATTRIBUTES
+    )
+
+
+def _target(planned: PlannedSpec) -> Iterator[object]:
+    plan, spec = planned.plan, planned.spec
+    if plan.target and spec.target:
+        environment = Environment(simulated=plan.metadata.simulated)
+        expanded = environment.section("target", spec.target, spec.base_dir)
+        yield Secrets().mask(expanded.model_dump(include=_ADDRESS_KEYS))
+    if plan.target and plan.target.endpoint and not plan.metadata.simulated:
+        yield _aws_address(plan.target)
+
+
+def _aws_address(target: PlannedTarget) -> list[str | None]:
+    """The profile, region and URL, which AWS's variables and configuration file can also set."""
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
+    region = target.region or os.environ.get("AWS_REGION") or None
+    unused = {"aws_access_key_id": "-", "aws_secret_access_key": "-"}
+    try:
+        session = Session(profile=target.profile)
+        client = session.create_client(
+            "sagemaker-runtime", region, endpoint_url=target.endpoint_url, **unused
+        )
+    except (BotoCoreError, ValueError):  # the first run will say what is wrong
+        return []
+    url = Secrets().mask(client.meta.endpoint_url, "url")
+    return [session.profile or "default", client.meta.region_name, url]
+
+
+def _deploy(planned: PlannedSpec) -> Iterator[object]:
+    plan, spec = planned.plan, planned.spec
+    if spec.deploy and plan.target and not plan.metadata.simulated:
+        expanded = Environment().section("deploy", spec.deploy, spec.base_dir)
+        yield Secrets().mask(expanded.model_dump(exclude_none=True))
