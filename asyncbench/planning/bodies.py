@@ -18,7 +18,7 @@ from asyncbench.core.plan import Body, Headers
 from asyncbench.planning import tensors
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.models import name_in
-from asyncbench.planning.rows import DataFile, TableFormat, read_table
+from asyncbench.planning.rows import DataFile, TableFormat, read_table, read_unless_too_long
 from asyncbench.planning.target import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.fields import line
 from asyncbench.spec.paths import decode, file_refusal, with_plain_line_ends
@@ -274,7 +274,7 @@ def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool)
 
 
 def _table(key: str, path: Path, inputs: PlanInputs) -> DataFile:
-    data = inputs.cache.read(key, path)
+    data = read_unless_too_long(key, str(path), _FORMAT, inputs)
     if path.suffix.lower() in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]|\(lp0\n", data):
         fix = _CONVERT_PICKLE.format(source=str(path), result=f"{path.with_suffix('')}-args.jsonl")
         raise file_refusal(key, path, "is a pickle, and loading one can run any code", fix)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from asyncbench.core import limits
 from asyncbench.core.errors import Note
 from asyncbench.spec.fields import model_name, resource_name
-from asyncbench.spec.paths import find_files, read_bytes
+from asyncbench.spec.paths import SizeCheck, find_files, read_bytes
 from asyncbench.spec.problems import BadValue, refusal
 from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import Models
@@ -33,9 +33,10 @@ class FileCache:
         paths = self.once(("paths", pattern), lambda: find_files(key, pattern))
         return paths, self.once(("size", pattern), lambda: sum(map(os.path.getsize, paths)))
 
-    def read(self, key: str, path: str | Path) -> bytes:
+    def read(self, key: str, path: str | Path, check: SizeCheck | None = None) -> bytes:
+        """The file's content. `check` is made only when it is first read."""
         real_path = self.once(("real path", str(path)), lambda: os.path.realpath(path))
-        return self.once(("bytes", real_path), lambda: read_bytes(key, path))
+        return self.once(("bytes", real_path), lambda: read_bytes(key, path, check=check))
 
 
 class PlanInputs:

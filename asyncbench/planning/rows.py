@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ import orjson
 from numpy.typing import NDArray
 
 from asyncbench.core.errors import Note, Problem, SpecError
+from asyncbench.planning.counting import count_csv_rows, count_json_objects, in_utf8
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.spec.paths import decode, file_refusal, unfenced, with_plain_line_ends
 from asyncbench.spec.problems import BadValue, printable, show
@@ -30,6 +31,7 @@ _ROWS_LISTED = 10
 _HEAD_ROWS = 50
 _HEAD_LINES = 1_000
 _LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
+_SEPARATOR_LINE = re.compile(r"\Asep=.(?=[\r\n])")  # it tells Excel the delimiter
 _JSON = re.compile(r'\s*(\{|\[\s*([{"]|$))')
 _ENDS_IN_FIGURE = re.compile(r"[;\t,|] *[\d.]+%?\s*$")
 _COMMENT = re.compile(rf"\s*(?!{SPREADSHEET_ERROR.pattern})#")
@@ -44,6 +46,7 @@ class TableFormat:
     headings: Mapping[str, Sequence[str]]  # the spellings of each column, the best first
     most_rows: int
     example_header: str
+    spare_rows: int = 0  # how many more may be read, since they may turn out to be titles
     figures: str = ""  # the column of numbers or times
     # Whether cells above the header row are data. None leaves it to the file's layout.
     is_data: Callable[[Mapping[str, str]], bool | None] = lambda _: None
@@ -196,19 +199,13 @@ class _HeaderRow(NamedTuple):
 def read_table(key: str, path: str, table_format: TableFormat, inputs: PlanInputs) -> DataFile:
     """The file's wanted columns: none, if it lacks the header row that it needs."""
     table = DataFile(key, path, table_format, inputs.warnings)
-    text = unfenced(decode(key, path, inputs.cache.read(key, path)))
-    text = re.sub(r"\Asep=.(?=[\r\n])", "", text)  # a line that tells Excel the delimiter
+    text = unfenced(decode(key, path, read_unless_too_long(key, path, table_format, inputs)))
+    text = _SEPARATOR_LINE.sub("", text)
     if not table_format.has_bodies:
         text = with_plain_line_ends(text)
     head = _head(text)
-    first_json = next((place for place, line in enumerate(head) if _JSON.match(line)), None)
-    header = _find_header(head[:first_json], table_format)
-    # Under a header row, JSON is just the first cell of a row.
-    if first_json is not None and not (
-        header
-        and not _is_comment(header.cells)
-        and (table_format.has_bodies or len(header.cells) > 1)
-    ):
+    header, first_json = _find_start(head, table_format)
+    if first_json is not None:
         _read_json(table, with_plain_line_ends(text), head[:first_json])
     elif header or table_format.header_is_optional:
         longest_cell = csv.field_size_limit(2**31 - 1)  # the setting is the whole process's
@@ -220,6 +217,52 @@ def read_table(key: str, path: str, table_format: TableFormat, inputs: PlanInput
         below = f" below the header row at line {table.header_line}" if table.header_line else ""
         raise table.refusal(f"has no rows{below}", "put each row on a line of its own")
     return table
+
+
+def read_unless_too_long(
+    key: str, path: str, table_format: TableFormat, inputs: PlanInputs
+) -> bytes:
+    """The file's bytes, once a quick count has found no more rows than the limit."""
+
+    def check(pieces: Iterator[bytes]) -> None:
+        most = table_format.most_rows + table_format.spare_rows
+        if any(count > most for count in _count_rows(in_utf8(pieces), table_format)):
+            raise _too_long(DataFile(key, path, table_format, []))
+
+    return inputs.cache.read(key, path, check)
+
+
+def _count_rows(pieces: Iterator[bytes], table_format: TableFormat) -> Iterator[int]:
+    text = next(pieces, b"").decode(errors="ignore")
+    text = with_plain_line_ends(_SEPARATOR_LINE.sub("", text))
+    head = _head(text)
+    header, first_json = _find_start(head, table_format)
+
+    def from_line(place: int) -> Iterator[bytes]:
+        return chain(["".join(text.split("\n", place)[place:]).encode()], pieces)
+
+    if first_json is not None:
+        return count_json_objects(from_line(first_json))
+    has_comments = not table_format.has_bodies
+    if header:
+        written = head[header.place].encode()
+        return count_csv_rows(from_line(header.place + 1), written, has_comments=has_comments)
+    if table_format.header_is_optional:
+        return count_csv_rows(from_line(0), b"", has_comments=True)
+    return iter(())
+
+
+def _find_start(head: list[str], table_format: TableFormat) -> tuple[_HeaderRow | None, int | None]:
+    """The header row, if there is one, and the first line of JSON, if the file is JSON."""
+    first_json = next((place for place, line in enumerate(head) if _JSON.match(line)), None)
+    header = _find_header(head[:first_json], table_format)
+    # Under a header row, JSON is just the first cell of a row.
+    is_csv = (
+        header
+        and not _is_comment(header.cells)
+        and (table_format.has_bodies or len(header.cells) > 1)
+    )
+    return header, None if is_csv else first_json
 
 
 def _head(text: str) -> list[str]:
@@ -372,7 +415,7 @@ def _read_csv(table: DataFile, text: str, head: list[str], header: _HeaderRow | 
             append(row[place])
         table.lines.append(line)
         table.last_row = row
-        if len(table.lines) > table.format.most_rows:
+        if len(table.lines) > table.format.most_rows + table.format.spare_rows:
             raise _too_long(table)
 
 
@@ -486,7 +529,7 @@ def _json_records(table: DataFile, text: str, skip: int) -> list[Any]:
         found = record if isinstance(record, list) else (record,)
         records += found
         table.lines += [number] * len(found)
-        if len(records) > table.format.most_rows:
+        if len(records) > table.format.most_rows + table.format.spare_rows:
             raise _too_long(table)
     return records
 

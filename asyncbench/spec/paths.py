@@ -4,11 +4,20 @@ import glob
 import json
 import os
 import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from errno import ENOSPC
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 
 from asyncbench.core import limits
 from asyncbench.core.errors import SpecError
+from asyncbench.core.units import MIB
 from asyncbench.spec.problems import closest, printable, refusal
+
+SizeCheck = Callable[[Iterator[bytes]], None]
+_PIECE_BYTES = MIB
+_SPOOLED_BYTES = 32 * MIB
 
 
 def file_refusal(key: str, path: str | Path, cause: str, fix: str) -> SpecError:
@@ -57,26 +66,43 @@ def find_files(key: str, pattern: str) -> list[Path]:
     return sorted(found)
 
 
-def read_bytes(key: str, path: str | Path, most: int = limits.DATA_FILE_BYTES) -> bytes:
+def read_bytes(
+    key: str, path: str | Path, most: int = limits.DATA_FILE_BYTES, check: SizeCheck | None = None
+) -> bytes:
+    """The content of a file or a pipe. `check` may refuse it from its pieces, before it is held."""
     file = require_file(key, path)
-    too_large = file_refusal(
-        key, path, f"is over the limit of {most:,} bytes", "use a smaller file"
-    )
+    cause = f"is over the limit of {most:,} bytes"
+    if file.is_char_device() and most > limits.DEVICE_BYTES:  # such as /dev/zero, which never ends
+        most = limits.DEVICE_BYTES
+        cause = f"is over the limit of {most:,} bytes for a device"
+    too_large = file_refusal(key, path, cause, "use a smaller file")
     try:
         if file.stat().st_size > most:
             raise too_large
-        if file.is_file():
+        if file.is_file() and not check:
             return file.read_bytes()
-        data = bytearray()  # a pipe or a device tells its size only by being read
-        with file.open("rb") as stream:
-            while chunk := stream.read(1 << 20):
-                data += chunk
-                if len(data) > most:
-                    raise too_large
-        return bytes(data)
+        # A pipe tells its size only by being read, so a long one waits on disk until it has.
+        with file.open("rb") as source, SpooledTemporaryFile(_SPOOLED_BYTES) as copy:
+            kept = source if file.is_file() else copy
+
+            def pieces() -> Iterator[bytes]:
+                while piece := source.read(_PIECE_BYTES):
+                    if kept is copy:
+                        copy.write(piece)
+                    if kept.tell() > most:
+                        raise too_large
+                    yield piece
+
+            if check:
+                check(pieces())
+            deque(pieces(), maxlen=0)  # any that are left
+            size = kept.tell()
+            kept.seek(0)
+            return kept.read(size)
     except OSError as error:
         cause = f"cannot be read ({error.strerror})"
-        raise file_refusal(key, path, cause, "check its permissions") from None
+        fix = "make room for temporary files" if error.errno == ENOSPC else "check its permissions"
+        raise file_refusal(key, path, cause, fix) from None
 
 
 def decode(key: str, path: str | Path, data: bytes) -> str:
