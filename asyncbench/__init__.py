@@ -45,6 +45,8 @@ if TYPE_CHECKING:
         GpuFitExtras,
     )
     from asyncbench.results.model import (
+        BestCase,
+        BestTimes,
         Distribution,
         ErrorDetail,
         ErrorOccurrences,
@@ -91,6 +93,8 @@ else:  # a type checker must not see `__getattr__`, or it would take any misspel
 __all__ = [
     "AsyncbenchError",
     "Autoscaling",
+    "BestCase",
+    "BestTimes",
     "Change",
     "ChangeCheck",
     "CloudWatchExtras",
@@ -177,8 +181,8 @@ _MODULES = {
     "results.experiment": "Autoscaling Experiment ExperimentRun FleetSize load_experiment",
     "results.extras": "CloudWatchExtras CostExtras DeployExtras Extras GpuFitExtras",
     "results.model": (
-        "Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail ModelStats "
-        "ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "
+        "BestCase BestTimes Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail "
+        "ModelStats ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "
     ),
     "results.result": "Result load_result",
     "sagemaker.deploy.teardown": "LeftBehind",

@@ -70,8 +70,8 @@ class SnapshotMaker:
         samples = None
         if batches := self.recorder.take_samples():
             samples = RawSamples(self.share.worker, self.timetable.origin, batches)
+        draining = draining and self.timetable.ends[-1] < self.next_at
         self.second += 1
-        draining = draining and self.timetable.ends[-1] < until
         return Snapshot(self.second - 1, tally, waiting, samples, draining, backlog_us)
 
     def _waiting(self, in_flight: list[Call], now: int) -> dict[int, Histogram]:

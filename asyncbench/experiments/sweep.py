@@ -13,6 +13,7 @@ from asyncbench.execution.runner import Runner
 from asyncbench.experiments.resume import resume_terms
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.variants import plan_variant
+from asyncbench.experiments.warnings import warnings_of
 from asyncbench.planning.phases import distinct
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration
@@ -147,6 +148,7 @@ async def run_sweep(plan: SweepPlan, store: ExperimentStore) -> Experiment:
             began = time.monotonic()
             await store.run(each.planned, each.values, repeat, label=each.prefix)
             seconds[each] = time.monotonic() - began
+            experiment.warnings = warnings_of(experiment.runs)
             if experiment.runs[-1].status == "interrupted":
                 return experiment
         experiment.complete = True

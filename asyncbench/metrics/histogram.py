@@ -70,6 +70,12 @@ class Histogram:
         return cls(buckets, counts, int(values.sum()), int(values.min()), int(values.max()))
 
     @classmethod
+    def repeating(cls, value: int, count: int) -> "Histogram":
+        if not count:
+            return NO_TIMES
+        return cls(bucket_of(np.array([value])), np.array([count]), value * count, value, value)
+
+    @classmethod
     def decode(cls, hdr: str) -> Self:
         """Reads the standard encoding, which keeps the total and extremes to three digits only."""
         from hdrh.histogram import HdrHistogram

@@ -20,7 +20,7 @@ from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.core.version import VERSION
 from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
-from asyncbench.results.model import FullStats, Record, Reportable, ResultData, Status
+from asyncbench.results.model import BestCase, FullStats, Record, Reportable, ResultData, Status
 from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
 from asyncbench.spec.fields import written_body
 from asyncbench.spec.model import Spec
@@ -69,6 +69,8 @@ class ExperimentRun(Record):
     name: str = ""  # of the spec
     started_at: str = ""
     reasons: list[Note] = Field(default_factory=list)
+    warnings: list[Note] = Field(default_factory=list)
+    best_case: BestCase | None = None
     users: int | None = None  # the most in any stage; None in an open loop
     load_digest: str = ""  # equal for two runs that made the same load
     bodies_digest: str = ""
@@ -92,14 +94,27 @@ class ExperimentRun(Record):
             repeat=repeat,
             status=result.verdict.status,
             reasons=result.verdict.reasons,
+            warnings=result.verdict.warnings,
             started_at=result.started_at,
             users=max((max(end) if isinstance(end, list) else end for end in ends), default=None),
             load_digest=_load_digest(result.spec),
             bodies_digest=result.bodies_digest,
             total=result.total,
         )
+        if result.best_case:
+            run.best_case = result.best_case
         run._take_figures(result.extras)
         return run
+
+    @property
+    def main_reason(self) -> Note | None:
+        # A rule that was missed says more than the stop that it led to.
+        return min(self.reasons, key=lambda reason: reason.code == "stop_if", default=None)
+
+    @property
+    def was_cut_short(self) -> bool:
+        """True if `stop_if`, or a search's early stop, ended it."""
+        return any(reason.code == "stop_if" for reason in self.reasons)
 
     def _figure(self, name: str) -> float | None:
         if name in _EXTRA_FIGURES:
@@ -295,6 +310,10 @@ class Point:
     def counted(self) -> list[ExperimentRun]:
         """The runs that count: those that were not interrupted, or else all."""
         return [run for run in self.runs if run.status != "interrupted"] or self.runs
+
+    @property
+    def was_cut_short(self) -> bool:
+        return any(run.was_cut_short for run in self.counted)
 
     def estimate(self, figure: str) -> Estimate | None:
         """The mean over the runs of a figure such as "latency_ms.p99", if any run has it."""

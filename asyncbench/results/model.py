@@ -232,6 +232,26 @@ class Verdict(Record):
     rules: list[RuleCheck]
 
 
+class BestTimes(Record):
+    """A distribution at its best. `RankedTimes` in verdict/bounds.py describes the fields."""
+
+    hdr: str | None
+    total_us: int
+    zeros: int
+    unbounded: int
+    allowance_us: int
+    exposed: int
+    exposed_us: int
+
+
+class BestCase(Record):
+    """A run's total without the generator's faults, and with unanswered requests at their ages."""
+
+    excused_errors: int
+    rate_factor: float | None  # the most by which a rate may have been higher; None is unbounded
+    times: dict[str, BestTimes]
+
+
 class ResultData(Record):
     """The content of result.json."""
 
@@ -254,6 +274,7 @@ class ResultData(Record):
     error_details: list[ErrorDetail]
     timeline: list[TimelineRow]
     intervals: list[IntervalDetail]
+    best_case: BestCase | None = None  # only where it differs from `total` by more than jitter
     # Read and written as any dict, so that no key of a program's own is refused or lost.
     extras: Annotated[Extras, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
 

@@ -16,7 +16,9 @@ from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, TallyRow, merg
 from asyncbench.results import model
 from asyncbench.results.model import RunInfo
 from asyncbench.results.timeline import RunTotals
+from asyncbench.results.verdict.best_case import best_case
 from asyncbench.results.verdict.decide import decide
+from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stages import PhaseTotals, busy_share, phase_totals, total_seconds
 
 _PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
@@ -31,7 +33,7 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
     tokens = metadata.streams or any(phase.row.count(OUTPUT_TOKENS.number) for phase in phases)
     tables = _ResultTables(metadata, tally, total_seconds(stages), tokens)
     timeline = list(totals.timeline.rows())
-    return {
+    fields = {
         "format": model.FORMAT,
         "version": VERSION,
         "name": metadata.name,
@@ -53,6 +55,9 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "intervals": [detail for _, detail in timeline],
         "extras": {},
     }
+    if best := best_case(Evidence.joined([stage.evidence for stage in stages])):
+        fields["best_case"] = best
+    return fields
 
 
 def describe(histogram: Histogram, *, hdr: bool = True) -> model.Distribution:

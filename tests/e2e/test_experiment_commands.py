@@ -58,22 +58,34 @@ def test_the_cache_example_thrashes_once_the_models_outnumber_the_cache(tmp_path
     assert fits["p50"] < 200 <= thrashes["p50"]
 
 
-@pytest.mark.skipif(not shutil.which("sh"), reason="the example is a shell script")
-def test_the_gate_example_compares_two_sweeps(tmp_path):
+def gate(folder, *arguments):
+    """Returns the exit code of examples/ci-gate.sh, and its report."""
+    if not shutil.which("sh"):
+        pytest.skip("the example is a shell script")
     short = [*sets("stage.requests=100", "stage.rate=1000", "warmup.duration=0"), "--repeat", "3"]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        ["sh", EXAMPLES / "ci-gate.sh", "live", "candidate", "--simulate", *short],
-        cwd=tmp_path,
+        ["sh", EXAMPLES / "ci-gate.sh", *arguments, "--simulate", *short],
+        cwd=folder,
         env=os.environ | {"PATH": path},
         capture_output=True,
-        encoding="utf-8",
     )
+    return done.returncode, (folder / "results/gate/comparison.md").read_text(encoding="utf-8")
+
+
+def test_the_gate_example_compares_two_sides_that_take_turns(tmp_path):
+    code, report = gate(tmp_path, "live", "candidate")
     # Runs this short are noisy, so any verdict will do if the exit code agrees with it.
-    status = {0: "passed", 1: "failed", 3: "inconclusive"}[done.returncode]
-    report = (tmp_path / "results/gate/comparison.md").read_text(encoding="utf-8")
-    assert report.splitlines()[0].endswith(status)
+    assert report.splitlines()[0].endswith({0: "passed", 1: "failed", 3: "inconclusive"}[code])
     assert "3 new runs against 3 base runs" in report
+    runs = load_experiment(tmp_path / "results/gate/runs").runs
+    assert [run.values["target.endpoint"] for run in runs] == ["live", "candidate"] * 3
+
+
+def test_the_gate_example_fails_when_both_sides_miss_the_slo(tmp_path):
+    code, report = gate(tmp_path, "same", "same", "--slo", "requests > 100")
+    assert code == 1
+    assert "SLO was missed" in report
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

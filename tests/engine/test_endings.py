@@ -153,8 +153,9 @@ def test_under_any_faults_every_request_has_one_outcome(
         script=stop_ms and stop_at(stop_ms * MS, 100 * MS),
     )
     result, total = trial.result, trial.result.total
-    assert total.requests == len({(each.worker, each.index) for each in trial.sent})
-    assert total.retries == len(trial.sent) - total.requests
+    sent = total.requests - total.outcomes["dropped"]
+    assert sent == len({(each.worker, each.index) for each in trial.sent})
+    assert total.retries == len(trial.sent) - sent
     assert (
         total.requests
         == sum(total.outcomes.values())
@@ -166,3 +167,21 @@ def test_under_any_faults_every_request_has_one_outcome(
     assert total.errors == sum(row.errors for row in result.timeline)
     assert total.latency_ms.count == total.ok
     assert trial.other_events == [events.Finished()] * workers
+
+
+def test_a_stop_while_behind_gives_every_due_request_an_outcome():
+    trial = run_virtually(
+        {"stage": [{"rate": 1000, "duration": 2}, {"rate": 1000, "duration": 5}]},
+        stalls=[(1000 * MS, 2500 * MS)],
+        script=stop_at(1000 * MS, 100 * MS),
+    )
+    total = trial.result.total
+    assert [stage.requests for stage in trial.result.stages] == [2000, 500]
+    assert (total.ok, total.ok + total.outcomes["dropped"]) == (len(trial.sent), 2500)
+
+
+def test_bytes_sent_counts_every_attempt():
+    data = {"stage": {"rate": 10, "requests": 4}, "request": {"body": "12345"}}
+    throttled = Failure(Outcome.THROTTLED, 429)
+    trial = run_virtually(data | {"load": {"retries": 2}}, (MS, throttled))
+    assert trial.result.total.bytes_sent == 5 * len(trial.sent) == 60

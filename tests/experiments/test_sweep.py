@@ -215,3 +215,12 @@ async def test_fields_that_a_kind_adds_survive_saving_and_loading(tmp_path):
     saved = json.loads((tmp_path / "experiment.json").read_bytes())
     assert (saved["sizes"], saved["recommended_memory_mb"]) == ([{"memory_mb": 1024}], None)
     assert load_experiment(tmp_path).to_dict() == saved
+
+
+async def test_the_warnings_of_runs_are_passed_up(tmp_path):
+    spec = spec_of(slo={"require": ["p50 < 1s"]})
+    await sweep(tmp_path, {"stage.rate": [50, 10, 12]}, specs=[spec])
+    [warning] = load_experiment(tmp_path).warnings
+    assert warning.code == "few_samples"
+    assert warning.message.startswith("In 2 of 3 runs, first at stage.rate=10: p50 < 1s rests on")
+    assert "rests on fewer" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -117,8 +117,10 @@ class ScriptedTransport:
         self._log.append(Sent(at, call.index, call.user, model, kind.name, body.data, self._worker))
         answer = self._answer(self._log[-1])
         took, failure = answer if isinstance(answer, tuple) else (answer, None)
+        if failure and failure.is_own_drop:
+            call.sent = 0
         if took is not None:
-            call.holder = self._clock.at(call.sent + took, lambda: self._reply(call, failure))
+            call.holder = self._clock.at(ORIGIN + at + took, lambda: self._reply(call, failure))
 
     def _reply(self, call, failure: Failure | None):
         call.first_byte = call.end = self._clock.now()

@@ -5,19 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist, fmean
+from typing import Literal
 
+from asyncbench.core.request import Outcome
 from asyncbench.core.slo import Rule
-from asyncbench.metrics.histogram import Histogram, rank_of
+from asyncbench.metrics.histogram import rank_of
 from asyncbench.results.analysis import merged
 from asyncbench.results.comparison import Unit
 from asyncbench.results.confidence import CONFIDENCE, Estimate, difference_of_means, student_t
-from asyncbench.results.model import FullStats
-from asyncbench.results.verdict.bounds import samples_needed
+from asyncbench.results.experiment import ExperimentRun
+from asyncbench.results.verdict.best_case import joined, read_best_times
+from asyncbench.results.verdict.bounds import RankedTimes, samples_needed
 
+# "measured" is the worst case where that is finite, and otherwise the best.
+Reading = Literal["measured", "best", "worst"]
 FEWEST_RUNS = 3
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 # Stands for zero under a logarithm. It is below anything that can be measured.
 _TINY = 1e-9
+_UNKNOWN = Estimate(math.inf, -math.inf, math.inf)
+_AS_MEASURED: tuple[Reading, Reading] = ("measured", "measured")
 
 
 @dataclass(frozen=True)
@@ -32,88 +39,99 @@ class Measured:
 class RunSet:
     """The requests of one run, or of several taken as one."""
 
-    def __init__(self, totals: Sequence[FullStats]) -> None:
-        self.totals = totals
-        self._histograms: dict[str, Histogram] = {}
+    def __init__(self, runs: Sequence[ExperimentRun]) -> None:
+        self.runs = runs
+        self._versions: dict[str, tuple[RankedTimes, RankedTimes]] = {}
 
     @cached_property
     def each_run(self) -> list["RunSet"]:
-        return [RunSet([total]) for total in self.totals]
+        return [RunSet([run]) for run in self.runs]
 
-    def estimate(self, metric: Rule) -> Estimate | None:
+    @property
+    def unanswered(self) -> int:
+        return sum(map(self._count, (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)))
+
+    @property
+    def is_exact(self) -> bool:
+        """True if its best case and its worst are what was measured."""
+        return not (self.unanswered or any(run.best_case for run in self.runs))
+
+    def estimate(self, metric: Rule, case: Reading = "measured") -> Estimate | None:
         """The figure, with an interval that takes the requests to be independent."""
-        if metric.is_time:
-            times = self._times(metric)
-            if not times.count + self._unanswered(metric):
-                return None
-            return self._percentile(metric) if metric.percentile else _mean(times)
         if metric.metric == "error_rate":
-            errors, judged = self._count("errors"), self._count("errors") + self._count("ok")
-            return _proportion(errors / judged, judged) if judged else None
-        return self._rate(metric.metric)
-
-    def is_lower_bound(self, metric: Rule) -> bool:
-        """Whether the percentile lies among requests that were never answered."""
-        answered, unanswered = self._times(metric).count, self._unanswered(metric)
-        return bool(unanswered) and (
-            rank_of(metric.percentile or 0, answered + unanswered) > answered
-        )
+            return self._error_rate(case)
+        if not metric.is_time:
+            return self._rate(metric.metric, case)
+        best, worst = self._times(metric.metric)
+        if not worst.count:
+            return None
+        is_best = case == "best" or (case == "measured" and math.isinf(worst.figure_ms(metric)))
+        return (_percentile if metric.percentile else _mean)(metric, best if is_best else worst)
 
     def lacks_samples(self, metric: Rule) -> bool:
-        return self._times(metric).count + self._unanswered(metric) < samples_needed(metric)
+        return self._times(metric.metric)[0].count < samples_needed(metric)
 
-    def _count(self, name: str) -> int:
-        return sum(getattr(total, name) for total in self.totals)
+    def _count(self, outcome: Outcome) -> int:
+        return sum(run.total.outcomes.get(outcome, 0) for run in self.runs)
 
-    def _times(self, metric: Rule) -> Histogram:
-        if metric.metric not in self._histograms:
-            parts = [getattr(total, f"{metric.metric}_ms") for total in self.totals]
-            self._histograms[metric.metric] = merged(parts)
-        return self._histograms[metric.metric]
+    def _times(self, metric: str) -> tuple[RankedTimes, RankedTimes]:
+        """A distribution at its best and at its worst."""
+        if metric not in self._versions:
+            if len(self.runs) == 1:
+                [run] = self.runs
+                recorded = merged([getattr(run.total, f"{metric}_ms")])
+                best = read_best_times(metric, recorded, run.total, run.best_case)
+                worst = RankedTimes(recorded, unbounded=max(0, best.count - recorded.count))
+            else:
+                parts = [run._times(metric) for run in self.each_run]
+                best, worst = (joined(versions) for versions in zip(*parts, strict=True))
+            self._versions[metric] = best, worst
+        return self._versions[metric]
 
-    def _unanswered(self, metric: Rule) -> int:
-        """Timeouts and drops. They rank above the rest, or timing out would look like speed."""
-        if metric.metric != "latency" or not metric.percentile:
-            return 0
-        return sum(t.outcomes.get(name, 0) for t in self.totals for name in ("timeout", "dropped"))
-
-    def _percentile(self, metric: Rule) -> Estimate:
-        times, percentile = self._times(metric), metric.percentile or 0
-        count = times.count + self._unanswered(metric)
-        timeouts = (t.failed_latency_ms.max or 0 for t in self.totals if t.outcomes.get("timeout"))
-        longest_ms = max(times.highest / 1000, *timeouts, 0)
-
-        def at(rank: int) -> float:
-            return times.at_ranks([rank])[0] / 1000 if rank <= times.count else longest_ms
-
-        # How many samples fall below the true percentile is binomial, which brackets it by rank.
-        share = percentile / 100
-        margin = _Z * math.sqrt(count * share * (1 - share))
-        low, high = math.floor(count * share - margin), math.ceil(count * share + margin) + 1
-        if share**count < (1 - CONFIDENCE) / 2:  # then the slowest is surely past it
-            high = min(high, count)
-        return Estimate(
-            at(rank_of(percentile, count)),
-            at(low) if low > 0 else 0.0,
-            at(high) if high <= times.count else math.inf,
-        )
-
-    def _rate(self, name: str) -> Estimate | None:
-        rates = [(getattr(total, name), total.duration_s) for total in self.totals]
-        seconds = sum(duration for _, duration in rates)
-        if not seconds or all(rate is None for rate, _ in rates):
+    def _error_rate(self, case: Reading) -> Estimate | None:
+        errors, cancelled = sum(r.total.errors for r in self.runs), self._count(Outcome.CANCELLED)
+        if not (ended := errors + self._count(Outcome.OK)):
             return None
-        rate = sum((rate or 0) * duration for rate, duration in rates) / seconds
+        if case == "measured":
+            return _proportion(errors / ended, ended)
+        excused = sum(run.best_case.excused_errors for run in self.runs if run.best_case)
+        errors = max(0, errors - excused) if case == "best" else errors + cancelled
+        return _proportion(min(1, errors / (ended + cancelled)), ended + cancelled)
+
+    def _rate(self, name: str, case: Reading) -> Estimate | None:
+        seconds = sum(run.total.duration_s for run in self.runs)
+        if not seconds or all(getattr(run.total, name) is None for run in self.runs):
+            return None
+        rate = sum(_rate_of(run, name, case) * run.total.duration_s for run in self.runs) / seconds
         # The responses are counted as a Poisson process's would be.
-        spread = math.exp(_Z / math.sqrt(max(self._count("ok"), 1)))
+        spread = math.exp(_Z / math.sqrt(max(self._count(Outcome.OK), 1)))
         return Estimate(rate, rate / spread, rate * spread)
 
 
-def _mean(times: Histogram) -> Estimate:
-    if times.count < 2:
-        return Estimate.around(times.mean / 1000, math.inf)
-    error = times.stddev / math.sqrt(times.count - 1)
-    return Estimate.around(times.mean / 1000, student_t(times.count - 1) * error / 1000)
+def _rate_of(run: ExperimentRun, name: str, case: Reading) -> float:
+    rate = getattr(run.total, name) or 0.0
+    if case != "best" or not run.best_case:
+        return rate
+    return math.inf if run.best_case.rate_factor is None else rate * run.best_case.rate_factor
+
+
+def _percentile(metric: Rule, times: RankedTimes) -> Estimate:
+    # How many samples fall below the true percentile is binomial, which brackets it by rank.
+    percentile, count = metric.percentile or 0, times.count
+    share = percentile / 100
+    margin = _Z * math.sqrt(count * share * (1 - share))
+    low, high = math.floor(count * share - margin), math.ceil(count * share + margin) + 1
+    if share**count < (1 - CONFIDENCE) / 2:  # then the slowest is surely past it
+        high = min(high, count)
+    return Estimate(*map(times.at_rank_ms, (rank_of(percentile, count), low, high)))
+
+
+def _mean(metric: Rule, times: RankedTimes) -> Estimate:
+    mean, count = times.figure_ms(metric), times.histogram.count
+    if count < 2:
+        return Estimate.around(mean, math.inf)
+    error = times.histogram.stddev / math.sqrt(count - 1)
+    return Estimate.around(mean, student_t(count - 1) * error / 1000)
 
 
 def _proportion(share: float, count: int) -> Estimate:
@@ -124,19 +142,31 @@ def _proportion(share: float, count: int) -> Estimate:
     return Estimate(share, middle - margin, middle + margin)
 
 
-def measure(metric: Rule, unit: Unit, base: RunSet, new: RunSet) -> Measured:
-    before, after = base.estimate(metric), new.estimate(metric)
+def measure(
+    metric: Rule,
+    unit: Unit,
+    base: RunSet,
+    new: RunSet,
+    cases: tuple[Reading, Reading] = _AS_MEASURED,
+) -> Measured:
+    """The change from `base` to `new`, each taken in its own case."""
+    before, after = base.estimate(metric, cases[0]), new.estimate(metric, cases[1])
     if before is None or after is None:
         return Measured(before.value if before else None, after.value if after else None, None)
+    ends = before.value, after.value
+    readings = [
+        [found.value for run in side.each_run if (found := run.estimate(metric, case))]
+        if is_over_runs(base, new)
+        else [end]
+        for side, case, end in zip((base, new), cases, ends, strict=True)
+    ]
+    if unbounded := _unbounded_change(*(math.inf in side for side in readings)):
+        return Measured(*ends, unbounded)
     relative = unit == "relative"
     scale, unscale = (_log, math.exp) if relative else (float, float)
     change = _difference(Estimate(*map(scale, before)), Estimate(*map(scale, after)))
-    ends = before.value, after.value
     if is_over_runs(base, new):
-        sides = [
-            [scale(found.value) for run in side.each_run if (found := run.estimate(metric))]
-            for side in (base, new)
-        ]
+        sides = [list(map(scale, side)) for side in readings]
         if min(map(len, sides)) < FEWEST_RUNS:
             return Measured(*ends, None)
         by_request, change = change, difference_of_means(*sides)
@@ -150,8 +180,22 @@ def measure(metric: Rule, unit: Unit, base: RunSet, new: RunSet) -> Measured:
     return Measured(*ends, Estimate(*map(_growth, change)) if relative else change)
 
 
+def extremes(metric: Rule, unit: Unit, base: RunSet, new: RunSet) -> list[Estimate]:
+    """The change with each side at its best and the other at its worst."""
+    orders: list[tuple[Reading, Reading]] = [("worst", "best"), ("best", "worst")]
+    return [measure(metric, unit, base, new, cases).change or _UNKNOWN for cases in orders]
+
+
 def is_over_runs(base: RunSet, new: RunSet) -> bool:
-    return min(len(base.totals), len(new.totals)) >= FEWEST_RUNS
+    return min(len(base.runs), len(new.runs)) >= FEWEST_RUNS
+
+
+def _unbounded_change(is_base_infinite: bool, is_new_infinite: bool) -> Estimate | None:
+    if is_base_infinite and is_new_infinite:
+        return _UNKNOWN
+    if is_base_infinite or is_new_infinite:
+        return Estimate.around(math.inf if is_new_infinite else -math.inf, 0)
+    return None
 
 
 def _log(value: float) -> float:

@@ -8,7 +8,13 @@ from typing import Any
 
 from asyncbench.core.errors import Note
 from asyncbench.core.slo import Rule
-from asyncbench.experiments.compare.intervals import Measured, RunSet, is_over_runs, measure
+from asyncbench.experiments.compare.intervals import (
+    Measured,
+    RunSet,
+    extremes,
+    is_over_runs,
+    measure,
+)
 from asyncbench.experiments.compare.pairs import (
     ComparedRuns,
     Pair,
@@ -16,6 +22,7 @@ from asyncbench.experiments.compare.pairs import (
     open_sides,
     pair_up,
     pair_warnings,
+    side_warnings,
     usable_runs,
 )
 from asyncbench.results.comparison import (
@@ -27,7 +34,7 @@ from asyncbench.results.comparison import (
     Pairing,
     Unit,
 )
-from asyncbench.results.confidence import CONFIDENCE
+from asyncbench.results.confidence import CONFIDENCE, Estimate
 from asyncbench.spec.problems import BadValue, Problems, show
 from asyncbench.spec.values import NUMBER, parse_duration, parse_metric
 
@@ -57,6 +64,8 @@ def compare(base: ComparedRuns, new: ComparedRuns, require: str | Iterable[str] 
     before, after = open_sides(base, new)
     pairs, warnings = pair_up(before, after)
     warnings += [note for pair in pairs for note in pair_warnings(pair)]
+    for side, points in (("base", [p.base for p in pairs]), ("new", [p.new for p in pairs])):
+        warnings += side_warnings([run for point in points for run in usable_runs(point)], side)
     if before.simulated != after.simulated:
         message = "One side ran against the simulator and the other did not. Check the folders."
         warnings.append(Note("simulated_differs", message))
@@ -112,59 +121,76 @@ def _parse(text: str) -> ChangeRule:
 
 def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
     runs = usable_runs(pair.base), usable_runs(pair.new)
-    base, new = (RunSet([run.total for run in side]) for side in runs)
+    base, new = (RunSet(side) for side in runs)
     changes = []
     for name in (*_ALWAYS, *_FOR_STREAMS):
         unit: Unit = "points" if name == "error_rate" else "relative"
-        found = measure(parse_metric(name), unit, base, new)
+        found, allowed = _measure(parse_metric(name), unit, base, new)
         if name in _ALWAYS or found.base or found.new:
-            changes.append(Change(**_fields(name, unit, found)))
+            changes.append(Change(**_fields(name, unit, found, allowed)))
     generator_limited = any(is_generator_limited(run) for side in runs for run in side)
     return Pairing(
         label=pair.label,
         values=pair.new.values,
-        base_runs=len(base.totals),
-        new_runs=len(new.totals),
+        base_runs=len(base.runs),
+        new_runs=len(new.runs),
         over="runs" if is_over_runs(base, new) else "requests",
         changes=changes,
         rules=[_check(rule, base, new, generator_limited) for rule in rules],
     )
 
 
+def _measure(
+    metric: Rule, unit: Unit, base: RunSet, new: RunSet
+) -> tuple[Measured, list[Estimate]]:
+    """The change as measured, and each change that the evidence allows."""
+    found = measure(metric, unit, base, new)
+    if found.change is None:
+        return found, []
+    is_exact = base.is_exact and new.is_exact
+    return found, [found.change, *([] if is_exact else extremes(metric, unit, base, new))]
+
+
 def _check(asked: ChangeRule, base: RunSet, new: RunSet, generator_limited: bool) -> ChangeCheck:
     rule = asked.rule
-    found = measure(rule, asked.unit, base, new)
-    status, note = _judge(rule, found, base, new)
+    found, allowed = _measure(rule, asked.unit, base, new)
+    status, note = _judge(rule, allowed, base, new)
     if generator_limited:
         status, note = "inconclusive", "a run was limited by the generator; make it again"
-    fields = _fields(asked.name, asked.unit, found)
+    fields = _fields(asked.name, asked.unit, found, allowed)
     return ChangeCheck(**fields, rule=rule.text, status=status, note=note, default=rule.default)
 
 
-def _judge(rule: Rule, found: Measured, base: RunSet, new: RunSet) -> tuple[ChangeStatus, str]:
-    if (change := found.change) is None:
+def _judge(
+    rule: Rule, allowed: list[Estimate], base: RunSet, new: RunSet
+) -> tuple[ChangeStatus, str]:
+    if not allowed:
         return "inconclusive", "a side has no such figure"
     over_runs = is_over_runs(base, new)
-    sides = [side.each_run if over_runs else [side] for side in (base, new)]
-    if rule.percentile and any(part.lacks_samples(rule) for side in sides for part in side):
+    parts = [*base.each_run, *new.each_run] if over_runs else [base, new]
+    if rule.percentile and any(part.lacks_samples(rule) for part in parts):
         return "inconclusive", "too few requests for this percentile; make the runs longer"
-    low, high = change.low, change.high
-    if rule.percentile:
-        base_cut, new_cut = (any(part.is_lower_bound(rule) for part in side) for side in sides)
-        low, high = -math.inf if base_cut else low, math.inf if new_cut else high
-        if (base_cut or new_cut) and rule.holds(low) != rule.holds(high):
-            return "inconclusive", "the percentile lies among requests that were never answered"
+    low, high = _span(allowed)
     if rule.holds(low) == rule.holds(high):
         return "passed" if rule.holds(low) else "failed", ""
     # A rule that nobody asked for must not hold up short runs in which nothing went wrong.
-    if rule.default and rule.holds(change.value):
+    if rule.default and all(rule.holds(change.value) for change in allowed):
         return "passed", ""
-    more = "repeats" if over_runs else "requests, or repeats"
-    return "inconclusive", f"the interval spans the limit; it narrows with more {more}"
+    if len({rule.holds(change.value) for change in allowed}) == 1:
+        more = "repeats" if over_runs else "requests, or repeats"
+        return "inconclusive", f"the interval spans the limit; it narrows with more {more}"
+    if base.unanswered or new.unanswered:
+        return "inconclusive", "it depends on requests that were never answered"
+    return "inconclusive", "the generator's own delays may explain it; make the runs again"
 
 
-def _fields(name: str, unit: Unit, found: Measured) -> dict[str, Any]:
-    change, low, high = map(_finite, found.change or (None, None, None))
+def _span(changes: list[Estimate]) -> tuple[float, float]:
+    return min(change.low for change in changes), max(change.high for change in changes)
+
+
+def _fields(name: str, unit: Unit, found: Measured, allowed: list[Estimate]) -> dict[str, Any]:
+    low, high = map(_finite, _span(allowed) if allowed else (None, None))
+    change = _finite(found.change.value) if found.change else None
     ends = {"base": _finite(found.base), "new": _finite(found.new)}
     return {"metric": name, **ends, "unit": unit, "change": change, "low": low, "high": high}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.experiments.compare.intervals import FEWEST_RUNS
+from asyncbench.experiments.warnings import warnings_of, which_runs
 from asyncbench.reports.figures import counted
 from asyncbench.results.experiment import (
     Experiment,
@@ -20,12 +21,14 @@ from asyncbench.results.experiment import (
 )
 from asyncbench.results.model import ResultData
 from asyncbench.results.result import load_result
+from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, UNANSWERED
 
 OneRun = ResultData | str | PathLike[str]
 ComparedRuns = OneRun | Experiment | Iterable[OneRun]
 
 # Two runs that differ only in these are repeats of one another.
 _INCIDENTAL_KEYS = ("name", "load.seed")
+_JUDGED_AFRESH = (TOO_FEW_SAMPLES, UNANSWERED, "stop_if")
 _NAMED_KEYS = 3
 _NAMED_LEFTOVERS = 5
 
@@ -175,14 +178,24 @@ def pair_up(base: Side, new: Side) -> tuple[list[Pair], list[Note]]:
 
 
 def is_generator_limited(run: ExperimentRun) -> bool:
-    """Whether its figures may describe the generator. Too few samples are judged afresh."""
-    return run.status == "inconclusive" and any(r.code != "too_few_samples" for r in run.reasons)
+    """Whether its figures may describe the generator."""
+    return run.status == "inconclusive" and any(r.code not in _JUDGED_AFRESH for r in run.reasons)
 
 
 def usable_runs(point: Point) -> list[ExperimentRun]:
     """The runs to compare. Generator-limited ones are left out if enough others remain."""
     sound = [run for run in point.counted if not is_generator_limited(run)]
     return sound if len(sound) >= FEWEST_RUNS else point.counted
+
+
+def side_warnings(runs: list[ExperimentRun], side: str) -> Iterator[Note]:
+    """What the runs of one side, "base" or "new", said of themselves."""
+    noun = f"{side} run"
+    if failed := [run for run in runs if run.status == "failed"]:
+        why = failed[0].main_reason.message if failed[0].main_reason else ""
+        message = f"{which_runs(failed, len(runs), noun)}, the spec's own SLO was missed. {why}"
+        yield Note("runs_failed", message.strip())
+    yield from warnings_of(runs, noun)
 
 
 def pair_warnings(pair: Pair) -> Iterator[Note]:

@@ -13,6 +13,7 @@ from asyncbench.experiments.search.early_stop import with_early_stop
 from asyncbench.experiments.search.sizing import Capacity
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.variants import plan_variant
+from asyncbench.experiments.warnings import warnings_of
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment, result_of, show_values
 from asyncbench.results.result import Result
@@ -62,6 +63,9 @@ class Search:
             with problems.gathering():
                 variants.append(self._plan_trial(end))
         problems.raise_any()
+        if not any(phase.is_judged for each in variants for phase in each.plan.metadata.phases):
+            message = "has none that is judged, so every value would seem to meet the SLO"
+            raise refusal("stage", message, "take judge = false off a stage that has load")
 
         low, high = (_number(key, end) for end in ends)
         if not low < high:
@@ -89,7 +93,7 @@ class Search:
             # A search that is resumed may hold the findings of its earlier end.
             experiment.best = experiment.first_failing = experiment.limited_by = None
             experiment.autoscaling = experiment.fleet = None
-            experiment.warnings = []
+            experiment.warnings = warnings_of(experiment.runs, "trial")
             pause_s = 0.0
             while (value := self._bisection.next_value()) is not None:
                 if not await store.rest(pause_s):
@@ -99,6 +103,7 @@ class Search:
                 runner.prompts.say(f"Trial {len(experiment.runs) + 1}: {label}")
                 planned = await asyncio.to_thread(self._plan_trial, value)
                 result = await store.run(planned, values, repeat, adjust=with_early_stop)
+                experiment.warnings = warnings_of(experiment.runs, "trial")
                 if result.verdict.status == "interrupted":
                     return experiment
                 self._add_trial(value, result)
@@ -119,7 +124,7 @@ class Search:
         experiment.best, experiment.first_failing = bisection.best, bisection.first_failing
         experiment.limited_by = bisection.limited_by
         passes = [] if bisection.best is None else self._passes[bisection.best]
-        experiment.warnings = list(self._warnings(passes))
+        experiment.warnings = [*self._warnings(passes), *experiment.warnings]
         capacity = min(passes, key=lambda each: each.throughput, default=None)
         if capacity and capacity.throughput and not capacity.is_serverless:
             experiment.autoscaling = capacity.autoscaling(self._safety_factor)

@@ -67,6 +67,8 @@ def reason(check: ChangeCheck, pair: Pairing) -> str:
     where = f" at {pair.label}" if pair.label else ""
     if check.status == "inconclusive":
         return f"{check.rule} cannot be judged{where}: {check.note}."
+    if check.new is None:
+        return f"{check.rule} was missed{where}: the figure lies among requests that were dropped."
     moved = f"from {_side(check, check.base).text} to {_side(check, check.new).text}"
     return f"{check.rule} was missed{where}: it went {moved}, {_change(check).text}."
 

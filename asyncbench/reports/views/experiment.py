@@ -21,7 +21,7 @@ from asyncbench.reports.document import (
     Section,
     Tile,
 )
-from asyncbench.reports.figures import NONE, counted, decimals, dollars, moment, number
+from asyncbench.reports.figures import NONE, counted, decimals, dollars, duration, moment, number
 from asyncbench.reports.views.experiment_charts import (
     experiment_charts,
     is_number,
@@ -40,6 +40,7 @@ from asyncbench.results.experiment import (
     show_values,
 )
 from asyncbench.results.files import REPORT
+from asyncbench.results.verdict.judge import UNANSWERED
 
 _INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
@@ -118,13 +119,19 @@ def _of_search(experiment: Experiment) -> Banner:
         sentence = f"{found} met the SLO, and the range, not the target, ended the search."
         details = [f"Search again with a {'higher' if rising else 'lower'} end to find the limit."]
     else:
-        sentence = f"{found} met the SLO, and the generator, not the target, ended the search."
-        details = [f"It could not judge {_why(_nearest_inconclusive(experiment))}"]
+        nearest = _nearest_inconclusive(experiment)
+        ending = "the generator, not the target,"
+        if nearest.main_reason and nearest.main_reason.code == UNANSWERED:
+            ending = "requests that had no answer"
+        sentence = f"{found} met the SLO, and {ending} ended the search."
+        details = [f"It could not judge {_why(nearest)}"]
     if experiment.autoscaling:
         is_capacity = limit == "slo" and rising and key.startswith("stage.")
         details += _scaling(experiment.autoscaling, "" if is_capacity else "at least ")
     if experiment.fleet:
         details.append(_fleet(experiment.fleet))
+    if experiment.autoscaling:
+        details += _advice_warnings(experiment)
     return Banner("Found", "good" if limit == "slo" else "doubtful", sentence, details)
 
 
@@ -153,10 +160,16 @@ def _nearest_inconclusive(experiment: Experiment) -> ExperimentRun:
 
 
 def _why(run: ExperimentRun) -> str:
-    # A rule that was missed says more than the stop that it led to.
-    reasons = sorted(run.reasons, key=lambda reason: reason.code == "stop_if")
     label = show_values(run.values) or run.name
-    return f"{label}: {reasons[0].message}" if reasons else f"{label}."
+    return f"{label}: {run.main_reason.message}" if run.main_reason else f"{label}."
+
+
+def _advice_warnings(experiment: Experiment) -> list[str]:
+    key = experiment.plan["key"]
+    best = [run for run in experiment.runs if run.values[key] == experiment.best]
+    codes = dict.fromkeys(note.code for run in best for note in run.warnings)
+    said = f"This advice rests on trials with warnings: {', '.join(codes)}. Read those first."
+    return [said] if codes else []
 
 
 def _scaling(scaling: Autoscaling, at_least: str) -> list[str]:
@@ -239,12 +252,19 @@ def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> D
             ms(run.total.latency_ms.p50),
             ms(run.total.latency_ms.p99),
             share(run.total.error_rate),
-            status_cell(run.status),
+            _status_cell(run),
         ]
         for place, run in enumerate(experiment.runs, 1)
     ]
     measured = ["requests", "ok/s", "p50 ms", "p99 ms", "errors", "verdict"]
     return DataTable(title, "", ["run", *labels.headings, "repeat", *measured], rows, sortable=True)
+
+
+def _status_cell(run: ExperimentRun) -> Cell:
+    if not run.was_cut_short:
+        return status_cell(run.status)
+    text = f"{run.status}, cut short at {duration(run.total.duration_s)}"
+    return Cell(text, cells.tone_of(run.status))
 
 
 def _estimate_cell(point: Point, name: str, unit: str) -> Quantity:
@@ -263,9 +283,8 @@ def _estimate_cell(point: Point, name: str, unit: str) -> Quantity:
 def _verdict_cell(point: Point) -> Cell:
     counts = Counter[str](run.status for run in point.counted)
     worst = min(counts, key=cells.WORST_FIRST.index)
-    if len(counts) == 1:
-        return status_cell(worst)
-    return Cell(f"{counts[worst]} of {counts.total()} {worst}", cells.tone_of(worst))
+    text = worst if len(counts) == 1 else f"{counts[worst]} of {counts.total()} {worst}"
+    return Cell(f"{text}, cut short" if point.was_cut_short else text, cells.tone_of(worst))
 
 
 def _tiles(experiment: Experiment) -> list[Tile]:

@@ -65,7 +65,8 @@ class _Grid:
         for point in points:
             others = {short[key]: value for key, value in point.values.items() if key != self._key}
             name = f"{point.name if several else ''} {show_values(others)}".strip()
-            self._lines.setdefault(name or experiment.name, {})[self._tick(point)] = point
+            name = (name or experiment.name) + (", cut short" if point.was_cut_short else "")
+            self._lines.setdefault(name, {})[self._tick(point)] = point
 
     def _tick(self, point: Point) -> str:
         return show_value(point.values.get(self._key, "not set")) if self._key else point.name

@@ -78,19 +78,23 @@ class StopIfMonitor:
         if not (judgement and judgement.looks_missed) or (doubt and doubt.code == TOO_FEW_SAMPLES):
             self._doubted_s[rule] = 0
             return None
-        stopped = f"Stopped after {second + 1} s because {rule.text}: it measured {judgement.shown}"
+        stopped = Note(
+            "stop_if",
+            f"Stopped after {second + 1} s because {rule.text}: it measured {judgement.shown}. "
+            "Look at the last seconds of the timeline for the cause.",
+        )
         if doubt is None:
-            message = f"{stopped}. Look at the last seconds of the timeline for the cause."
-            return StopReason("stop_if", Note("stop_if", message))
-        but = f"but {doubt.message}. {judgement.advice}"
+            return StopReason("stop_if", stopped)
+        message = (
+            f"stop_if {rule.text} was met after {second + 1} s: it measured {judgement.shown}, "
+            f"but {doubt.message}. {judgement.advice}"
+        )
+        self.doubts.setdefault(rule, Note(doubt.code, message))
         self._doubted_s[rule] += 1
         may_clear = doubt.code != UNANSWERED and not rule.is_about_generator
-        if not may_clear or self._doubted_s[rule] > _WINDOWS_OF_DOUBT * self._window_s:
-            self.doubts.pop(rule, None)
-            return StopReason("undecided", Note(doubt.code, f"{stopped}, {but}"))
-        met = f"stop_if {rule.text} was met after {second + 1} s: it measured {judgement.shown}"
-        self.doubts.setdefault(rule, Note(doubt.code, f"{met}, {but}"))
-        return None
+        if may_clear and self._doubted_s[rule] <= _WINDOWS_OF_DOUBT * self._window_s:
+            return None
+        return StopReason("undecided", stopped)
 
     def _judge(self, rule: Rule) -> Judgement | None:
         """The judgement of a rule that a healthy run meets, or None if it is too early for one."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from asyncbench.core.errors import Note, StartError, argument
 from asyncbench.experiments.store import ExperimentStore
+from asyncbench.experiments.warnings import warnings_of
 from asyncbench.outputs.prompts import Stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment, ExperimentRun
@@ -69,6 +70,7 @@ class ServerlessSizer:
                 if size and self._options.concurrency:
                     await self._measure_concurrency(size)
                 self._set(complete=True)
+            self._warn(warnings_of(experiment.runs))
         return experiment
 
     async def _check_quota_and_ask(self) -> None:

@@ -14,6 +14,7 @@ from asyncbench.results.summary import describe
 from asyncbench.spec.values import parse_metric
 from tests.experiments.virtual import blame_generator, result_of, spec_of
 from tests.support.runs import HOSTILE_NAME, THROTTLE, Server
+from tests.support.virtual import MS, run_virtually
 
 SPEC = spec_of(stage={"rate": 500, "duration": 2})
 LIMIT = "p99 <= +10%"
@@ -75,7 +76,7 @@ def test_noise_of_4_percent_is_not_a_regression_and_25_percent_slower_is():
 @pytest.mark.parametrize("name", ["p50", "p99", "latency.mean"])
 def test_an_interval_over_requests_covers_the_true_change(name):
     draws, metric = np.random.default_rng(2), parse_metric(name)
-    sides = [(RunSet([drawn(draws, ms).total]) for ms in (20, 24)) for _ in range(40)]
+    sides = [(RunSet([ExperimentRun.of(drawn(draws, ms))]) for ms in (20, 24)) for _ in range(40)]
     changes = [measure(metric, "relative", *pair).change for pair in sides]
     assert sum(each.low < 0.2 < each.high for each in changes) >= 35
     assert sum(each.low > 0 for each in changes) >= 20
@@ -107,7 +108,10 @@ def test_errors_are_always_compared():
         ("passed", False),
         ("failed", True),
     ]
-    assert (found.pairs[0].rules[1].change, codes(found)) == (0.05, ["noise_unknown"])
+    assert (found.pairs[0].rules[1].change, codes(found)) == (
+        0.05,
+        ["noise_unknown", "runs_failed"],
+    )
     assert compare(steady(), steady(10, every=20), "error_rate <= +10%").status == "passed"
     short = result_of(spec_of())
     assert compare(short, short).status == "passed"
@@ -181,3 +185,59 @@ def test_every_format_shows_the_change_and_keeps_names_as_text():
     for name in ("text", "markdown", "html"):
         assert "from 20.0 ms to 30.0 ms, +50.0%" in render(found, name)
     assert "<img" not in render(found, "html")
+
+
+def virtual(answer, slo=None, **conditions):
+    data = {"stage": {"rate": 200, "duration": 5}, "slo": slo or {}}
+    return run_virtually(data, answer, **conditions).result
+
+
+@cache
+def half_hung():
+    return virtual(lambda sent: None if sent.index % 2 else 5 * MS, {"stop_if": ["p99 > 200ms"]})
+
+
+@pytest.mark.parametrize("rule", ["p90 <= +50%", "latency.mean <= +50%", "first_byte.p90 <= +1s"])
+def test_cancelled_requests_count_as_at_least_their_age(rule, tmp_path):
+    half_hung().save(tmp_path)
+    assert compare(virtual(5 * MS), tmp_path, rule).status == "failed"
+    assert (
+        compare(sweep_of([virtual(5 * MS)] * 3), sweep_of([half_hung()] * 3), rule).status
+        == "failed"
+    )
+
+
+def test_cancelled_requests_never_pass_for_successes():
+    assert compare(virtual(5 * MS), half_hung()).status == "inconclusive"
+    without_ages = half_hung().model_copy(update={"best_case": None})  # as format 1 allows
+    check = compare(virtual(5 * MS), without_ages, "p90 <= +50%").pairs[0].rules[0]
+    assert (check.status, check.note) == (
+        "inconclusive",
+        "it depends on requests that were never answered",
+    )
+
+
+@pytest.mark.parametrize("rule", ["p99 <= +10%", "latency.mean <= +10%"])
+def test_our_own_stall_decides_no_comparison(rule):
+    stall = {"stalls": [(2000 * MS, 2300 * MS)]}
+    calm, stalled = virtual(5 * MS), virtual(5 * MS, **stall)
+    assert stalled.verdict.status == "passed"
+    assert compare(calm, stalled, rule).status == "inconclusive"
+    assert compare(stalled, virtual(10 * MS), rule).status == "inconclusive"
+    assert compare(calm, virtual(50 * MS, **stall), rule).status == "failed"
+    assert compare(calm, stalled, "p50 <= +10%").status == "passed"
+
+
+def test_drops_at_max_in_flight_rank_above_any_time():
+    full = result_of(SPEC.with_overrides({"load.max_in_flight": 5}))
+    found = compare(steady(), full, LIMIT)
+    assert found.pairs[0].rules[0].status == "failed"
+    assert "requests that were dropped" in render(found, "markdown")
+
+
+def test_failed_runs_and_their_warnings_are_told():
+    slo = {"require": ["p99.9 < 1ms"]}
+    side = sweep_of([virtual(5 * MS, slo)] * 3)
+    found = compare(side, side, LIMIT)
+    assert (found.status, codes(found)) == ("passed", ["runs_failed", "few_samples"] * 2)
+    assert "In 3 of 3 new runs, the spec's own SLO was missed" in found.warnings[2].message

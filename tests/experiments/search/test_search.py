@@ -7,7 +7,9 @@ from asyncbench.core.errors import SpecError
 from asyncbench.experiments.search.bisect import Bisection, Span
 from asyncbench.experiments.search.run import Search, recovery_seconds
 from asyncbench.experiments.store import ExperimentStore
+from asyncbench.reports.views.experiment_charts import experiment_charts
 from tests.experiments.virtual import VirtualRunner, blame_generator, result_of, spec_of
+from tests.support.figures import codes
 from tests.support.runs import Server
 
 SLO = {"require": ["p90 < 70ms"]}
@@ -103,7 +105,7 @@ async def test_a_capacity_becomes_an_autoscaling_target_and_a_fleet():
 
     runner = VirtualRunner(server_of_100, deployed)
     found = await search((5, 200), spec=spec, runner=runner, peak=1000, safety_factor=0.8)
-    assert (found.limited_by, found.warnings) == ("slo", [])
+    assert (found.limited_by, codes(found.warnings)) == ("slo", ["few_samples"])
     assert 95 <= found.best <= 101 < found.first_failing
     [capacity] = {r.total.throughput for r in found.runs if r.values["stage.rate"] == found.best}
     assert found.autoscaling.target_invocations_per_instance == pytest.approx(capacity * 24)
@@ -156,7 +158,7 @@ async def test_noise_at_the_boundary_is_told():
     runner = VirtualRunner(lambda spec: next(servers))
     found = await search((10, 11), runner=runner, precision=0.2)
     assert (found.best, found.first_failing) == (10, 11)
-    assert [note.code for note in found.warnings] == ["boundary_unclear"]
+    assert codes(found.warnings) == ["boundary_unclear", "few_samples"]
     assert "11 passed 1 of 3 times" in found.warnings[0].message
 
 
@@ -203,6 +205,24 @@ async def test_a_lost_trial_is_cut_short():
     found = await search_async(spec, max=("stage.rate", 50, 52), send=send)
     assert (found.best, found.first_failing) == (None, 50)
     assert all(run.total.duration_s < 30 for run in found.runs)
+    assert render(found, "markdown").count("failed, cut short at") == len(found.runs)
+    names = {series.name for chart in experiment_charts(found) for series in chart.series}
+    assert names == {"bench, cut short"}
+
+
+async def test_the_warnings_of_trials_reach_the_advice():
+    found = await search((10, 20), peak=100)
+    assert [note.code for note in found.warnings] == ["few_samples"]
+    assert "This advice rests on trials with warnings: few_samples" in render(
+        found, "markdown"
+    ).replace("\\", "")
+
+
+@pytest.mark.parametrize("pauses", [[], [{"rate": 0, "duration": 1}]])
+async def test_a_search_that_would_judge_nothing_is_refused(pauses):
+    spec = spec_of(stage=[STAGE | {"judge": False}, *pauses])
+    with pytest.raises(SpecError, match="judge = false"):
+        await search((1, 10), "stage.0.rate", spec=spec)
 
 
 def test_the_target_gets_time_for_the_requests_that_were_given_up():

@@ -135,40 +135,90 @@ def test_a_closed_loop_warns_that_it_hides_a_stall():
     assert (found.status, codes(found.warnings)) == ("passed", ["target_stalled"])
 
 
-def stopped_at(stop_if, answer, stage=STEADY, **more):
-    data = {"stage": [stage], "slo": {"stop_if": [stop_if], "window": 3}, **more}
-    after_s = run_virtually(data, answer).stopped_after_s
-    return after_s and after_s - 1
+def test_jitter_leaves_a_healthy_run_passed():
+    jitter = [(at * MS, (at + 4 + at % 27) * MS) for at in range(50, 10_000, 97)]
+    rules = ["p99 < 100ms", "latency.min >= 5ms", "errors == 0", "throughput > 95"]
+    for stage in (STEADY, {"users": 1, "duration": 10}):
+        assert verdict(rules, stages=[stage], stalls=jitter, busy=0.95).status == "passed"
+        assert verdict(rules, 500 * MS, [stage], stalls=jitter, busy=0.95).status == "failed"
 
 
-def hangs_from(second):
-    return lambda sent: None if sent.at >= second * SECOND else 5 * MS
+def test_time_that_a_closed_loop_lost_is_ours():
+    user, stall = [{"users": 1, "duration": 10}], [(2 * SECOND, 5 * SECOND)]
+    for rule in ("throughput > 190", "ok > 1900"):
+        assert verdict([rule], stages=user).status == "passed"
+        assert verdict([rule], stages=user, stalls=stall).status == "inconclusive"
+        assert verdict([rule], 10 * MS, user, stalls=stall).status == "failed"
 
 
-def test_stop_if_sees_requests_that_hang():
-    assert stopped_at("p99 > 200ms", hangs_from(2), load={"timeout": 20}) == 2
-    one_user = {"users": 1, "duration": 10}
-    assert stopped_at("p99 > 200ms", hangs_from(2), one_user, load={"timeout": 20}) == 5
+def test_failed_replies_stay_out_of_latency_rules():
+    slow_failure = every(10, (SECOND, THROTTLED))
+    assert verdict(["latency.max < 6ms", "error_rate < 11%"], slow_failure).status == "passed"
 
 
-def test_stop_if_counts_over_the_run_and_rates_over_the_window():
-    assert stopped_at("errors > 50", every(10, (MS, THROTTLED))) == 5
-    failing = lambda sent: (MS, THROTTLED if sent.at >= 6 * SECOND else None)  # noqa: E731
-    assert stopped_at("error_rate > 50%", failing) == 7
+def test_drops_at_max_in_flight_are_the_targets():
+    more = {"load": {"max_in_flight": 10}}
+    found = verdict(["p90 < 1s", "error_rate < 99%"], 200 * MS, more=more)
+    assert (found.status, found.rules[0].value) == ("failed", None)
 
 
-def test_stop_if_does_not_take_the_wait_for_the_first_responses_for_low_throughput():
-    assert stopped_at("throughput < 90", 200 * MS) is None
-    assert stopped_at("throughput < 90", hangs_from(1), load={"timeout": 20}) == 2
+MODELS = {"models": {"names": ["a", "rare"], "weights": [94, 6]}}
 
 
-def test_stop_if_forgets_what_has_left_the_window():
-    slow_start = lambda sent: (90 if sent.at < 1500 * MS else 5) * MS  # noqa: E731
-    assert stopped_at("latency.max < 6ms", slow_start) == 4
-    assert stopped_at("latency.mean <= 5ms", slow_start) == 4
+def per_model(answer, more=MODELS):
+    found = verdict(["p99 < 300ms"], answer, slo={"per": "model"}, more=more)
+    return found, {(rule.scope, rule.default): rule.status for rule in found.rules}
 
 
-def test_stop_if_needs_twenty_samples_and_spares_the_warm_up():
-    assert stopped_at("error_rate > 1%", (MS, THROTTLED), {"rate": 6, "duration": 10}) is None
-    cold = lambda sent: (900 if sent.at < SECOND else 5) * MS  # noqa: E731
-    assert stopped_at("p99 > 200ms", cold, warmup={"duration": 2}) is None
+def test_a_rare_model_whose_calls_all_miss_fails():
+    found, rules = per_model(lambda sent: (1500 if sent.model == "rare" else 5) * MS)
+    assert (found.status, rules["a", False], rules["rare", False]) == ("failed", "passed", "failed")
+
+
+def test_a_rare_model_with_no_miss_is_not_judged_and_warns():
+    found, rules = per_model(5 * MS)
+    assert (found.status, rules["rare", False]) == ("passed", "not_judged")
+    assert "not_judged" in codes(found.warnings)
+
+
+def test_a_rare_model_with_one_miss_is_undecided():
+    cold = {"rare"}
+
+    def answer(sent):
+        is_cold = sent.model in cold
+        cold.discard(sent.model)
+        return (1500 if is_cold else 5) * MS
+
+    found, rules = per_model(answer)
+    assert (found.status, rules["rare", False]) == ("inconclusive", "inconclusive")
+
+
+def test_requests_that_name_no_model_are_judged_under_per_model(tmp_path):
+    trace = tmp_path / "trace.csv"
+    rows = (f"{at / 100},{'' if at % 50 else 'a'}\n" for at in range(500))
+    trace.write_text("time,model\n" + "".join(rows), encoding="utf-8")
+    found = verdict(
+        [],
+        lambda sent: (5 * MS, None if sent.model else THROTTLED),
+        [{"replay": str(trace)}],
+        {"per": "model"},
+    )
+    assert [(rule.scope, rule.status) for rule in found.rules] == [
+        ("a", "passed"),
+        ("(no model)", "failed"),
+    ]
+    assert found.status == "failed"
+
+
+@pytest.mark.parametrize("per", ["run", "stage"])
+@pytest.mark.parametrize("stage", [{"rate": 0}, {"users": 0}, {"rate": 0.001}])
+def test_a_run_in_which_no_request_was_due_is_inconclusive(stage, per):
+    more = {"load": {"arrivals": "poisson"}} if "rate" in stage else {}
+    found = verdict([], stages=[stage | {"duration": 1}], slo={"per": per}, more=more)
+    assert (found.status, codes(found.reasons)) == ("inconclusive", ["too_few_samples"])
+
+
+def test_a_run_with_no_judged_stage_passes_as_asked_and_warns():
+    found = verdict([], (MS, THROTTLED), [STEADY | {"judge": False}])
+    assert (found.status, codes(found.warnings)) == ("passed", ["not_judged"])
+    assert "1,000 of 1,000 requests failed" in found.warnings[0].message
