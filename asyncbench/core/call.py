@@ -49,6 +49,7 @@ class CallDetails:
     """The fields that only some requests have, kept apart so that a plain success stays cheap."""
 
     __slots__ = (
+        "arrivals",
         "body",
         "earlier_received",
         "earlier_sends",
@@ -57,6 +58,7 @@ class CallDetails:
         "first_lag",
         "first_token",
         "last_token",
+        "later_tokens",
         "notices",
         "reply",
         "resized",
@@ -74,6 +76,8 @@ class CallDetails:
         self.notices: tuple[Notice, ...] = ()
         self.first_lag: int | None = None
         self.tokens = self.first_chunk = self.first_token = self.last_token = 0
+        self.later_tokens = 0  # those that came after the first text, if that is known
+        self.arrivals: list[int] | None = None  # when tokens came; the engine empties it as it goes
 
 
 class Call:

@@ -94,11 +94,13 @@ class RequestKind:
     expect_status: tuple[int, ...] = ()  # empty means any 2xx
     expect_contains: bytes | None = None
     keep_reply: bool = False  # for a probe
+    read_usage: bool = False  # of replies that are not streams, since a rule needs their tokens
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether any whole reply with status 200 is a success, unread."""
-        is_read = self.stream or self.expect_status or self.expect_contains or self.keep_reply
+        has_expect = self.expect_status or self.expect_contains
+        is_read = has_expect or self.stream or self.keep_reply or self.read_usage
         return not is_read and self.method != "HEAD"
 
 

@@ -60,6 +60,10 @@ class Rule:
         return self.metric in ("lag", "loop_delay")
 
     @property
+    def counts_tokens(self) -> bool:
+        return self.metric in REPORTED_COUNTERS and REPORTED_COUNTERS[self.metric].needs_tokens
+
+    @property
     def is_fraction(self) -> bool:
         return self.share or self.metric == "error_rate"
 

@@ -21,6 +21,7 @@ from asyncbench.metrics.histogram import Int64s
 from asyncbench.metrics.keys import TallyTable, WorkerCounter
 from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
 from asyncbench.metrics.tally import Tally
+from asyncbench.metrics.token_rates import TokenArrivals
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
 _FOLD_SIZE = 4096
@@ -68,6 +69,7 @@ class Recorder:
         self._stride = plan.pick_stride
         self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
         self._aggregator = SampleAggregator(plan, timetable, stalls, self.builder)
+        self._arrivals = TokenArrivals(timetable) if plan.metadata.streams else None
         self._errors = ErrorLog(monitor.redact)
         self._notices = NoticeLog(monitor.redact)
         self._variant_ids = _VariantIds({"": 0})
@@ -124,11 +126,14 @@ class Recorder:
                 details.earlier_sends,
                 details.resized,
                 details.tokens,
+                details.later_tokens,
                 details.first_chunk,
                 details.first_token,
                 details.last_token,
             )
         )
+        if self._arrivals:
+            self._arrivals.end(call, details, self._variant_ids[call.variant])
         for notice in details.notices:
             self.record_notice(notice, call.end)
         if failure is None:
@@ -169,6 +174,9 @@ class Recorder:
     def take(self, in_flight: list[Call], started: int) -> Tally:
         """Everything since the last take, unmerged. `started` counts the requests so far."""
         self._fold()
+        if self._arrivals:
+            self._arrivals.follow(in_flight)
+            self._aggregator.fold_tokens(*self._arrivals.take())
         # A request that hangs must still show in the second in which it was due.
         fresh = [call.due for call in in_flight if call.index >= self._first_uncounted]
         self._aggregator.count_offered(np.array(fresh, np.int64))

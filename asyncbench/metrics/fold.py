@@ -1,13 +1,14 @@
 """Folds batches of samples into the tables of a tally, as the table of metrics says."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from asyncbench.core.metrics import COUNTERS, TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, Samples
-from asyncbench.core.metrics.counters import BYTES_RECEIVED
+from asyncbench.core.metrics.counters import ARRIVED_TOKENS, BYTES_RECEIVED, TOKENS_PER_S
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import NEVER, SECOND
@@ -16,18 +17,12 @@ from asyncbench.metrics.histogram import Int64s, bucket_of, locust_rounded_ms, t
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.samples import SampleReader, microseconds
 from asyncbench.metrics.tally import Tally, merge
+from asyncbench.metrics.token_rates import PhaseTimes, TokenCredit
 from asyncbench.metrics.uncertainty import Stalls, UncertainSamples
 
 _CANCELLED = OUTCOME_NUMBERS[Outcome.CANCELLED]
 _DROPPED = OUTCOME_NUMBERS[Outcome.DROPPED]
 _MOST_THREE_DIGIT_MODELS = 16
-
-
-class PhaseTimes(Protocol):
-    """When each phase starts and ends on the worker's clock, as far as is known."""
-
-    starts: list[int]
-    ends: list[int]
 
 
 class _Times(NamedTuple):
@@ -109,6 +104,26 @@ class SampleAggregator:
                 add(TallyTable.JUDGED_MODEL, model, _DROPPED, counts)
         self._uncertain.fold_unsent(phase, model, counts)
         return request
+
+    def fold_tokens(self, ended: list[TokenCredit], running: Mapping[int, int]) -> None:
+        """Adds the tokens of streams to the phases in which they arrived."""
+        for at, count in running.items():
+            self._builder.add(TallyTable.PHASE, at, ARRIVED_TOKENS.number, count)
+        if not ended:
+            return
+        phase, pick, variant, tokens = np.array(ended, np.int64).T
+        body, model = self._reader.split_picks(pick)
+        in_stage = self._is_stage[phase]
+        tables = [
+            (TallyTable.PHASE, phase, True),
+            (TallyTable.REQUEST, self._reader.request_of_body[body], in_stage),
+            (TallyTable.VARIANT, variant, in_stage & (variant > 0)),
+            (TallyTable.MODEL, model, in_stage & (model < len(self._metadata.models))),
+        ]
+        if self._metadata.slo.per == "model":
+            tables.append((TallyTable.JUDGED_MODEL, model, self._is_judged[phase]))
+        for table, rows, covered in tables:
+            self._builder.counter(Grouping.by(table, rows), TOKENS_PER_S.number, tokens * covered)
 
     def count_offered(self, dues: Int64s) -> None:
         if len(dues):

@@ -78,6 +78,12 @@ class TallyRow:
     def count(self, counter: int) -> int:
         return self._counters.get(counter, 0)
 
+    def with_count(self, counter: int, count: int) -> "TallyRow":
+        """This row with another value for one counter."""
+        cell = (keys.COUNTERS << keys.MEASURE_SHIFT) + counter
+        change = Sparse(np.array([cell]), np.array([count - self.count(counter)]))
+        return TallyRow(combine([self.sums, change], np.add), self.peaks)
+
     def numbers(self, duration_s: float) -> dict[str, float]:
         """Each figure that is a single number, by its name in results and rules."""
         per_second = 1 / duration_s if duration_s > 0 else 0.0

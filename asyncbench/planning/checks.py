@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, RequestKind
+from asyncbench.core.slo import Rule
 from asyncbench.core.units import MIB
 from asyncbench.planning.bodies import TRITON_BINARY
 from asyncbench.planning.target import MODEL_MARK, SAGEMAKER
@@ -14,6 +15,7 @@ from asyncbench.spec.problems import Problems, show
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB
 _STREAM_TIMES = ("first_chunk", "first_token", "per_token")
+_NETWORK_TIMES = ("connect", "first_byte")
 
 
 def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) -> None:
@@ -66,10 +68,9 @@ def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
     if all(phase.is_pause for phase in plan.metadata.phases if not phase.warmup):
         yield Note("no_load", "Every stage is a pause. Give one a rate or users above 0.")
     for rule in (*plan.metadata.slo.require, *plan.metadata.slo.stop_if):
-        if rule.metric in _STREAM_TIMES and not plan.metadata.streams:
-            message = f"{rule.text} will have no samples, since no request has stream = true."
-            yield Note("no_tokens", f"{message} Set that, or remove the rule.")
+        yield from _unfed_rule_warnings(rule, plan)
     if plan.target is None:
+        yield from _send_warnings(spec, plan)
         return
     if not plan.target.verify and not plan.metadata.simulated:
         yield Note(
@@ -87,6 +88,30 @@ def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
     if is_sagemaker(spec):
         for index, request in enumerate(plan.requests):
             yield from _sagemaker_warnings(spec, index, request)
+
+
+def _unfed_rule_warnings(rule: Rule, plan: Plan) -> Iterator[Note]:
+    """A warning if no request of the plan can give the rule a sample."""
+    lack = f"{rule.text} will have no samples"
+    if plan.target is None and rule.metric in (*_STREAM_TIMES, *_NETWORK_TIMES):
+        yield Note(
+            "no_tokens" if rule.metric in _STREAM_TIMES else "no_samples",
+            f"{lack}, since a `send` function is timed only as a whole. Judge latency, or give a "
+            "target in place of `send`.",
+        )
+    elif rule.metric in _STREAM_TIMES and not plan.metadata.streams:
+        fix = "Set that, or remove the rule."
+        yield Note("no_tokens", f"{lack}, since no request has stream = true. {fix}")
+
+
+def _send_warnings(spec: Spec, plan: Plan) -> Iterator[Note]:
+    for index, request in enumerate(plan.requests):
+        if request.expect_status or request.expect_contains:
+            yield Note(
+                "expect_ignored",
+                f"{request_key(spec, index)}.expect is not checked, since only your `send` "
+                'sees the reply. Check it there, and return Reply(outcome="bad_response").',
+            )
 
 
 def _sagemaker_warnings(spec: Spec, index: int, request: RequestKind) -> Iterator[Note]:

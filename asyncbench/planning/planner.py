@@ -263,6 +263,7 @@ class _PlanBuilder:
             described = (("Content-Type", BINARY),)
         posts = not target.url or self.has_body or request.given(*BODY_SOURCES)
         expect = request.expect
+        rules = map(parse_rule, (*self.spec.slo.require, *self.spec.slo.stop_if))
         return RequestKind(
             name=name,
             bodies=source.bodies,
@@ -274,6 +275,7 @@ class _PlanBuilder:
             unique=request.unique.encode() if request.unique else None,
             expect_status=tuple(expect.status) if expect else (),
             expect_contains=expect.contains.encode() if expect and expect.contains else None,
+            read_usage=not request.stream and any(rule.counts_tokens for rule in rules),
         )
 
 

@@ -123,6 +123,11 @@ class AiobotocoreTransport(TaskedTransport):
         await super().close()
         await self._stack.aclose()
 
+    def send(self, call: Call) -> None:
+        if self._plan.metadata.streams:
+            call.extend()  # the attempt then shares it, and the engine sees tokens as they come
+        super().send(call)
+
     async def attempt(self, call: Call) -> Failure | None:
         kind, body, model = self._plan.resolve(call.pick)
         arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
@@ -330,7 +335,7 @@ async def _read_reply(
         return HEAD_TOO_LONG
     call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
     error_type = response.headers.get("x-amzn-errortype", "")
-    reader = body_reader(kind, response.status, error_type, signed=True)
+    reader = body_reader(call, kind, response.status, error_type, signed=True)
     try:
         async for data in response.content.iter_any():
             call.received += len(data)

@@ -51,6 +51,10 @@ CLOCK_ADVICE = (
     "Set it by NTP and run again."
 )
 PROXY_ADVICE = "Check target.proxy, HTTPS_PROXY and HTTP_PROXY, or exempt the host in NO_PROXY."
+_URL_ADVICE = (
+    "The target wants other credentials. Give its key or token in request.headers, as in "
+    'Authorization = "Bearer ${API_KEY}".'
+)
 
 
 def not_http(cause: str) -> Failure:
@@ -78,7 +82,7 @@ def from_reply(status: int, error_type: str, body: bytes, *, signed: bool) -> Fa
         failure = failure._replace(original_status=original)
     if not signed and status != 407:
         return failure
-    advice = refusal_advice(failure) or ""
+    advice = refusal_advice(failure, signed=signed) or ""
     return failure._replace(refusal=advice, keys_expired=code in EXPIRED_CODES)
 
 
@@ -92,12 +96,14 @@ def is_clock_skew(message: str) -> bool:
     return "Signature expired" in message or "Signature not yet current" in message
 
 
-def refusal_advice(failure: Failure) -> str | None:
+def refusal_advice(failure: Failure, *, signed: bool) -> str | None:
     """What to do, if this reply refuses the credentials or names a missing endpoint."""
     if failure.outcome is not Outcome.HTTP_ERROR:
         return None
     if failure.status == 407:
         return f"The proxy wants another user name or password. {PROXY_ADVICE}"
+    if not signed:
+        return _URL_ADVICE if failure.status in (401, 403) else None
     if is_clock_skew(failure.message):
         return CLOCK_ADVICE
     if failure.code in EXPIRED_CODES:

@@ -110,7 +110,7 @@ class ReplyParser:
             self._fail(HEAD_TOO_LONG)
             return
         error_type = "" if status == 200 else _header(head, _ERROR_TYPE)[2]
-        self._reader = body_reader(self._kind, status, error_type, signed=self._signed)
+        self._reader = body_reader(self._call, self._kind, status, error_type, signed=self._signed)
         if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
             self.on_message_complete()
             self._parser = HttpResponseParser(self)

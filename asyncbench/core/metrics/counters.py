@@ -1,6 +1,6 @@
 """The counters that are computed from samples. docs/measuring.md says what each means."""
 
-from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, TallyTable
 from asyncbench.core.request import Outcome
 
 SLOW = CounterMetric(
@@ -22,14 +22,38 @@ BYTES_RECEIVED = CounterMetric("bytes_received", 35, "bytes", lambda s: s["recei
 OUTPUT_TOKENS = CounterMetric(
     "output_tokens", 36, "count", lambda s: s["tokens"] * s["ok"], needs_tokens=True
 )
+# Tokens that came with the end of their reply. `metrics/token_rates.py` adds those of streams.
 TOKENS_PER_S = CounterMetric(
-    "tokens_per_s", 38, "per_second", OUTPUT_TOKENS.amount, needs_tokens=True
+    "tokens_per_s",
+    38,
+    "per_second",
+    lambda s: OUTPUT_TOKENS.amount(s) * (s["first_token"] == 0),
+    needs_tokens=True,
+)
+# The same for `stop_if`, which cannot wait for streams to end.
+ARRIVED_TOKENS = CounterMetric(
+    "arrived_tokens",
+    1100,
+    "per_second",
+    TOKENS_PER_S.amount,
+    tables=(TallyTable.PHASE,),
+    needs_tokens=True,
+    internal=True,
 )
 TOKENLESS_STREAMS = CounterMetric(
     "tokenless_streams",
     46,
     "count",
-    lambda s: s["ok"] & s["is_stream"] & (s["first_token"] <= 0),
+    lambda s: s["ok"] & s["is_stream"] & (s["last_token"] == 0),
+    needs_tokens=True,
+    internal=True,
+)
+TEXTLESS_STREAMS = CounterMetric(
+    "textless_streams",
+    1101,
+    "count",
+    lambda s: s["ok"] & (s["last_token"] > 0) & (s["first_token"] == 0),
+    tables=(TallyTable.PHASE,),
     needs_tokens=True,
     internal=True,
 )

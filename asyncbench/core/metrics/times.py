@@ -51,7 +51,7 @@ FIRST_TOKEN = TimeMetric(
 PER_TOKEN = TimeMetric(
     "per_token",
     9,
-    lambda s: (s["last_token"] - s["first_token"]) // (s["tokens"] - 1).clip(min=1),
-    lambda s: FIRST_TOKEN.where(s) & (s["tokens"] > 1),
+    lambda s: (s["last_token"] - s["first_token"]) // s["later_tokens"].clip(min=1),
+    lambda s: FIRST_TOKEN.where(s) & (s["later_tokens"] > 0),
     needs_tokens=True,
 )

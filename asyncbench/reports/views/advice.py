@@ -1,5 +1,8 @@
 """The likely cause of an error, and what to do about it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from asyncbench.core.call import Failure
 from asyncbench.core.request import Outcome
 from asyncbench.results.model import ErrorDetail
@@ -65,20 +68,29 @@ _BY_OUTCOME = {
         "lower the load."
     ),
 }
+_EMPTY_STREAM = (
+    "The server accepted the request and generated nothing. Read its log, and look at a reply with "
+    "`asyncbench check --probe`."
+)
 _FULL = (
     "Never sent: load.max_in_flight requests were already waiting for the target. Lower the rate, "
     "or add capacity."
 )
 
 
-def advice_for(error: ErrorDetail) -> str:
+def advice_for(error: ErrorDetail, spec: Mapping[str, Any] | None = None) -> str:
+    """`spec` is the run's, as it was saved."""
     if error.outcome not in _BY_OUTCOME:
         return ""
     if error.code == "max_in_flight":
         return _FULL
+    if error.code == "empty_stream":
+        return _EMPTY_STREAM
+    is_url = bool(spec and (spec.get("target") or {}).get("url"))
+    signed = not is_url and (error.code is not None or error.status != 401)  # AWS names a code
     failure = Failure(Outcome(error.outcome), error.status, error.code, error.message)
     message = error.message.lower()
-    advice = refusal_advice(failure) or next(
+    advice = refusal_advice(failure, signed=signed) or next(
         (advice for phrase, advice in _BY_PHRASE.items() if phrase in message), None
     )
     if not advice and error.outcome == "http_error" and error.status:

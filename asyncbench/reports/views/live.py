@@ -46,7 +46,8 @@ class LiveView:
             "top": render_piece("top", self._top(progress, stopping)),
             "charts": [*traffic_charts(history), *error_charts(history)],
             "errors": "".join(
-                render_piece("table", table, True) for table in error_table(progress.error_details)
+                render_piece("table", table, True)
+                for table in error_table(progress.error_details, progress.metadata.spec)
             ),
             "stopping": stopping,
         }

@@ -46,7 +46,7 @@ def document(result: ResultData, layout: Layout) -> Document:
     if layout == "plot":
         return _plot(result)
     stages, tokens = run_tables.stage_table(result), run_tables.token_table(result)
-    errors = run_tables.error_table(result.error_details, _ERRORS_SHOWN[layout])
+    errors = run_tables.error_table(result.error_details, result.spec, _ERRORS_SHOWN[layout])
     if layout == "notebook":
         bare = [replace(table, title="", note="") for table in (stages, *tokens, *errors)]
         return summary(result, bare, findings(result))
@@ -77,7 +77,10 @@ def _page(result: ResultData) -> Document:
         Section("Rules", _rules(result)),
         Section("Tokens", [*run_tables.token_table(result), *run_charts.token_charts(result)]),
         Section("Latency spectrum", run_charts.spectrum_charts(result)),
-        Section("Errors", [*error_charts(history), *run_tables.error_table(result.error_details)]),
+        Section(
+            "Errors",
+            [*error_charts(history), *run_tables.error_table(result.error_details, result.spec)],
+        ),
         Section("Models", run_tables.model_table(result)),
         *(Section(table.title, [table]) for table in lone_tables),
         Section("Generator", run_tables.generator_tables(result)),
@@ -171,7 +174,7 @@ def _error_list(result: ResultData) -> Iterator[Block]:
             message = message[:_MESSAGE_CHARACTERS] + "..."
         parts: list[Content] = [Cell(error_name(error), "bad"), f": {message}" if message else ""]
         yield Paragraph(parts, indent=2, bullet=f"{error.count:>{width},}")
-        yield Paragraph([Cell(advice_for(error), "quiet")], indent=width + 3)
+        yield Paragraph([Cell(advice_for(error, result.spec), "quiet")], indent=width + 3)
     if rest := result.error_details[len(shown) :]:
         more = f"{sum(error.count for error in rest):,} more, of {counted(len(rest), 'kind')}"
         yield Paragraph([f"{more}: see report.html."], indent=2)

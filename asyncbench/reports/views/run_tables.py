@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from asyncbench.reports import cells
@@ -189,9 +190,16 @@ def node_table(result: ResultData) -> list[DataTable]:
     return [DataTable("Nodes", " ".join(slow.values()), headings, rows, sortable=True)]
 
 
-def error_table(errors: Sequence[ErrorDetail], limit: int | None = None) -> list[DataTable]:
+def error_table(
+    errors: Sequence[ErrorDetail], spec: Fields, limit: int | None = None
+) -> list[DataTable]:
     rows: list[list[Content]] = [
-        [error_name(error), count(error.count), error.message or _NO_MESSAGE, advice_for(error)]
+        [
+            error_name(error),
+            count(error.count),
+            error.message or _NO_MESSAGE,
+            advice_for(error, spec),
+        ]
         for error in errors[:limit]
     ]
     headings = ("Error", "Count", "First message", "Likely cause and fix")
@@ -286,7 +294,7 @@ def extra_tables(result: ResultData) -> list[DataTable]:
         "gpu_fit": _gpu_fit,
         "readings": _readings,
         "cloudwatch": _cloudwatch,
-        "cost": _cost,
+        "cost": partial(_cost, ok=result.total.ok),
     }
     tables: list[DataTable] = []
     for name, content in result.extras.items():
@@ -333,9 +341,12 @@ def _cloudwatch(figures: Fields) -> Iterator[DataTable]:
     yield from table_of("CloudWatch: the instances", note, {"name": "Stage", **_RESOURCES}, rows)
 
 
-def _cost(cost: Fields) -> Iterator[DataTable]:
+def _cost(cost: Fields, ok: int) -> Iterator[DataTable]:
     million = cost["per_million"]
-    note = "No request succeeded" if million is None else f"{dollars(million)} a million requests"
+    if million is not None:
+        note = f"{dollars(million)} a million requests"
+    else:
+        note = "No request ended within the stages" if ok else "No request succeeded"
     if "memory_mb" in cost:
         whose = "CloudWatch's" if cost["latency_source"] == "cloudwatch" else "the client's"
         note += f", at ${cost['price_per_second']:.5f} a second and {whose} mean latency"

@@ -6,12 +6,15 @@ from typing import Literal
 
 from asyncbench.core.drops import MORE_WORKERS
 from asyncbench.core.errors import Note
+from asyncbench.core.metrics.counters import OUTPUT_TOKENS, TOKENS_PER_S
 from asyncbench.core.slo import PER_SECOND, Rule
+from asyncbench.metrics.tally import TallyRow
 from asyncbench.results.verdict.bounds import Bounds, bounds, samples_needed
 from asyncbench.results.verdict.evidence import Evidence
 
 TOO_FEW_SAMPLES = "too_few_samples"
 UNANSWERED = "unanswered"
+_NO_TOKENS = "no_tokens"
 _MOST_DECIMALS = 9
 
 
@@ -48,6 +51,8 @@ class Judgement:
             return "Run for longer."
         if code == UNANSWERED:
             return "Look at the errors, and keep load.timeout above the rule's limit."
+        if code == _NO_TOKENS:
+            return "See the warnings. A `send` function must return Reply(output_tokens=...)."
         return MORE_WORKERS
 
 
@@ -58,6 +63,8 @@ def judge(rule: Rule, evidence: Evidence) -> Judgement:
     is_missed = not _holds_somewhere(rule, found.best, found.worst)
     if found.samples < needed and not (is_missed and found.samples and rule.is_ceiling):
         doubt = Note(TOO_FEW_SAMPLES, f"{found.samples:,} samples, and it needs {needed:,}")
+    elif rule.counts_tokens and _lacks_token_counts(evidence.row):
+        doubt = Note(_NO_TOKENS, "no reply held tokens that could be counted")
     elif rule.holds(found.worst) and rule.holds(found.value):
         return Judgement(rule, "passed", found)
     elif rule.is_about_generator:
@@ -67,6 +74,11 @@ def judge(rule: Rule, evidence: Evidence) -> Judgement:
     else:
         doubt = _doubt(rule, evidence, found)
     return Judgement(rule, "inconclusive", found, doubt)
+
+
+def _lacks_token_counts(row: TallyRow) -> bool:
+    has_tokens = row.count(OUTPUT_TOKENS.number) or row.count(TOKENS_PER_S.number)
+    return row.outcomes["ok"] > 0 and not has_tokens
 
 
 def _holds_somewhere(rule: Rule, one_end: float, other_end: float) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from asyncbench.core.errors import Note
+from asyncbench.core.metrics.counters import ARRIVED_TOKENS, TOKENS_PER_S
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
@@ -31,6 +32,12 @@ def overdue(rule: Rule, waiting: Histogram) -> Histogram:
     return NO_TIMES
 
 
+def _with_arrived_tokens(evidence: Evidence) -> Evidence:
+    """The evidence with the tokens that have arrived, in place of those of ended streams."""
+    arrived = evidence.row.count(ARRIVED_TOKENS.number)
+    return replace(evidence, row=evidence.row.with_count(TOKENS_PER_S.number, arrived))
+
+
 class StopIfMonitor:
     """Checks the rules over a sliding window of seconds, or for counts, over the run so far.
 
@@ -47,6 +54,8 @@ class StopIfMonitor:
         self._waiting = deque([NO_TIMES], maxlen=self._window_s + 1)
         self._recent = self._so_far = Evidence()
         self._doubted_s = dict.fromkeys(self._rules, 0)
+        self._has_streams = metadata.streams
+        self._streaming_s = 0  # since the first token of the stages, or the first after a pause
 
     def check(
         self, second: int, ended: Mapping[int, Evidence], waiting: Mapping[int, Histogram]
@@ -66,7 +75,12 @@ class StopIfMonitor:
             replace(each, conditions=Conditions()) if self._phases[at].is_pause else each
             for at, each in stages.items()
         ]
-        self._window.append(Evidence.joined(loaded))
+        self._window.append(_with_arrived_tokens(Evidence.joined(loaded)))
+        has_tokens = self._window[-1].row.count(TOKENS_PER_S.number) > 0
+        if any(self._phases[at].is_pause for at in stages):
+            self._streaming_s = 0
+        elif self._streaming_s or (self._has_streams and has_tokens):
+            self._streaming_s += 1
         self._waiting.append(waiting)
         self._recent = Evidence.joined([self._recent, self._window[-1]])
         if len(self._window) > self._window_s:
@@ -105,6 +119,8 @@ class StopIfMonitor:
         is_rate_known = recent.conditions.duration_s and (is_full or rule.is_ceiling)
         if rule.metric in PER_SECOND and not is_rate_known:
             return None
+        if rule.metric == TOKENS_PER_S.name and self._streaming_s > self._window_s:
+            return judge(rule, recent)  # a few long streams would never reach the fewest samples
         late = overdue(rule, self._waiting[-1])
         if is_full and late.count and not recent.row.requests:
             # A few users who all hang would never reach the fewest samples.

@@ -1,17 +1,51 @@
-"""Warnings about a run's streams and tokens."""
+"""Warnings about streams with no text, and about replies that are long beside their stage."""
 
 from collections.abc import Iterator
 
 from asyncbench.core.errors import Note
-from asyncbench.core.metrics.counters import TOKENLESS_STREAMS
+from asyncbench.core.metrics.counters import TEXTLESS_STREAMS, TOKENLESS_STREAMS
+from asyncbench.core.units import SECOND
 from asyncbench.results.verdict.stages import PhaseTotals
+
+_FEWEST_LATENCIES = 10
 
 
 def stream_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
-    if tokenless := sum(phase.row.count(TOKENLESS_STREAMS.number) for phase in stages):
+    if tokenless := sum(stage.row.count(TOKENLESS_STREAMS.number) for stage in stages):
         yield Note(
             "no_tokens",
             f"{tokenless:,} streams held no generated text in a known format (OpenAI, TGI or LMI), "
-            "so they have chunk times but no token figures. Check that the body asks for a stream "
+            "so they have chunk times but no token times. Check that the body asks for a stream "
             '("stream": true), and look at one with `asyncbench check --probe`.',
         )
+    if textless := sum(stage.row.count(TEXTLESS_STREAMS.number) for stage in stages):
+        yield Note(
+            "no_tokens",
+            f"{textless:,} streams ended properly, but none of their tokens had text, so they have "
+            "no token times. The model may have stopped at once: allow it more tokens, or set "
+            "min_tokens or ignore_eos.",
+        )
+    if short := [stage for stage in stages if _is_short(stage)]:
+        yield _short_stage_warning(short)
+
+
+def _short_stage_warning(short: list[PhaseTotals]) -> Note:
+    first, others = short[0], f" (and {len(short) - 1:,} more)" if short[1:] else ""
+    return Note(
+        "short_stage",
+        f"Stage {first.planned.name!r}{others} lasted {first.duration_s:,.4g} s, under ten times "
+        f"its median request of {_median_s(first):,.3g} s. Many requests ended outside it, so its "
+        "throughput is not that of a steady load. Make it longer.",
+    )
+
+
+def _is_short(stage: PhaseTotals) -> bool:
+    planned = stage.planned
+    if planned.duration_ns is None or not planned.is_judged:
+        return False
+    return planned.duration_ns / SECOND < _FEWEST_LATENCIES * _median_s(stage)
+
+
+def _median_s(stage: PhaseTotals) -> float:
+    times = stage.row.histogram("service_time")
+    return times.percentiles(50)[0] / 1e6 if times.count else 0.0

@@ -1,0 +1,74 @@
+"""Splits a stream of SSE or JSON Lines into JSON objects, and the lines that are none."""
+
+import json
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from asyncbench.core.units import KIB, MIB
+
+_LONGEST_LINE = MIB
+_SHORT_LINE = 4 * KIB  # parsing a longer one again at every read would hold up the loop
+_OPENING = re.compile(r"\s*(?:data:\s*)?(?=\{)")
+_LENIENT = json.JSONDecoder(strict=False)
+
+
+class LineSplitter:
+    """Hands on each object with the time of its arrival, and each other line that is not blank."""
+
+    def __init__(
+        self, on_object: Callable[[dict[str, Any], int], None], on_other: Callable[[bytes], None]
+    ) -> None:
+        self.has_skipped = False  # a line that was too long
+        self._on_object, self._on_other = on_object, on_other
+        self._partial_line = b""
+
+    def feed(self, data: bytes, now: int) -> None:
+        if not self._partial_line and data[-3:] == b"}\n\n" and data[:5] == b"data:":
+            try:
+                message = orjson.loads(data[5:])
+            except orjson.JSONDecodeError:
+                pass
+            else:  # as nearly always, the part is one whole event
+                self._on_object(message, now)
+                return
+        # A part can end anywhere, even inside a character, so only whole lines are decoded.
+        *lines, rest = (self._partial_line + data).replace(b"\r", b"\n").split(b"\n")
+        for line in lines:
+            if line and (unread := self._read_objects(line, now).strip()):
+                self._on_other(unread)
+        # Some servers end a line only when the next begins, or never. A whole object need not wait.
+        if rest.endswith(b"}") or (len(rest) < _SHORT_LINE and b"}" in rest):
+            rest = self._read_objects(rest, now)
+        if len(rest) > _LONGEST_LINE:
+            rest, self.has_skipped = b"", True
+        self._partial_line = rest
+
+    def finish(self, now: int) -> None:
+        """Reads a last line that had no end."""
+        self.feed(b"\n", now)
+
+    def _read_objects(self, line: bytes, now: int) -> bytes:
+        """Reads the JSON objects that the line begins with, and gives back what follows them."""
+        try:
+            message = orjson.loads(line.removeprefix(b"data:"))
+        except orjson.JSONDecodeError:
+            return self._read_leniently(line, now)
+        if not isinstance(message, dict):
+            return line
+        self._on_object(message, now)
+        return b""
+
+    def _read_leniently(self, line: bytes, now: int) -> bytes:
+        """Reads what strict JSON forbids: -Infinity, half a character, objects run together."""
+        text, at = line.removeprefix(BOM_UTF8).decode(errors="surrogateescape"), 0
+        while opening := _OPENING.match(text, at):
+            try:
+                message, at = _LENIENT.raw_decode(text, opening.end())
+            except (ValueError, RecursionError):
+                break
+            self._on_object(message, now)
+        return text[at:].encode(errors="surrogateescape")

@@ -1,0 +1,100 @@
+"""What one JSON message of a model server says: its text, its counts, or that it failed."""
+
+import json
+from typing import Any, NamedTuple
+
+JsonObject = dict[str, Any]
+
+_MOST_TOKENS = 2**31
+_SUMMARY_KEYS = ("usage", "details", "meta_info")
+_COUNT_KEYS = ("completion_tokens", "generated_tokens", "output_tokens")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_FAILED_REASONS = ("error", "abort", "server_interrupted")
+_FAILED_RESPONSES = ("failed", "cancelled")
+_LMI_BATCH_FAILURE = "Batch inference failed"  # its `code` can be 200
+# A message with none of these has nothing to say but its text.
+STATUS_KEYS = frozenset((*_SUMMARY_KEYS, "error", "code", "type", "message", "response"))
+
+
+class Usage(NamedTuple):
+    """A server's own count of the tokens that it generated."""
+
+    tokens: int
+    reasoning: int | None  # of those
+
+
+def usage_in(message: JsonObject) -> Usage | None:
+    for summary in _summaries(message):
+        for key in _COUNT_KEYS:
+            if tokens := _as_count(summary.get(key)):
+                details = summary.get("completion_tokens_details")
+                holder = details if isinstance(details, dict) else {}
+                reasoning = holder.get("reasoning_tokens", summary.get("reasoning_tokens"))
+                return Usage(tokens, _as_count(reasoning))
+    return None
+
+
+def failure_in(message: JsonObject) -> str | None:
+    """The text of the failure that a message reports, other than in one of its `choices`."""
+    if error := message.get("error"):
+        return describe(error)
+    if (
+        "error" in (message.get("object"), message.get("type"))
+        or 400 <= (_as_count(message.get("code")) or 0) < 600
+        or message.get("message") == _LMI_BATCH_FAILURE
+    ):
+        return describe(message)
+    response = message.get("response")
+    if isinstance(response, dict) and response.get("status") in _FAILED_RESPONSES:
+        return describe(response.get("error") or f'The response has status "{response["status"]}"')
+    for summary in _summaries(message):
+        if failure := failure_of_reason(summary.get("finish_reason")):
+            return failure
+    return None
+
+
+def failure_of_reason(reason: Any) -> str | None:
+    """The text of the failure that a `finish_reason` stands for. SGLang's can be an object."""
+    name, cause = reason, None
+    if isinstance(reason, dict):
+        name, cause = reason.get("type"), reason.get("message")
+    if name not in _FAILED_REASONS:
+        return None
+    ending = f'The stream ended with finish_reason "{name}"'
+    return f"{ending}: {describe(cause)}" if cause else ending
+
+
+def describe(error: Any) -> str:
+    if isinstance(error, dict) and error.get("message"):
+        error = error["message"]
+    try:
+        return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+    except RecursionError:
+        return "An error that is nested too deeply to show"
+
+
+def reasoning_text(delta: JsonObject) -> Any:
+    return delta.get("reasoning_content") or delta.get("reasoning")
+
+
+def hints_at_reasoning(delta: JsonObject) -> bool:
+    """Whether a delta with no text has a field for reasoning that is empty or encrypted."""
+    return any(delta.get(key) is not None for key in _REASONING_KEYS)
+
+
+def refusal_or_tool_text(delta: JsonObject) -> Any:
+    if text := delta.get("refusal"):
+        return text
+    for call in delta.get("tool_calls") or [{"function": delta.get("function_call")}]:
+        function = call.get("function") or {}
+        if text := function.get("arguments") or function.get("name"):
+            return text
+    return None
+
+
+def _summaries(message: JsonObject) -> list[JsonObject]:
+    return [each for key in _SUMMARY_KEYS if isinstance(each := message.get(key), dict)]
+
+
+def _as_count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < _MOST_TOKENS else None
