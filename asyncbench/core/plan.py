@@ -1,7 +1,10 @@
 """A spec made ready to run: seed drawn, files read, defaults filled in. It can be pickled."""
 
+from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -75,6 +78,32 @@ class Body:
     model: int | None = None  # into PlanMetadata.models, when this body is for one model only
 
 
+@dataclass(frozen=True, eq=False)
+class PackedBodies:
+    """Many bodies as slices of a few blocks, since an object for each would double their memory.
+
+    A body has the headers and the model of its block. The arrays have an item for each body.
+    """
+
+    blocks: tuple[Body, ...] = field(repr=False)
+    block_numbers: NDArray[np.integer]
+    starts: NDArray[np.integer]
+    sizes: NDArray[np.integer]
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, index: int) -> Body:
+        block, start = self.blocks[self.block_numbers.item(index)], self.starts.item(index)
+        return Body(block.data[start : start + self.sizes.item(index)], block.headers, block.model)
+
+    def __iter__(self) -> Iterator[Body]:
+        return map(self.__getitem__, range(len(self)))
+
+
+Bodies = tuple[Body, ...] | PackedBodies
+
+
 @dataclass(frozen=True)
 class RequestKind:
     """One [[request]].
@@ -84,7 +113,7 @@ class RequestKind:
     """
 
     name: str
-    bodies: tuple[Body, ...] = (Body(b""),)
+    bodies: Bodies = (Body(b""),)
     weight: float = 1.0
     method: str = "POST"
     path: str = field(default="", repr=False)  # of a `url`: encoded, with its query and {model}
@@ -102,6 +131,18 @@ class RequestKind:
         has_expect = self.expect_status or self.expect_contains
         is_read = has_expect or self.stream or self.keep_reply or self.read_usage
         return not is_read and self.method != "HEAD"
+
+    @property
+    def body_sizes(self) -> NDArray[np.integer]:
+        if isinstance(self.bodies, PackedBodies):
+            return self.bodies.sizes
+        return np.array([len(body.data) for body in self.bodies], np.uint32)
+
+    @property
+    def named_models(self) -> set[int | None]:
+        """The models that its bodies are for, with None if any body is for every model."""
+        blocks = self.bodies.blocks if isinstance(self.bodies, PackedBodies) else self.bodies
+        return {each.model for each in blocks}
 
 
 @dataclass(frozen=True)
@@ -179,9 +220,20 @@ class Plan:
     secrets: tuple[str, ...] = field(default=(), repr=False)  # to mask wherever they are echoed
 
     @cached_property
-    def bodies(self) -> tuple[tuple[RequestKind, Body], ...]:
-        """Every body of every request, in the order that picks number them."""
-        return tuple((kind, body) for kind in self.requests for body in kind.bodies)
+    def first_bodies(self) -> tuple[int, ...]:
+        """The number of each request's first body. Picks number all bodies, request by request."""
+        return tuple(accumulate((len(kind.bodies) for kind in self.requests[:-1]), initial=0))
+
+    @cached_property
+    def body_requests(self) -> NDArray[np.int16]:
+        """The request of every body."""
+        numbers = np.arange(len(self.requests), dtype=np.int16)
+        return numbers.repeat([len(kind.bodies) for kind in self.requests])
+
+    @cached_property
+    def body_sizes(self) -> NDArray[np.integer]:
+        """The size of every body."""
+        return np.concatenate([kind.body_sizes for kind in self.requests])
 
     @property
     def traced_models(self) -> NDArray[np.int64] | None:
@@ -200,7 +252,9 @@ class Plan:
         """The request, body and model name that a pick stands for."""
         models = self.metadata.models
         body, model = divmod(pick, len(models) + 1)
-        return (*self.bodies[body], models[model] if model < len(models) else None)
+        request = bisect_right(self.first_bodies, body) - 1
+        kind, place = self.requests[request], body - self.first_bodies[request]
+        return kind, kind.bodies[place], models[model] if model < len(models) else None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Dispatcher
 from asyncbench.engine.stalls import LATE_NS, StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.draws import Draws
-from asyncbench.schedule.users import UserSteps, share_of_count, user_steps, users_before
+from asyncbench.schedule.users import UserSteps, user_steps, users_before
 
 
 class _Quota:
@@ -83,7 +83,7 @@ class ClosedLoop:
             self._pick, self._think = self._draws.each_model(requests), None
             self._count = _Quota(requests)
         elif phase.requests is not None:
-            self._count = _Quota(share_of_count(phase.requests, int(phase.load), self._share))
+            self._count = _Quota(self._share.in_proportion(phase.requests, int(phase.load)))
         elif phase.requests_per_user is not None:
             per_user = [phase.requests_per_user] * self._share.of(int(phase.load))
             self._count = _Quota(sum(per_user), per_user)

@@ -51,7 +51,7 @@ class OpenLoop:
         self._now = clock.now
         self._alarm = clock.alarm(self._start_due, exact=True)
         self._curves = rate_curves(plan.metadata.phases)
-        self._most_in_flight = max(1, share.of(plan.max_in_flight))
+        self._most_in_flight = share.of(plan.max_in_flight)
         self._phase = self._next = 0
         self._dues: list[int] = []
         self._picks: list[int] = []

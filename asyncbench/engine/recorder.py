@@ -67,7 +67,7 @@ class Recorder:
         self._monitor = monitor
         self._phases = plan.metadata.phases
         self._stride = plan.pick_stride
-        self._request_of_body = [at for at, kind in enumerate(plan.requests) for _ in kind.bodies]
+        self._body_requests = plan.body_requests
         self._aggregator = SampleAggregator(plan, timetable, stalls, self.builder)
         self._arrivals = TokenArrivals(timetable) if plan.metadata.streams else None
         self._errors = ErrorLog(monitor.redact)
@@ -140,7 +140,7 @@ class Recorder:
             return
         self._monitor.failed(failure, self.ended)
         if failure.outcome is not Outcome.CANCELLED:
-            request = self._request_of_body[call.pick // self._stride]
+            request = self._body_requests.item(call.pick // self._stride)
             self._log(failure, call.phase, request, call.end, 1)
 
     def _may_be_ours(self, call: Call, failure: Failure) -> bool:

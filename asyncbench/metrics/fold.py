@@ -89,7 +89,7 @@ class SampleAggregator:
     def fold_unsent(self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s) -> Int64s:
         """Adds requests that were dropped in bulk, and returns each pick's request."""
         body, model = self._reader.split_picks(picks)
-        request: Int64s = self._reader.request_of_body[body]
+        request = self._reader.requests_of(body)
         second = self._second(dues)
         add = self._builder.add
         add(TallyTable.PHASE, phase, _DROPPED, int(counts.sum()))

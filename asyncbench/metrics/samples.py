@@ -30,26 +30,26 @@ class SampleReader:
         self._stride = plan.pick_stride
         self._slow_after = np.array(plan.slow_after_ns)
         self._is_stream = np.array([kind.stream for kind in plan.requests])
-        self._size_of_body = np.array([len(body.data) for _, body in plan.bodies], np.int64)
-        self.request_of_body = np.repeat(
-            np.arange(len(plan.requests)), [len(kind.bodies) for kind in plan.requests]
-        )
+        self._body_sizes, self._body_requests = plan.body_sizes, plan.body_requests
 
     def read(self, packed: bytes) -> Samples:
         records = np.frombuffer(packed, SAMPLE)
         # Arithmetic on a contiguous copy is several times faster than on a field in place.
         columns = {name: records[name].copy() for name in _FIELDS}
         body, model = self.split_picks(columns["pick"])
-        request = self.request_of_body[body]
+        request = self.requests_of(body)
         return columns | {
             "request": request,
             "model": model,
-            "body_size": self._size_of_body[body] + columns["resized"],
+            "body_size": self._body_sizes[body] + columns["resized"],
             "ok": columns["outcome"] == 0,
             "was_sent": columns["sent"] > 0,
             "is_stream": self._is_stream[request],
             "slow_after": self._slow_after,
         }
+
+    def requests_of(self, bodies: Int64s) -> Int64s:
+        return self._body_requests[bodies].astype(np.int64)
 
     def split_picks(self, picks: Int64s) -> tuple[Int64s, Int64s]:
         """Each pick's body and model. The model one past the last means none."""

@@ -4,25 +4,26 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 
 from asyncbench.core import limits
-from asyncbench.core.errors import Note
-from asyncbench.core.plan import Body, Headers
+from asyncbench.core.plan import Bodies, Body, Headers, PackedBodies
 from asyncbench.planning import tensors
+from asyncbench.planning.counting import count_lines, in_utf8
 from asyncbench.planning.inputs import PlanInputs
+from asyncbench.planning.lines import as_sent, find_lines
 from asyncbench.planning.models import name_in
 from asyncbench.planning.rows import DataFile, TableFormat, read_table, read_unless_too_long
 from asyncbench.planning.target import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.fields import line
-from asyncbench.spec.paths import decode, file_refusal, with_plain_line_ends
-from asyncbench.spec.problems import BadValue, printable, refusal, show, suggest
+from asyncbench.spec.paths import file_refusal
+from asyncbench.spec.problems import BadValue, refusal, show, suggest
 from asyncbench.spec.sections import RequestSpec
 
 JSON = "application/json"
@@ -42,7 +43,6 @@ _TYPE_BY_SUFFIX = {
     ".png": "image/png",
     ".wav": "audio/wav",
 }
-_LINE = re.compile(rb"[^\r\n]+")
 # Keeps the bodies' stream of the seed apart from those that draw times and models.
 _BODY_STREAM = 0xB0D1E5
 
@@ -74,7 +74,7 @@ class BodyRecipe:
 class BodySource:
     """The bodies of one request, and the headers that describe them unless the spec does."""
 
-    bodies: tuple[Body, ...] = (Body(b""),)
+    bodies: Bodies = (Body(b""),)
     headers: Headers = ()
     recipe: BodyRecipe | None = None  # if set, `bodies` is a placeholder
 
@@ -103,6 +103,36 @@ def bodies_digest(sources: Sequence[BodySource]) -> str:
             digest.update(len(body.data).to_bytes(8))
             digest.update(body.data)
     return digest.hexdigest()[:16]
+
+
+class _Slices:
+    """Where each body is in its block, gathered for a PackedBodies."""
+
+    def __init__(self) -> None:
+        self._figures = array("I")
+
+    @property
+    def count(self) -> int:
+        return len(self._figures) // 3
+
+    def add(self, block: int, start: int, size: int) -> None:
+        self._figures.extend((block, start, size))
+
+    def of(self, blocks: Iterable[Body]) -> PackedBodies:
+        columns = np.asarray(self._figures).reshape(-1, 3).T
+        narrow = (column.astype(np.min_scalar_type(column.max())) for column in columns)
+        return PackedBodies(tuple(blocks), *narrow)
+
+
+def _pack(bodies: Iterable[Body]) -> PackedBodies:
+    """The bodies, in one block for those with the same headers and model."""
+    blocks: dict[tuple[Headers, int | None], tuple[int, bytearray]] = {}
+    slices = _Slices()
+    for body in bodies:
+        number, data = blocks.setdefault((body.headers, body.model), (len(blocks), bytearray()))
+        slices.add(number, len(data), len(body.data))
+        data += body.data
+    return slices.of(Body(bytes(data), *shared) for shared, (_, data) in blocks.items())
 
 
 class BodyLoader:
@@ -152,41 +182,66 @@ class BodyLoader:
     def _files(self, key: str, pattern: str, request: RequestSpec) -> BodySource:
         paths = self._find(key, pattern)
         has_type = bool(request.content_type) or "content-type" in map(str.lower, request.headers)
+        first_type = _content_type(paths[0], request)
+
+        def own_headers(path: Path) -> Headers:
+            """A glob may mix types. A body whose type differs from the first carries its own."""
+            kind = _content_type(path, request)
+            return () if has_type or kind == first_type else (("Content-Type", kind),)
 
         def read(inputs: PlanInputs) -> BodySource:
-            bodies: list[Body] = []
-            first_type = _content_type(paths[0], request)
-            for path in paths:
-                # A glob may mix types. A body whose type differs from the first carries its own.
-                kind = _content_type(path, request)
-                own = () if has_type or kind == first_type else (("Content-Type", kind),)
-                data = self._cache.read(key, path)
-                for body in _lines(key, path, data, inputs.warnings) if request.lines else [data]:
-                    bodies.append(Body(body, own))
-                    self._check_count(key, len(bodies))
-            return BodySource(tuple(bodies), (("Content-Type", first_type),))
+            bodies: Bodies
+            if request.lines:
+                bodies = self._lines(key, {path: own_headers(path) for path in paths}, inputs)
+            else:
+                bodies = tuple(Body(self._cache.read(key, at), own_headers(at)) for at in paths)
+            return BodySource(bodies, (("Content-Type", first_type),))
 
+        if not request.lines:
+            self._check_count(key, len(paths))
         source, _ = self._inputs.load(key, ("files", pattern, bool(request.lines), has_type), read)
         self._spend(key, bodies=len(source.bodies))
         return source
 
+    def _lines(self, key: str, files: dict[Path, Headers], inputs: PlanInputs) -> PackedBodies:
+        blocks: list[Body] = []
+        slices = _Slices()
+
+        def check(pieces: Iterator[bytes]) -> None:
+            for count in count_lines(in_utf8(pieces)):
+                self._check_count(key, slices.count + count)
+
+        for path, headers in files.items():
+            data = as_sent(key, path, self._cache.read(key, path, check))
+            for start, end in find_lines(key, path, data, inputs.warnings):
+                slices.add(len(blocks), start, end - start)
+            self._check_count(key, slices.count)
+            blocks.append(Body(data, headers))
+        return slices.of(blocks)
+
     def _invoke_args(self, key: str, pattern: str, *, streams: bool) -> BodySource:
         paths = self._find(key, pattern)
 
-        def read(inputs: PlanInputs) -> BodySource:
-            bodies: list[Body] = []
+        def rows(inputs: PlanInputs) -> Iterator[Body]:
+            count = 0
             for path in paths:
-                bodies += read_invoke_args(key, path, inputs, streams=streams)
-                self._check_count(key, len(bodies))
-            return BodySource(tuple(bodies), (("Content-Type", BINARY),))
+                bodies = read_invoke_args(key, path, inputs, streams=streams)
+                count += len(bodies)
+                self._check_count(key, count)
+                yield from bodies
 
-        source, numbers = self._inputs.load(key, ("invoke_args", pattern, streams), read)
-        self._spend(key, bodies=len(source.bodies))
-        bodies = (
-            body if body.model is None else replace(body, model=numbers[body.model])
-            for body in source.bodies
-        )
-        return self._cache.once((source, numbers), lambda: replace(source, bodies=tuple(bodies)))
+        identity = ("invoke_args", pattern, streams)
+        packed, numbers = self._inputs.load(key, identity, lambda inputs: _pack(rows(inputs)))
+        self._spend(key, bodies=len(packed))
+
+        def with_plans_models() -> BodySource:
+            blocks = tuple(
+                block if block.model is None else replace(block, model=numbers[block.model])
+                for block in packed.blocks
+            )
+            return BodySource(replace(packed, blocks=blocks), (("Content-Type", BINARY),))
+
+        return self._cache.once((packed, numbers), with_plans_models)
 
     def _find(self, key: str, pattern: str) -> list[Path]:
         paths, size = self._cache.find(key, pattern)
@@ -210,35 +265,6 @@ class BodyLoader:
 def _content_type(path: Path, request: RequestSpec) -> str:
     kind = _TYPE_BY_SUFFIX.get(path.suffix.lower(), BINARY)
     return JSON if request.lines and kind == _JSON_LINES else kind
-
-
-def _lines(key: str, path: Path, data: bytes, warnings: list[Note]) -> Iterator[bytes]:
-    """Each line that is not blank. Only a file in UTF-16 or with a byte order mark is decoded."""
-    if json.detect_encoding(data) != "utf-8":
-        data = with_plain_line_ends(decode(key, path, data)).encode()
-    count, is_array, doubt = 0, False, ""
-    for match in _LINE.finditer(data):
-        if not (line := match[0].strip()):
-            continue
-        count += 1
-        if not doubt and line.startswith((b"[", b"{")):
-            try:
-                is_array = isinstance(orjson.loads(line), list)
-            except orjson.JSONDecodeError as error:
-                if 0 < len(error.doc) <= error.pos:  # it was sound up to the end of the line
-                    number = data.count(b"\n", 0, match.start()) + 1
-                    doubt = f"has JSON that goes on past line {number:,}"
-        yield match[0]
-    if not count:
-        raise file_refusal(key, path, "has no lines", "put one body on each line")
-    if count == 1 and is_array:
-        doubt = "is one JSON array"
-    if doubt:
-        message = (
-            f"{printable(str(path))} {doubt}, but each line is sent as one body. Put one "
-            "whole body on each line (jq -c '.[]' splits an array), or use file to send it all."
-        )
-        warnings.append(Note("not_json_lines", message))
 
 
 def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool) -> list[Body]:

@@ -43,7 +43,7 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) ->
 
 
 def _always_has_model(plan: Plan, request: RequestKind) -> bool:
-    if plan.mix.count or all(body.model is not None for body in request.bodies):
+    if plan.mix.count or None not in request.named_models:
         return True
     traces = (
         plan.traces.get(index)
@@ -57,11 +57,7 @@ def _always_has_model(plan: Plan, request: RequestKind) -> bool:
 
 
 def _may_have_model(plan: Plan, request: RequestKind) -> bool:
-    return bool(
-        plan.mix.count
-        or plan.traced_models is not None
-        or any(body.model is not None for body in request.bodies)
-    )
+    return bool(plan.mix.count or plan.traced_models is not None or request.named_models != {None})
 
 
 def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
@@ -118,7 +114,7 @@ def _sagemaker_warnings(spec: Spec, index: int, request: RequestKind) -> Iterato
     key = request_key(spec, index)
     serverless = spec.deploy is not None and spec.deploy.memory_mb is not None
     limit = _SERVERLESS_BODY_BYTES if serverless else _REAL_TIME_BODY_BYTES
-    if (largest := max(len(body.data) for body in request.bodies)) > limit:
+    if (largest := int(request.body_sizes.max())) > limit:
         yield Note(
             "large_body",
             f"{key} has a body of {largest:,} bytes, and SageMaker may refuse one over {limit:,}. "

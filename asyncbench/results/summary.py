@@ -1,7 +1,7 @@
 """Makes a result from tallies alone, so that it can also rebuild a run that was killed."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,6 +20,7 @@ from asyncbench.results.verdict.best_case import best_case
 from asyncbench.results.verdict.decide import decide
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stages import PhaseTotals, busy_share, phase_totals, total_seconds
+from asyncbench.schedule.ramps import loads_reached, unfinished_ramp_warnings
 
 _PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
 
@@ -33,6 +34,12 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
     tokens = metadata.streams or any(phase.row.count(OUTPUT_TOKENS.number) for phase in phases)
     tables = _ResultTables(metadata, tally, total_seconds(stages), tokens)
     timeline = list(totals.timeline.rows())
+    lengths_ns = {at: (each.end_us - each.start_us) * 1000 for at, each in enumerate(phases)}
+    reached = loads_reached(metadata.phases, lengths_ns)
+    # The plan has already warned of the stages whose length it knew.
+    counted = {at: ns for at, ns in lengths_ns.items() if metadata.phases[at].duration_ns is None}
+    ramp_warnings = unfinished_ramp_warnings(metadata.phases, counted)
+    run_info = replace(run_info, warnings=[*run_info.warnings, *ramp_warnings])
     fields = {
         "format": model.FORMAT,
         "version": VERSION,
@@ -45,7 +52,10 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "verdict": decide(metadata, tally, stages, run_info),
         "total": model.FullStats(**tables.merged(stages)),
         "warmup": model.FullStats(**tables.merged(warmup)) if warmup else None,
-        "stages": [tables.stage(phase, run_info.started_at) for phase in stages],
+        "stages": [
+            tables.stage(phase, reached.get(at), run_info.started_at)
+            for at, phase in enumerate(stages, len(warmup))
+        ],
         "by_model": tables.by_model(),
         "by_request": tables.by_request(stages),
         "by_variant": tables.by_variant(),
@@ -94,10 +104,14 @@ class _ResultTables:
         row = merge_rows([phase.row for phase in phases])
         return self._stats(TallyTable.PHASE, row, total_seconds(phases))
 
-    def stage(self, stage: PhaseTotals, started_at: float) -> model.StageStats:
+    def stage(
+        self, stage: PhaseTotals, reached: tuple[float, float] | None, started_at: float
+    ) -> model.StageStats:
+        """`reached` is its first and last load, if it ended before its ramp did."""
         phase = stage.planned
         start_s = stage.start_us / 1e6
-        load = phase.load if phase.load == phase.end_load else [phase.load, phase.end_load]
+        first, last = reached or (phase.load, phase.end_load)
+        load = first if first == last else [first, last]
         fields = self.merged([stage])
         if phase.is_open:
             fields["rate"] = load

@@ -36,11 +36,13 @@ class Draws:
         self._plan = plan
         self._random = {stream: generator(plan.seed, stream, share.worker) for stream in Stream}
         self._body_counts = np.array([len(kind.bodies) for kind in plan.requests])
-        self._first_bodies = self._body_counts.cumsum() - self._body_counts
+        self._first_bodies = np.array(plan.first_bodies)
         self._request_edges = _cumulative_shares([kind.weight for kind in plan.requests])
         self._model_edges = _cumulative_shares(plan.mix.weights) if plan.mix.weights else None
-        fixed = np.array([-1 if body.model is None else body.model for _, body in plan.bodies])
-        self._fixed_models = fixed if (fixed >= 0).any() else None
+        self._fixed_models = None
+        if any(kind.named_models != {None} for kind in plan.requests):
+            models = (body.model for kind in plan.requests for body in kind.bodies)
+            self._fixed_models = np.fromiter((-1 if at is None else at for at in models), np.int32)
         # Open-loop workers interleave into one round; users share no common pace, so each worker
         # goes round all the models by itself.
         if plan.metadata.phases[-1].is_open:
@@ -91,7 +93,7 @@ class Draws:
         return bodies * self._plan.pick_stride + models
 
     def _bodies(self, size: int) -> Ints:
-        if len(self._plan.bodies) == 1:
+        if len(self._plan.body_sizes) == 1:
             return np.zeros(size, np.int64)
         kinds = self._request_edges.searchsorted(
             self._random[Stream.REQUESTS].random(size), "right"

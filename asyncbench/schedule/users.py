@@ -53,9 +53,3 @@ def _total_steps(phase: Phase, previous: int) -> tuple[NDArray[np.int64], NDArra
         offsets, totals = phase.shape.user_steps(duration_ns)
     in_time = offsets < duration_ns
     return np.rint(offsets[in_time]).astype(np.int64), totals[in_time]
-
-
-def share_of_count(requests: int, users: int, share: Share) -> int:
-    """One worker's part of a closed loop's requests, in proportion to its users."""
-    each, extra = divmod(requests, users)
-    return each * share.of(users) + share.of(extra)

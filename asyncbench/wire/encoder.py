@@ -68,7 +68,8 @@ class Encoder:
         self._region, self._credentials = region, credentials
         self._stride = plan.pick_stride
         self._plain_proxy = None if address.is_tls else proxy  # TLS uses a tunnel instead
-        self._hashes = [hash_body(body.data) for _, body in plan.bodies] if credentials else []
+        bodies = (body for kind in plan.requests for body in kind.bodies)
+        self._hashes = [hash_body(body.data) for body in bodies] if credentials else []
         self._templates: dict[int, _Template] = {}
         self._signer: Signer | None = None
         self._ready_bytes = 0

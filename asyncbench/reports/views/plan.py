@@ -84,10 +84,10 @@ def _span(nanoseconds: int) -> str:
 
 
 def _request_text(kind: RequestKind, plan: Plan) -> str:
-    sizes = [len(body.data) for body in kind.bodies]
-    size = " to ".join(f"{each:,}" for each in dict.fromkeys((min(sizes), max(sizes))))
+    sizes = kind.body_sizes
+    size = " to ".join(f"{each:,}" for each in dict.fromkeys((sizes.min(), sizes.max())))
     bodies = f"{len(sizes):,} {'body' if len(sizes) == 1 else 'bodies'} of {size} bytes"
-    parts = [bodies if any(sizes) else "no body"]
+    parts = [bodies if sizes.any() else "no body"]
     if len(plan.requests) > 1 or kind.name != "request":
         parts[0] = f"{kind.name}: {parts[0]}"
     if len(plan.requests) > 1:

@@ -49,7 +49,7 @@ async def invoke_model(aws: Aws, endpoint: str, model: str, call: dict[str, Any]
 
 def sample_call(plan: Plan) -> dict[str, Any]:
     """The run's first request, as arguments of InvokeEndpoint."""
-    kind, body = plan.bodies[0]
+    kind, body, _ = plan.resolve(0)
     headers = {name.lower(): value for name, value in (*kind.headers, *body.headers)}
     known = {key: headers[name] for name, key in _PARAMETERS.items() if name in headers}
     return {"Body": body.data, **known}
