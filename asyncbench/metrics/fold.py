@@ -116,7 +116,7 @@ class SampleAggregator:
         in_stage = self._is_stage[phase]
         tables = [
             (TallyTable.PHASE, phase, True),
-            (TallyTable.REQUEST, self._reader.request_of_body[body], in_stage),
+            (TallyTable.REQUEST, self._reader.requests_of(body), in_stage),
             (TallyTable.VARIANT, variant, in_stage & (variant > 0)),
             (TallyTable.MODEL, model, in_stage & (model < len(self._metadata.models))),
         ]
