@@ -198,4 +198,5 @@ class TokenCounter:
             self.has_other_format = True
 
     def _fail(self, error: str | None) -> None:
-        self.error = self.error or error
+        if error and not self.error:  # JSON can hold half a character, which cannot be printed
+            self.error = error.encode(errors="replace").decode()

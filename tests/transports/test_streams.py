@@ -103,3 +103,29 @@ def test_an_unknown_format_has_chunk_times_and_says_why_it_has_no_tokens(either)
     total = result.total
     assert (total.ok, total.first_chunk_ms.count, total.first_token_ms.count) == (2, 2, 0)
     assert "no_tokens" in codes(result.verdict.warnings)
+
+
+def test_a_stream_that_is_given_up_keeps_what_had_arrived(either):
+    script = one_by_one(
+        lambda e: e.stream([part(event(chat(""))), TOKEN, TOKEN], end=False),
+        lambda e: e.stream([part(b": keep-alive\n\n")], end=False),
+    )
+    tables = {"request": STREAM, "load": {"timeout": "1s"}, "report": {"samples": True}}
+    with Server(script) as server:
+        result = either(server.url, {"users": 2, "requests": 2}, **tables)
+    rows = sorted(result.rows("samples"), key=lambda row: row["output_tokens"])
+    assert [(row["outcome"], row["output_tokens"]) for row in rows] == [
+        ("timeout", 0),
+        ("timeout", 2),
+    ]
+    silent, begun = rows
+    assert (silent["first_chunk_ms"] > 0, silent["first_token_ms"]) == (True, None)
+    assert begun["first_chunk_ms"] <= begun["first_token_ms"] < begun["latency_ms"]
+
+
+def test_a_rule_on_tokens_reads_the_usage_of_whole_replies(either):
+    reply = line({"choices": [{"message": {"content": "hi"}}], "usage": {"completion_tokens": 7}})
+    with Server(lambda e: e.reply(200, reply)) as server:
+        result = either(server.url, in_turn(3), slo={"require": ["output_tokens == 21"]})
+    assert (result.total.output_tokens, result.verdict.status) == (21, "passed")
+    assert result.total.tokens_per_s > 0
