@@ -57,6 +57,7 @@ class CallDetails:
         "first_chunk",
         "first_lag",
         "first_token",
+        "has_ending",
         "last_token",
         "later_tokens",
         "notices",
@@ -76,6 +77,7 @@ class CallDetails:
         self.notices: tuple[Notice, ...] = ()
         self.first_lag: int | None = None
         self.tokens = self.first_chunk = self.first_token = self.last_token = 0
+        self.has_ending = False  # the stream said that it was complete, as with a `finish_reason`
         self.later_tokens = 0  # those that came after the first text, if that is known
         self.arrivals: list[int] | None = None  # when tokens came; the engine empties it as it goes
 

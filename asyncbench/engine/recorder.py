@@ -127,6 +127,7 @@ class Recorder:
                 details.resized,
                 details.tokens,
                 details.later_tokens,
+                details.has_ending,
                 details.first_chunk,
                 details.first_token,
                 details.last_token,

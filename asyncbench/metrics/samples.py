@@ -13,7 +13,7 @@ from asyncbench.metrics.histogram import Int64s
 _CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
 _TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
 _DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "resized")
-_TOKEN_FIELDS = ("tokens", "later_tokens", "first_chunk", "first_token", "last_token")
+_TOKEN_FIELDS = ("tokens", "later_tokens", "has_ending", "first_chunk", "first_token", "last_token")
 _PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain success, which most are
 _FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS
 SAMPLE = np.dtype([(name, np.int64) for name in _FIELDS])
@@ -35,7 +35,8 @@ class SampleReader:
     def read(self, packed: bytes) -> Samples:
         records = np.frombuffer(packed, SAMPLE)
         # Arithmetic on a contiguous copy is several times faster than on a field in place.
-        columns = {name: records[name].copy() for name in _FIELDS}
+        columns = {name: records[name].copy() for name in _PLAIN_FIELDS + _DETAIL_FIELDS}
+        columns |= {name: records[name] for name in _TOKEN_FIELDS}  # most runs never read these
         body, model = self.split_picks(columns["pick"])
         request = self.requests_of(body)
         return columns | {

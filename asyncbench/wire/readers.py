@@ -197,6 +197,7 @@ class _StreamReader:
                 replace(_UNREADABLE, count=tokens.unreadable, example=example),
             )
         if whole and not failure:
+            self._details.has_ending = tokens.has_ending
             self._share_time_among_tokens()
         return failure
 

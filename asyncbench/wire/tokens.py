@@ -27,6 +27,7 @@ class TokenCounter:
         self.error: str | None = None
         self.is_known_format = False
         self.has_generated = False  # a token with no text, or a `finish_reason`, shows it too
+        self.has_ending = False  # a `finish_reason`, or the `generated_text` of TGI and LMI
         self.has_other_format = False
         self.unreadable = 0
         self.first_unreadable = b""
@@ -113,7 +114,7 @@ class TokenCounter:
 
     def _read_choice(self, choice: JsonObject, now: int) -> None:
         if reason := choice.get("finish_reason"):
-            self.has_generated = True
+            self.has_generated = self.has_ending = True
             self._fail(messages.failure_of_reason(reason))
         if (delta := choice.get("delta")) is not None and (delta or "text" not in choice):
             if not self._count(delta.get("content"), now):
@@ -136,6 +137,7 @@ class TokenCounter:
 
     def _read_tgi_or_lmi(self, message: JsonObject, now: int) -> None:
         if (token := message.get("token")) is not None:
+            self.has_ending |= message.get("generated_text") is not None
             is_special = token.get("special") or token.get("special_token")
             if is_special or not self._count(token.get("text"), now):
                 self._count_textless()

@@ -57,3 +57,12 @@ TEXTLESS_STREAMS = CounterMetric(
     needs_tokens=True,
     internal=True,
 )
+STREAMS_WITHOUT_ENDING = CounterMetric(
+    "streams_without_ending",
+    1102,
+    "count",
+    lambda s: s["ok"] & (s["first_token"] > 0) & (s["has_ending"] == 0),
+    tables=(TallyTable.PHASE,),
+    needs_tokens=True,
+    internal=True,
+)

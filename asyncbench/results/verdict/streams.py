@@ -1,9 +1,13 @@
-"""Warnings about streams with no text, and about replies that are long beside their stage."""
+"""Warnings about streams with no text or no ending, and about stages too short for them."""
 
 from collections.abc import Iterator
 
 from asyncbench.core.errors import Note
-from asyncbench.core.metrics.counters import TEXTLESS_STREAMS, TOKENLESS_STREAMS
+from asyncbench.core.metrics.counters import (
+    STREAMS_WITHOUT_ENDING,
+    TEXTLESS_STREAMS,
+    TOKENLESS_STREAMS,
+)
 from asyncbench.core.units import SECOND
 from asyncbench.results.verdict.stages import PhaseTotals
 
@@ -24,6 +28,15 @@ def stream_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
             f"{textless:,} streams ended properly, but none of their tokens had text, so they have "
             "no token times. The model may have stopped at once: allow it more tokens, or set "
             "min_tokens or ignore_eos.",
+        )
+    unended = sum(stage.row.count(STREAMS_WITHOUT_ENDING.number) for stage in stages)
+    with_text = sum(stage.row.histogram("first_token").count for stage in stages)
+    if 0 < unended < with_text:  # some servers never mark the end
+        yield Note(
+            "no_finish_reason",
+            f"{unended:,} of {with_text:,} streams closed without the finish_reason or "
+            "generated_text that the others had. They count as ok, but may have been cut short by "
+            "an error that the server did not report. Read its log.",
         )
     if short := [stage for stage in stages if _is_short(stage)]:
         yield _short_stage_warning(short)

@@ -11,7 +11,7 @@ from asyncbench.wire.reply import ReplyParser
 from tests.support import virtual
 from tests.support.endings import DONE, finishing
 from tests.support.figures import codes, outcomes
-from tests.support.streams import chat, event, line
+from tests.support.streams import chat, event, line, tgi
 from tests.support.virtual import MS, ORIGIN
 
 BLUE = b"x-Amzn-Invoked-Production-Variant: blue\r\n"
@@ -178,6 +178,21 @@ def test_a_rule_on_a_time_per_token_that_is_unknown_does_not_pass(run, parts, wa
     result = run(parts, users(3), slo={"require": ["per_token.p50 < 1ms"]})
     assert (result.verdict.status, result.total.per_token_ms.count) == ("inconclusive", 0)
     assert warnings(result)[warning].startswith(f"{result.total.ok} times: ")
+
+
+@pytest.mark.parametrize(
+    ("piece", "ending"),
+    [(WORD, event(finishing("stop"))), (line(tgi("a")), line(tgi("b") | {"generated_text": "ab"}))],
+)
+@pytest.mark.parametrize("ended", [0, 7, 10])
+def test_streams_that_lack_the_ending_of_the_others_are_ok_with_a_warning(
+    run, piece, ending, ended
+):
+    parts = [(5, piece), (5, piece), (5, ending)]
+    result = run(lambda sent: parts[: 3 if sent.index < ended else 2], {"users": 1, "requests": 10})
+    assert (result.verdict.status, result.total.ok) == ("passed", 10)
+    found = {code: message[:15] for code, message in warnings(result).items()}
+    assert found == ({"no_finish_reason": "3 of 10 streams"} if ended == 7 else {})
 
 
 def test_unreadable_events_are_added_up_over_workers_and_shown_masked(run, monkeypatch):
