@@ -49,7 +49,7 @@ class ExperimentStore:
             _check_resumable(folder, force=force)
         self.runner, self.folder = runner, folder
         self._force, self._resume = force, resume
-        self._backup: Backup | None = None  # until the first save
+        self._backup: Backup | None = None  # of what was forced, until the first save
         self._writer = SideThread("files")
         self._writing: Future[None] | None = None
 
@@ -62,14 +62,15 @@ class ExperimentStore:
         Set findings on it as attributes, replacing rather than changing them in place. They are
         saved with the next run, or on leaving the block.
         """
-        terms = terms | {"has_functions": self.runner.has_functions}
+        if kind != "serverless":  # which takes no functions
+            terms = terms | {"has_functions": self.runner.has_functions}
         self.experiment = Experiment.begin(kind, name, terms, simulated=self.runner.simulated)
         if self.folder and self._resume:
             self.experiment = _reopen(self.folder, self.experiment)
             self.runner.prompts.say(f"Going on in {self.folder}")
         elif self.folder:
             _claim(self.folder, force=self._force)
-            self._backup = Backup(self.folder)
+            self._backup = backup if (backup := Backup(self.folder)).is_needed else None
             self.runner.prompts.say(f"Saving to {self.folder}")
         self._begun = len(self.experiment.runs)
         with closing(self._writer), suppress(Stopped):
@@ -81,7 +82,7 @@ class ExperimentStore:
                     await self._wait_for_write()
                     if self.folder and self.experiment.complete:
                         await self._writer.call(remove_backups, self.folder)
-        if self._backup and self._backup.is_needed:
+        if self._backup:
             self.runner.prompts.warn(f"No run was made, so {self.folder} keeps its earlier result.")
 
     async def run(
@@ -103,7 +104,7 @@ class ExperimentStore:
                 planned, folder=place, adjust=adjust, before_load=make_room
             )
             is_stopped = result.verdict.status == "interrupted"
-            if self._backup and self._backup.is_needed and is_stopped and never_began(result):
+            if self._backup and is_stopped and never_began(result):
                 raise Stopped
         except BaseException as error:
             with suppress(OSError):
@@ -129,7 +130,7 @@ class ExperimentStore:
         backup, self._backup = self._backup, None
         so_far = self.experiment.model_copy(update={"runs": list(self.experiment.runs)})
         self._writing = self._writer.submit(self._write, so_far, latest, backup)
-        if backup and backup.is_needed:  # if it has to be put back, no run may be writing
+        if backup:  # if it has to be put back, no run may be writing
             await self._wait_for_write()
 
     async def rest(self, seconds: float) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import orjson
-from pydantic import ConfigDict, Field, PrivateAttr, ValidationError
+from pydantic import ConfigDict, Field, PrivateAttr
 
 from asyncbench.core.errors import Note, ResultError, argument
 from asyncbench.core.version import VERSION
@@ -22,6 +22,8 @@ from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
 from asyncbench.results.model import BestCase, FullStats, Record, Reportable, ResultData, Status
 from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
+from asyncbench.results.saved.checks import check_record, is_figure, refusing_damage
+from asyncbench.results.saved.experiment_checks import check_experiment
 from asyncbench.spec.fields import written_body
 from asyncbench.spec.model import Spec
 from asyncbench.spec.validation import plain_data
@@ -125,7 +127,8 @@ class ExperimentRun(Record):
     def _take_figures(self, extras: Mapping[str, Any]) -> None:
         for name, (table, key) in _EXTRA_FIGURES.items():
             with suppress(LookupError, TypeError, ValueError):  # A user's extras have any shape.
-                self._extra_figures[name] = float(extras[table][key])
+                if is_figure(figure := float(extras[table][key])):
+                    self._extra_figures[name] = figure
 
 
 def _load_digest(spec: dict[str, Any]) -> str:
@@ -273,19 +276,16 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
     path = Path(path)
     if path.is_dir():
         path /= files.EXPERIMENT
-    try:
-        experiment = Experiment.model_validate(files.read_saved(path, FORMAT))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ResultError(
-            f"{path} is not a whole experiment ({'.'.join(map(str, first['loc']))}: "
-            f"{first['msg']}). Name an {files.EXPERIMENT} as asyncbench wrote it."
-        ) from error
+    with refusing_damage(path, "experiment", "Copy it again, or open the folders of its runs."):
+        experiment = Experiment.model_validate(saved := files.read_saved(path, FORMAT))
+        check_experiment(saved)
+        for place, run in enumerate(experiment.runs):
+            check_record(run.total, f"runs.{place}.total")
     for run in experiment.runs:
         if run.dir:
             run._result = _ResultSource(path.absolute().parent / run.dir)
     # Opening every run's result is slow, so it is done only where there can be such figures.
-    if any(map(_is_priced, experiment.plan.get("specs") or [experiment.plan.get("spec", {})])):
+    if any(map(_is_priced, experiment.plan.get("specs") or [experiment.plan.get("spec") or {}])):
         for run in experiment.runs:
             with suppress(ResultError, KeyError):
                 saved = files.read_saved(path.parent / (run.dir or "") / files.RESULT)

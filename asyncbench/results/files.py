@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from asyncbench.core import limits
 from asyncbench.core.errors import ResultError
 from asyncbench.results.model import FORMAT
 
@@ -19,6 +20,7 @@ REPORT = "report.html"
 EXPERIMENT = "experiment.json"
 SUMMARY = "summary.csv"
 RECORDS = (RESULT, INTERVALS, EXPERIMENT, SAMPLES)  # the others can be made again from these
+_FIRST_BYTES = 65_536
 
 
 def write_output(path: Path, text: str) -> None:
@@ -81,21 +83,40 @@ def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[b
 
 def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:
     try:
-        saved: dict[str, Any] = orjson.loads(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        saved: dict[str, Any] = orjson.loads(_read_json_text(path))
     except OSError as error:
         raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except orjson.JSONDecodeError as error:
-        fix = "Copy it again." if path.suffix == ".json" else "Name the folder of the result."
-        if path.name == RESULT and (journal := path.with_name(INTERVALS)).exists():
-            fix = f"Copy it again, or rebuild the figures by naming {journal}."
+        fix = how_to_mend(path) if path.suffix == ".json" else "Name the folder of the result."
         raise ResultError(f"{path} is not whole JSON ({error}). {fix}") from error
     check_format(saved, path, newest)
     return saved
 
 
+def how_to_mend(path: Path) -> str:
+    """What to do about a damaged file."""
+    if path.name == RESULT and (journal := path.with_name(INTERVALS)).exists():
+        return f"Copy it again, or rebuild the figures by naming {journal}."
+    return "Copy it again."
+
+
+def _read_json_text(path: Path) -> bytes:
+    """The file's bytes, or only its first ones if they are not those of a JSON object."""
+    with path.open("rb") as file:
+        start = file.read(_FIRST_BYTES).removeprefix(b"\xef\xbb\xbf")
+        if not start.lstrip().startswith(b"{"):
+            return start
+        if os.fstat(file.fileno()).st_size > limits.DATA_FILE_BYTES:
+            raise ResultError(
+                f"{path} is past the limit of {limits.DATA_FILE_BYTES:,} bytes for a saved file. "
+                + how_to_mend(path)
+            )
+        return start + file.read()
+
+
 def check_format(saved: Any, path: Path, newest: int = FORMAT) -> None:
     found = saved.get("format") if isinstance(saved, dict) else None
-    if not isinstance(found, int):
+    if type(found) is not int or found < 1:
         raise ResultError(f"{path} was not written by asyncbench: it has no format number.")
     if found > newest:
         raise ResultError(

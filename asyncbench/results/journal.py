@@ -3,23 +3,50 @@
 import base64
 import struct
 import zlib
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Final
 
 import orjson
-from pydantic import TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.plan import PlanMetadata
+from asyncbench.core.units import MIB
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, merge, pack, unpack
 from asyncbench.results.files import check_format
 from asyncbench.results.model import FORMAT, RunInfo, TimelineRow, WorkerInfo
+from asyncbench.results.saved.hdr import inflate
 from asyncbench.results.timeline import RunTotals
+from asyncbench.spec.problems import printable
 
-_DAMAGE = (ValueError, KeyError, TypeError, struct.error, zlib.error)
-_KEY_WIDTH = 5  # the fields of an ErrorKey that begin each of `error_groups`
+UNREADABLE = (ValueError, LookupError, TypeError, ArithmeticError, struct.error, zlib.error)
+_KEY_WIDTH: Final = 5  # the fields of an ErrorKey that begin each of `error_groups`
+_LONGEST_LINE = 128 * MIB  # the head names every model
+_PACKED_HEAD_BYTES = 8
+_MOST_TALLY_BYTES = 64 * MIB
+
+_Micros = Annotated[int, Field(gt=-(10**15), lt=10**15)]
+_UnixTime = Annotated[float, Field(ge=0, lt=10**11)]
+_Whole = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class _IntervalLine(BaseModel):
+    """What is read back from a line after the head."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    t_s: _Whole
+    tally: str
+    error_groups: list[
+        tuple[str, int | None, str | None, _Whole, bool, _Micros, str, _Micros, _Whole]
+    ]
+    original_statuses: list[int | None] | None = None
+    notices: list[tuple[str, _Micros, str, _Micros, _Whole]] = []
+    variants: list[tuple[int, str]]
 
 
 def head_line(metadata: PlanMetadata, run_info: RunInfo) -> bytes:
@@ -50,27 +77,15 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
 
 
 def recover(path: Path) -> tuple[RunTotals, RunInfo]:
-    """Adds up the lines of a journal, skipping damaged ones."""
-    with path.open("rb") as lines:
-        try:
-            head = orjson.loads(lines.readline())
-            check_format(head, path)
-            metadata = TypeAdapter(PlanMetadata).validate_python(head["outline"])
-            workers = [WorkerInfo(**worker) for worker in head["workers"]]
-            run_info = RunInfo(head["started_at"], workers, cause="interrupted")
-        except _DAMAGE as error:
-            raise ResultError(
-                f"{path} has no readable first line, so there is nothing to recover. "
-                "The run was probably killed before it began; run it again."
-            ) from error
-        totals = RunTotals(metadata)
-        damaged = 0
-        for line in lines:
-            try:
-                totals.add(_read_tally(orjson.loads(line)))
-            except _DAMAGE:
-                # A last line with no ending is what a kill leaves, and is no surprise.
-                damaged += line.endswith(b"\n")
+    """Adds up the lines of a journal, with a warning if any is damaged, lost or doubled."""
+    try:
+        with path.open("rb") as file:
+            lines = iter(partial(file.readline, _LONGEST_LINE), b"")
+            metadata, run_info = _read_head(next(lines, b""), path)
+            totals = RunTotals(metadata)
+            damage = _add_lines(lines, totals)
+    except OSError as error:
+        raise ResultError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     run_info.reasons.append(
         Note(
             "recovered",
@@ -78,22 +93,60 @@ def recover(path: Path) -> tuple[RunTotals, RunInfo]:
             "intervals, without the last second or two or the table of models.",
         )
     )
-    if damaged:
-        message = f"{damaged:,} lines of {path.name} are damaged; their seconds are missing."
-        run_info.warnings.append(Note("damaged_intervals", message))
+    if damage:
+        message = f"{path.name} is damaged ({damage}), so the figures may be short. Copy it again."
+        run_info.warnings.append(Note("damaged_intervals", printable(message)))
     return totals, run_info
 
 
-def _read_tally(line: dict[str, Any]) -> Tally:
-    groups = line["error_groups"]
-    statuses = line.get("original_statuses", [None] * len(groups))
-    keys = [ErrorKey(*each[:_KEY_WIDTH]) for each in groups]
-    return replace(
-        unpack(base64.b64decode(line["tally"])),
-        errors={
-            key._replace(original_status=status): ErrorGroup(*each[_KEY_WIDTH:])
-            for key, status, each in zip(keys, statuses, groups, strict=True)
-        },
-        variants=dict(line["variants"]),
-        notices={code: ErrorGroup(*group) for code, *group in line.get("notices", [])},
-    )
+def _read_head(line: bytes, path: Path) -> tuple[PlanMetadata, RunInfo]:
+    try:
+        head = orjson.loads(line)
+        check_format(head, path)
+        metadata = TypeAdapter(PlanMetadata).validate_python(head["outline"])
+        workers = TypeAdapter(list[WorkerInfo]).validate_python(head["workers"])
+        started_at = TypeAdapter(_UnixTime).validate_python(head["started_at"])
+        return metadata, RunInfo(started_at, workers, cause="interrupted")
+    except UNREADABLE as error:
+        raise ResultError(
+            f"{path} has no readable first line, so there is nothing to recover. "
+            "The run was probably killed before it began; run it again."
+        ) from error
+
+
+def _add_lines(lines: Iterable[bytes], totals: RunTotals) -> str:
+    """Adds each second once. Returns what was wrong with the lines, or an empty string."""
+    seconds: set[int] = set()
+    unreadable = doubled = 0
+    for text in lines:
+        try:
+            line = _IntervalLine.model_validate(orjson.loads(text))
+            if line.t_s in seconds:
+                doubled += 1
+            else:
+                totals.add(_read_tally(line, totals.metadata))
+                seconds.add(line.t_s)
+        except UNREADABLE:
+            # A last line with no ending is what a kill leaves, and is no surprise.
+            unreadable += text.endswith(b"\n")
+    counts = {
+        "seconds missing": max(seconds, default=-1) + 1 - len(seconds),
+        "lines unreadable": unreadable,
+        "lines doubled and counted once": doubled,
+    }
+    return ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count)
+
+
+def _read_tally(line: _IntervalLine, metadata: PlanMetadata) -> Tally:
+    packed = base64.b64decode(line.tally)
+    inflate(packed[_PACKED_HEAD_BYTES:], _MOST_TALLY_BYTES)
+    groups = line.error_groups
+    statuses = [None] * len(groups) if line.original_statuses is None else line.original_statuses
+    errors = {
+        ErrorKey(*group[:_KEY_WIDTH], status): ErrorGroup(*group[_KEY_WIDTH:])
+        for group, status in zip(groups, statuses, strict=True)
+    }
+    if any(key.request >= len(metadata.requests) for key in errors):
+        raise ValueError("an error of no known request")
+    notices = {notice[0]: ErrorGroup(*notice[1:]) for notice in line.notices}
+    return replace(unpack(packed), errors=errors, variants=dict(line.variants), notices=notices)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import PrivateAttr, ValidationError
+from pydantic import PrivateAttr
 
 from asyncbench.core import rendering
 from asyncbench.core.errors import Note, ResultError
@@ -14,6 +14,7 @@ from asyncbench.results.extras import Extras
 from asyncbench.results.model import Record, Reportable, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
 from asyncbench.results.saved.backup import backups_in
+from asyncbench.results.saved.checks import Damage, check_result, refusing_damage
 from asyncbench.spec.problems import printable
 
 ResultTable = Literal[
@@ -52,7 +53,7 @@ class Result(ResultData, Reportable):
             return flat_rows(self, table)
         if not self._has_samples:
             raise ResultError("This run kept no samples. Set report.samples = true in its spec.")
-        return self._samples.rows()
+        return self._samples.rows(self._answered_requests)
 
     def assert_passed(self) -> None:
         """Raises AssertionError, with the reasons and the table of rules, unless the run passed."""
@@ -72,6 +73,15 @@ class Result(ResultData, Reportable):
     @property
     def _has_samples(self) -> bool:
         return bool(self.spec.get("report", {}).get("samples"))
+
+    @property
+    def _answered_requests(self) -> int | None:
+        """How many samples must be neither dropped nor cancelled, if that is known."""
+        notes = (*self.verdict.reasons, *self.verdict.warnings)
+        if any(note.code in ("recovered", "write_failed") for note in notes):
+            return None
+        parts = filter(None, (self.total, self.warmup))
+        return sum(part.ok + part.errors - part.outcomes.get("dropped", 0) for part in parts)
 
     def save_figures(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -120,22 +130,26 @@ def load_result(path: str | os.PathLike[str]) -> Result:
         path /= held[0]
     samples = SampleSource.at(path.with_name(files.SAMPLES))
     if path.suffix == ".jsonl" and path.is_file():
-        from asyncbench.results.journal import recover
-        from asyncbench.results.summary import summarize
+        return _rebuilt(path, samples)
+    with refusing_damage(path, "result", files.how_to_mend(path)):
+        check_result(result := make_result(files.read_saved(path), samples))
+    return result
 
-        totals, run_info = recover(path)
-        if told := _about_backups(path.parent):
-            run_info.warnings.append(Note("earlier_result", told))
-        return make_result(summarize(totals, run_info), samples)
-    try:
-        return make_result(files.read_saved(path), samples)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise ResultError(
-            f"{path} is not a whole result ({where}: {first['msg']}). "
-            "Name a result.json as asyncbench wrote it."
-        ) from error
+
+def _rebuilt(path: Path, samples: SampleSource) -> Result:
+    from asyncbench.results.journal import UNREADABLE, recover
+    from asyncbench.results.summary import summarize
+
+    totals, run_info = recover(path)
+    if told := _about_backups(path.parent):
+        run_info.warnings.append(Note("earlier_result", told))
+    with refusing_damage(path, "journal", files.how_to_mend(path)):
+        try:
+            result = make_result(summarize(totals, run_info), samples)
+        except (*UNREADABLE, OSError) as error:  # a time out of range is an OSError
+            raise Damage("its lines do not fit its first line, or one another") from error
+        check_result(result)
+    return result
 
 
 def _about_backups(folder: Path) -> str:

@@ -3,9 +3,11 @@
 import shutil
 import tempfile
 import weakref
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -19,6 +21,8 @@ from asyncbench.core.request import Outcome
 from asyncbench.metrics.samples import SampleReader, microseconds
 
 _LINE_START = b'{"due_s":'
+_LONGEST_LINE = 2**24
+_OUTCOMES = frozenset(Outcome)
 _NONE = np.array(None, object)
 
 
@@ -49,9 +53,10 @@ class SampleLog:
     def source(self) -> "SampleSource":
         return SampleSource.at(self._path) if self._path else SampleSource(self)
 
-    def read(self) -> bytes:
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        """The temporary file from its start. It stays open afterwards."""
         self._file.seek(0)
-        return self._file.read()
+        return nullcontext(self._file)
 
     def copy_to(self, path: Path) -> None:
         self._file.seek(0)
@@ -76,8 +81,11 @@ class SampleSource:
     def __reduce__(self) -> tuple[type[Self], tuple[Path | None, int]]:
         return type(self), (self.place if isinstance(self.place, Path) else None, self.written_ns)
 
-    def rows(self) -> list[dict[str, Any]]:
-        """A dict for each request. Raises ResultError if the samples are gone or damaged."""
+    def rows(self, answered: int | None) -> list[dict[str, Any]]:
+        """A dict for each request. Raises ResultError if the samples are gone or damaged.
+
+        `answered` is how many must be neither dropped nor cancelled, if that is known.
+        """
         if self.place is None:
             raise ResultError(
                 "This copy of the result has no samples. Keep them on disk with "
@@ -85,11 +93,10 @@ class SampleSource:
             )
         try:
             place = self.place
-            content = self._own(place).read_bytes() if isinstance(place, Path) else place.read()
-            # A killed run may have left part of a line after the last line end.
-            return [orjson.loads(line) for line in content.split(b"\n")[:-1]]
-        except (OSError, orjson.JSONDecodeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "a line is not whole JSON"
+            with self._own(place).open("rb") if isinstance(place, Path) else place.open() as file:
+                return _read_rows(file, answered)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
             raise ResultError(f"Cannot read {self.place}: {cause}. Copy it again.") from error
 
     def save(self, path: Path) -> None:
@@ -102,6 +109,25 @@ class SampleSource:
         if path.stat().st_mtime_ns != self.written_ns:
             raise ResultError(f"{path} has changed since this result. Open its folder again.")
         return path
+
+
+def _read_rows(file: IO[bytes], answered: int | None) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for line in iter(partial(file.readline, _LONGEST_LINE), b""):
+        if not line.endswith(b"\n") and len(line) < _LONGEST_LINE:
+            break  # a killed run may have left part of a line
+        try:
+            row = orjson.loads(line)
+            is_whole = row["outcome"] in _OUTCOMES and row.keys() == (rows or [row])[0].keys()
+        except (ValueError, LookupError, TypeError):
+            is_whole = False
+        if not is_whole:
+            raise ValueError(f"line {len(rows) + 1:,} is not a whole sample")
+        rows.append(row)
+    found = sum(row["outcome"] not in (Outcome.DROPPED, Outcome.CANCELLED) for row in rows)
+    if answered not in (None, found):
+        raise ValueError(f"it has {found:,} ended requests, and its result has {answered:,}")
+    return rows
 
 
 def holds_samples(path: Path) -> bool:

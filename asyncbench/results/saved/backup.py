@@ -29,8 +29,8 @@ class Backup:
         self.is_needed = any((folder / name).exists() for name in files.RECORDS)
 
     def make(self, *run_folders: Path) -> None:
-        """Moves our files aside, with those of these run folders. Only the first call does so."""
-        if self._place:
+        """Moves our files aside, with those of these run folders. It is done only once."""
+        if self._place or not self.is_needed:
             return
         places = (self._folder / f"{_PREFIX}{number}" for number in count(1))
         self._place = place = next(each for each in places if not each.exists())
@@ -56,17 +56,18 @@ class Backup:
     def restore(self) -> None:
         """Puts the earlier result back, in place of whatever has been written since `make`."""
         place, moved = self._place, self._moved
-        self._moved = []
-        if not place or not moved or not self.is_needed:
+        overwritten, self._overwritten = self._overwritten, [self._folder]
+        self._place, self._moved = None, []
+        if not place:
             return
         with suppress(OSError):  # then the rest stays where it is, and is not lost
-            for folder in self._overwritten:
+            for folder in overwritten:
                 clear_folder(folder)
             for name in reversed(moved):
                 (self._folder / name).parent.mkdir(exist_ok=True)
                 (place / name).replace(self._folder / name)
             shutil.rmtree(place)
-            for folder in self._overwritten[1:]:
+            for folder in overwritten[1:]:
                 folder.rmdir()  # unless the earlier result has files in it
 
 
