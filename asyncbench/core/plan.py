@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,14 +78,28 @@ class Body:
     model: int | None = None  # into PlanMetadata.models, when this body is for one model only
 
 
+class Sliceable(Protocol):
+    """Bytes, in memory or on disk."""
+
+    def __getitem__(self, part: slice, /) -> bytes: ...
+
+
+class BodyBlock(NamedTuple):
+    """The bytes of several bodies, which share their own headers and model."""
+
+    data: Sliceable
+    headers: Headers = ()
+    model: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class PackedBodies:
     """Many bodies as slices of a few blocks, since an object for each would double their memory.
 
-    A body has the headers and the model of its block. The arrays have an item for each body.
+    The arrays have an item for each body.
     """
 
-    blocks: tuple[Body, ...] = field(repr=False)
+    blocks: tuple[BodyBlock, ...] = field(repr=False)
     block_numbers: NDArray[np.integer]
     starts: NDArray[np.integer]
     sizes: NDArray[np.integer]
@@ -98,7 +112,11 @@ class PackedBodies:
         return Body(block.data[start : start + self.sizes.item(index)], block.headers, block.model)
 
     def __iter__(self) -> Iterator[Body]:
-        return map(self.__getitem__, range(len(self)))
+        whole = [(data[:], headers, model) for data, headers, model in self.blocks]
+        places = zip(self.block_numbers.data, self.starts.data, self.sizes.data, strict=True)
+        for number, start, size in places:
+            data, headers, model = whole[number]
+            yield Body(data[start : start + size], headers, model)
 
 
 Bodies = tuple[Body, ...] | PackedBodies

@@ -7,19 +7,22 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from asyncbench.core import limits
-from asyncbench.core.plan import Bodies, Body, Headers, PackedBodies
+from asyncbench.core.plan import Bodies, Body, BodyBlock, Headers, PackedBodies
 from asyncbench.planning import tensors
-from asyncbench.planning.counting import count_lines, in_utf8
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.lines import as_sent, find_lines
 from asyncbench.planning.models import name_in
-from asyncbench.planning.rows import DataFile, TableFormat, read_table, read_unless_too_long
+from asyncbench.planning.spool import spooled
+from asyncbench.planning.tables.counting import count_lines, in_utf8
+from asyncbench.planning.tables.read import read_table, read_unless_too_long
+from asyncbench.planning.tables.table import DataFile, TableFormat
 from asyncbench.planning.target import ARGUMENT_HEADERS, header_for
 from asyncbench.spec.fields import line
 from asyncbench.spec.paths import file_refusal
@@ -49,7 +52,11 @@ _BODY_STREAM = 0xB0D1E5
 # EndpointName is ignored: the spec says where the load goes.
 _ARGUMENTS = ("Body", "BodyBase64", "TargetModel", *ARGUMENT_HEADERS, "EndpointName")
 _FORMAT = TableFormat(
-    {argument: (argument,) for argument in _ARGUMENTS}, limits.BODIES, "Body", has_bodies=True
+    {argument: (argument,) for argument in _ARGUMENTS},
+    limits.BODIES,
+    "Body",
+    models="TargetModel",
+    has_bodies=True,
 )
 _SECRET = ("Body", "BodyBase64", "CustomAttributes")
 _CONVERT_PICKLE = """if you trust the file, convert it to JSON Lines with this Python:
@@ -118,7 +125,7 @@ class _Slices:
     def add(self, block: int, start: int, size: int) -> None:
         self._figures.extend((block, start, size))
 
-    def of(self, blocks: Iterable[Body]) -> PackedBodies:
+    def of(self, blocks: Iterable[BodyBlock]) -> PackedBodies:
         columns = np.asarray(self._figures).reshape(-1, 3).T
         narrow = (column.astype(np.min_scalar_type(column.max())) for column in columns)
         return PackedBodies(tuple(blocks), *narrow)
@@ -132,7 +139,7 @@ def _pack(bodies: Iterable[Body]) -> PackedBodies:
         number, data = blocks.setdefault((body.headers, body.model), (len(blocks), bytearray()))
         slices.add(number, len(data), len(body.data))
         data += body.data
-    return slices.of(Body(bytes(data), *shared) for shared, (_, data) in blocks.items())
+    return slices.of(BodyBlock(spooled(data), *shared) for shared, (_, data) in blocks.items())
 
 
 class BodyLoader:
@@ -204,7 +211,7 @@ class BodyLoader:
         return source
 
     def _lines(self, key: str, files: dict[Path, Headers], inputs: PlanInputs) -> PackedBodies:
-        blocks: list[Body] = []
+        blocks: list[BodyBlock] = []
         slices = _Slices()
 
         def check(pieces: Iterator[bytes]) -> None:
@@ -212,23 +219,22 @@ class BodyLoader:
                 self._check_count(key, slices.count + count)
 
         for path, headers in files.items():
-            data = as_sent(key, path, self._cache.read(key, path, check))
+            kept = self._cache.keep(key, path, check)
+            data = as_sent(key, path, written := kept[:])
             for start, end in find_lines(key, path, data, inputs.warnings):
                 slices.add(len(blocks), start, end - start)
             self._check_count(key, slices.count)
-            blocks.append(Body(data, headers))
+            blocks.append(BodyBlock(kept if data is written else spooled(data), headers))
         return slices.of(blocks)
 
     def _invoke_args(self, key: str, pattern: str, *, streams: bool) -> BodySource:
         paths = self._find(key, pattern)
 
         def rows(inputs: PlanInputs) -> Iterator[Body]:
-            count = 0
-            for path in paths:
-                bodies = read_invoke_args(key, path, inputs, streams=streams)
-                count += len(bodies)
+            files = (read_invoke_args(key, path, inputs, streams=streams) for path in paths)
+            for count, body in enumerate(chain.from_iterable(files), 1):
                 self._check_count(key, count)
-                yield from bodies
+                yield body
 
         identity = ("invoke_args", pattern, streams)
         packed, numbers = self._inputs.load(key, identity, lambda inputs: _pack(rows(inputs)))
@@ -236,7 +242,7 @@ class BodyLoader:
 
         def with_plans_models() -> BodySource:
             blocks = tuple(
-                block if block.model is None else replace(block, model=numbers[block.model])
+                block if block.model is None else block._replace(model=numbers[block.model])
                 for block in packed.blocks
             )
             return BodySource(replace(packed, blocks=blocks), (("Content-Type", BINARY),))
@@ -267,7 +273,7 @@ def _content_type(path: Path, request: RequestSpec) -> str:
     return JSON if request.lines and kind == _JSON_LINES else kind
 
 
-def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool) -> list[Body]:
+def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool) -> Iterator[Body]:
     """A body for each row. `streams` says that they go to SageMaker's streaming call."""
     table = _table(key, path, inputs)
     model_argument = "InferenceComponentName" if inputs.are_components else "TargetModel"
@@ -300,8 +306,8 @@ def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool)
 
 
 def _table(key: str, path: Path, inputs: PlanInputs) -> DataFile:
-    data = read_unless_too_long(key, str(path), _FORMAT, inputs)
-    if path.suffix.lower() in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]|\(lp0\n", data):
+    start = read_unless_too_long(key, str(path), _FORMAT, inputs)[:8]
+    if path.suffix.lower() in (".pkl", ".pickle") or re.match(rb"\x80[\x02-\x05]|\(lp0\n", start):
         fix = _CONVERT_PICKLE.format(source=str(path), result=f"{path.with_suffix('')}-args.jsonl")
         raise file_refusal(key, path, "is a pickle, and loading one can run any code", fix)
     table = read_table(key, str(path), _FORMAT, inputs)

@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 from asyncbench.core import limits
 from asyncbench.core.errors import Note
+from asyncbench.core.plan import Sliceable
+from asyncbench.planning.spool import spooled
 from asyncbench.spec.fields import model_name, resource_name
 from asyncbench.spec.paths import SizeCheck, find_files, read_bytes
 from asyncbench.spec.problems import BadValue, refusal
@@ -33,10 +35,17 @@ class FileCache:
         paths = self.once(("paths", pattern), lambda: find_files(key, pattern))
         return paths, self.once(("size", pattern), lambda: sum(map(os.path.getsize, paths)))
 
-    def read(self, key: str, path: str | Path, check: SizeCheck | None = None) -> bytes:
-        """The file's content. `check` is made only when it is first read."""
+    def read(self, key: str, path: str | Path) -> bytes:
+        """The content of a file that is sent whole."""
+        return self._content(path, lambda: read_bytes(key, path))[:]
+
+    def keep(self, key: str, path: str | Path, check: SizeCheck) -> Sliceable:
+        """The content of a file of rows. `check` is made only when the file is first read."""
+        return self._content(path, lambda: spooled(read_bytes(key, path, check=check)))
+
+    def _content(self, path: str | Path, read: Callable[[], Sliceable]) -> Sliceable:
         real_path = self.once(("real path", str(path)), lambda: os.path.realpath(path))
-        return self.once(("bytes", real_path), lambda: read_bytes(key, path, check=check))
+        return self.once(("content", real_path), read)
 
 
 class PlanInputs:

@@ -8,14 +8,9 @@ from asyncbench.core import limits
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import ModelMix
 from asyncbench.planning.inputs import PlanInputs
-from asyncbench.planning.rows import (
-    SPREADSHEET_ERROR,
-    TOTAL,
-    DataFile,
-    TableFormat,
-    number_readings,
-    read_table,
-)
+from asyncbench.planning.tables.numbers import number_readings
+from asyncbench.planning.tables.read import read_table
+from asyncbench.planning.tables.table import SPREADSHEET_ERROR, TOTAL, DataFile, TableFormat
 from asyncbench.spec.fields import text
 from asyncbench.spec.problems import BadValue, printable, refusal, show
 from asyncbench.spec.sections import Models
@@ -101,7 +96,7 @@ def _from_file(models: Models, inputs: PlanInputs) -> list[float] | None:
         if not table.headings:
             _drop_titles(table)
         _warn_of_doubts(table)
-    table.read_rows(lambda row: _add_row(table, row, inputs))
+    list(table.read_rows(lambda row: _add_row(table, row, inputs)))
     rivals = models.given("pick", "weights")
     if any(cell not in (None, "") for cell in table.columns.get("weight", ())):
         if rivals:

@@ -16,13 +16,10 @@ from asyncbench.core.errors import SpecError
 from asyncbench.core.plan import Trace
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.models import MODEL_HEADINGS, name_in
-from asyncbench.planning.rows import (
-    DataFile,
-    TableFormat,
-    number_readings,
-    plain_heading,
-    read_table,
-)
+from asyncbench.planning.tables.header import plain_heading
+from asyncbench.planning.tables.numbers import number_readings
+from asyncbench.planning.tables.read import read_table
+from asyncbench.planning.tables.table import DataFile, TableFormat
 from asyncbench.spec.paths import file_refusal
 from asyncbench.spec.problems import BadValue, show
 from asyncbench.spec.sections import Stage
@@ -55,6 +52,7 @@ _FORMAT = TableFormat(
     },
     most_rows=limits.TRACE_ROWS,
     example_header="time,model",
+    models="model",
     figures="time",
     is_data=_is_trace_row,
 )

@@ -1,0 +1,1 @@
+"""Traces, model lists and saved arguments, as CSV or JSON Lines."""
