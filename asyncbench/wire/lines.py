@@ -2,8 +2,8 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
-from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -16,15 +16,21 @@ _OPENING = re.compile(r"\s*(?:data:\s*)?(?=\{)")
 _LENIENT = json.JSONDecoder(strict=False)
 
 
-class LineSplitter:
-    """Hands on each object with the time of its arrival, and each other line that is not blank."""
+class LineReader(ABC):
+    """The base of a reader that is fed a stream's bytes, and takes them a line at a time."""
 
-    def __init__(
-        self, on_object: Callable[[dict[str, Any], int], None], on_other: Callable[[bytes], None]
-    ) -> None:
-        self.has_skipped = False  # a line that was too long
-        self._on_object, self._on_other = on_object, on_other
+    def __init__(self) -> None:
+        self._has_skipped = False  # a line that was too long
         self._partial_line = b""
+        self._partial_at = 0
+
+    @abstractmethod
+    def _read_message(self, message: dict[str, Any], now: int) -> None:
+        """Takes a JSON object, with the time of its arrival."""
+
+    @abstractmethod
+    def _read_other(self, line: bytes) -> None:
+        """Takes any other line that is not blank."""
 
     def feed(self, data: bytes, now: int) -> None:
         if not self._partial_line and data[-3:] == b"}\n\n" and data[:5] == b"data:":
@@ -33,23 +39,23 @@ class LineSplitter:
             except orjson.JSONDecodeError:
                 pass
             else:  # as nearly always, the part is one whole event
-                self._on_object(message, now)
+                self._read_message(message, now)
                 return
         # A part can end anywhere, even inside a character, so only whole lines are decoded.
         *lines, rest = (self._partial_line + data).replace(b"\r", b"\n").split(b"\n")
         for line in lines:
             if line and (unread := self._read_objects(line, now).strip()):
-                self._on_other(unread)
+                self._read_other(unread)
         # Some servers end a line only when the next begins, or never. A whole object need not wait.
         if rest.endswith(b"}") or (len(rest) < _SHORT_LINE and b"}" in rest):
             rest = self._read_objects(rest, now)
         if len(rest) > _LONGEST_LINE:
-            rest, self.has_skipped = b"", True
-        self._partial_line = rest
+            rest, self._has_skipped = b"", True
+        self._partial_line, self._partial_at = rest, now
 
-    def finish(self, now: int) -> None:
+    def finish(self) -> None:
         """Reads a last line that had no end."""
-        self.feed(b"\n", now)
+        self.feed(b"\n", self._partial_at)
 
     def _read_objects(self, line: bytes, now: int) -> bytes:
         """Reads the JSON objects that the line begins with, and gives back what follows them."""
@@ -59,7 +65,7 @@ class LineSplitter:
             return self._read_leniently(line, now)
         if not isinstance(message, dict):
             return line
-        self._on_object(message, now)
+        self._read_message(message, now)
         return b""
 
     def _read_leniently(self, line: bytes, now: int) -> bytes:
@@ -70,5 +76,5 @@ class LineSplitter:
                 message, at = _LENIENT.raw_decode(text, opening.end())
             except (ValueError, RecursionError):
                 break
-            self._on_object(message, now)
+            self._read_message(message, now)
         return text[at:].encode(errors="surrogateescape")

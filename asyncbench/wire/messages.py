@@ -12,8 +12,6 @@ _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "think
 _FAILED_REASONS = ("error", "abort", "server_interrupted")
 _FAILED_RESPONSES = ("failed", "cancelled")
 _LMI_BATCH_FAILURE = "Batch inference failed"  # its `code` can be 200
-# A message with none of these has nothing to say but its text.
-STATUS_KEYS = frozenset((*_SUMMARY_KEYS, "error", "code", "type", "message", "response"))
 
 
 class Usage(NamedTuple):

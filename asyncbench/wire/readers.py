@@ -173,31 +173,27 @@ class _StreamReader:
                 self._read_payload(payload, now)
 
     def _read_payload(self, payload: bytes, now: int) -> None:
-        self._details.first_chunk = self._details.first_chunk or now
-        self._tokens.feed(payload, now)
-        self._note_progress()
-        if self._tokens.error is not None:
-            raise FailedStream("stream_error", self._tokens.error)
+        details, tokens = self._details, self._tokens
+        tokens.feed(payload, now)
+        if not details.first_token:
+            details.first_chunk, details.first_token = details.first_chunk or now, tokens.first_at
+        details.tokens, details.last_token = tokens.pieces, tokens.last_at
+        if tokens.error is not None:
+            raise FailedStream("stream_error", tokens.error)
         if self._in_bytes:
             self._in_bytes.feed(payload)
 
-    def _note_progress(self) -> None:
+    def finish(self, call: Call, *, whole: bool) -> Failure | None:
         details, tokens = self._details, self._tokens
+        tokens.finish()
         details.tokens = tokens.tokens
         details.first_token, details.last_token = tokens.first_at, tokens.last_at
-
-    def finish(self, call: Call, *, whole: bool) -> Failure | None:
-        tokens = self._tokens
-        tokens.finish()
-        self._note_progress()
         failure = self._failure(call, whole)
         if whole and tokens.unreadable:
             example = tokens.first_unreadable.decode(errors="replace")
-            self._details.notices += (
-                replace(_UNREADABLE, count=tokens.unreadable, example=example),
-            )
+            details.notices += (replace(_UNREADABLE, count=tokens.unreadable, example=example),)
         if whole and not failure:
-            self._details.has_ending = tokens.has_ending
+            details.has_ending = tokens.has_ending
             self._share_time_among_tokens()
         return failure
 

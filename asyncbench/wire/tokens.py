@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from asyncbench.core import limits
 from asyncbench.wire import messages
-from asyncbench.wire.lines import LineSplitter
+from asyncbench.wire.lines import LineReader
 from asyncbench.wire.messages import JsonObject, Usage
 
 _NO_CONTENT = re.compile(rb":|(?:id|retry):|(?:data:\s*)?(?:\[DONE\])?$")
@@ -16,10 +16,11 @@ _MARKERS = 4  # tokens that a server counts and never sends, such as </think> an
 _UNLIKE_PIECES = 1.5  # pieces of reasoning that hold this many times the answer's tokens hide some
 
 
-class TokenCounter:
+class TokenCounter(LineReader):
     """Reads one stream. A piece is a run of text that the server sent in one message."""
 
     def __init__(self, on_text: Callable[[bytes], None] | None = None) -> None:
+        super().__init__()
         self.first_at = self.last_at = 0
         self.arrivals: list[int] = []  # an instant for each token that has surely come
         self.pieces = 0
@@ -32,10 +33,9 @@ class TokenCounter:
         self.unreadable = 0
         self.first_unreadable = b""
         self._on_text = on_text
-        self._lines = LineSplitter(self._read_message, self._read_other)
-        self._now = 0
         self._text_bytes = self._first_bytes = self._reasoning_pieces = 0
-        self._textless_before = self._textless_since = 0  # the first piece, and the last
+        # Tokens with no text: before the first piece, and since the last.
+        self._textless_before = self._textless_since = 0
         self._counted_at_first: int | None = None
         self._hints_at_reasoning = self._is_error_event = self._is_dynamic_batch = False
         self._trailing_text = b""
@@ -44,13 +44,9 @@ class TokenCounter:
     def tokens(self) -> int:
         return self.pieces if self.usage is None else self.usage.tokens
 
-    def feed(self, data: bytes, now: int) -> None:
-        self._now = now
-        self._lines.feed(data, now)
-
     def finish(self) -> None:
-        self._lines.finish(self._now)
-        self.has_other_format |= self._lines.has_skipped
+        super().finish()
+        self.has_other_format |= self._has_skipped
         if self._is_error_event:
             self._fail("An error event with no data")
         if self._trailing_text:  # LMI's dynamic batch ends with the bare text of an exception
@@ -93,7 +89,7 @@ class TokenCounter:
         return reasoning - _MARKERS > _UNLIKE_PIECES * tokens_a_piece * self._reasoning_pieces
 
     def _read_message(self, message: JsonObject, now: int) -> None:
-        had_text = self.pieces > 0
+        pieces_before = self.pieces
         try:
             if (choices := message.get("choices")) is not None:
                 for choice in choices:
@@ -104,12 +100,14 @@ class TokenCounter:
             self.has_other_format = True
         if self._is_error_event:
             self._fail(messages.describe(message.get("error") or message))
-        if messages.STATUS_KEYS.isdisjoint(message):
-            return
+        if self.pieces > pieces_before and not (
+            message.get("usage") or message.get("details") or message.get("error")
+        ):
+            return  # as nearly always, it held text and nothing else
         self._fail(messages.failure_in(message))
         if usage := messages.usage_in(message):
             self.usage, self.has_generated = usage, True
-            if self.pieces and not had_text:
+            if self.pieces and not pieces_before:
                 self._counted_at_first = usage.tokens
 
     def _read_choice(self, choice: JsonObject, now: int) -> None:
@@ -158,7 +156,7 @@ class TokenCounter:
         """Counts a piece, and says whether this was one."""
         if not (text and isinstance(text, str)):
             return False
-        encoded = text.encode(errors="replace")
+        encoded = text.encode("utf-8", "replace")
         if not self.pieces:
             self.first_at, self._first_bytes, self.has_generated = now, len(encoded), True
             self._textless_before = self._textless_since
