@@ -59,6 +59,14 @@ class Note:
     code: str
     message: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", as_unicode(self.message))  # it may name a file
+
+
+def as_unicode(text: str) -> str:
+    """Text that can be saved. A path's bytes that are not UTF-8 are spelt out."""
+    return text.encode(errors="backslashreplace").decode()
+
 
 def argument(name: str, value: bool | None = None) -> str:
     """An argument of a public call, as a message names it: `force=True`, or --force."""

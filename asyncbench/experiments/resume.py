@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -98,13 +99,13 @@ def _traces(planned: PlannedSpec) -> Iterator[object]:
 
 
 def _bodies(planned: PlannedSpec) -> Iterator[object]:
-    plan = planned.plan
+    plan, cleaned = planned.plan, cache(_without_credentials)
     yield plan.metadata.bodies_digest
     for request in plan.requests:
         yield len(request.bodies)
         for place, body in enumerate(request.bodies):
             if body.headers or body.model is not None:
-                yield place, _without_credentials(body.headers), body.model
+                yield place, cleaned(body.headers), body.model
 
 
 def _models(planned: PlannedSpec) -> Iterator[object]:

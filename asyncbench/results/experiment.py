@@ -16,7 +16,7 @@ from typing import Any, Literal, Self
 import orjson
 from pydantic import ConfigDict, Field, PrivateAttr
 
-from asyncbench.core.errors import Note, ResultError, argument
+from asyncbench.core.errors import Note, ResultError, argument, as_unicode
 from asyncbench.core.version import VERSION
 from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
@@ -242,6 +242,7 @@ class Experiment(Reportable):
         The key "name" picks one of several specs. Raises ResultError if no run had them.
         """
         wanted = {key: written_body(value) for key, value in plain_data(values or {}).items()}
+        wanted |= {key: as_unicode(value) for key, value in wanted.items() if type(value) is str}
         had = [{"name": run.name} | run.values for run in self.runs]
         for key, value in wanted.items():
             known = [each[key] for each in had if key in each]

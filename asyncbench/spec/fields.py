@@ -28,7 +28,7 @@ from pydantic import (
 from asyncbench.core import limits
 from asyncbench.core.shapes import find_shape, shape_classes, shape_of
 from asyncbench.spec.problems import BadValue, show
-from asyncbench.spec.secrets import VARIABLE
+from asyncbench.spec.secrets import VARIABLE, Secrets
 from asyncbench.spec.validation import bad_value
 from asyncbench.spec.values import (
     DURATION_SCHEMA,
@@ -321,7 +321,8 @@ def _body_size(value: Any) -> int:
 def _json(value: Any) -> Any:
     try:
         plain = json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
-        orjson.dumps(plain)  # the result holds the spec, and must not fail to save after the load
+        # The result holds the masked spec, and must not fail to save after the load.
+        orjson.dumps(Secrets().mask(plain))
         return plain
     except (ValueError, AttributeError, TypeError):
         fix = "to send nan, inf, bytes or an integer of over 64 bits, use body or file"

@@ -4,13 +4,14 @@ import datetime
 import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.spec import sections
 from asyncbench.spec.fields import listed
 from asyncbench.spec.problems import Problems, refusal
-from asyncbench.spec.validation import REPEATED_TABLES, dotted, plain_data, plain_value
+from asyncbench.spec.validation import REPEATED_TABLES, dotted, plain_data
 
 _ONLY_FOR = {
     "closed": ("load.think", "warmup.users"),
@@ -127,7 +128,7 @@ def _assign(node: Any, parts: list[str], depth: int, value: Any) -> None:
         for rival in _replaced_by(node, parts, value):
             node.pop(rival, None)
         if value is not None:
-            node[part] = plain_value(value)  # each entry gets its own copy
+            node[part] = deepcopy(value)  # each entry gets its own copy
     elif node.get(part) is not None:
         _assign(node[part], parts, depth + 1, value)
     elif value is not None:

@@ -4,6 +4,8 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
+from asyncbench.core.errors import as_unicode
+
 MASK = "***"
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
@@ -48,7 +50,7 @@ class Secrets:
         self._found.update(form.strip() for form in forms if form.strip() not in ("", MASK))
 
     def mask(self, value: Any, key: str = "") -> Any:
-        """A masked copy of `value`, which is a whole spec or what its dotted `key` holds."""
+        """A masked copy to save or show. `value` is a whole spec, or what its `key` holds."""
         if isinstance(value, dict):
             return {name: self.mask(item, f"{key}.{name}") for name, item in value.items()}
         if isinstance(value, list):
@@ -63,8 +65,8 @@ class Secrets:
                     self._hide(cookie.partition("=")[2])
             return self._hide(value)
         if parts[-1] in _ADDRESSES or (named and "://" in value):
-            return self._mask_address(value)
-        return value
+            value = self._mask_address(value)
+        return as_unicode(value)
 
     def _hide(self, text: str) -> str:
         """The mask, unless the text only refers to the environment, like "Bearer ${TOKEN}"."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
-from os import PathLike, fspath
+from os import PathLike, fsencode, fspath
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -44,6 +45,7 @@ _OTHER_WORDS = {
     "payload": "file",
     "host": "url",
 }
+_FILE_KEYS = ("file", "lines", "invoke_args", "replay", "ca_bundle")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -189,8 +191,23 @@ def plain_value(value: Any, location: Location = ()) -> Any:
     if isinstance(value, PathLike):
         value = fspath(value)
     if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
-        raise refusal(dotted(location), "holds text that is not valid Unicode", "write it in UTF-8")
+        _require_file_name(value, location)
     return value
+
+
+def _require_file_name(text: str, location: Location) -> None:
+    """Refuses text that is not Unicode, unless it is a path: those may hold any bytes."""
+    if names_file(".".join(part for part in location if isinstance(part, str))):
+        with suppress(UnicodeError):
+            fsencode(text)
+            return
+    raise refusal(dotted(location), "holds text that is not valid Unicode", "write it in UTF-8")
+
+
+def names_file(key: str) -> bool:
+    """Whether a dotted key of the spec takes a path."""
+    parts = key.split(".")
+    return parts[-1] in _FILE_KEYS and not {"json", "headers", "environment"}.intersection(parts)
 
 
 def salvage(

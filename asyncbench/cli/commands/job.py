@@ -1,5 +1,6 @@
 """`asyncbench job submit|status|fetch|stop`."""
 
+import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -77,6 +78,7 @@ def fetch(
     force: bool = FORCE,
 ) -> None:
     """Download a job's results, and print their folder."""
+    from asyncbench.cli.printing import write_stdout
     from asyncbench.results.saved.backup import replacing
     from asyncbench.results.saved.folders import claim_folder, reserved
     from asyncbench.sagemaker.job.api import describe_job, download, output_files
@@ -89,7 +91,7 @@ def fetch(
             with replacing(folder):
                 await download(aws, found, files, folder)
         prompts.say(str(found))
-        print(folder)
+        write_stdout(os.fsencode(f"{folder}\n"))  # as it is, for a shell to use
 
     _with_aws(work)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
 
-from asyncbench.core.errors import Note, ResultError, argument
+from asyncbench.core.errors import Note, ResultError, argument, as_unicode
 from asyncbench.experiments.compare.intervals import FEWEST_RUNS
 from asyncbench.experiments.warnings import warnings_of, which_runs
 from asyncbench.reports.figures import counted
@@ -64,7 +64,7 @@ def _opened(which: str, given: ComparedRuns) -> Side | list[ResultData]:
         return _saved_side(given, given.name)
     if isinstance(given, str | PathLike):
         held = load_experiment(given) if holds_experiment(given) else load_result(given)
-        return _saved_side(held, fspath(given))
+        return _saved_side(held, as_unicode(fspath(given)))
     listed = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else []
     if not listed or not all(isinstance(each, ResultData | str | PathLike) for each in listed):
         raise ResultError(

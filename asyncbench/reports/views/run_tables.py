@@ -23,7 +23,6 @@ from asyncbench.results.model import (
     StageStats,
     Stats,
 )
-from asyncbench.spec.values import parse_rule
 
 SUMMARY_ROWS = 12
 _SUMMARY_SCOPES = 3
@@ -246,7 +245,7 @@ def _status_counts(checks: list[RuleCheck]) -> str:
 
 def _worst_first(checks: list[RuleCheck]) -> list[RuleCheck]:
     """One rule's checks by status, and then from the value that is furthest on the failing side."""
-    is_floor = parse_rule(checks[0].rule).op in (">", ">=")
+    is_floor = ">" in checks[0].rule or "≥" in checks[0].rule
 
     def rank(check: RuleCheck) -> tuple[int, float]:
         value = math.inf if check.value is None else check.value

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from asyncbench.core.errors import StartError
+from asyncbench.core.errors import StartError, as_unicode
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.overrides import parse_value
 from asyncbench.spec.paths import find_files
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import VARIABLE
+from asyncbench.spec.validation import names_file
 
-_FILE_KEYS = ("file", "lines", "invoke_args", "replay", "ca_bundle")
 _FILE_FLAGS = ("--payload", "--invoke-args")
 _WRITING_FLAGS = ("--out", "--output", "--csv")
 
@@ -97,12 +97,12 @@ class JobBundle:
     def _add_spec(self, path: Path) -> None:
         for key, value in _leaves(read_spec_data(path)):
             self.variables.update(VARIABLE.findall(value) if _reads_variables(key) else ())
-            if _names_file(key) and not VARIABLE.search(value):
+            if names_file(key) and not VARIABLE.search(value):
                 self._add_relative(key, path.parent, value)
 
     def _add_override(self, word: str, *, several: bool) -> None:
         key, _, text = word.partition("=")
-        if not _names_file(key.strip()):
+        if not names_file(key.strip()):
             return
         values = [str(parse_value(each)) for each in (text.split(",") if several else [text])]
         for value in values:
@@ -137,11 +137,6 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         yield key, value
 
 
-def _names_file(key: str) -> bool:
-    parts = key.split(".")
-    return parts[-1] in _FILE_KEYS and not {"json", "headers", "environment"}.intersection(parts)
-
-
 def _reads_variables(key: str) -> bool:
     return bool({"target", "deploy", "headers"}.intersection(key.split(".")))
 
@@ -163,5 +158,9 @@ def _zipped(files: Iterable[Path], root: Path) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path in sorted(files):
-            archive.write(path, path.relative_to(root).as_posix())
+            name = path.relative_to(root).as_posix()
+            if as_unicode(name) != name:
+                cause = "is not a UTF-8 name, so it cannot be packed for a job"
+                raise refusal(as_unicode(name), cause, "rename it")
+            archive.write(path, name)
     return content.getvalue()
