@@ -19,9 +19,9 @@ def classify(row: bytes) -> str:
     return min(CENTRES, key=lambda species: math.dist(point, CENTRES[species]))
 
 
-async def send(request: asyncbench.Request) -> None:
-    # On a thread, or it would hold up the loop that keeps the schedule.
-    await asyncio.to_thread(classify, request.body)
+def send(request: asyncbench.Request) -> None:
+    # A plain function runs on as many threads as the load needs.
+    classify(request.body)
 
 
 async def main() -> None:

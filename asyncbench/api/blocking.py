@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 from asyncbench.core.aio import new_loop
 from asyncbench.outputs.base import Caller
 from asyncbench.outputs.group import checked_outputs
+from asyncbench.transports.send_caller import MOST_THREADS
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -43,6 +44,8 @@ def run_blocking(work: Callable[[Caller], Coroutine[Any, Any, T]]) -> T:
     """
     loop, caller = new_loop(), Caller()
     caller.owns_loop = True
+    # A `send` that awaits asyncio.to_thread would queue for the default's few threads.
+    loop.set_default_executor(ThreadPoolExecutor(MOST_THREADS, "asyncio"))
     outcome: Future[T] = Future()
 
     def serve() -> None:

@@ -51,6 +51,7 @@ class CallDetails:
     __slots__ = (
         "arrivals",
         "body",
+        "body_ns",
         "earlier_received",
         "earlier_sends",
         "failure",
@@ -70,6 +71,7 @@ class CallDetails:
     def __init__(self) -> None:
         self.failure: Failure | None = None
         self.body: bytes | None = None  # made by a program's `body`, in place of the planned one
+        self.body_ns = 0  # spent on making that; `due` has been moved by as much
         self.reply: tuple[int, bytes] | None = None  # status and body, if the plan keeps them
         self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
@@ -90,6 +92,7 @@ class Call:
     """
 
     __slots__ = (
+        "connecting_since",
         "details",
         "due",
         "end",
@@ -112,10 +115,21 @@ class Call:
 
         self.sent = self.first_byte = self.end = 0
         self.waited = 0  # on the network, for a connection
+        self.connecting_since = 0  # while that wait lasts
         self.received = 0
         self.variant = ""
         self.details: CallDetails | None = None
-        self.holder: object = None  # whatever the transport needs to abort it
+        self.holder: object = None  # what the transport needs to abort it, or its working copy
+
+    def end_connecting(self, now: int) -> None:
+        self.waited, self.connecting_since = now - self.connecting_since, 0
+
+    def left_at(self) -> int:
+        """When a request in flight stopped waiting for the generator, or 0 if it still does."""
+        if self.details is not None and self.details.first_lag is not None:
+            return self.due + self.details.first_lag
+        attempt = self.holder if isinstance(self.holder, Call) else self
+        return attempt.sent - attempt.waited if attempt.sent else attempt.connecting_since
 
     def extend(self) -> CallDetails:
         if self.details is None:
@@ -141,7 +155,10 @@ class Listener(Protocol):
         """Stops a run that cannot go on, through no fault of the target."""
 
     def crash(self, error: BaseException) -> None:
-        """Reports a bug of ours from a callback, where raising it would only get it logged."""
+        """Reports an error from a callback, where raising it would only get it logged.
+
+        An Exception is a bug of ours. Any other is from a program's own function.
+        """
 
 
 class Transport(Protocol):

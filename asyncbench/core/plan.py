@@ -141,6 +141,7 @@ class RequestKind:
     expect_status: tuple[int, ...] = ()  # empty means any 2xx
     expect_contains: bytes | None = None
     keep_reply: bool = False  # for a probe
+    keep_alive: bool = True  # False if it is sent with `Connection: close`
     read_usage: bool = False  # of replies that are not streams, since a rule needs their tokens
 
     @cached_property

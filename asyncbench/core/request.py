@@ -36,11 +36,24 @@ class Request:
     body: bytes
 
 
+class _Unstated(str):
+    """The default `outcome`, which can be told from an "ok" that was given."""
+
+    def __repr__(self) -> str:
+        return repr(Outcome.OK)
+
+
+_UNSTATED = _Unstated(Outcome.OK)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
-    """What came back. `status`, `code` and `message` describe a failure in `error_details`."""
+    """What came back. `status`, `code` and `message` describe a failure in `error_details`.
 
-    outcome: Outcome | str = Outcome.OK
+    With no `outcome`, it is ok unless `status` is an HTTP status of 300 or more.
+    """
+
+    outcome: Outcome | str = _UNSTATED
     status: int | None = None
     code: str | None = None
     message: str = ""
@@ -48,5 +61,13 @@ class Reply:
     bytes_received: int = 0
 
     def __post_init__(self) -> None:
+        if self.outcome is _UNSTATED:
+            object.__setattr__(self, "outcome", _outcome_of(int(self.status or 0)))
         if self.outcome not in tuple(Outcome):
             raise UnknownOutcome(f"outcome is {self.outcome!r}; use one of {', '.join(Outcome)}")
+
+
+def _outcome_of(status: int) -> Outcome:
+    if status < 300:
+        return Outcome.OK
+    return Outcome.THROTTLED if status == 429 else Outcome.HTTP_ERROR

@@ -81,7 +81,8 @@ class Engine:
             self._stop(GRACE_NS)
 
     def crash(self, error: BaseException) -> None:
-        self._emit(events.Crashed.of(error))
+        is_bug = isinstance(error, Exception)
+        self._emit(events.Crashed.of(error) if is_bug else events.Raised(error))
         self.abandon()
         self._emit(events.Finished())
 

@@ -72,6 +72,13 @@ class Crashed:
 
 
 @dataclass(frozen=True)
+class Raised:
+    """A program's function raised what is no Exception, as pytest.fail() does."""
+
+    error: BaseException
+
+
+@dataclass(frozen=True)
 class Finished:
     """A worker's last event, unless it is lost."""
 
@@ -83,4 +90,4 @@ class Lost:
     cause: str
 
 
-Event = Snapshot | CountDone | Halted | Refused | Crashed | Finished | Lost
+Event = Snapshot | CountDone | Halted | Refused | Crashed | Raised | Finished | Lost

@@ -125,6 +125,7 @@ class Recorder:
                 details.retries,
                 details.earlier_sends,
                 details.resized,
+                details.body_ns if call.user >= 0 else 0,  # it does not lower an open loop's rate
                 details.tokens,
                 details.later_tokens,
                 details.has_ending,

@@ -59,6 +59,7 @@ class Coordinator:
         self._must_close_fleet = False  # a worker's state is in doubt
         self._refusal = ""
         self._bug = ""
+        self._raised: BaseException | None = None
 
     def interrupt(self, *, at_once: bool) -> None:
         self._stop("interrupted", _INTERRUPTED, 0 if at_once else GRACE_NS)
@@ -66,10 +67,12 @@ class Coordinator:
             self._preparing.cancel()
 
     async def run(self) -> Result:
-        """Makes the run. Raises StartError or RunCrashed."""
+        """Makes the run. Raises StartError, RunCrashed, or what a `Raised` event brought."""
         try:
             if workers := await self._get_ready():
                 await self._run_load(workers)
+            if self._raised:
+                raise self._raised
         except BaseException:
             self._must_close_fleet = True
             raise
@@ -178,6 +181,9 @@ class Coordinator:
             case events.Crashed(traceback):
                 self._leave(index)
                 self._crash(traceback)
+            case events.Raised(error):
+                self._leave(index)
+                self._raised = error
             case events.Lost(cause):
                 self._leave(index)
                 self._lose(index, cause)

@@ -3,29 +3,29 @@
 import asyncio
 import math
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from asyncbench.core.aio import SideThread
+from asyncbench.core.aio import SideThread, cancel_all
 from asyncbench.core.call import Transport
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
-from asyncbench.engine.events import Command, Event, Finished, Snapshot
+from asyncbench.engine.events import Command, CountDone, Event, Finished, Snapshot, Stop
 from asyncbench.execution.access import AccessMonitor
+from asyncbench.execution.lookahead import Lookahead
 from asyncbench.execution.worker import Ready, Worker
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.results.model import WorkerInfo
-from asyncbench.schedule.users import user_steps
 from asyncbench.transports.function import BodyMaker, FunctionTransport, MakeBody, Send
 from asyncbench.transports.http.transport import NativeTransport, room_for_connections
 from asyncbench.transports.route import Routes
 
-_OPEN_LOOP_CONNECTIONS = (2, 64)  # to open before the start, by the rate
 _LIKELY_STALL_S = 10
 
 
@@ -42,25 +42,37 @@ class LocalWorker:
         self._thread = SideThread("reports")
         self._engine: Engine | None = None
         self._transport: Transport | None = None
+        self._lookahead: Lookahead | None = None
+        self._opening: list[asyncio.Task[None]] = []
 
     async def acquire(self, plan: Plan) -> list[tuple[Worker, Share]]:
         return [(self, Share())]
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         await self._end_run()
-        warnings = _reserve_descriptors(plan, share) if plan.target else ()
+        room, warnings = _reserve_descriptors(plan, share) if plan.target else (0, ())
         np.unique(np.zeros(1))  # its first call imports a module, which would stall the load
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._finisher = TallyFinisher(plan, share)
-        self._transport = transport = await self.transport_for(plan)
+        transport = await self.transport_for(plan)
+        self._lookahead = None
+        if isinstance(transport, NativeTransport):
+            self._lookahead = Lookahead(plan, share, transport.pool, room)
+        if self._body:
+            transport = BodyMaker(plan, self._body, transport)
+        self._transport = transport
         clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
-        emit = self._events.put_nowait
-        monitor = AccessMonitor(plan, transport, emit)
-        self._engine = engine = Engine(plan, share, clock, transport, emit, monitor)
-        await transport.open(engine, _first_connections(plan, share))
+        monitor = AccessMonitor(plan, transport, self._emit)
+        self._engine = engine = Engine(plan, share, clock, transport, self._emit, monitor)
+        await transport.open(engine, self._lookahead.at_start_of(0) if self._lookahead else 1)
+        if self._lookahead:
+            self._open_in_background(engine, self._lookahead.follow(engine.timetable))
         return Ready(WorkerInfo(socket.gethostname()), warnings)
 
     def tell(self, command: Command) -> None:
+        if isinstance(command, Stop):
+            for task in self._opening:
+                task.cancel()
         if self._engine:
             self._engine.tell(command)
 
@@ -81,37 +93,52 @@ class LocalWorker:
             await self._routes.close()
 
     async def transport_for(self, plan: Plan) -> Transport:
-        transport: Transport
         if self._send:
-            transport = FunctionTransport(plan, self._send)
-        elif plan.target is None:
+            return FunctionTransport(plan, self._send)
+        if plan.target is None:
             raise ValueError("The plan has no target, and there is no function to send with")
-        elif plan.target.endpoint and plan.target.transport == "aiobotocore":
+        route = await self._routes.to(plan.target)
+        if plan.target.endpoint and plan.target.transport == "aiobotocore":
             from asyncbench.transports.aiobotocore import AiobotocoreTransport
 
-            transport = AiobotocoreTransport(plan, await self._routes.to(plan.target))
+            return AiobotocoreTransport(plan, route)
+        return NativeTransport(plan, route)
+
+    def _emit(self, event: Event) -> None:
+        if isinstance(event, CountDone) and self._engine and self._lookahead:
+            self._open_in_background(self._engine, self._end_count(self._engine, self._lookahead))
         else:
-            transport = NativeTransport(plan, await self._routes.to(plan.target))
-        return BodyMaker(plan, self._body, transport) if self._body else transport
+            self._events.put_nowait(event)
+
+    async def _end_count(self, engine: Engine, lookahead: Lookahead) -> None:
+        """Holds the next phase back until its connections are open."""
+        await lookahead.prepare_for(len(engine.timetable.starts))
+        self._events.put_nowait(CountDone())
+
+    def _open_in_background(self, engine: Engine, work: Coroutine[Any, Any, None]) -> None:
+        def report_crash(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                engine.crash(error)
+
+        self._opening.append(task := asyncio.create_task(work))
+        task.add_done_callback(report_crash)
 
     async def _end_run(self) -> None:
         engine, transport = self._engine, self._transport
         self._engine = self._transport = None
         if engine:
             engine.abandon()
-        if transport:
-            await transport.close()
+        opening, self._opening = self._opening, []
+        try:
+            await cancel_all(opening)
+        finally:
+            if transport:
+                await transport.close()
 
 
-def _first_connections(plan: Plan, share: Share) -> int:
-    phase = next(phase for phase in plan.metadata.phases if phase.kind != "each_model")
-    if not phase.is_open:
-        return user_steps(phase, 0, share).at(0)
-    fewest, most = _OPEN_LOOP_CONNECTIONS
-    return min(max(fewest, int(phase.load / share.count / 100)), most, plan.max_in_flight)
+def _reserve_descriptors(plan: Plan, share: Share) -> tuple[int, tuple[Note, ...]]:
+    """How many connections there is room for, and a warning if that may not be enough."""
 
-
-def _reserve_descriptors(plan: Plan, share: Share) -> tuple[Note, ...]:
     def connections(latency_s: float) -> int:
         most = 0.0
         for phase in plan.metadata.phases:
@@ -122,10 +149,10 @@ def _reserve_descriptors(plan: Plan, share: Share) -> tuple[Note, ...]:
     timeout_s = plan.timeout_ns / SECOND
     room = room_for_connections(connections(timeout_s))
     if room >= (needed := connections(min(timeout_s, _LIKELY_STALL_S))):
-        return ()
+        return room, ()
     message = (
         f"The limit on open files leaves a worker room for about {room:,} connections, and this "
         f"load may need {needed:,}; requests beyond that are dropped. Raise the limit (ulimit -n), "
         "or load.processes."
     )
-    return (Note("descriptor_limit", message),)
+    return room, (Note("descriptor_limit", message),)

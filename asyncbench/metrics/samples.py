@@ -12,7 +12,7 @@ from asyncbench.metrics.histogram import Int64s
 # clock, and 0 if they never came.
 _CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
 _TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
-_DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "resized")
+_DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "resized", "body_ns")
 _TOKEN_FIELDS = ("tokens", "later_tokens", "has_ending", "first_chunk", "first_token", "last_token")
 _PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain success, which most are
 _FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
@@ -16,7 +15,6 @@ from aiobotocore.config import AioConfig
 from aiobotocore.credentials import AioCredentials
 from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
-from aiohttp.abc import AbstractResolver, ResolveResult
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from botocore.credentials import ReadOnlyCredentials
@@ -26,6 +24,7 @@ from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.plan import Plan, RequestKind
 from asyncbench.core.units import KIB
+from asyncbench.transports.aiohttp_connector import ConnectionUse, Connector
 from asyncbench.transports.failures import (
     CLOSED,
     RACE_WINDOW_NS,
@@ -37,10 +36,10 @@ from asyncbench.transports.failures import (
 )
 from asyncbench.transports.http.dial_limiter import ReconnectBackoff
 from asyncbench.transports.http.dialer import Dialer
-from asyncbench.transports.resolver import Resolver
+from asyncbench.transports.http.silent_close import ReplyType, SilentCloses
 from asyncbench.transports.route import Route
 from asyncbench.transports.tasked import TaskedTransport
-from asyncbench.wire.encoder import body_of, headers_of
+from asyncbench.wire.encoder import asks_to_close, body_of, headers_of
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
 from asyncbench.wire.readers import body_reader, end_stream
@@ -62,9 +61,10 @@ class _Attempt:
     listener: Listener
     route: Route
     reconnect_backoff: ReconnectBackoff
+    closes: SilentCloses
+    use: ConnectionUse = field(default_factory=ConnectionUse)
     extra_headers: dict[str, str] = field(default_factory=dict)
-    waiting_since: int = 0  # these two stay 0 on a connection that was kept alive
-    connecting_since: int = 0
+    dialed_at: int = 0  # it stays 0 on a connection that was kept alive
     transport: asyncio.Transport | None = None  # until another attempt takes it over
 
 
@@ -86,6 +86,7 @@ class AiobotocoreTransport(TaskedTransport):
 
     async def open(self, listener: Listener, connections: int) -> None:
         self.listener = listener
+        self._closes = SilentCloses(listener, has_streams=self._plan.metadata.streams)
         route = self._route
         try:
             (await Dialer(route).dial()).transport.abort()
@@ -131,8 +132,10 @@ class AiobotocoreTransport(TaskedTransport):
     async def attempt(self, call: Call) -> Failure | None:
         kind, body, model = self._plan.resolve(call.pick)
         arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
-        attempt = _Attempt(call, self.listener, self._route, self._reconnect_backoff)
-        for name, value in headers_of(self._plan, kind, body, model).items():
+        attempt = _Attempt(call, self.listener, self._route, self._reconnect_backoff, self._closes)
+        headers = headers_of(self._plan, kind, body, model)
+        attempt.use.keep_alive = not asks_to_close(headers)
+        for name, value in headers.items():
             if parameter := self._parameters[kind.stream].get(name.lower()):
                 arguments[parameter] = value
             else:
@@ -144,9 +147,12 @@ class AiobotocoreTransport(TaskedTransport):
             # aiohttp closes politely, which never ends if the server has stopped reading.
             if attempt.transport and (not call.end or attempt.transport.is_closing()):
                 attempt.transport.abort()
+        attempt.use.ended_at = perf_counter_ns()
+        if failure is STALE and attempt.use.follows:
+            self._closes.closed(attempt.use.follows, was_first=attempt.use.number == 1)
         if call.first_byte:
             self._reconnect_backoff.clear()
-        elif attempt.connecting_since:
+        elif attempt.dialed_at:
             self._reconnect_backoff.add()
         return failure
 
@@ -200,7 +206,7 @@ class _TimedSession(AIOHTTPSession):  # type: ignore[misc]
     async def send(self, request: Any) -> None:
         route = _current_attempt.get().route
         if self._timed is None:
-            self._timed = _traced_session(route)
+            self._timed = _traced_session(route, _current_attempt.get().closes)
         proxy, body = route.proxy, request.body
         login = (
             {"Proxy-Authorization": f"Basic {proxy.basic_login}"} if proxy and proxy.login else {}
@@ -243,18 +249,18 @@ async def _in_slices(body: bytes) -> AsyncIterator[bytes]:
         yield body[start : start + _SLICE]
 
 
-def _traced_session(route: Route) -> aiohttp.ClientSession:
+def _traced_session(route: Route, closes: SilentCloses) -> aiohttp.ClientSession:
     async def connecting(*_: Any) -> None:
         attempt = _current_attempt.get()
-        attempt.waiting_since = perf_counter_ns()
+        attempt.call.connecting_since = perf_counter_ns()
         if attempt.call.user >= 0:
             await attempt.reconnect_backoff.pause()
-        attempt.connecting_since = perf_counter_ns()
+        attempt.dialed_at = perf_counter_ns()
 
     async def connected(*_: Any) -> None:
         attempt, now = _current_attempt.get(), perf_counter_ns()
-        attempt.call.waited = now - attempt.waiting_since
-        attempt.listener.connected(now - attempt.connecting_since)
+        attempt.call.end_connecting(now)
+        attempt.listener.connected(now - attempt.dialed_at)
 
     async def sent(*_: Any) -> None:
         _current_attempt.get().call.sent = perf_counter_ns()
@@ -263,15 +269,8 @@ def _traced_session(route: Route) -> aiohttp.ClientSession:
     trace.on_connection_create_start.append(connecting)
     trace.on_connection_create_end.append(connected)
     trace.on_request_headers_sent.append(sent)
-    connector = _Connector(
-        limit=0,
-        ssl=route.tls or True,
-        keepalive_timeout=10,
-        resolver=_AiohttpResolver(route),
-        use_dns_cache=False,
-    )
     return aiohttp.ClientSession(
-        connector=connector,
+        connector=_Connector(route, closes),
         timeout=aiohttp.ClientTimeout(),
         skip_auto_headers=("Content-Type", "Accept", "Accept-Encoding"),
         auto_decompress=False,
@@ -282,14 +281,16 @@ def _traced_session(route: Route) -> aiohttp.ClientSession:
     )
 
 
-class _Connector(aiohttp.TCPConnector):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+class _Connector(Connector):
+    """Tells each attempt which transport it has."""
+
+    def __init__(self, route: Route, closes: SilentCloses) -> None:
+        super().__init__(route, closes)
         self._holders: WeakValueDictionary[int, _Attempt] = WeakValueDictionary()
 
     async def connect(self, *arguments: Any, **options: Any) -> Connection:
-        connection = await super().connect(*arguments, **options)
         attempt = _current_attempt.get()
+        connection = await self.connect_for(attempt.use, *arguments, **options)
         if earlier := self._holders.get(id(connection.transport)):
             earlier.transport = None
         if connection.transport:  # under TLS the default is half a megabyte for each
@@ -299,30 +300,6 @@ class _Connector(aiohttp.TCPConnector):
         return connection
 
 
-class _AiohttpResolver(AbstractResolver):
-    """Lets aiohttp use the native transport's resolver."""
-
-    def __init__(self, route: Route) -> None:
-        first_hop = route.proxy or route.address
-        self._resolver = Resolver(first_hop.host, first_hop.port)
-
-    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in await self._resolver.candidates()
-        ]
-
-    async def close(self) -> None:
-        """Does nothing: there is nothing to close."""
-
-
 async def _read_reply(
     response: aiohttp.ClientResponse, kind: RequestKind, attempt: _Attempt
 ) -> Failure | None:
@@ -330,6 +307,7 @@ async def _read_reply(
     call = attempt.call
     cut = None
     call.first_byte = perf_counter_ns()
+    attempt.use.reply = ReplyType(kind.stream and response.status == 200, response.status)
     head_bytes = sum(len(name) + len(value) + 4 for name, value in response.raw_headers)
     if head_bytes > limits.RESPONSE_HEAD_BYTES:
         return HEAD_TOO_LONG
@@ -369,6 +347,6 @@ def _failure_of(error: Exception, attempt: _Attempt) -> Failure:
     is_closed = isinstance(error, aiohttp.ServerDisconnectedError)
     has_begun = is_closed and not isinstance(error.args[0], str)  # else it holds the head so far
     is_race = not call.sent or perf_counter_ns() - call.sent < RACE_WINDOW_NS
-    if is_race and not (attempt.connecting_since or has_begun):
+    if is_race and not (attempt.dialed_at or has_begun):
         return STALE
     return CLOSED if is_closed else RESET

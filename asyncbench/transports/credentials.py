@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import re
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -23,8 +24,13 @@ _AFTER_RENEWAL_S = 2.5  # for this long after a renewal, refusals may be of the 
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _LOG_IN = "Log in again (for SSO, `aws sso login`), or check target.profile and AWS_PROFILE."
 
+if sys.platform == "win32":
+    _Loop = asyncio.ProactorEventLoop  # the selector loop has no subprocesses there
+else:
+    _Loop = asyncio.SelectorEventLoop
 
-class _ProcessTrackingLoop(asyncio.SelectorEventLoop):
+
+class _ProcessTrackingLoop(_Loop):
     """A loop that can end its credential_process, which aiobotocore leaves running on cancel."""
 
     _process: asyncio.SubprocessTransport | None = None

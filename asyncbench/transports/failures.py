@@ -39,6 +39,7 @@ RESET = connection_failure("reset", "The connection was reset before the reply h
 STALE = connection_failure(
     "stale_connection", "A kept-alive connection was closed just as the request was sent on it"
 )
+QUEUED = Failure(Outcome.DROPPED, None, "queued", "It timed out in the generator's own queue")
 
 
 def dial_failure(error: OSError, where: str, *, has_worked: bool, proxied: bool) -> Failure:

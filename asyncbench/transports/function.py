@@ -20,6 +20,10 @@ MakeBody = Callable[[Request], bytes]
 _TimedBody = tuple[bytes | Failure, int]
 
 _NO_THREAD = Failure(Outcome.DROPPED, None, "threads", "No thread could be started for `send`")
+_NO_BODY = Failure(Outcome.DROPPED, None, "body", "`body` had not returned by the timeout")
+# These say what the generator did with a request, so from `send` they are errors like any other.
+_GENERATOR_OUTCOMES = (Outcome.CANCELLED, Outcome.DROPPED)
+_LARGEST_NUMBER = 2**40
 
 
 class FunctionTransport(TaskedTransport):
@@ -29,6 +33,10 @@ class FunctionTransport(TaskedTransport):
         super().__init__()
         self._plan = plan
         self._caller = SendCaller(send)
+
+    def abort(self, call: Call) -> Failure | None:
+        unsent = super().abort(call)
+        return _NO_THREAD if unsent and self._caller.is_out_of_threads else unsent
 
     async def open(self, listener: Listener, connections: int) -> None:
         self.listener = listener
@@ -71,14 +79,22 @@ def _failure_of(error: BaseException) -> Failure:
 def _read(reply: object, call: Call) -> Failure | None:
     if not isinstance(reply, Reply):
         raise TypeError(f"`send` must return a Reply or None, not {type(reply).__name__}")
-    call.received = int(reply.bytes_received)
+    call.received = _number("bytes_received", reply.bytes_received)
     if reply.output_tokens:
-        call.extend().tokens = int(reply.output_tokens)
+        call.extend().tokens = _number("output_tokens", reply.output_tokens)
     if reply.outcome == Outcome.OK:
         return None
-    status = None if reply.status is None else int(reply.status)
+    status = None if reply.status is None else _number("status", reply.status, -_LARGEST_NUMBER)
     code = None if reply.code is None else str(reply.code)
-    return Failure(Outcome(reply.outcome), status, code, str(reply.message))
+    if (outcome := Outcome(reply.outcome)) in _GENERATOR_OUTCOMES:
+        return Failure(Outcome.EXCEPTION, status, code or outcome.value, str(reply.message))
+    return Failure(outcome, status, code, str(reply.message))
+
+
+def _number(name: str, value: int, least: int = 0) -> int:
+    if not least <= (number := int(value)) <= _LARGEST_NUMBER:
+        raise ValueError(f"Reply's {name} must be from {least:,} to {_LARGEST_NUMBER:,}")
+    return number
 
 
 class BodyMaker:
@@ -94,7 +110,7 @@ class BodyMaker:
         self.secrets, self.keys_expired = inner.secrets, inner.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
-        self._listener = listener
+        self._listener, self._loop = listener, asyncio.get_running_loop()
         await self._inner.open(listener, connections)
 
     def send(self, call: Call) -> None:
@@ -106,12 +122,16 @@ class BodyMaker:
         making = asyncio.wrap_future(self._thread.submit(self._timed_make, request))
         making.add_done_callback(partial(self._made, call))
         self._making[call] = making
+        call.holder = None
 
-    def abort(self, call: Call) -> None:
+    def abort(self, call: Call) -> Failure | None:
         if making := self._making.pop(call, None):
             making.cancel()
-        else:
-            self._inner.abort(call)
+            return _NO_BODY
+        # The time in `body` came out of the timeout, so here it must count as the generator's.
+        if (details := call.details) and details.first_lag is None:
+            call.due, details.body_ns = call.due - details.body_ns, 0
+        return self._inner.abort(call)
 
     async def close(self) -> None:
         self._making.clear()
@@ -124,7 +144,10 @@ class BodyMaker:
             body = self._make(request)
             if not isinstance(body, bytes | bytearray | memoryview):
                 raise TypeError(f"`body` must return bytes, not {type(body).__name__}")
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            return _failure_of(error), 0
+        except BaseException as error:  # such as pytest.fail(), which is meant for the caller
+            self._loop.call_soon_threadsafe(self._listener.crash, error)
             return _failure_of(error), 0
         return bytes(body), perf_counter_ns() - began
 
@@ -139,8 +162,9 @@ class BodyMaker:
                 self._listener.done(call)
                 return
             # In an open loop, queueing behind other bodies is the generator falling behind.
-            call.due += took_ns if call.user < 0 else now - call.started
-            call.extend().body = body
+            details = call.extend()
+            details.body, details.body_ns = body, took_ns if call.user < 0 else now - call.started
+            call.due += details.body_ns
             self._inner.send(call)
         except Exception as error:
             self._listener.crash(error)

@@ -49,6 +49,10 @@ class SendCaller:
         self._threads = DaemonThreads[_Returned]("send")
         self._slots = asyncio.Semaphore(MOST_THREADS)
 
+    @property
+    def is_out_of_threads(self) -> bool:
+        return self._slots.locked()
+
     async def call(self, request: Request, call: Call) -> object:
         """Returns or raises what `send` does. Sets `call.sent`, and on a thread `call.end` too."""
         if self._on_loop:

@@ -6,12 +6,14 @@ from time import perf_counter_ns
 
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
+from asyncbench.transports.failures import QUEUED
 
 
 class TaskedTransport(ABC):
     """Runs each attempt as a task, and cancels the task to abort it."""
 
     listener: Listener
+    unsent = QUEUED  # the failure of a request that is given up before it has left
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
@@ -29,11 +31,12 @@ class TaskedTransport(ABC):
         call.holder = copy
         copy.holder = task
 
-    def abort(self, call: Call) -> None:
+    def abort(self, call: Call) -> Failure | None:
         copy, call.holder = call.holder, None
         if isinstance(copy, Call) and isinstance(copy.holder, asyncio.Task):
             copy.holder.cancel()
             _copy_progress(copy, call)
+        return None if call.sent or call.waited else self.unsent
 
     async def close(self) -> None:
         await cancel_all(self._tasks)
@@ -47,10 +50,14 @@ class TaskedTransport(ABC):
                 if failure:
                     call.extend().failure = failure
                 self.listener.done(call)
-        except Exception as error:
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:
             self.listener.crash(error)
 
 
 def _copy_progress(copy: Call, call: Call) -> None:
+    if copy.connecting_since:
+        copy.end_connecting(perf_counter_ns())
     call.sent, call.first_byte, call.waited = copy.sent, copy.first_byte, copy.waited
     call.received, call.variant = copy.received, copy.variant

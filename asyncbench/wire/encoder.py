@@ -1,6 +1,7 @@
 """Encodes requests as HTTP/1.1. A signature has no nonce, so it is reused for its second."""
 
 import os
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -30,6 +31,12 @@ def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> 
     if model is not None and plan.target and plan.target.endpoint:
         headers.append((MODEL_HEADERS[plan.mix.send_as], model))
     return dict({name.lower(): (name, value) for name, value in headers}.values())
+
+
+def asks_to_close(headers: dict[str, str]) -> bool:
+    """Whether a request has `Connection: close`. A server that obeys need not say it back."""
+    options = next((value for name, value in headers.items() if name.lower() == "connection"), "")
+    return "close" in options.lower().replace(",", " ").split()
 
 
 def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
@@ -125,6 +132,8 @@ class Encoder:
         if len(self._templates) >= _MOST_TEMPLATES:
             self._templates.popitem()
         head = f"{kind.method} {path} HTTP/1.1\r\n{lines}".encode()
+        if asks_to_close(given):
+            kind = replace(kind, keep_alive=False)
         template = self._templates[pick] = _Template(head, canonical, kind, body)
         return template
 

@@ -28,20 +28,22 @@ class ReplyParser:
     """
 
     __slots__ = (
-        "_call", "_head", "_in_head", "_is_done", "_kind", "_now", "_parser", "_reader",
-        "_signed", "_status", "_variant", "_variant_at", "_variant_line", "is_reusable",
+        "_call", "_head", "_in_head", "_is_done", "_kind", "_parser", "_reader", "_signed",
+        "_variant", "_variant_at", "_variant_line", "fed_at", "is_reusable", "is_stream",
+        "replies", "status",
     )  # fmt: skip
 
     def __init__(self, *, signed: bool) -> None:
-        self.is_reusable = False
+        self.is_reusable = self.is_stream = False
         self._signed = signed
         self._parser = HttpResponseParser(self)
         self._variant_at, self._variant_line, self._variant = 0, b"", ""
-        self._status = self._now = 0
+        self.status = self.fed_at = self.replies = 0
 
     @property
-    def has_replied(self) -> bool:
-        return self._status != 0
+    def awaits_reuse(self) -> bool:
+        """Whether the last reply said keep-alive, and nothing of another has come."""
+        return self.is_reusable and (self._is_done or not self._head)
 
     def expect(self, call: Call, kind: RequestKind) -> None:
         self._call = call
@@ -53,7 +55,7 @@ class ReplyParser:
 
     def feed(self, data: bytes, now: int) -> bool:
         """Parses more bytes, and says whether the call has ended. Only a bug of ours raises."""
-        self._now = now
+        self.fed_at = now
         if self._in_head:
             self._head += data
             self._call.first_byte = self._call.first_byte or now
@@ -82,7 +84,8 @@ class ReplyParser:
         if self._is_done:  # a reply that nobody asked for
             self.is_reusable = False
             return
-        status = self._status = self._parser.get_status_code()
+        status = self.status = self._parser.get_status_code()
+        self.replies += 1
         head, line = self._head, self._variant_line
         # Nearly every reply is a small success that names the same variant as the last, or none.
         if (
@@ -93,7 +96,7 @@ class ReplyParser:
                 head.startswith(line, self._variant_at) if line else head.lower().find(_VARIANT) < 0
             )
         ):
-            self._in_head = False
+            self._in_head = self.is_stream = False
             self._call.variant = self._variant
         else:
             self._read_head(status)
@@ -102,8 +105,10 @@ class ReplyParser:
         head, _, rest = self._head.partition(_HEAD_END)
         if status < 200 and status != 101:
             self._head = rest
+            self.replies -= 1
             return
         self._head, self._in_head = head, False
+        self.is_stream = self._kind.stream and status == 200
         self._variant_at, self._variant_line, self._variant = _header(head, _VARIANT)
         self._call.variant = self._variant
         if len(head) > limits.RESPONSE_HEAD_BYTES:
@@ -122,14 +127,14 @@ class ReplyParser:
         self._call.received += len(data)
         if self._reader is not None:
             try:
-                self._reader.feed(data, self._now)
+                self._reader.feed(data, self.fed_at)
             except BrokenStream as error:
-                self._fail(end_stream(self._reader, self._call, self._status, error))
+                self._fail(end_stream(self._reader, self._call, self.status, error))
 
     def on_message_complete(self) -> None:
         if not (self._in_head or self._is_done):
             self._is_done = True
-            self.is_reusable = self._parser.should_keep_alive()
+            self.is_reusable = self._parser.should_keep_alive() and self._kind.keep_alive
 
     def _on_parser_error(self, error: Exception) -> None:
         if isinstance(error, HttpParserCallbackError):
@@ -143,7 +148,7 @@ class ReplyParser:
         self._is_done, self.is_reusable, self._reader = True, False, None
 
     def _finish_body(self, cut: Failure | None) -> None:
-        if self._status in BODY_UNREAD:
+        if self.status in BODY_UNREAD:
             self.is_reusable = False
         found = self._reader and self._reader.finish(self._call, whole=cut is None)
         if failure := found or cut:

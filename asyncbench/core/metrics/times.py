@@ -27,7 +27,11 @@ FAILED_LATENCY = TimeMetric(
 )
 CONNECT = TimeMetric("connect", 4, until=None)
 LAG = TimeMetric(
-    "lag", 5, lambda s: s["sent"] - s["due"] - s["waited"], lambda s: s["was_sent"], until=None
+    "lag",
+    5,
+    lambda s: s["sent"] - s["due"] - s["waited"] + s["body_ns"],
+    lambda s: s["was_sent"],
+    until=None,
 )
 LOOP_DELAY = TimeMetric("loop_delay", 6, until=None)
 FIRST_CHUNK = TimeMetric(

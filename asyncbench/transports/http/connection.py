@@ -11,6 +11,7 @@ from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.units import KIB
 from asyncbench.transports.failures import CLOSED, RACE_WINDOW_NS, RESET, STALE, connection_failure
 from asyncbench.transports.http.dialer import OpenSocket
+from asyncbench.transports.http.silent_close import ReplyType
 from asyncbench.wire.encoder import Encoder
 from asyncbench.wire.reply import ReplyParser
 
@@ -33,13 +34,12 @@ class Connection(asyncio.Protocol):
     __slots__ = (
         "_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser",
         "_race_window_ns", "_received", "_received_at", "_transport", "_unsent", "_upload",
-        "busy_since", "idle_since", "tls",
+        "busy_since", "idle_since", "is_closed_by_server", "tls",
     )  # fmt: skip
 
     def __init__(
         self,
         opened: OpenSocket,
-        set_up_ns: int,
         encoder: Encoder,
         parser: ReplyParser,
         batch: "Batch",
@@ -52,12 +52,13 @@ class Connection(asyncio.Protocol):
         self._encoder, self._parser = encoder, parser
         self._batch, self._owner = batch, owner
         self._listener, self._done = listener, listener.done
-        self._race_window_ns = RACE_WINDOW_NS + set_up_ns  # which holds a round trip or two
+        self._race_window_ns = RACE_WINDOW_NS + opened.took_ns  # which holds a round trip or two
         self._call: Call | None = None
         self._upload: memoryview | None = None  # what is left of a large body
         self._unsent = self._received = b""
         self._received_at = 0
         self._can_write = True
+        self.is_closed_by_server = False
         opened.transport.set_protocol(self)
         # With no room to buffer, uvloop writes at once and not at the end of the turn, so that
         # `sent` is true; and we hear as soon as the socket is full.
@@ -65,8 +66,18 @@ class Connection(asyncio.Protocol):
             opened.transport.set_write_buffer_limits(0)
 
     @property
-    def has_replied(self) -> bool:
-        return self._parser.has_replied
+    def replies(self) -> int:
+        return self._parser.replies
+
+    @property
+    def last_reply(self) -> ReplyType:
+        return ReplyType(self._parser.is_stream, self._parser.status)
+
+    def was_closed_silently(self, window_ns: int) -> bool:
+        """Whether the server has closed it, that soon after a reply which said keep-alive."""
+        if not (self.is_closed_by_server and self._parser.awaits_reuse):
+            return False
+        return perf_counter_ns() - self._parser.fed_at < window_ns
 
     def send(self, call: Call) -> None:
         encoder, now = self._encoder, perf_counter_ns()
@@ -127,6 +138,7 @@ class Connection(asyncio.Protocol):
             self._on_closed(connection_failure("tls", f"TLS failed: {error.reason}"), cleanly=False)
             return
         if self.tls.is_closed:
+            self.is_closed_by_server = True
             self._on_closed(CLOSED, cleanly=True, final_data=self._received)
 
     def parse(self) -> bool:
@@ -143,8 +155,8 @@ class Connection(asyncio.Protocol):
         if (call := self._call) is None:
             return
         self._call = None
+        self.idle_since = self._received_at
         if self._parser.is_reusable and self._upload is None and self._can_write:
-            self.idle_since = self._received_at
             self._owner.release(self)
         else:
             self.close()
@@ -178,6 +190,7 @@ class Connection(asyncio.Protocol):
         self._owner.forget(self)
 
     def _take_last_read(self) -> None:
+        self.is_closed_by_server = True
         self._can_write = False
         if self._received:
             self._batch.run()
@@ -199,7 +212,7 @@ class Connection(asyncio.Protocol):
             return
         if not has_ended:
             is_race = not call.first_byte and now - call.sent < self._race_window_ns
-            was_kept = self.has_replied or call.sent - self.idle_since > RACE_WINDOW_NS
+            was_kept = self.replies or call.sent - self.idle_since > RACE_WINDOW_NS
             self._parser.closed(STALE if is_race and was_kept else cut, now, cleanly=cleanly)
         self._done(call)
 

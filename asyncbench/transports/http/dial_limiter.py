@@ -16,7 +16,7 @@ _STALL_NS = 20 * MILLISECOND
 _LATE_NS = 500 * MICROSECOND
 _LARGE = 32  # connections in a pool
 _CATCH_UP_NS = SECOND
-_DIALS_PER_TURN = {True: 2, False: 8}  # by whether they need TLS
+_DIALS_PER_TURN = {True: 4, False: 16}  # by whether they need TLS
 _TURN_S = 0.001
 _CATCH_UP_GAP_NS, _BUSY_GAP_NS = 10 * MILLISECOND, 500 * MILLISECOND
 _IDLE_TURNS = 10  # the loop has time to spare once idle turns lead busy ones by this many
@@ -26,6 +26,7 @@ _SMALL_SHARE = 0.1  # of the time that a request holds its connection
 _HOPS = 3  # so many callbacks in a row are sure to span a poll and the batch that it brings
 _SLOW_GROWTH = 0.02
 _LONGEST_PAUSE_S = 0.25
+_OUTAGE = 8  # so many failed dials in a row show that the target is refusing all
 
 
 class DialLimiter:
@@ -41,6 +42,8 @@ class DialLimiter:
         self._loop = asyncio.get_running_loop()
         self._next: asyncio.Handle | None = None
         self._catching_up_until = self._watched_since = self._idle_turns = 0
+        self._failures = 0
+        self._is_at_full_rate = False  # then no sleep comes between two turns
 
     def spend(self) -> None:
         self.allowance -= 1
@@ -48,20 +51,25 @@ class DialLimiter:
 
     def waiting(self, due: int, now: int) -> None:
         """Notes that an open loop's request has found no connection idle."""
-        if now - due > _STALL_NS:
+        if now - due > max(_STALL_NS, self.held_ns):
             self._catching_up_until = now + _CATCH_UP_NS
         # A request that is late by our own delay is no reason to add to a large pool.
         if now - due > _LATE_NS and len(self._connections) >= _LARGE and not self.backoff.pause_s:
             self.allowance = 0
             self._watch()
 
-    def failed(self) -> None:
+    def failed(self, *, is_final: bool) -> None:
+        """Notes a failed dial. `is_final` says that the next would fail too."""
+        self._failures += 1
+        if self._failures < _OUTAGE and not is_final:
+            return
         self.cancel()
         self.backoff.add()
         self.allowance = 0
         self._next = self._loop.call_later(self.backoff.pause_s, self._allow, 1)
 
     def succeeded(self) -> None:
+        self._failures = 0
         if self.backoff.pause_s:
             self.cancel()
             self.backoff.clear()
@@ -75,7 +83,10 @@ class DialLimiter:
     def _watch(self) -> None:
         if self._next is None and not self.backoff.pause_s:
             self._watched_since = perf_counter_ns()
-            self._next = self._loop.call_later(_TURN_S, self._time_a_turn)
+            if self._is_at_full_rate:
+                self._time_a_turn()
+            else:
+                self._next = self._loop.call_later(_TURN_S, self._time_a_turn)
 
     def _time_a_turn(self) -> None:
         self._next = self._loop.call_soon(self._finish_turn, _HOPS, perf_counter_ns())
@@ -93,7 +104,9 @@ class DialLimiter:
         self._idle_turns = max(0, min(self._idle_turns + change, _IDLE_TURNS))
         has_time = self._idle_turns >= _IDLE_TURNS
         if now - self.freed_at > _STALL_NS or (has_time and now > self._catching_up_until):
+            self._is_at_full_rate = True
             self._allow(self._per_turn)
+            self._is_at_full_rate = False
         elif now - self._watched_since > (_CATCH_UP_GAP_NS if has_time else _BUSY_GAP_NS):
             self._allow(max(1, int(len(self._connections) * _SLOW_GROWTH)))
         else:

@@ -1,7 +1,7 @@
-"""The connection pool. A request that finds none idle takes the first to come free or open."""
+"""The connection pool. A request that finds none idle takes the first to come free."""
 
 import asyncio
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable
 from itertools import takewhile
 from time import perf_counter_ns
@@ -10,57 +10,100 @@ from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
-from asyncbench.transports.failures import DialError
+from asyncbench.transports.failures import QUEUED, DialError
 from asyncbench.transports.http.connection import Connection, Owner
 from asyncbench.transports.http.dial_limiter import DialLimiter, ReconnectBackoff
 from asyncbench.transports.http.dialer import Dialer, OpenSocket
+from asyncbench.transports.http.dials import Dial, Dials
+from asyncbench.transports.http.silent_close import CLOSE_WINDOW_NS, SilentCloses
 
 _EARLY_CLOSE_NS = 100 * MILLISECOND
-_OPENED_AT_ONCE = 32
+_OPENED_AT_ONCE = 32  # ahead of need; more could overflow a server's queue of new connections
 _LONGEST_OPENING_NS = 10 * SECOND
 _LONGEST_IDLE_NS = 10 * SECOND  # servers and load balancers drop idle connections, some silently
 _SESSION_LIFE_NS = 60 * SECOND
 
 
 class Pool:
+    """Gives each request a connection.
+
+    Its wait is lag while it is queued here, and the network's once a dial is under way for it.
+    """
+
     def __init__(
         self,
         dialer: Dialer,
-        connect: Callable[[OpenSocket, int, Owner], Connection],
+        connect: Callable[[OpenSocket, Owner], Connection],
         *,
         is_tls: bool,
+        has_streams: bool,
     ) -> None:
+        self.is_tls = is_tls
+        self.unused_life_ns = 0  # how long the server keeps an unused connection, if it has shown
         self._dialer, self._connect = dialer, connect
+        self._has_streams = has_streams
         self._loop = asyncio.get_running_loop()
         self._all: set[Connection] = set()
         self._idle: dict[Connection, None] = {}  # the most recently used is last
-        self._dials: dict[asyncio.Task[None], None] = {}  # the oldest is first
-        # A request's wait is lag while it is queued, and the network's once a dial is under way.
-        self._awaiting_dial: OrderedDict[Call, int] = OrderedDict()  # and since when
+        # Taken oldest first, which is the order in which a server with few workers serves them.
+        self._unused: dict[Connection, None] = {}
+        self._held: dict[Connection, asyncio.TimerHandle] = {}  # in case the server closes them
         self._queued: deque[Call] = deque()
+        self._dials = Dials()
+        self._dialing = self._dials.waiting
         self._dial_limiter = DialLimiter(self._all, self._grow, is_tls=is_tls)
         self._reconnect_backoff = ReconnectBackoff()
-        self._session_until = 0
+        self._reserved = self._session_until = 0
         self._idle_timer = self._loop.call_later(1, self._retire_idle)
+
+    @property
+    def in_use(self) -> int:
+        return len(self._all) - len(self._idle) - len(self._unused)
+
+    @property
+    def last_use_ns(self) -> int:
+        """How long a recent request had its connection, or 0 before the first reply."""
+        if last := next(reversed(self._idle), None):
+            return last.idle_since - last.busy_since
+        return self._dial_limiter.held_ns
 
     async def open(self, listener: Listener, connections: int) -> None:
         """Opens up to that many connections. Raises StartError if the first fails."""
         self._listener = listener
+        self._closes = SilentCloses(listener, has_streams=self._has_streams)
+        self._doubts = self._closes.doubts
         try:
-            await self._dial()
+            self._add(await self._dialer.dial(), None)
         except DialError as error:
             raise error.as_start_error() from None
-        give_up_at = perf_counter_ns() + _LONGEST_OPENING_NS
-        for count in range(1, connections, _OPENED_AT_ONCE):
-            for _ in range(min(_OPENED_AT_ONCE, connections - count)):
-                self._start_dial()
-            _, pending = await asyncio.wait(set(self._dials), timeout=2)
-            if pending or self._dial_limiter.backoff.pause_s or perf_counter_ns() > give_up_at:
-                break
+        await self.reserve(connections)
+        await self.dials_ended()
+
+    async def reserve(self, connections: int) -> None:
+        """Starts dials, one in each turn of the loop, until there will be that many connections."""
+        self._reserved = connections
+        running, give_up_at = self._dials.running, perf_counter_ns() + _LONGEST_OPENING_NS
+        for _ in range(connections):
+            if len(running) >= _OPENED_AT_ONCE:
+                await asyncio.wait(running, timeout=2, return_when=asyncio.FIRST_COMPLETED)
+            is_stuck = len(running) >= _OPENED_AT_ONCE or self._dial_limiter.backoff.pause_s
+            has_enough = len(self._all) + len(running) >= connections
+            if has_enough or is_stuck or perf_counter_ns() > give_up_at:
+                return
+            self._start_dial()
+            await asyncio.sleep(0)
+
+    async def dials_ended(self) -> None:
+        if self._dials.running:
+            await asyncio.wait(self._dials.running, timeout=2)
 
     def send(self, call: Call) -> None:
         if self._idle:
             self._idle.popitem()[0].send(call)
+            return
+        if connection := next(iter(self._unused), None):
+            del self._unused[connection]
+            connection.send(call)
             return
         call.holder = None
         if call.user < 0:
@@ -68,20 +111,22 @@ class Pool:
         self._queued.append(call)
         self._grow()
 
-    def abort(self, call: Call) -> None:
+    def abort(self, call: Call) -> Failure | None:
         if isinstance(call.holder, Connection):
             call.holder.close()
-        elif call in self._awaiting_dial:
-            del self._awaiting_dial[call]
-            if stuck := next(iter(self._dials), None):  # or the next request would wait for it too
-                del self._dials[stuck]
-                stuck.cancel()
-        else:
+        elif call not in self._dialing:
             self._queued.remove(call)
+            return QUEUED
+        elif stuck := self._dials.end_wait(call):
+            self._dials.remove(stuck)
+            stuck.cancel()
+        return None
 
     def release(self, connection: Connection) -> None:
         self._dial_limiter.freed_at = connection.idle_since
-        if self._awaiting_dial or self._queued:
+        if self._doubts and (hold_ns := self._closes.hold_ns(connection.last_reply)):
+            self._hold(connection, hold_ns)
+        elif self._dialing or self._queued:
             self._dial_limiter.held_ns = connection.idle_since - connection.busy_since
             connection.send(self._next_waiting())
             self._grow()
@@ -92,49 +137,97 @@ class Pool:
         if connection not in self._all:
             return
         now = perf_counter_ns()
-        if connection.has_replied:
+        idle_ns = now - connection.idle_since
+        if connection.replies:
             self._reconnect_backoff.clear()
             self._keep_session(now)  # with a server that closes each one, this is the only chance
-        elif now - connection.idle_since < _EARLY_CLOSE_NS:
+            self._dial_limiter.held_ns = max(0, connection.idle_since - connection.busy_since)
+        elif idle_ns < _EARLY_CLOSE_NS:
             self._reconnect_backoff.add()
+        if connection.was_closed_silently(CLOSE_WINDOW_NS):
+            self._closes.closed(connection.last_reply, was_first=connection.replies == 1)
+        if connection in self._unused and connection.is_closed_by_server:
+            self.unused_life_ns = max(self.unused_life_ns, idle_ns)
         self._all.remove(connection)
         self._idle.pop(connection, None)
+        self._unused.pop(connection, None)
+        if timer := self._held.pop(connection, None):
+            timer.cancel()
+            self._grow()
 
     async def close(self) -> None:
-        self._awaiting_dial.clear()
+        self._dialing.clear()
         self._queued.clear()
         self._idle_timer.cancel()
         self._dial_limiter.cancel()
         for connection in list(self._all):
             connection.close()
-        await cancel_all(self._dials)
+        await cancel_all(self._dials.running)
         await asyncio.sleep(0.001)  # the loop closes the sockets in its next turns
 
+    def _hold(self, connection: Connection, hold_ns: int) -> None:
+        self._dial_limiter.freed_at = 0  # it is not free, so dials must not wait for it
+        self._held[connection] = self._loop.call_later(hold_ns / SECOND, self._poll, connection)
+
+    def _poll(self, connection: Connection) -> None:
+        """Waits once more: after a stall of ours, timers ring before a close is read."""
+        self._held[connection] = self._loop.call_later(0.002, self._end_hold, connection)
+
+    def _end_hold(self, connection: Connection) -> None:
+        reply = connection.last_reply
+        self._closes.stayed_open(reply)
+        is_trusted = reply not in self._doubts
+        alike = [each for each in self._held if each.last_reply == reply]
+        for each in alike if is_trusted else [connection]:
+            self._held.pop(each).cancel()
+            if self._dialing or self._queued:
+                each.send(self._next_waiting())
+            else:
+                self._idle[each] = None
+        self._grow()
+
     def _next_waiting(self) -> Call:
-        if not self._awaiting_dial:
+        if not self._dialing:
             return self._queued.popleft()
-        call, since = self._awaiting_dial.popitem(last=False)
-        call.waited = perf_counter_ns() - since
+        call = next(iter(self._dialing))
+        self._dials.end_wait(call)
         return call
 
     def _grow(self) -> None:
-        limiter, dials = self._dial_limiter, self._dials
-        while limiter.allowance and len(dials) < len(self._awaiting_dial) + len(self._queued):
+        """Finds a dial for each queued request, as far as the limiter allows."""
+        limiter, queued = self._dial_limiter, self._queued
+        # Until a server has closed one, a held connection will probably be free before a new one.
+        coming_free = 0 if self._closes.seen else len(self._held)
+        while len(queued) > coming_free:
+            dial = self._dials.take_spare(self._dialer.slow_after_ns)
+            if dial is None and limiter.allowance:
+                limiter.spend()
+                self._start_dial()
+            elif dial or limiter.backoff.pause_s:
+                self._dials.begin_wait(queued.popleft(), dial)
+            else:
+                break
+        # While the target refuses connections, requests wait with no dial of their own.
+        while limiter.allowance and len(self._dials.running) < len(self._dialing):
             limiter.spend()
             self._start_dial()
-        while self._queued and (limiter.backoff.pause_s or len(self._awaiting_dial) < len(dials)):
-            self._awaiting_dial[self._queued.popleft()] = perf_counter_ns()
 
     def _start_dial(self) -> None:
-        self._dials[self._loop.create_task(self._dial_in_background())] = None
+        self._dials.add(self._loop.create_task(self._dial()))
 
-    async def _dial_in_background(self) -> None:
+    async def _dial(self) -> None:
+        dial = asyncio.current_task()
+        assert dial
         try:
             if self._reconnect_backoff.pause_s:
                 await self._pause_before_reconnect()
-            await self._dial()
-        except DialError as error:
-            self._back_off(error.failure)
+            self._keep_session(perf_counter_ns())
+            try:
+                opened = await self._dialer.dial()
+            except DialError as error:
+                self._fail(dial, error.failure)
+            else:
+                self._add(opened, self._dials.remove(dial))
         except Exception as error:
             self._listener.crash(error)
 
@@ -143,31 +236,42 @@ class Pool:
 
         Its users would reconnect at once, by the thousand. An open loop is bounded by its rate.
         """
-        if any(connection.has_replied for connection in self._all):
+        if any(connection.replies for connection in self._all):
             self._reconnect_backoff.clear()
-        elif (waiting := self._awaiting_dial or self._queued) and next(iter(waiting)).user >= 0:
+        elif (waiting := self._dialing or self._queued) and next(iter(waiting)).user >= 0:
             await self._reconnect_backoff.pause()
 
-    async def _dial(self) -> None:
-        began = perf_counter_ns()
-        self._keep_session(began)
-        try:
-            opened = await self._dialer.dial()
-        finally:
-            if task := asyncio.current_task():
-                self._dials.pop(task, None)
-        took_ns = perf_counter_ns() - began
-        self._listener.connected(took_ns)
+    def _add(self, opened: OpenSocket, call: Call | None) -> None:
+        """Gives a new connection to the request that it was opened for, or else to any."""
+        self._listener.connected(opened.took_ns)
         self._dial_limiter.succeeded()
-        connection = self._connect(opened, took_ns, self)
+        connection = self._connect(opened, self)
         self._all.add(connection)
         if opened.unread or opened.tls:
             connection.data_received(opened.unread)
-        # Unlike one that is released, a new connection says nothing of the target's pace.
-        if connection in self._all and (self._awaiting_dial or self._queued):
-            connection.send(self._next_waiting())
-        elif connection in self._all:
-            self._idle[connection] = None
+        if connection in self._all:
+            if call:
+                self._dials.end_wait(call)
+                connection.send(call)
+            elif self._dialing or self._queued:
+                connection.send(self._next_waiting())
+            else:
+                self._unused[connection] = None
+        self._grow()
+
+    def _fail(self, dial: Dial, failure: Failure) -> None:
+        """Fails the dial's own request. While no dial works, those that have none fail too."""
+        own = self._dials.remove(dial)
+        self._dial_limiter.failed(is_final=failure.outcome is Outcome.DROPPED)
+        failed = [own] if own else []
+        if self._dial_limiter.backoff.pause_s:
+            self._grow()
+            failed = [call for call, its_dial in self._dialing.items() if its_dial is None]
+        for call in failed:
+            self._dials.end_wait(call)
+        for call in failed:
+            call.fail(failure, perf_counter_ns())
+            self._listener.done(call)
         self._grow()
 
     def _keep_session(self, now: int) -> None:
@@ -178,18 +282,14 @@ class Pool:
             self._dialer.session = session if has_ticket else None
             self._session_until = now + (_SESSION_LIFE_NS if has_ticket else 100 * MILLISECOND)
 
-    def _back_off(self, failure: Failure) -> None:
-        self._dial_limiter.failed()
-        # With other dials under way one request fails, and otherwise all that wait.
-        waiting = len(self._awaiting_dial) + len(self._queued)
-        affected = waiting if failure.outcome is Outcome.DROPPED or not self._dials else 1
-        failed = [self._next_waiting() for _ in range(min(waiting, affected))]
-        for call in failed:
-            call.fail(failure, perf_counter_ns())
-            self._listener.done(call)
-
     def _retire_idle(self) -> None:
-        long_ago = perf_counter_ns() - _LONGEST_IDLE_NS
-        for connection in list(takewhile(lambda each: each.idle_since < long_ago, self._idle)):
-            connection.close()
+        now = perf_counter_ns()
+        for connections in (self._idle, self._unused):
+            for each in list(takewhile(lambda each: self._is_old(each, now), connections)):
+                is_needed_soon = len(self._all) <= self._reserved
+                if not is_needed_soon or self._is_old(each, now - _LONGEST_IDLE_NS):
+                    each.close()
         self._idle_timer = self._loop.call_later(1, self._retire_idle)
+
+    def _is_old(self, connection: Connection, now: int) -> bool:
+        return now - connection.idle_since > _LONGEST_IDLE_NS

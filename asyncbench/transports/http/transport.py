@@ -21,28 +21,31 @@ class NativeTransport:
     def __init__(self, plan: Plan, route: Route) -> None:
         self._route = route
         self._encoder = Encoder(plan, route.address, route.proxy, route.region, route.credentials)
-        self._pool = Pool(Dialer(route), self._connect, is_tls=route.address.is_tls)
+        self.pool = Pool(
+            Dialer(route),
+            self._connect,
+            is_tls=route.address.is_tls,
+            has_streams=any(kind.stream for kind in plan.requests),
+        )
         self._credentials_task: asyncio.Task[None] | None = None
-        self.send, self.abort = self._pool.send, self._pool.abort
+        self.send, self.abort = self.pool.send, self.pool.abort
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
     async def open(self, listener: Listener, connections: int) -> None:
         self._listener = listener
         self._batch = Batch(listener.crash, is_tls=self._route.address.is_tls)
-        await self._pool.open(listener, connections)
+        await self.pool.open(listener, connections)
         self._credentials_task = asyncio.create_task(
             self._route.watch_credentials(self._encoder.set_credentials, listener.halt)
         )
 
     async def close(self) -> None:
         await cancel_all([self._credentials_task])
-        await self._pool.close()
+        await self.pool.close()
 
-    def _connect(self, opened: OpenSocket, set_up_ns: int, owner: Owner) -> Connection:
+    def _connect(self, opened: OpenSocket, owner: Owner) -> Connection:
         parser = ReplyParser(signed=self._route.credentials is not None)
-        return Connection(
-            opened, set_up_ns, self._encoder, parser, self._batch, owner, self._listener
-        )
+        return Connection(opened, self._encoder, parser, self._batch, owner, self._listener)
 
 
 def room_for_connections(wanted: int) -> int:

@@ -1,0 +1,124 @@
+"""Opens a worker's connections shortly before a rise in the load needs them."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from time import perf_counter_ns
+
+from asyncbench.core.plan import Plan, Share
+from asyncbench.core.units import MILLISECOND, NEVER, SECOND
+from asyncbench.engine.timetable import Timetable
+from asyncbench.schedule.rates import durations_ns, rate_curves
+from asyncbench.schedule.users import user_steps, users_before
+from asyncbench.transports.http.pool import Pool
+
+_TICK_NS = 250 * MILLISECOND
+_HORIZON_NS = 8 * SECOND  # less than the time after which the pool closes an idle connection
+_MARGIN_NS = SECOND  # connections are to be open this long before they are needed
+# These two are by whether connections need TLS.
+_DIAL_GAP_NS = {True: 3 * MILLISECOND, False: MILLISECOND // 2}
+_ASSUMED_LATENCY_NS = {True: 50 * MILLISECOND, False: 5 * MILLISECOND}
+_MOST_ON_ASSUMPTION = 256
+_HEADROOM = 2  # for requests that come in bunches
+
+
+class Forecast:
+    """How many connections one worker will soon need. It never reads a clock."""
+
+    def __init__(self, plan: Plan, share: Share, *, is_tls: bool) -> None:
+        self.latency_ns = 0  # of recent requests, once there are any
+        self.horizon_ns = _HORIZON_NS
+        self._plan, self._share, self._is_tls = plan, share, is_tls
+        self._phases = phases = plan.metadata.phases
+        self._durations_ns = [each or NEVER for each in durations_ns(phases)]
+        self._curves = rate_curves(phases)
+        self._users = {
+            index: user_steps(phase, before, share)
+            for index, (phase, before) in enumerate(zip(phases, users_before(phases), strict=True))
+            if not phase.is_open
+        }
+
+    def at_start_of(self, phase: int) -> int:
+        """The connections to have as a phase begins with no request in flight."""
+        return max(self._needs(phase, 0, 0, 0, 0), default=0)
+
+    def during(self, phase: int, offset_ns: int, in_use: int) -> int:
+        """The connections to have at this point, or 0 if no rise is near."""
+        present = self._users_at(phase, offset_ns), self._due_at(phase, offset_ns)
+        return max(self._needs(phase, offset_ns, in_use, *present), default=0)
+
+    def _needs(
+        self, phase: int, offset_ns: int, in_use: int, users_now: int, due_now: float
+    ) -> Iterator[int]:
+        """For each rise ahead, the connections that it needs, less those that can yet wait."""
+        margin_ns = min(_MARGIN_NS, self.horizon_ns // 2)
+        for ahead_ns, later, later_offset_ns in self._points_ahead(phase, offset_ns):
+            if self._phases[later].is_open:
+                rise = self._due_at(later, later_offset_ns) - due_now
+                most = self._share.of(self._plan.max_in_flight)
+                if not self.latency_ns:
+                    most = min(most, _MOST_ON_ASSUMPTION)
+            else:
+                most = self._users_at(later, later_offset_ns)
+                rise = most - users_now
+            need = min(most, in_use + math.ceil(_HEADROOM * rise))
+            if rise > 0 and need:
+                gap_ns = min(_DIAL_GAP_NS[self._is_tls], (self.horizon_ns - margin_ns) / need)
+                yield max(0, need - int(max(0, ahead_ns - margin_ns) / gap_ns))
+
+    def _points_ahead(self, phase: int, offset_ns: int) -> Iterator[tuple[int, int, int]]:
+        """Points up to the horizon, as the time until each, its phase, and its offset in that."""
+        start_ns = -offset_ns
+        for later in range(phase, len(self._phases)):
+            end_ns = start_ns + self._durations_ns[later]
+            for ahead_ns in range(max(0, start_ns), min(end_ns, self.horizon_ns + 1), _TICK_NS):
+                yield ahead_ns, later, ahead_ns - start_ns
+            if end_ns > self.horizon_ns:
+                return
+            start_ns = end_ns
+
+    def _users_at(self, phase: int, offset_ns: int) -> int:
+        return self._users[phase].at(offset_ns) if phase in self._users else 0
+
+    def _due_at(self, phase: int, offset_ns: int) -> float:
+        """An open loop's requests in flight: those that come due within one latency."""
+        latency_ns = self.latency_ns or _ASSUMED_LATENCY_NS[self._is_tls]
+        if curve := self._curves.get(phase):
+            until_ns = min(offset_ns + latency_ns, curve.duration_ns)
+            return round(curve.area_at(until_ns) - curve.area_at(offset_ns), 3) / self._share.count
+        if trace := self._plan.traces.get(phase):
+            window = offset_ns, offset_ns + max(latency_ns, _TICK_NS)  # so that no burst is missed
+            first, last = trace.offsets_ns.searchsorted(window).tolist()
+            return float(last - first) / self._share.count
+        return 0
+
+
+class Lookahead:
+    """Keeps a pool as large as the forecast asks, within the `room` that there is for sockets."""
+
+    def __init__(self, plan: Plan, share: Share, pool: Pool, room: int) -> None:
+        self._forecast = Forecast(plan, share, is_tls=pool.is_tls)
+        self._pool, self._room = pool, room
+
+    def at_start_of(self, phase: int) -> int:
+        return min(self._forecast.at_start_of(phase), self._room)
+
+    async def prepare_for(self, phase: int) -> None:
+        """Opens the connections of a phase whose start could not be foreseen."""
+        await self._pool.reserve(self.at_start_of(phase))
+        await self._pool.dials_ended()
+
+    async def follow(self, timetable: Timetable) -> None:
+        """Runs until it is cancelled."""
+        forecast, pool = self._forecast, self._pool
+        while True:
+            await asyncio.sleep(_TICK_NS / SECOND)
+            if latest_ns := pool.last_use_ns:
+                forecast.latency_ns = (3 * (forecast.latency_ns or latest_ns) + latest_ns) // 4
+            if pool.unused_life_ns:  # or the server would close them again before their use
+                forecast.horizon_ns = max(_TICK_NS, min(pool.unused_life_ns // 2, _HORIZON_NS))
+            now = perf_counter_ns()
+            if timetable.starts and timetable.origin <= now < timetable.ends[-1]:
+                phase = timetable.phase_at(now)
+                wanted = forecast.during(phase, now - timetable.starts[phase], pool.in_use)
+                await pool.reserve(min(wanted, self._room))
