@@ -68,6 +68,11 @@ class Rule:
         return self.share or self.metric == "error_rate"
 
     @property
+    def is_total(self) -> bool:
+        """True for a figure that only grows as a run goes on."""
+        return not (self.is_time or self.is_fraction or self.metric in PER_SECOND)
+
+    @property
     def is_ceiling(self) -> bool:
         return self.op in ("<", "<=") or (self.op == "==" and not self.limit)
 

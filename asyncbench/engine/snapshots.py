@@ -91,14 +91,22 @@ class SnapshotMaker:
                 offset_us = (instant - timetable.origin + 500) // 1000
                 builder.peak(TallyTable.PHASE, phase, peak, offset_us)
             if end > (begun := max(start, since)):
-                # An open loop makes up for a short stall at once.
-                lost_ns = self.stalls.total(begun, end, short_too=phase in self.user_steps)
-                builder.add(TallyTable.PHASE, phase, WorkerCounter.WALL_US, (end - begun) // 1000)
-                builder.add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, lost_ns // 1000)
-            if phase in self.user_steps and end > since:
-                user_s = self.user_steps[phase].user_seconds(max(0, since - start), end - start)
-                builder.add(TallyTable.PHASE, phase, WorkerCounter.USER_US, round(user_s * 1e6))
+                self._describe_span(phase, begun, end)
         self._covered_until = until
+
+    def _describe_span(self, phase: int, since: int, until: int) -> None:
+        """Adds some of a phase's time, and the part of it that was lost."""
+        add = self.recorder.builder.add
+        # An open loop makes up for a short stall at once.
+        lost_ns = self.stalls.total(since, until, short_too=phase in self.user_steps)
+        if phase in self.user_steps:
+            start = self.timetable.starts[phase]
+            counter = WorkerCounter.USER_US
+            span_us = round(self.user_steps[phase].user_seconds(since - start, until - start) * 1e6)
+        else:
+            counter, span_us = WorkerCounter.WALL_US, (until - since) // 1000
+        add(TallyTable.PHASE, phase, counter, span_us)
+        add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, span_us * lost_ns // (until - since))
 
     def _describe_second(self, until: int, in_flight: int) -> None:
         phase = self.timetable.phase_at(until - 1)

@@ -53,8 +53,17 @@ class _Backlog:
     delay_ns: int = 0
     requests: int = 0  # less the failures that have been put down to it
     grew_at: int = 0
+    calm_at: int = 0  # when, since it last grew, no more than usual were first in flight
     give_up_at: int = 0
     end: int = NEVER
+
+    def watch(self, now: int, in_flight: int) -> None:
+        is_calm = now - self.grew_at >= HEARTBEAT_NS and in_flight <= self.usual_in_flight
+        if is_calm and not self.calm_at:
+            self.calm_at = now
+        # Requests that a target began together end together, so the first calm may not last.
+        if (is_calm and now - self.calm_at >= self.calm_at - self.grew_at) or now > self.give_up_at:
+            self.end = now
 
 
 class StallLog:
@@ -72,9 +81,7 @@ class StallLog:
         if now - self.beat_at <= LATE_NS:
             self._in_flight = in_flight
             if backlog := self._open_backlog():
-                is_sent = now - backlog.grew_at >= HEARTBEAT_NS
-                if (is_sent and in_flight <= backlog.usual_in_flight) or now > backlog.give_up_at:
-                    backlog.end = now
+                backlog.watch(now, in_flight)
         self.beat_at = now + HEARTBEAT_NS
 
     def catch_up(self, now: int) -> None:
@@ -106,7 +113,7 @@ class StallLog:
     def backlog_delay(self, sent: Int64s) -> Int64s | int:
         """How much longer each request may have queued at the target, behind a burst of ours.
 
-        In a queue, delaying arrivals by some time delays no departure by more than that.
+        A target that keeps up needs less time for a burst than it took to come due.
         """
         if not (backlogs := self._backlogs_since(int(sent.min()))):
             return 0
@@ -147,7 +154,7 @@ class StallLog:
             self._backlogs.append(backlog)
         delay_ns = now - since
         backlog.requests += requests
-        backlog.grew_at = now
+        backlog.grew_at, backlog.calm_at = now, 0
         # Or later hiccups could keep a long delay in force for the rest of the run.
         if 2 * delay_ns >= backlog.delay_ns:
             backlog.delay_ns = max(backlog.delay_ns, delay_ns)

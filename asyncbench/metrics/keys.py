@@ -38,7 +38,7 @@ class WorkerCounter(IntEnum):
     BUSY_US = 43
     WALL_US = 44
     OWN_DROPS = 45
-    LOST_US = 1000  # of WALL_US, to stalls
+    LOST_US = 1000  # to stalls: of WALL_US in an open loop, and of USER_US in a closed one
     EXPOSED = 1001  # requests that may have met another worker's burst
     EXPOSED_ERRORS = 1002
 

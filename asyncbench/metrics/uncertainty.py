@@ -4,6 +4,7 @@ They are those that the generator delayed, those with no answer, and failures th
 may have caused. The judge puts each version in the place of the recorded one.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -27,7 +28,7 @@ _TIMEOUT, _CANCELLED, _DROPPED = (
 _STREAM_INSTANTS = ("first_chunk", "first_token", "last_token")
 _NEGLIGIBLE_SHARE_OF_LIMIT = 0.05
 _SHARE_THAT_EXPLAINS_A_TIMEOUT = 0.1
-_NOTABLE_BACKLOG_US = 100_000
+_NOTABLE_BACKLOG_US = 20_000
 
 
 class Stalls(Protocol):
@@ -56,7 +57,7 @@ class UncertainSamples:
         sent = np.where(samples["was_sent"], samples["sent"], samples["end"])
         left = sent - samples["waited"]  # when it stopped waiting for us
         backlog = self._stalls.backlog_delay(sent)
-        early = np.maximum(left - samples["due"], backlog)
+        early = left - samples["due"] + backlog
         own = early + self._stalls.lost(left, samples["end"])
         unanswered = (outcome == _TIMEOUT) | (outcome == _CANCELLED)
         wanted = (own > self._negligible_ns) | unanswered | (samples["excused"] > 0)
@@ -160,11 +161,17 @@ class UncertainSamples:
 
 def exposure(tallies: Sequence[Tally], backlogs_us: Sequence[int]) -> Tally:
     """Counts one second's requests that may have met the burst of a worker other than their own."""
-    builder, worst_us = TallyBuilder(), max(backlogs_us)
+    builder = TallyBuilder()
+    worst_us, next_worst_us = sorted([0, 0, *backlogs_us], reverse=True)[:2]
     for tally, own_us in zip(tallies, backlogs_us, strict=True):
-        if worst_us - own_us > _NOTABLE_BACKLOG_US:
-            for phase, row in tally.rows(TallyTable.PHASE):
-                builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED, row.requests)
-                builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED_ERRORS, row.errors)
-                builder.peak(TallyTable.PHASE, phase, Peak.EXPOSED_US, worst_us)
+        others_us = next_worst_us if own_us == worst_us else worst_us
+        if others_us <= _NOTABLE_BACKLOG_US:
+            continue
+        for phase, row in tally.rows(TallyTable.PHASE):
+            # A burst takes the places of no more requests than it holds.
+            in_burst = math.ceil(row.requests * len(tallies) * others_us / 1e6)
+            errors = min(row.errors, in_burst)
+            builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED, row.requests)
+            builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED_ERRORS, errors)
+            builder.peak(TallyTable.PHASE, phase, Peak.EXPOSED_US, others_us)
     return builder.take()

@@ -83,7 +83,7 @@ def test_the_gate_example_compares_two_sides_that_take_turns(tmp_path):
 
 
 def test_the_gate_example_fails_when_both_sides_miss_the_slo(tmp_path):
-    code, report = gate(tmp_path, "same", "same", "--slo", "requests > 100")
+    code, report = gate(tmp_path, "same", "same", *sets('slo.require=["requests > 100"]'))
     assert code == 1
     assert "SLO was missed" in report
 

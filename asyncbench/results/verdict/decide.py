@@ -20,7 +20,7 @@ def decide(
     metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals], run_info: RunInfo
 ) -> Verdict:
     """The verdict of a run. `stages` are its phases without the warm-up."""
-    results = judge_rules(metadata, tally, stages, generator_stopped=run_info.cause == "generator")
+    results = judge_rules(metadata, tally, stages, run_info.cause)
     misses = list(_rule_reasons(results, "failed"))
     doubts = [
         *_rule_reasons(results, "inconclusive"),

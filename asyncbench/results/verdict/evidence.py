@@ -31,15 +31,15 @@ class Conditions:
 
     @classmethod
     def of(cls, phase: Phase, row: TallyRow, duration_s: float, busy: float) -> Self:
-        lag = row.histogram("lag")
-        stalled = row.count(WorkerCounter.LOST_US) / max(1, row.count(WorkerCounter.WALL_US))
+        lag, stalled_us = row.histogram("lag"), row.count(WorkerCounter.LOST_US)
         if phase.is_open:
-            lost_s = max(stalled * duration_s, lag.highest / 1e6)
+            share = stalled_us / max(1, row.count(WorkerCounter.WALL_US))
+            lost_s = max(share * duration_s, lag.highest / 1e6)
         elif busy > BUSY_LIMIT:
             lost_s = duration_s
         else:
-            lagged = lag.total / max(1, row.count(WorkerCounter.USER_US))
-            lost_s = min(1, stalled + lagged) * duration_s
+            share = (stalled_us + lag.total) / max(1, row.count(WorkerCounter.USER_US))
+            lost_s = min(1, share) * duration_s
         return cls(
             duration_s,
             lost_s,

@@ -10,7 +10,7 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import Rule
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.tally import Tally
-from asyncbench.results.model import RuleCheck, RuleStatus
+from asyncbench.results.model import Cause, RuleCheck, RuleStatus
 from asyncbench.results.verdict.bounds import samples_needed
 from asyncbench.results.verdict.evidence import Conditions, Evidence
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, Judgement, judge
@@ -46,9 +46,9 @@ class RuleResult:
 
 
 def judge_rules(
-    metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals], *, generator_stopped: bool
+    metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals], cause: Cause
 ) -> list[RuleResult]:
-    """The results, rule by rule."""
+    """The results, rule by rule. `cause` is why the run ended."""
     rules = metadata.slo.require
     results: list[list[RuleResult]] = [[] for _ in rules]
     # Scope by scope, so that only one of many thousand models is held at a time.
@@ -57,7 +57,7 @@ def judge_rules(
         if scope.evidence is not last:
             last, judgements = scope.evidence, [judge(rule, scope.evidence) for rule in rules]
         for found, judgement in zip(results, judgements, strict=True):
-            found.append(_result(judgement, scope, generator_stopped))
+            found.append(_result(judgement, scope, cause))
     return [result for found in results for result in found]
 
 
@@ -87,7 +87,7 @@ def _model_scopes(metadata: PlanMetadata, tally: Tally, conditions: Conditions) 
             yield Scope("model", name, uncalled)
 
 
-def _result(judgement: Judgement, scope: Scope, generator_stopped: bool) -> RuleResult:
+def _result(judgement: Judgement, scope: Scope, cause: Cause) -> RuleResult:
     rule, value, doubt = judgement.rule, judgement.value, judgement.doubt
     samples, needed = judgement.bounds.samples, samples_needed(rule)
 
@@ -115,8 +115,10 @@ def _result(judgement: Judgement, scope: Scope, generator_stopped: bool) -> Rule
         return result("passed")
     if doubt and doubt.code == TOO_FEW_SAMPLES:
         return result("inconclusive", doubt.message, _lack(judgement, scope, doubt))
-    if generator_stopped:
+    if cause == "generator":
         return result("inconclusive", "the generator stopped the run")
+    if cause != "planned" and rule.is_total and not rule.is_ceiling:
+        return result("inconclusive", "the run was cut short")
     measured = f"{scope.where}: it measured {judgement.shown}"
     if doubt:
         message = f"{rule.text} is undecided{measured}, but {doubt.message}. {judgement.advice}"

@@ -112,7 +112,7 @@ class StopIfMonitor:
 
     def _judge(self, rule: Rule) -> Judgement | None:
         """The judgement of a rule that a healthy run meets, or None if it is too early for one."""
-        if not (rule.is_fraction or rule.metric in PER_SECOND or rule.is_time):
+        if rule.is_total:
             return judge(rule, self._so_far)
         recent, is_full = self._recent, len(self._window) == self._window_s
         # The first responses take time to come, so a healthy target's first seconds read low.

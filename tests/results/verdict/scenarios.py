@@ -61,7 +61,7 @@ def short_of_descriptors(draws, answer):
 
     def answer_or_drop(sent):
         is_dropped = start <= sent.at < end and sent.index % nth == 0
-        return (10 * MS, NO_DESCRIPTORS) if is_dropped else answer(sent)
+        return (5 * MS, NO_DESCRIPTORS) if is_dropped else answer(sent)
 
     return answer_or_drop
 

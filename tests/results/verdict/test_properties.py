@@ -58,7 +58,7 @@ def test_a_slower_or_missing_answer_never_turns_a_failed_run_into_a_passed_one()
 
 def limits_just_beyond(result, draws):
     """Rules that the run meets with little to spare, to require and to stop on."""
-    slowest_ms = 1.1 * result.total.latency_ms.max + 1
+    slowest_ms = result.total.latency_ms.max + 14  # a shorter stall can hide between heartbeats
     least_ok_per_s = 0.8 * min(stage.throughput for stage in result.stages)
     figure = draws.choice(["p50", "p90", "latency.mean", "latency.max", "service_time.p90"])
     require = [f"{figure} < {slowest_ms}ms", draws.choice(["errors == 0", "error_rate < 1%"])]
