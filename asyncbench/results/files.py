@@ -11,7 +11,7 @@ import orjson
 
 from asyncbench.core import limits
 from asyncbench.core.errors import ResultError
-from asyncbench.results.model import FORMAT
+from asyncbench.results.model import FORMAT, Record
 
 RESULT = "result.json"
 INTERVALS = "intervals.jsonl"
@@ -66,19 +66,19 @@ def write_error(folder: Path, error: OSError) -> ResultError:
     return both
 
 
-def readable_json(document: dict[str, Any], tables: Iterable[str]) -> Iterable[bytes]:
-    """Indented, except that `tables` have a line for each row, which keeps long ones small."""
-    for position, (name, value) in enumerate(document.items()):
-        yield b",\n  " if position else b"{\n  "
-        yield orjson.dumps(name) + b": "
-        if name not in tables or not value:
-            yield orjson.dumps(value, option=orjson.OPT_INDENT_2).replace(b"\n", b"\n  ")
-        elif isinstance(value, dict):
-            rows = (orjson.dumps(key) + b": " + orjson.dumps(row) for key, row in value.items())
-            yield b"{\n    " + b",\n    ".join(rows) + b"\n  }"
-        else:
-            yield b"[\n    " + b",\n    ".join(map(orjson.dumps, value)) + b"\n  ]"
-    yield b"\n}\n"
+def readable_json(value: Any, newline: bytes = b"\n") -> Iterator[bytes]:
+    """Indented JSON, a piece at a time. A Record takes one line, which keeps long tables small."""
+    if not value or not isinstance(value, dict | list):
+        yield orjson.dumps(value.to_dict() if isinstance(value, Record) else value)
+        return
+    is_dict, indented = isinstance(value, dict), newline + b"  "
+    yield b"{" if is_dict else b"["
+    for position, key in enumerate(value if is_dict else range(len(value))):
+        yield b"," + indented if position else indented
+        if is_dict:
+            yield orjson.dumps(key) + b": "
+        yield from readable_json(value[key], indented)
+    yield newline + (b"}" if is_dict else b"]")
 
 
 def read_saved(path: Path, newest: int = FORMAT) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Times are in the unit that ends each name.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, create_model
@@ -32,6 +33,31 @@ class Record(BaseModel):
         return self.model_dump(mode="json", exclude_unset=True)
 
 
+class LeanRecord(Record):
+    """A record of which a result may have one or more for each of 100,000 models.
+
+    Such records share the set of their fields' names, which takes more memory than the values,
+    and share the values that repeat.
+    """
+
+    def model_post_init(self, context: Any, /) -> None:
+        names = _shared_set(frozenset(self.model_fields_set))
+        object.__setattr__(self, "__pydantic_fields_set__", names)
+        values = vars(self)
+        for name, value in values.items():
+            # Not a zero, since -0.0 equals it, nor a long text, which the cache would keep.
+            if value and (type(value) is float or (type(value) is str and len(value) < 100)):
+                values[name] = _shared_value(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        object.__setattr__(self, "__pydantic_fields_set__", set(self.model_fields_set))
+        super().__setattr__(name, value)
+
+
+_shared_set: Callable[[frozenset[str]], set[str]] = lru_cache(maxsize=64)(set)
+_shared_value = lru_cache(maxsize=16_384, typed=True)(lambda value: value)
+
+
 class Reportable(Record):
     """A record that a notebook shows as its report, and that `print` shows as its repr."""
 
@@ -42,7 +68,7 @@ class Reportable(Record):
         return repr(self)
 
 
-class Distribution(Record):
+class Distribution(LeanRecord):
     """Statistics of a time, in milliseconds. All but `count` are None if it has no samples."""
 
     count: int
@@ -131,7 +157,7 @@ class StageStats(FullStats):
     rate: float | list[float] | None = None
 
 
-class ModelStats(Stats):
+class ModelStats(Stats, LeanRecord):
     """The figures of one model, with the latency of its first call, warm-up included."""
 
     first_latency_ms: float | None
@@ -211,7 +237,7 @@ class IntervalDetail(Record):
     by_request: dict[str, ResponseTimes]
 
 
-class RuleCheck(Record):
+class RuleCheck(LeanRecord):
     """One rule against one scope: "run", or the name of a stage or of a model."""
 
     rule: str

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -85,12 +86,21 @@ class Result(ResultData, Reportable):
 
     def save_figures(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        content = files.readable_json(self.to_dict(), _LONG_TABLES)
+        content = chain(files.readable_json(self._document()), [b"\n"])
         files.write_atomically(folder / files.RESULT, content)
         if self._has_samples:
             self._samples.save(folder / files.SAMPLES)
         else:  # another run's would pass for this one's
             remove_samples(folder / files.SAMPLES)
+
+    def _document(self) -> dict[str, Any]:
+        """`to_dict`, with the rows of long tables left as records, to be written one by one."""
+        tables = {name: getattr(self, name) for name in _LONG_TABLES}
+        emptied = {name: type(table)() for name, table in tables.items()}
+        verdict = self.verdict.model_copy(update={"rules": []})
+        document = self.model_copy(update=emptied | {"verdict": verdict}).to_dict() | tables
+        document["verdict"]["rules"] = self.verdict.rules
+        return document
 
     def __repr__(self) -> str:
         total = self.total

@@ -1,6 +1,7 @@
 """Makes a result from tallies alone, so that it can also rebuild a run that was killed."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -22,6 +23,7 @@ from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stages import PhaseTotals, busy_share, phase_totals, total_seconds
 from asyncbench.schedule.ramps import loads_reached, unfinished_ramp_warnings
 
+_MODELS_AT_ONCE = 1_000
 _PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
 
 
@@ -124,16 +126,25 @@ class _ResultTables:
         )
 
     def by_model(self) -> dict[str, model.ModelStats]:
-        rows = dict(self.tally.rows(TallyTable.MODEL))
-        first_us = self.tally.first_latencies_us()
-        return {
-            self.metadata.models[index]: model.ModelStats(
-                # Each row is let go once read, or thousands would keep their caches at once.
-                **self._stats(TallyTable.MODEL, rows.pop(index, TallyRow()), self.stages_s),
-                first_latency_ms=first_us[index] / 1000 if index in first_us else None,
+        found: dict[str, model.ModelStats] = {}
+        outcomes: dict[tuple[int, ...], dict[str, int]] = {}  # shared, since most are alike
+        for index, row, first_us in self._model_rows():
+            stats = found[self.metadata.models[index]] = model.ModelStats(
+                **self._stats(TallyTable.MODEL, row, self.stages_s),
+                first_latency_ms=None if first_us is None else first_us / 1000,
             )
-            for index in sorted(rows.keys() | first_us.keys())
-        }
+            counts = tuple(stats.outcomes.values())
+            vars(stats)["outcomes"] = outcomes.setdefault(counts, stats.outcomes)
+        return found
+
+    def _model_rows(self) -> Iterator[tuple[int, TallyRow, int | None]]:
+        """Each model that was called, with its row and its first latency, a batch at a time."""
+        for first in range(0, len(self.metadata.models), _MODELS_AT_ONCE):
+            models = (first, min(first + _MODELS_AT_ONCE, len(self.metadata.models)))
+            rows = dict(self.tally.row_range(TallyTable.MODEL, *models).rows(TallyTable.MODEL))
+            first_us = self.tally.row_range(TallyTable.FIRST_CALL, *models).first_latencies_us()
+            for index in sorted(rows.keys() | first_us.keys()):
+                yield index, rows.pop(index, TallyRow()), first_us.get(index)
 
     def by_request(self, stages: list[PhaseTotals]) -> dict[str, model.Stats]:
         names = self.metadata.requests
