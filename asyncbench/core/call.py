@@ -164,8 +164,8 @@ class Listener(Protocol):
 class Transport(Protocol):
     """Makes one attempt at a request. Failures are data. The engine owns deadlines and retries."""
 
-    async def open(self, listener: Listener, connections: int) -> None:
-        """Gets ready, with up to that many connections open, or raises StartError."""
+    async def open(self, listener: Listener) -> None:
+        """Gets ready, or raises StartError."""
 
     def send(self, call: Call) -> None: ...
 

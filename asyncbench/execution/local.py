@@ -64,8 +64,9 @@ class LocalWorker:
         clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
         monitor = AccessMonitor(plan, transport, self._emit)
         self._engine = engine = Engine(plan, share, clock, transport, self._emit, monitor)
-        await transport.open(engine, self._lookahead.at_start_of(0) if self._lookahead else 1)
+        await transport.open(engine)
         if self._lookahead:
+            await self._lookahead.prepare_for(0)
             self._open_in_background(engine, self._lookahead.follow(engine.timetable))
         return Ready(WorkerInfo(socket.gethostname()), warnings)
 

@@ -13,12 +13,13 @@ from asyncbench.schedule.users import user_steps, users_before
 from asyncbench.transports.http.pool import Pool
 
 _TICK_NS = 250 * MILLISECOND
-_HORIZON_NS = 8 * SECOND  # less than the time after which the pool closes an idle connection
+_HORIZON_NS = 15 * SECOND  # less than the time for which the pool keeps a reserved connection
 _MARGIN_NS = SECOND  # connections are to be open this long before they are needed
 # These two are by whether connections need TLS.
-_DIAL_GAP_NS = {True: 3 * MILLISECOND, False: MILLISECOND // 2}
+_DIAL_GAP_NS = {True: 4 * MILLISECOND, False: MILLISECOND // 2}  # or twice what a dial has taken
 _ASSUMED_LATENCY_NS = {True: 50 * MILLISECOND, False: 5 * MILLISECOND}
 _MOST_ON_ASSUMPTION = 256
+_ENOUGH_TO_TIME = 16  # dials
 _HEADROOM = 2  # for requests that come in bunches
 
 
@@ -28,6 +29,7 @@ class Forecast:
     def __init__(self, plan: Plan, share: Share, *, is_tls: bool) -> None:
         self.latency_ns = 0  # of recent requests, once there are any
         self.horizon_ns = _HORIZON_NS
+        self.dial_gap_ns = _DIAL_GAP_NS[is_tls]
         self._plan, self._share, self._is_tls = plan, share, is_tls
         self._phases = phases = plan.metadata.phases
         self._durations_ns = [each or NEVER for each in durations_ns(phases)]
@@ -63,8 +65,7 @@ class Forecast:
                 rise = most - users_now
             need = min(most, in_use + math.ceil(_HEADROOM * rise))
             if rise > 0 and need:
-                gap_ns = min(_DIAL_GAP_NS[self._is_tls], (self.horizon_ns - margin_ns) / need)
-                yield max(0, need - int(max(0, ahead_ns - margin_ns) / gap_ns))
+                yield max(0, need - max(0, ahead_ns - margin_ns) // self.dial_gap_ns)
 
     def _points_ahead(self, phase: int, offset_ns: int) -> Iterator[tuple[int, int, int]]:
         """Points up to the horizon, as the time until each, its phase, and its offset in that."""
@@ -84,8 +85,9 @@ class Forecast:
         """An open loop's requests in flight: those that come due within one latency."""
         latency_ns = self.latency_ns or _ASSUMED_LATENCY_NS[self._is_tls]
         if curve := self._curves.get(phase):
-            until_ns = min(offset_ns + latency_ns, curve.duration_ns)
-            return round(curve.area_at(until_ns) - curve.area_at(offset_ns), 3) / self._share.count
+            step_ns = min(_TICK_NS, curve.duration_ns - offset_ns)
+            per_ns = (curve.area_at(offset_ns + step_ns) - curve.area_at(offset_ns)) / step_ns
+            return min(round(per_ns * latency_ns, 3), curve.count) / self._share.count
         if trace := self._plan.traces.get(phase):
             window = offset_ns, offset_ns + max(latency_ns, _TICK_NS)  # so that no burst is missed
             first, last = trace.offsets_ns.searchsorted(window).tolist()
@@ -100,12 +102,12 @@ class Lookahead:
         self._forecast = Forecast(plan, share, is_tls=pool.is_tls)
         self._pool, self._room = pool, room
 
-    def at_start_of(self, phase: int) -> int:
-        return min(self._forecast.at_start_of(phase), self._room)
-
     async def prepare_for(self, phase: int) -> None:
-        """Opens the connections of a phase whose start could not be foreseen."""
-        await self._pool.reserve(self.at_start_of(phase))
+        """Opens what a phase needs at its start, and what there will be no time to open later."""
+        wanted = self._forecast.at_start_of(phase)
+        await self._reserve(wanted)
+        if (revised := self._forecast.at_start_of(phase)) > wanted:  # dials have proved slow
+            await self._reserve(revised)
         await self._pool.dials_ended()
 
     async def follow(self, timetable: Timetable) -> None:
@@ -121,4 +123,11 @@ class Lookahead:
             if timetable.starts and timetable.origin <= now < timetable.ends[-1]:
                 phase = timetable.phase_at(now)
                 wanted = forecast.during(phase, now - timetable.starts[phase], pool.in_use)
-                await pool.reserve(min(wanted, self._room))
+                await self._reserve(wanted)
+
+    async def _reserve(self, connections: int) -> None:
+        pool, began, before = self._pool, perf_counter_ns(), self._pool.size
+        await pool.reserve(min(connections, self._room))
+        if (opened := pool.size - before) >= _ENOUGH_TO_TIME:
+            each_ns = (perf_counter_ns() - began) // opened
+            self._forecast.dial_gap_ns = max(_DIAL_GAP_NS[pool.is_tls], 2 * each_ns)

@@ -62,7 +62,7 @@ async def probe(plan: Plan) -> Probe:
         stack.push_async_callback(worker.close)
         transport = await worker.transport_for(plan)
         stack.push_async_callback(transport.close)
-        await transport.open(waiter, 1)
+        await transport.open(waiter)
         began = perf_counter_ns()
         transport.send(call)
         try:

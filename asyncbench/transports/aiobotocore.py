@@ -84,7 +84,7 @@ class AiobotocoreTransport(TaskedTransport):
         self._reconnect_backoff = ReconnectBackoff()
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
-    async def open(self, listener: Listener, connections: int) -> None:
+    async def open(self, listener: Listener) -> None:
         self.listener = listener
         self._closes = SilentCloses(listener, has_streams=self._plan.metadata.streams)
         route = self._route

@@ -38,7 +38,7 @@ class FunctionTransport(TaskedTransport):
         unsent = super().abort(call)
         return _NO_THREAD if unsent and self._caller.is_out_of_threads else unsent
 
-    async def open(self, listener: Listener, connections: int) -> None:
+    async def open(self, listener: Listener) -> None:
         self.listener = listener
 
     async def close(self) -> None:
@@ -109,9 +109,9 @@ class BodyMaker:
         self._making: dict[Call, asyncio.Future[_TimedBody]] = {}
         self.secrets, self.keys_expired = inner.secrets, inner.keys_expired
 
-    async def open(self, listener: Listener, connections: int) -> None:
+    async def open(self, listener: Listener) -> None:
         self._listener, self._loop = listener, asyncio.get_running_loop()
-        await self._inner.open(listener, connections)
+        await self._inner.open(listener)
 
     def send(self, call: Call) -> None:
         if call.details is not None:  # a retry keeps its body

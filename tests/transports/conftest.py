@@ -1,8 +1,10 @@
+import socket
 from functools import cache
 
 import botocore.session
 import pytest
 
+from asyncbench.transports import resolver
 from tests.support.server import ca_bundle
 from tests.transports.loading import Client
 
@@ -13,6 +15,21 @@ _shared_loader = cache(botocore.session.create_loader)
 @pytest.fixture(autouse=True)
 def service_models_are_read_once(monkeypatch):
     monkeypatch.setattr(botocore.session, "create_loader", _shared_loader)
+
+
+@pytest.fixture
+def name_server(monkeypatch):
+    """`answer` gives the addresses of target.test. No other name is looked up anywhere."""
+    real = socket.getaddrinfo
+
+    def getaddrinfo(host, port, *arguments, **options):
+        hosts = getaddrinfo.answer() if host == "target.test" else [host]
+        options["flags"] = socket.AI_NUMERICHOST
+        return [entry for each in hosts for entry in real(each, port, *arguments[:3], **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    monkeypatch.setattr(resolver, "_FRESH_S", 0.1)
+    return getaddrinfo
 
 
 def client_fixture(*kinds):

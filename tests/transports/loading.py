@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import asyncbench
 from asyncbench.core.aio import new_loop
+from tests.support.server import Server
 
 
 @dataclass
@@ -64,3 +65,16 @@ def raw(data, *, then=None):
             getattr(exchange, then)()
 
     return script
+
+
+def closing(exchange):
+    exchange.reply(headers={"Connection": "close"})
+    exchange.close()
+
+
+def can_listen_on(host):
+    try:
+        with Server(host=host):
+            return True
+    except OSError:
+        return False

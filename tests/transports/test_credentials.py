@@ -1,3 +1,4 @@
+import asyncio
 import calendar
 import json
 import os
@@ -117,6 +118,19 @@ def test_short_lived_keys_are_renewed_without_a_gap(either, issuer):
     # Each renewal takes 0.4 s, and had the load waited for them, every one would leave a gap.
     gaps = [b.at - a.at for a, b in pairwise(server.log) if keys_differ(a, b)]
     assert min(gaps) < 0.4
+
+
+def test_a_credential_process_works_on_a_loop_that_has_no_subprocesses(
+    default, issuer, monkeypatch
+):
+    async def unsupported(*arguments, **options):
+        raise NotImplementedError
+
+    monkeypatch.setattr(asyncio.SelectorEventLoop, "subprocess_exec", unsupported)
+    issued = issuer(3600, "slow")
+    with Server(refusing_old_keys) as server:
+        assert outcomes(default(server.url, in_turn(2)).total) == {"ok": 2}
+    assert len(issued()) == 1
 
 
 def keys_differ(a, b):

@@ -17,7 +17,7 @@ import pytest
 import asyncbench
 from asyncbench.transports import send_caller
 from tests.e2e.runs import spec_of
-from tests.support.figures import outcomes
+from tests.support.figures import errors, outcomes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -107,13 +107,13 @@ async def test_a_request_is_dropped_if_the_system_has_no_thread_for_it(monkeypat
 
 
 async def test_replies_exceptions_and_wrong_values_count_as_for_a_coroutine():
-    errors = [RuntimeError("no"), StopIteration(), asyncio.CancelledError()]
+    raised = [RuntimeError("no"), StopIteration(), asyncio.CancelledError()]
     values = [None, asyncbench.Reply(output_tokens=3), asyncbench.Reply(outcome="throttled"), "x"]
 
     def send(request):
-        if request.index < len(errors):
-            raise errors[request.index]
-        return values[request.index - len(errors)]
+        if request.index < len(raised):
+            raise raised[request.index]
+        return values[request.index - len(raised)]
 
     async def send_async(request):
         return send(request)
@@ -259,3 +259,104 @@ async def test_a_blocking_function_may_run_a_loop(block, patient_loop):
     result = await asyncbench.run_async(spec_of({"users": 3, "requests": 9}), send=send)
     assert outcomes(result.total) == {"ok": 9}
     assert sorted(calls) == list(range(9))
+
+
+async def test_a_reply_that_says_it_failed_is_an_error_however_it_says_so():
+    replies = [
+        asyncbench.Reply(outcome="cancelled"),
+        asyncbench.Reply(outcome="dropped", code="behind"),
+        asyncbench.Reply(status=500),
+        asyncbench.Reply(status=429),
+        asyncbench.Reply(bytes_received=10**30),
+        asyncbench.Reply(status=204),
+        asyncbench.Reply(outcome="ok", status=404),
+    ]
+    spec = spec_of({"users": 1, "requests": len(replies)})
+    result = await asyncbench.run_async(spec, send=lambda request: replies[request.index])
+    assert errors(result) == {
+        ("exception", None, "cancelled"): 1,
+        ("exception", None, "behind"): 1,
+        ("http_error", 500, None): 1,
+        ("throttled", 429, None): 1,
+        ("exception", None, "ValueError"): 1,
+    }
+    assert (result.total.ok, result.verdict.status) == (2, "failed")
+
+
+def test_calls_through_to_thread_do_not_queue_on_a_loop_of_ours():
+    everyone = threading.Barrier(50, timeout=20)
+
+    async def send(request):
+        await asyncio.to_thread(everyone.wait)
+
+    result = asyncbench.run(spec_of({"users": 50, "requests_per_user": 1}), send=send)
+    assert outcomes(result.total) == {"ok": 50}
+
+
+async def test_a_request_that_never_got_a_thread_is_dropped(monkeypatch):
+    monkeypatch.setattr(send_caller, "MOST_THREADS", 0)
+    spec = spec_of({"users": 2, "requests": 2}, load={"timeout": 0.05})
+    result = await asyncbench.run_async(spec, send=print)
+    assert errors(result) == {("dropped", None, "threads"): 2}
+    assert result.verdict.status == "inconclusive"
+
+
+@pytest.mark.parametrize("load", [{"users": 1}, {"rate": 20}])
+async def test_a_body_that_outlasts_the_timeout_is_the_generators_drop(load):
+    release, sent = threading.Event(), []
+    spec = spec_of(load | {"requests": 3}, load={"timeout": 0.05})
+    result = await asyncbench.run_async(spec, send=sent.append, body=lambda _: release.wait(20))
+    release.set()
+    assert (errors(result), sent) == ({("dropped", None, "body"): 3}, [])
+    assert result.verdict.status == "inconclusive"
+    assert "`body`" in result.verdict.reasons[0].message
+
+
+def slow_body(request):
+    time.sleep(0.15)
+    return b""
+
+
+async def test_a_closed_loops_time_in_body_is_lag_and_fails_no_rule():
+    spec = spec_of({"users": 1, "duration": 0.4}, slo={"require": ["throughput > 20"]})
+    result = await asyncbench.run_async(spec, send=Client(), body=slow_body)
+    assert result.total.lag_ms.min >= 149 > result.total.latency_ms.min
+    assert result.verdict.status == "inconclusive"
+
+
+async def test_a_timeout_that_body_used_most_of_is_not_the_targets():
+    spec = spec_of({"users": 1, "requests": 2}, load={"timeout": 0.25})
+    result = await asyncbench.run_async(spec, send=lambda _: asyncio.sleep(0.2), body=slow_body)
+    assert (result.total.ok, result.verdict.status) == (0, "inconclusive")
+
+
+@pytest.mark.parametrize("kind", [pytest.fail.Exception, SystemExit, KeyboardInterrupt])
+@pytest.mark.parametrize("place", ["send", "async send", "body"])
+def test_what_is_no_exception_is_raised_to_the_caller(place, kind):
+    error = kind("no")
+
+    def fail(request):
+        if request.index == 3:
+            raise error
+        return b"" if place == "body" else None
+
+    async def fail_async(request):
+        fail(request)
+
+    functions = {
+        "send": {"send": fail},
+        "async send": {"send": fail_async},
+        "body": {"send": Client(), "body": fail},
+    }
+    spec = spec_of({"users": 2, "duration": "1h"}, load={"timeout": "1h", "think": 0.001})
+    with pytest.raises(kind) as caught:
+        asyncbench.run(spec, **functions[place])
+    assert caught.value is error
+
+
+async def test_it_ends_a_sweep_too():
+    spec = spec_of({"users": 1, "duration": "1h"})
+    with pytest.raises(pytest.fail.Exception, match="wrong answer"):
+        await asyncbench.sweep_async(
+            spec, {"stage.users": [1, 2]}, send=lambda _: pytest.fail("wrong answer")
+        )

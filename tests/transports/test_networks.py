@@ -10,7 +10,6 @@ from contextlib import ExitStack
 import pytest
 
 from asyncbench import StartError
-from asyncbench.transports import resolver
 from asyncbench.transports.http import pool
 from asyncbench.transports.http.dialer import Dialer
 from tests.support.cli import asyncbench
@@ -18,43 +17,15 @@ from tests.support.figures import errors, outcomes
 from tests.support.proxy import proxy_to
 from tests.support.server import Server, answer_after, ca_bundle, server_tls
 from tests.support.signatures import is_well_signed
-from tests.transports.loading import in_turn, raw
+from tests.transports.loading import can_listen_on, closing, in_turn, raw
 
 LOGIN, LOGIN_IN_URL = "me:p@ss/w0rd", "me:p%40ss%2Fw0rd"
 LOGIN_SPELLINGS = ("w0rd", "bWU6cEBzcy93MHJk")
 NO_BUNDLE = {"ca_bundle": None}
 
 
-def closing(exchange):
-    exchange.reply(headers={"Connection": "close"})
-    exchange.close()
-
-
 def with_login(proxy, login=LOGIN_IN_URL):
     return proxy.url.replace("://", f"://{login}@")
-
-
-def can_listen_on(host):
-    try:
-        with Server(host=host):
-            return True
-    except OSError:
-        return False
-
-
-@pytest.fixture
-def name_server(monkeypatch):
-    """`answer` gives the addresses of target.test. No other name is looked up anywhere."""
-    real = socket.getaddrinfo
-
-    def getaddrinfo(host, port, *arguments, **options):
-        hosts = getaddrinfo.answer() if host == "target.test" else [host]
-        options["flags"] = socket.AI_NUMERICHOST
-        return [entry for each in hosts for entry in real(each, port, *arguments[:3], **options)]
-
-    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
-    monkeypatch.setattr(resolver, "_FRESH_S", 0.1)
-    return getaddrinfo
 
 
 def no_such_name():

@@ -19,7 +19,7 @@ from asyncbench.transports.http.silent_close import CLOSE_WINDOW_NS, SilentClose
 
 _EARLY_CLOSE_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32  # ahead of need; more could overflow a server's queue of new connections
-_LONGEST_OPENING_NS = 10 * SECOND
+_LONGEST_OPENING_NS = 15 * SECOND
 _LONGEST_IDLE_NS = 10 * SECOND  # servers and load balancers drop idle connections, some silently
 _SESSION_LIFE_NS = 60 * SECOND
 
@@ -57,6 +57,10 @@ class Pool:
         self._idle_timer = self._loop.call_later(1, self._retire_idle)
 
     @property
+    def size(self) -> int:
+        return len(self._all)
+
+    @property
     def in_use(self) -> int:
         return len(self._all) - len(self._idle) - len(self._unused)
 
@@ -67,8 +71,8 @@ class Pool:
             return last.idle_since - last.busy_since
         return self._dial_limiter.held_ns
 
-    async def open(self, listener: Listener, connections: int) -> None:
-        """Opens up to that many connections. Raises StartError if the first fails."""
+    async def open(self, listener: Listener) -> None:
+        """Opens the first connection, or raises StartError."""
         self._listener = listener
         self._closes = SilentCloses(listener, has_streams=self._has_streams)
         self._doubts = self._closes.doubts
@@ -76,8 +80,6 @@ class Pool:
             self._add(await self._dialer.dial(), None)
         except DialError as error:
             raise error.as_start_error() from None
-        await self.reserve(connections)
-        await self.dials_ended()
 
     async def reserve(self, connections: int) -> None:
         """Starts dials, one in each turn of the loop, until there will be that many connections."""
@@ -141,7 +143,8 @@ class Pool:
         if connection.replies:
             self._reconnect_backoff.clear()
             self._keep_session(now)  # with a server that closes each one, this is the only chance
-            self._dial_limiter.held_ns = max(0, connection.idle_since - connection.busy_since)
+            if connection.idle_since > connection.busy_since:  # its last request was answered
+                self._dial_limiter.held_ns = connection.idle_since - connection.busy_since
         elif idle_ns < _EARLY_CLOSE_NS:
             self._reconnect_backoff.add()
         if connection.was_closed_silently(CLOSE_WINDOW_NS):

@@ -31,10 +31,10 @@ class NativeTransport:
         self.send, self.abort = self.pool.send, self.pool.abort
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
 
-    async def open(self, listener: Listener, connections: int) -> None:
+    async def open(self, listener: Listener) -> None:
         self._listener = listener
         self._batch = Batch(listener.crash, is_tls=self._route.address.is_tls)
-        await self.pool.open(listener, connections)
+        await self.pool.open(listener)
         self._credentials_task = asyncio.create_task(
             self._route.watch_credentials(self._encoder.set_credentials, listener.halt)
         )
