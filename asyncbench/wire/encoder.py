@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from asyncbench.core.call import Call
-from asyncbench.core.plan import Body, Plan, RequestKind
+from asyncbench.core.plan import Body, Headers, PackedBodies, Plan, RequestKind
 from asyncbench.core.units import KIB, MIB, NEVER, SECOND
 from asyncbench.core.version import VERSION
 from asyncbench.wire.address import Address
@@ -19,7 +19,9 @@ MODEL_HEADERS = {
 
 _LARGEST_JOINED_BODY = 32 * KIB
 _MOST_READY_BYTES = 32 * MIB
-_MOST_TEMPLATES = 30_000
+_MOST_TEMPLATES = 12_000
+_MOST_HASHED_AHEAD = 10_000
+_READY_OVERHEAD_BYTES = 200  # what Python needs to keep one message
 
 # What to write at once; the body, if it is too large to have been joined to that; and the kind.
 Message = tuple[bytes, bytes, RequestKind]
@@ -51,11 +53,20 @@ def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
     return data
 
 
+def _hash_ahead(plan: Plan) -> dict[int, bytes]:
+    """The hash of each body, by its number. Of very many, the small ones are left until sent."""
+    sizes = plan.body_sizes
+    smallest = 0 if len(sizes) <= _MOST_HASHED_AHEAD else _LARGEST_JOINED_BODY
+    numbers = (sizes >= smallest).nonzero()[0].tolist()
+    return {at: hash_body(plan.resolve(at * plan.pick_stride)[1].data) for at in numbers}
+
+
 class _Template(NamedTuple):
+    """A request's head, less what depends on its body and on the time."""
+
     head: bytes
     canonical: Canonical | None
     kind: RequestKind
-    body: Body
 
 
 class Encoder:
@@ -75,9 +86,11 @@ class Encoder:
         self._region, self._credentials = region, credentials
         self._stride = plan.pick_stride
         self._plain_proxy = None if address.is_tls else proxy  # TLS uses a tunnel instead
-        bodies = (body for kind in plan.requests for body in kind.bodies)
-        self._hashes = [hash_body(body.data) for body in bodies] if credentials else []
-        self._templates: dict[int, _Template] = {}
+        self._hashes = _hash_ahead(plan) if credentials else {}
+        self._templates: dict[tuple[str, Headers, str | None], _Template] = {}
+        # With more, a pick seldom comes again while it is kept, so keeping it only costs memory.
+        packed = (kind for kind in plan.requests if isinstance(kind.bodies, PackedBodies))
+        self._keeps_packed = sum(kind.body_sizes.sum() for kind in packed) < _MOST_READY_BYTES
         self._signer: Signer | None = None
         self._ready_bytes = 0
 
@@ -89,12 +102,18 @@ class Encoder:
     def encode(self, call: Call, now: int, unix_ns: int) -> Message:
         if now >= self.fresh_until:
             self._begin_second(now, unix_ns)
-        head, canonical, kind, planned = self._templates.get(call.pick) or self._prepare(call.pick)
+        kind, planned, model = self._plan.resolve(call.pick)
+        identity = (kind.name, planned.headers, model)
+        if (template := self._templates.get(identity)) is None:
+            if len(self._templates) >= _MOST_TEMPLATES:
+                self._templates.popitem()
+            template = self._templates[identity] = self._template(kind, planned, model)
+        head, canonical, kind = template
         body = body_of(call, kind, planned)
         is_planned = body is planned.data
         if self._signer and canonical:
-            body_hash = self._hashes[call.pick // self._stride] if is_planned else hash_body(body)
-            head += self._signer.header_lines(canonical, body_hash)
+            body_hash = self._hashes.get(call.pick // self._stride) if is_planned else None
+            head += self._signer.header_lines(canonical, body_hash or hash_body(body))
         if body or kind.method in ("POST", "PUT", "PATCH"):
             head += b"Content-Length: %d\r\n" % len(body)
         if len(body) > _LARGEST_JOINED_BODY:
@@ -102,8 +121,11 @@ class Encoder:
         else:
             message = (head + b"\r\n" + body, b"", kind)
         if is_planned and self._ready_bytes < _MOST_READY_BYTES:
-            self._ready_bytes += len(message[0])
-            self.ready[call.pick] = message
+            is_copy = isinstance(kind.bodies, PackedBodies)
+            if self._keeps_packed or not is_copy:
+                copied = len(message[1]) if is_copy else 0
+                self._ready_bytes += len(message[0]) + copied + _READY_OVERHEAD_BYTES
+                self.ready[call.pick] = message
         return message
 
     def _begin_second(self, now: int, unix_ns: int) -> None:
@@ -114,8 +136,7 @@ class Encoder:
             self._signer = Signer(self._credentials, self._region, second)
             self.fresh_until = now + SECOND - into_it
 
-    def _prepare(self, pick: int) -> _Template:
-        kind, body, model = self._plan.resolve(pick)
+    def _template(self, kind: RequestKind, body: Body, model: str | None) -> _Template:
         path = self._path(kind, model)
         given = headers_of(self._plan, kind, body, model)
         named = {name.lower() for name in given}
@@ -129,13 +150,10 @@ class Encoder:
         canonical = canonicalize(kind.method, path, headers) if self._credentials else None
         if self._plain_proxy:
             path, lines = self._address.origin + path, lines + self._plain_proxy.proxy_login_line
-        if len(self._templates) >= _MOST_TEMPLATES:
-            self._templates.popitem()
         head = f"{kind.method} {path} HTTP/1.1\r\n{lines}".encode()
         if asks_to_close(given):
             kind = replace(kind, keep_alive=False)
-        template = self._templates[pick] = _Template(head, canonical, kind, body)
-        return template
+        return _Template(head, canonical, kind)
 
     def _path(self, kind: RequestKind, model: str | None) -> str:
         if endpoint := self._plan.target and self._plan.target.endpoint:

@@ -199,7 +199,8 @@ def _rules(result: ResultData) -> list[Block]:
     whole = run_tables.rule_table(result, whole=True)
     if len(result.verdict.rules) <= PAGE_ROWS:
         return [*whole]
-    return [*run_tables.rule_table(result), replace(whole[0], title="Every check")]
+    title = "Every check" if len(whole[0].rows) == len(result.verdict.rules) else "Worst checks"
+    return [*run_tables.rule_table(result), replace(whole[0], title=title)]
 
 
 def _reproduction(result: ResultData) -> list[Block]:

@@ -26,6 +26,10 @@ from asyncbench.results.model import (
 
 SUMMARY_ROWS = 12
 _SUMMARY_SCOPES = 3
+_PAGE_MODELS = 10_000
+_PAGE_NAME_BYTES = 1_000_000
+_PAGE_CHECKS_A_MODEL = 3
+_THE_REST = "All are in result.json."
 _TIMES = ("p50 ms", "p90 ms", "p99 ms", "Max ms")
 _STATS = ("Requests", "Offered/s", "OK/s", "Errors", *_TIMES)
 _NO_MESSAGE = Cell("(none)", "quiet")
@@ -132,9 +136,14 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
     models = result.by_model
     if not models:
         return []
-    ranked = sorted(models.items(), key=lambda at: (-at[1].slow, -(at[1].latency_ms.p99 or 0)))
+    ranked = sorted(models, key=lambda at: (-models[at].slow, -(models[at].latency_ms.p99 or 0)))
+    most = limit or _page_rows(ranked)
+    if is_cut_for_page := not limit and len(ranked) > most:
+        kept = set(sorted(ranked, key=lambda name: not models[name].errors)[:most])
+        ranked = [name for name in ranked if name in kept]
     rows: list[list[Content]] = []
-    for name, model in ranked[:limit]:
+    for name in ranked[:most]:
+        model = models[name]
         counts = (count(model.requests), _errors(model.errors), count(model.slow))
         rows.append([name, *counts, ms(model.first_latency_ms), *_times(model.latency_ms)])
     with_slow = sum(model.slow > 0 for model in models.values())
@@ -145,9 +154,17 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
         f"(over {limit_text}, timed out or not ready)"
         f"{': cold loads, or a queue' if with_slow else ''}."
     )
+    if is_cut_for_page:
+        note += f" The page has {most:,}: those with errors, then the slowest. {_THE_REST}"
     headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *_TIMES)
     title = "Models" if len(rows) == len(models) else "Slowest models"
     return [DataTable(title, note, headings, rows, sortable=True)]
+
+
+def _page_rows(names: Sequence[str]) -> int:
+    """For how many models the page has room. It is for fewer if their names are long."""
+    name_bytes = sum(len(name.encode(errors="replace")) for name in names)
+    return min(_PAGE_MODELS, _PAGE_NAME_BYTES * len(names) // max(1, name_bytes))
 
 
 def breakdown_tables(result: ResultData, limit: int | None = None) -> list[DataTable]:
@@ -215,6 +232,11 @@ def rule_table(result: ResultData, *, whole: bool = False) -> list[DataTable]:
     by_rule: dict[str, list[RuleCheck]] = defaultdict(list)
     for check in result.verdict.rules:
         by_rule[rule_text(check)].append(check)
+    if not by_rule:
+        return []
+    room = _PAGE_CHECKS_A_MODEL * _page_rows([check.scope for check in result.verdict.rules])
+    most = max(SUMMARY_ROWS, room // len(by_rule))
+    note = ""
     rows: list[list[Content]] = []
     for rule, checks in by_rule.items():
         all_passed = all(check.status == "passed" for check in checks)
@@ -225,12 +247,15 @@ def rule_table(result: ResultData, *, whole: bool = False) -> list[DataTable]:
                 rows.append([rule, scope, *_finding(checks[0]), _status_counts(checks)])
                 missed = [check for check in checks if check.status in ("failed", "inconclusive")]
                 checks = missed[:_SUMMARY_SCOPES]
+            elif len(checks) > most:
+                checks = checks[:most]
+                note = f"The page has the worst {most:,} for each rule. {_THE_REST}"
         rows += [[rule, check.scope, *_finding(check), check.note] for check in checks]
     headings = ["Rule", "Scope", "Measured", "Result", "Note"]
     if not any(row[-1] for row in rows):
         headings.pop()
         rows = [row[:-1] for row in rows]
-    return [DataTable("Rules", "", headings, rows, sortable=whole)] if rows else []
+    return [DataTable("Rules", note, headings, rows, sortable=whole)]
 
 
 def _finding(check: RuleCheck) -> list[Content]:
