@@ -50,7 +50,7 @@ def name_in(cell: Any) -> str:
 
 def load_mix(models: Models, inputs: PlanInputs) -> ModelMix:
     """How to draw the models of [models]. They must be the first that `inputs` is given."""
-    return inputs.load("models", models.model_dump_json(), partial(_read_mix, models))[0]
+    return inputs.load("models", repr(models), partial(_read_mix, models))[0]
 
 
 def _read_mix(models: Models, inputs: PlanInputs) -> ModelMix:

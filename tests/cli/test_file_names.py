@@ -18,6 +18,8 @@ SPEC = """
 url = "URL"
 [request]
 lines = "bodies/*"
+[models]
+file = "models.txt"
 [[stage]]
 replay = "trace.csv"
 """

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
 from asyncbench.core.errors import ResultError
 from asyncbench.results import model
@@ -72,7 +72,7 @@ class _SavedRequest(SavedTable):
 
 
 class _SavedStage(SavedTable):
-    judge: bool = True
+    judge: bool
 
 
 class _SavedReport(SavedTable):
@@ -80,18 +80,43 @@ class _SavedReport(SavedTable):
     price_per_hour: float = 0
 
 
+class _SavedDeploy(SavedTable):
+    instance_count: PositiveInt = 1
+
+
 class SavedSpec(SavedTable):
     target: _SavedTarget | None = None
     request: list[_SavedRequest] = []
     stage: list[_SavedStage] = []
-    report: _SavedReport = _SavedReport.model_construct()
+    report: _SavedReport
     load: dict[str, Any] = {}
     models: dict[str, Any] = {}
-    deploy: dict[str, Any] = {}
+    deploy: _SavedDeploy | None = None
 
 
-class _SpecHolder(SavedTable):
+class _SavedHosting(SavedTable):
+    endpoint: str | None
+    region: str | None
+    variant: str
+    instance_type: str | None
+    instance_count: NonNegativeInt | None
+    memory_mb: PositiveInt | None
+    provisioned_concurrency: int | None
+
+
+class _SavedCost(SavedTable):
+    instance_count: NonNegativeInt | None = 1
+    price_per_hour: float = 0
+
+
+class _SavedExtras(SavedTable):
+    deploy: _SavedHosting | None = None
+    cost: _SavedCost | None = None
+
+
+class _SavedResult(SavedTable):
     spec: SavedSpec
+    extras: _SavedExtras | None = None
 
 
 def check_result(result: model.ResultData) -> None:
@@ -198,7 +223,9 @@ def _check_timeline(result: model.ResultData) -> None:
 
 def _check_spec(result: model.ResultData) -> None:
     check_nesting(result.spec, "spec")
-    spec = _SpecHolder(spec=result.spec).spec  # type: ignore[arg-type]
+    spec = _SavedResult.model_validate({"spec": result.spec}).spec
+    if spec.deploy or spec.report.price_per_hour:  # else extras of those names are the user's own
+        _SavedResult.model_validate({"spec": result.spec, "extras": result.extras})
     require(not _has_stray_null(result.spec), "spec", "it holds a null")
     slow_after = spec.report.slow_after
     require(isinstance(slow_after, str) or is_figure(slow_after), "spec", "slow_after is too long")
