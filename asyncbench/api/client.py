@@ -71,6 +71,7 @@ class Client:
             body,
             spin=caller.owns_loop,
             always_subprocess=is_busy and not self.has_functions,
+            runs_once=not is_experiment,
         )
 
     async def __aenter__(self) -> Self:

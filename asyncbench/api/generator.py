@@ -29,6 +29,7 @@ class LoadGenerator:
     body: MakeBody | None = None
     spin: bool = False  # whether a worker on this loop may poll for exact times
     always_subprocess: bool = False  # even one worker gets a process of its own
+    runs_once: bool = False
     _fleets: dict[object, Fleet] = field(default_factory=dict)
     _simulator: SimulatorProcess | None = None
 
@@ -45,7 +46,8 @@ class LoadGenerator:
             if isinstance(fleet, SubprocessFleet):
                 await fleet.acquire(plan)  # so that they start up beside the simulator
             plan = await self.aim_at_simulator(spec, plan)
-        coordinator = Coordinator(plan, fleet, folder, on_start, on_progress)
+        ends_fleet = self.runs_once and isinstance(fleet, SubprocessFleet)
+        coordinator = Coordinator(plan, fleet, folder, on_start, on_progress, ends_fleet=ends_fleet)
 
         def interrupt() -> None:
             coordinator.interrupt(at_once=token.requests > 1)

@@ -29,7 +29,10 @@ _INTERRUPTED = Note("interrupted", "It was asked to stop. For a verdict, let it 
 
 
 class Coordinator:
-    """Makes one run. `on_start` gets the warnings so far, and `on_progress` each second."""
+    """Makes one run. `on_start` gets the warnings so far, and `on_progress` each second.
+
+    `ends_fleet` ends the workers before the result is made, which then has their memory.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,8 @@ class Coordinator:
         folder: Path | None = None,
         on_start: Callable[[Sequence[Note]], None] = lambda warnings: None,
         on_progress: Callable[[Progress], None] = lambda progress: None,
+        *,
+        ends_fleet: bool = False,
     ) -> None:
         self._plan, self._fleet = plan, fleet
         self._on_start, self._on_progress = on_start, on_progress
@@ -56,7 +61,7 @@ class Coordinator:
         self._all_ended = asyncio.Event()
         self._is_stopping = False
         self._has_succeeded = False
-        self._must_close_fleet = False  # a worker's state is in doubt
+        self._must_close_fleet = ends_fleet  # also once a worker's state is in doubt
         self._refusal = ""
         self._bug = ""
         self._raised: BaseException | None = None

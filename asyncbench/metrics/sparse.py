@@ -43,6 +43,15 @@ def combine(parts: Sequence[Sparse], operation: np.ufunc) -> Sparse:
     return Sparse(keys[starts], operation.reduceat(values, starts))
 
 
+def _union(larger: Sparse, smaller: Sparse) -> Sparse:
+    """One map from two that share no key. It needs half the memory that `combine` does."""
+    places = larger.keys.searchsorted(smaller.keys)
+    return Sparse(
+        np.insert(larger.keys, places, smaller.keys),
+        np.insert(larger.values, places, smaller.values),
+    )
+
+
 class Accumulator:
     """A running `combine`. Each `add` costs in proportion to what is added, not to the total."""
 
@@ -58,14 +67,12 @@ class Accumulator:
             self._operation.at(known.values, places[is_known], new.values[is_known])
             new = new.where(~is_known)
         if len(new.keys):
-            similar = [new]
-            size = len(new.keys)
-            while self._parts and len(self._parts[-1].keys) <= 2 * size:
-                similar.append(self._parts.pop())
-                size += len(similar[-1].keys)
-            self._parts.append(combine(similar, self._operation))
+            new = Sparse(new.keys.copy(), new.values.copy())  # its values will change in place
+            while self._parts and len(self._parts[-1].keys) <= 2 * len(new.keys):
+                new = _union(self._parts.pop(), new)
+            self._parts.append(new)
 
     def total(self) -> Sparse:
-        if len(self._parts) > 1:
-            self._parts = [combine(self._parts, self._operation)]
+        while len(self._parts) > 1:
+            self._parts.append(_union(self._parts.pop(-2), self._parts.pop()))
         return self._parts[0] if self._parts else EMPTY
