@@ -125,11 +125,9 @@ class Call:
         self.waited, self.connecting_since = now - self.connecting_since, 0
 
     def left_at(self) -> int:
-        """When a request in flight stopped waiting for the generator, or 0 if it still does."""
-        if self.details is not None and self.details.first_lag is not None:
-            return self.due + self.details.first_lag
+        """When a request in flight was sent, or else began to connect. 0 while it waits for us."""
         attempt = self.holder if isinstance(self.holder, Call) else self
-        return attempt.sent - attempt.waited if attempt.sent else attempt.connecting_since
+        return attempt.sent or attempt.connecting_since
 
     def extend(self) -> CallDetails:
         if self.details is None:

@@ -77,7 +77,7 @@ class SnapshotMaker:
     def _waiting(self, in_flight: list[Call], now: int) -> dict[int, Histogram]:
         if not in_flight:
             return {}
-        phases, since = np.array([(call.phase, call.sent or call.started) for call in in_flight]).T
+        phases, since = np.array([(call.phase, call.left_at() or now) for call in in_flight]).T
         own = self.stalls.backlog_delay(since) + self.stalls.lost(since, np.full_like(since, now))
         ages = microseconds(now - since - own)
         return {phase: Histogram.of(ages[phases == phase]) for phase in np.unique(phases).tolist()}

@@ -17,7 +17,7 @@ import pytest
 import asyncbench
 from asyncbench.transports import send_caller
 from tests.e2e.runs import spec_of
-from tests.support.figures import errors, outcomes
+from tests.support.figures import codes, errors, outcomes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -360,3 +360,16 @@ async def test_it_ends_a_sweep_too():
         await asyncbench.sweep_async(
             spec, {"stage.users": [1, 2]}, send=lambda _: pytest.fail("wrong answer")
         )
+
+
+@pytest.mark.parametrize("place", ["thread", "body"])
+async def test_stop_if_does_not_count_a_wait_for_the_generator(place, monkeypatch):
+    monkeypatch.setattr(send_caller, "MOST_THREADS", 0)
+    release = threading.Event()
+    body = (lambda _: release.wait(20)) if place == "body" else None
+    slo = {"stop_if": ["p50 > 200ms"], "window": 1}
+    spec = spec_of({"users": 30, "requests": 30}, load={"timeout": 1.3}, slo=slo)
+    result = await asyncbench.run_async(spec, send=print, body=body)
+    release.set()
+    assert outcomes(result.total) == {"dropped": 30}
+    assert "stop_if" not in codes(result.verdict.reasons)

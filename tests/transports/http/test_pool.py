@@ -11,6 +11,7 @@ from asyncbench.transports.http import dial_limiter, dialer, silent_close
 from asyncbench.transports.http.dialer import Dialer
 from tests.support.figures import codes, errors, outcomes
 from tests.support.server import Server, answer_after, server_tls
+from tests.support.streams import part
 from tests.transports.loading import can_listen_on, closing, in_turn, one_by_one
 
 SIGNED = False
@@ -29,6 +30,11 @@ def no_dials(monkeypatch):
     """No connection is opened for a waiting request, as when the generator has no time."""
     never = property(lambda limiter: 0, lambda limiter, dials: None)
     monkeypatch.setattr(dial_limiter.DialLimiter, "allowance", never, raising=False)
+
+
+@pytest.fixture
+def no_lookahead(monkeypatch):
+    monkeypatch.setattr("asyncbench.execution.lookahead.Forecast.at_start_of", lambda *_: 1)
 
 
 @pytest.mark.parametrize("first", [{"duration": "300ms"}, {"requests": 1}])
@@ -77,6 +83,14 @@ def test_a_wait_in_our_queue_is_lag_and_a_timeout_there_is_our_drop(default, no_
     assert result.verdict.status == "inconclusive"
 
 
+def test_stop_if_does_not_count_a_wait_in_our_queue(default, no_dials, no_lookahead):
+    tables = {"load": {"timeout": 1.3}, "slo": {"stop_if": ["p50 > 200ms"], "window": 1}}
+    with Server(closing) as server:
+        result = default(server.url, {"users": 30, "requests": 30}, **tables)
+    assert result.total.outcomes["dropped"] == 30 - len(server.log) == 29
+    assert "stop_if" not in codes(result.verdict.reasons)
+
+
 def test_a_handshake_that_hangs_makes_one_slow_request(default):
     def hang_once():
         if len(server.log) >= 2 and not hung:
@@ -88,7 +102,7 @@ def test_a_handshake_that_hangs_makes_one_slow_request(default):
         result = default(server.url, {"rate": 4, "requests": 7}, report={"samples": True})
     assert outcomes(result.total) == {"ok": 7}
     # Had each taken the connection of the next, they would have ended in their order.
-    rows = sorted(result.rows("samples"), key=lambda row: row["t_s"])
+    rows = sorted(result.rows("samples"), key=lambda row: row["due_s"])
     assert rows[2]["latency_ms"] >= 1000 > rows[2]["lag_ms"]
     assert rows[2]["latency_ms"] > rows[3]["latency_ms"] + 250
 
@@ -101,7 +115,7 @@ def test_a_request_whose_handshake_hangs_takes_a_connection_that_comes_free(defa
     assert {each.connection for each in server.log} == {0}
 
 
-def test_a_handshake_that_fails_costs_one_request(default, monkeypatch):
+def test_a_handshake_that_fails_costs_one_request(default, monkeypatch, no_lookahead):
     async def fail_the_third(self, *arguments):
         handshakes.append(True)
         if len(handshakes) == 3:
@@ -110,7 +124,6 @@ def test_a_handshake_that_fails_costs_one_request(default, monkeypatch):
 
     handshakes, shake_hands = [], Dialer._handshake
     monkeypatch.setattr(Dialer, "_handshake", fail_the_third)
-    monkeypatch.setattr("asyncbench.execution.lookahead.Forecast.at_start_of", lambda *_: 1)
     with Server(closing, tls=server_tls()) as server:
         result = default(server.url, {"users": 30, "requests_per_user": 1})
     assert outcomes(result.total) == {"ok": 29, "connection_error": 1}
@@ -149,9 +162,10 @@ def then_close(answer):
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["http", "https"])
-def test_a_server_that_closes_just_after_each_stream(native, long_holds, secure):
-    with Server(then_close(lambda e: e.stream([TOKEN])), tls=secure and server_tls()) as server:
-        result = native(server.url, in_turn(12), request=STREAM)
+def test_a_server_that_closes_just_after_each_stream(client, long_holds, secure):
+    parts = [part(TOKEN) if client.signed else TOKEN]
+    with Server(then_close(lambda e: e.stream(parts)), tls=secure and server_tls()) as server:
+        result = client(server.url, in_turn(12), request=STREAM)
     assert outcomes(result.total) == {"ok": 12}
     assert len(server.log) == 12
     assert "silent_close" in codes(result.verdict.warnings)
