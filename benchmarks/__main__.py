@@ -13,6 +13,7 @@ USUAL = (
     "memory",
     "streams",
     "truthfulness",
+    "verdicts",
     "coordinator",
     "sweep_gap",
     "report_time",

@@ -4,7 +4,9 @@ Each keeps its own log, and prints it as JSON when its stdin closes.
 """
 
 import asyncio
+import heapq
 import json
+import math
 import random
 import struct
 import subprocess
@@ -26,6 +28,12 @@ FREEZE_S = (4, 6)
 LATE_BODY_S = 0.2
 FIRST_TOKEN_S, TOKEN_S, TOKENS = 0.1, 0.02, 100
 RESTART_EVERY_S, DOWN_S = 60, 1
+
+# The behaviours of `by_path`.
+_SLOW_S = 0.6
+_SLOW_ONE_IN = {"blemished": 50, "slow": 1, "slow_tail": 4}
+_THROTTLES_ONE_IN = {"blemished": 101, "throttling": 5}
+_WORKERS = {"queueing": 5, "overloaded": 1}
 
 _HEAD, _BODY = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n", b"{}"
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -62,6 +70,9 @@ class Peer(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._parser.feed_data(data)
 
+    def on_url(self, url: bytes) -> None:
+        self.url = url
+
     def on_message_complete(self) -> None:
         self.server.counts["requests"] += 1
         self.server.answer(self)
@@ -79,6 +90,7 @@ class Server:
         self.times: dict[str, list[float]] = {"arrivals": [], "first_token": [], "per_token": []}
         self._later = asyncio.get_running_loop().call_later
         self._due: dict[int, list[Iterator[bool]]] = {}
+        self._free_at: list[float] = []
         self._random, self._chunk = random.Random(1), _token_chunk()
 
     def prompt(self, peer: Peer) -> None:
@@ -120,6 +132,26 @@ class Server:
     def _step(self, due_ms: int) -> None:
         if going_on := [stream for stream in self._due.pop(due_ms) if next(stream, False)]:
             self._schedule(going_on, due_ms + round(TOKEN_S * 1000))
+
+    def by_path(self, peer: Peer) -> None:
+        """Behaves as the first part of the path says. The second is the model."""
+        _, kind, model = peer.url.decode().split("/")
+        count, wait_s = self.counts["requests"], self._random.uniform(0.015, 0.025)
+        if count % _THROTTLES_ONE_IN.get(kind, math.inf) == 0:
+            peer.write(_THROTTLE % (2, _BODY))
+            return
+        if kind == "hanging" and count % 2:
+            return
+        is_cold = kind == "slow_model" and model == "rare"
+        if is_cold or count % _SLOW_ONE_IN.get(kind, math.inf) == 0:
+            wait_s = _SLOW_S
+        if kind in _WORKERS:
+            now = time.perf_counter()
+            self._free_at = self._free_at or [now] * _WORKERS[kind]
+            ends = max(now, self._free_at[0]) + wait_s
+            heapq.heapreplace(self._free_at, ends)
+            wait_s = ends - now
+        self._later(wait_s, peer.write, _HEAD + _BODY)
 
     def faulty(self, peer: Peer) -> None:
         luck = self._random.random()
