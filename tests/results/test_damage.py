@@ -26,6 +26,13 @@ SWEEP, SEARCH, SIZING = (
 )
 HEAD, *SECONDS = JOURNAL.read_bytes().splitlines(keepends=True)
 LOST = object()
+COST = {
+    "per_million": 1,
+    "instance_count": 1,
+    "instance_type": "",
+    "price_per_hour": 1,
+    "source": "",
+}
 
 
 def load(path):
@@ -213,3 +220,17 @@ def test_random_damage_never_gets_past_opening(source, tmp_path):
         path.write_bytes(spoil(data, random.Random(seed)))
         opened.add(damage.read_every_way(path, sound, tmp_path))
     assert opened == {True, False}
+
+
+@pytest.mark.parametrize(
+    "extras",
+    [
+        {"mine": [{}]},
+        {"gpu_fit": {"loads": "x", "idle": {}, "limited_by": "cap", "share": 1, "count": "x"}},
+        {"gpu_fit": {"loads": [None], "idle": {}, "limited_by": "cap", "share": 1, "count": 1}},
+        {"cost": COST | {"stages": [{"name": None, "per_million": 1}] * 2}},
+    ],
+)
+def test_extras_of_any_shape_are_shown(extras, tmp_path):
+    (path := tmp_path / RESULT.name).write_bytes(changed(RESULT.read_bytes(), "extras", extras))
+    assert next(iter(extras)) in ab.render(load(path)).lower()

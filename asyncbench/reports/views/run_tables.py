@@ -324,7 +324,8 @@ def extra_tables(result: ResultData) -> list[DataTable]:
     for name, content in result.extras.items():
         try:
             tables += list(known[name](content))
-        except (LookupError, TypeError):  # A user's own extras can have any name and shape.
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+            # A user's own extras can have any name and shape.
             tables += _user_extra(name, content)
     return tables
 
@@ -379,7 +380,9 @@ def _cost(cost: Fields, ok: int) -> Iterator[DataTable]:
     instances = counted(cost["instance_count"], f"{cost['instance_type'] or ''} instance".strip())
     note += f", on {instances} at {dollars(cost['price_per_hour'])} an hour"
     note += f"{' each' if cost['instance_count'] > 1 else ''}. Price: {cost['source']}."
-    rows = [[stage["name"], cells.money(stage["per_million"])] for stage in cost["stages"]]
+    rows = [
+        [Cell(str(stage["name"])), cells.money(stage["per_million"])] for stage in cost["stages"]
+    ]
     yield DataTable("Cost", note, ("Stage", "A million ok"), rows if len(rows) > 1 else ())
 
 
@@ -387,7 +390,9 @@ def _user_extra(name: str, content: Any) -> Iterator[DataTable]:
     if isinstance(content, dict):
         rows = [[str(key), cells.cell_of(value)] for key, value in content.items()]
         yield DataTable(name, "", ("Name", "Value"), rows)
-    elif isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
+    elif (
+        isinstance(content, list) and any(content) and all(isinstance(row, dict) for row in content)
+    ):
         keys = list({key: None for row in content for key in row})
         values = [[cells.cell_of(row.get(key)) for key in keys] for row in content]
         yield DataTable(name, "", list(map(str, keys)), values)
