@@ -55,7 +55,6 @@ class LocalWorker:
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._finisher = TallyFinisher(plan, share)
         transport = await self.transport_for(plan)
-        self._lookahead = None
         if isinstance(transport, NativeTransport):
             self._lookahead = Lookahead(plan, share, transport.pool, room)
         if self._body:
@@ -126,7 +125,7 @@ class LocalWorker:
 
     async def _end_run(self) -> None:
         engine, transport = self._engine, self._transport
-        self._engine = self._transport = None
+        self._engine = self._transport = self._lookahead = None
         if engine:
             engine.abandon()
         opening, self._opening = self._opening, []

@@ -49,6 +49,7 @@ class WorkerServer:
                 send(error)
             except Exception as error:
                 send(Crashed.of(error))
+            _free_first_run()
             gc.collect()  # between runs, where the pause does no harm
 
 
@@ -59,6 +60,14 @@ def _tune_interpreter() -> None:
     # Imported modules are never garbage, and scanning them would pause the loop for long.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+
+
+@cache
+def _free_first_run() -> None:
+    """Its plan, with all its bodies, was frozen along with the modules."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def _pause_with(parent: psutil.Process) -> None:
