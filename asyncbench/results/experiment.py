@@ -281,7 +281,7 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
         experiment = Experiment.model_validate(saved := files.read_saved(path, FORMAT))
         check_experiment(saved)
         for place, run in enumerate(experiment.runs):
-            check_record(run.total, f"runs.{place}.total")
+            check_record(run, f"runs.{place}")
     for run in experiment.runs:
         if run.dir:
             run._result = _ResultSource(path.absolute().parent / run.dir)

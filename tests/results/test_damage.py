@@ -26,6 +26,8 @@ SWEEP, SEARCH, SIZING = (
 )
 HEAD, *SECONDS = JOURNAL.read_bytes().splitlines(keepends=True)
 LOST = object()
+BEST_TIMES = dict.fromkeys(ab.BestTimes.model_fields, 0) | {"hdr": "HISTFAAAA"}
+BEST_CASE = {"excused_errors": 0, "rate_factor": 1, "times": {"latency": BEST_TIMES}}
 COST = {
     "per_million": 1,
     "instance_count": 1,
@@ -83,6 +85,9 @@ def changed(text, key, change):
         (RESULT, "spec.load.seed", None, "null"),
         (RESULT, "extras", {"a": damage.VALUES[-1]}, "nested"),
         (SWEEP, "runs.0.total.latency_ms.hdr", cut, "runs.0.total.latency_ms.hdr"),
+        (SWEEP, "runs.0.best_case", BEST_CASE, "runs.0.best_case.times.latency.hdr"),
+        (RESULT, "best_case", BEST_CASE, "best_case.times.latency.hdr"),
+        (SWEEP, "runs.0.started_at", lambda text: text[:15], "started_at"),
         (SWEEP, "started_at", lambda text: text[:15], "started_at"),
         (SWEEP, "runs.3", LOST, "not as planned"),
         (SWEEP, "runs", with_first_twice, "doubled"),

@@ -26,8 +26,10 @@ _FIGURES = (
     model.IntervalDetail,
     model.ResponseTimes,
     model.ErrorOccurrences,
+    model.BestCase,
+    model.BestTimes,
 )
-_SIGNED = ("clock_offset_ms", "busy", "first_s", "last_s")
+_SIGNED = ("clock_offset_ms", "busy", "first_s", "last_s", "total_us")
 _STATISTICS = ("min", "mean", "stddev", "p50", "p75", "p90", "p95", "p99", "p99_9", "max")
 
 
@@ -205,7 +207,7 @@ def _check_sums(record: model.Record, where: str) -> None:
             adds_up = record.requests == sum(outcomes.values()) == ok + cancelled + record.errors
             require(adds_up and record.ok == ok, where, "its counts do not add up")
             require(record.error_rate <= 1, where, "its error_rate is above 1")
-        case model.IntervalDetail(hdr=str(hdr)):
+        case model.IntervalDetail(hdr=str(hdr)) | model.BestTimes(hdr=str(hdr)):
             require(samples_in(hdr), f"{where}.hdr", "it is cut or altered")
         case model.ResponseTimes(rounded_ms=rounded):
             require(all(count for _, count in rounded), where, "rounded_ms has an empty count")

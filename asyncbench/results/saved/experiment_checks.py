@@ -30,6 +30,7 @@ _FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_
 class _SavedRun(SavedTable):
     dir: _FolderName | None
     name: str = ""
+    started_at: str = ""
     values: dict[str, Any]
     repeat: _WholeFigure
     status: str
@@ -118,8 +119,8 @@ def check_experiment(saved: dict[str, Any]) -> None:
         _check_sizing(experiment := _SavedSizing.model_validate(saved))
     else:
         _check_sweep(experiment := _SavedExperiment.model_validate(saved))
-    if experiment.started_at:
-        check_time(experiment.started_at, "started_at")
+    for text in filter(None, [experiment.started_at, *(run.started_at for run in experiment.runs)]):
+        check_time(text, "started_at")
     folders = [run.dir for run in experiment.runs if run.dir]
     require(len(set(folders)) == len(folders), "runs", "one of them is doubled")
 
