@@ -97,7 +97,8 @@ def _read(key: str, path: str, inputs: PlanInputs) -> _Recording:
     read_seconds = _seconds_from_numbers if number_readings(times[0]) else _seconds_from_dates
     seconds = read_seconds(table)
     # A float holds a Unix time to a quarter of a microsecond, so finer digits are only noise.
-    microseconds = np.rint((seconds - seconds.min()) * 1e6)
+    with np.errstate(over="ignore"):  # such a trace is refused for its length
+        microseconds = np.rint((seconds - seconds.min()) * 1e6)
     order = np.argsort(microseconds, kind="stable")
     models = np.array(_model_numbers(table, order, inputs), np.int64)
     return _Recording(microseconds[order], models, table.lines[order[-1]])
@@ -187,12 +188,14 @@ def _moment(read_day: Callable[[str], date], cell: Any) -> datetime:
     if not match["day"] and not match["second"]:
         raise ValueError("hours and minutes, or minutes and seconds")
     day = read_day(match["day"]) if match["day"] else date.min
-    hour = int(match["hour"])
+    hour, second = int(match["hour"]), float((match["second"] or "0").replace(",", "."))
+    if hour > 23 or second >= 61:  # 60 is a leap second
+        raise ValueError("not a time of day")
     if match["half"]:
         hour = hour % 12 + (12 if match["half"] == "pm" else 0)
     zone = match["offset"] or ("Z" if match["zone"] else "")
     minute = datetime.fromisoformat(f"{day}T{hour:02}:{match['minute']}{zone}")
-    return minute + timedelta(seconds=float((match["second"] or "0").replace(",", ".")))
+    return minute + timedelta(seconds=second)
 
 
 def _day(text: str, *, day_first: bool) -> date:

@@ -45,9 +45,22 @@ def _add_records(
         cells = [record.get(keys[where[0]]) for record in records]
         for spelling in (keys[place] for place in where[1:]):
             cells = [each.get(spelling, cell) for each, cell in zip(records, cells, strict=True)]
+        _check_nesting(table, column, cells, earlier)
         is_known = headings.get(column) == table.headings[column]
         table.columns[column] = columns[column] if is_known else [None] * earlier
         table.columns[column] += cells
+
+
+def _check_nesting(table: DataFile, column: str, cells: list[Any], earlier: int) -> None:
+    """Python cannot show or write a value that is nested as deep as JSON may be."""
+    if {list, dict}.isdisjoint(map(type, cells)):
+        return
+    for row, cell in enumerate(cells, earlier):
+        try:
+            orjson.dumps(cell)
+        except orjson.JSONEncodeError:
+            cause = f"has a {column} at line {table.lines[row]:,} that is nested too deep"
+            raise table.refusal(cause, "keep it within 250 levels, or write it as text") from None
 
 
 def _json_records(table: DataFile, text: str, skip: int) -> Iterator[Any]:

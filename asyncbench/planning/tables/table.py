@@ -175,7 +175,7 @@ class DataFile:
             is_total = is_total and any(map(number_readings, self.last_row))
         elif number_readings(above[0]) and (figures := number_readings(last)):
             earlier = replace(self, columns={self.format.figures: above})
-            total = earlier.numbers(self.format.figures).sum()
+            total = sum(earlier.numbers(self.format.figures).tolist())
             # The figures may have been rounded, and a trace's total may count its rows.
             adds_up = any(math.isclose(total, each, rel_tol=0.05) for each in figures)
             if adds_up and label == "sum":
