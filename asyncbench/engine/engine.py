@@ -53,7 +53,7 @@ class Engine:
         self._slept_ns = 0
         self._phase = -1
         self._cancel_at = NEVER
-        self._is_draining = self._is_finished = False
+        self._is_draining = self._is_finished = self._is_between_phases = False
         self.done = dispatcher.done
 
     def tell(self, command: events.Command) -> None:
@@ -67,6 +67,9 @@ class Engine:
                 self._ticker.set(self._snapshots.next_at)
                 self._slept_ns = self._clock.slept_ns()
                 self._schedule_heartbeat(command.instant_ns)
+            else:
+                self._snapshots.skip_time()
+            self._is_between_phases = False
             self._begin_next()
 
     def connected(self, took_ns: int) -> None:
@@ -107,6 +110,7 @@ class Engine:
         if self._phase + 1 == len(self._phases):
             self._is_draining = True
         elif self.timetable.is_counted(self._phase):
+            self._is_between_phases = True
             self._emit(events.CountDone())
         else:
             self._begin_next()
@@ -153,7 +157,7 @@ class Engine:
             self._schedule_heartbeat(now)
 
     def _tick(self) -> None:
-        if not self._is_draining:
+        if not (self._is_draining or self._is_between_phases):
             self._snapshots.account_for_time(self._phase)
         self._emit(self._snapshots.take(draining=self._is_draining))
         self._ticker.set(self._snapshots.next_at)

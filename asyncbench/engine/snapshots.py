@@ -51,6 +51,10 @@ class SnapshotMaker:
         add(TallyTable.BUSY, row, WorkerCounter.BUSY_US, max(0, busy_ns - self._busy_ns) // 1000)
         self._timed_at, self._busy_ns = now, busy_ns
 
+    def skip_time(self) -> None:
+        """Leaves the time between two phases, in which connections are opened, out of both."""
+        self._timed_at, self._busy_ns = self.clock.now(), self.clock.busy_ns()
+
     def take(self, *, draining: bool) -> Snapshot:
         """The next second's snapshot. Its tally must go through a TallyFinisher to be read."""
         now = self.clock.now()

@@ -5,8 +5,10 @@ import pytest
 from asyncbench import Spec
 from asyncbench.core.plan import Share
 from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.engine.events import StartAt
 from asyncbench.execution.lookahead import Forecast
 from tests.support.plans import plan
+from tests.support.virtual import ORIGIN, run_virtually
 
 
 def forecast(*stages, share=None, **tables):
@@ -68,3 +70,22 @@ def test_a_server_that_closes_unused_connections_shortens_the_lead():
     ahead = step("users", 1, 2000)
     ahead.horizon_ns = SECOND
     assert [ahead.during(0, ms * MILLISECOND, 1) for ms in (58_000, 59_500)] == [0, 2000]
+
+
+def test_the_work_of_opening_connections_between_two_stages_is_in_neither():
+    def delay_the_second_stage(trial):
+        clock, [engine] = trial.clock, trial.engines
+        tell, opened_at = engine.tell, ORIGIN + 3900 * MILLISECOND
+        engine._clock.busy_ns = lambda: min(clock.now(), opened_at) - ORIGIN if trial.reports else 0
+
+        def tell_later(command):
+            at = opened_at if trial.sent else clock.now()
+            clock.at(at, lambda: tell(StartAt(at)))
+
+        engine.tell = tell_later
+
+    stages = [{"users": 1, "requests": 2}, {"users": 2, "duration": "90ms"}]
+    spec = {"target": {"url": "http://127.0.0.1"}, "stage": stages}
+    result = run_virtually(spec, script=delay_the_second_stage).result
+    assert [stage.duration_s for stage in result.stages] == [0.01, 0.09]
+    assert result.workers[0].busy == 0
