@@ -11,6 +11,7 @@ from asyncbench.core.errors import Note
 from asyncbench.spec.paths import decode, file_refusal, with_plain_line_ends
 from asyncbench.spec.problems import printable
 
+_NOT_JSON = (b"#", b"//", b"```")
 _LINE = re.compile(rb"[^\r\n]+")
 
 
@@ -26,6 +27,7 @@ def find_lines(
 ) -> Iterator[tuple[int, int]]:
     """The start and end of each line that is not blank."""
     count, is_array, doubt = 0, False, ""
+    is_json_lines = path.suffix.lower() in (".jsonl", ".ndjson")
     for match in _LINE.finditer(data):
         if not (line := match[0].strip()):
             continue
@@ -37,6 +39,9 @@ def find_lines(
                 if 0 < len(error.doc) <= error.pos:  # it was sound up to the end of the line
                     number = data.count(b"\n", 0, match.start()) + 1
                     doubt = f"has JSON that goes on past line {number:,}"
+        elif not doubt and is_json_lines and line.startswith(_NOT_JSON):
+            number = data.count(b"\n", 0, match.start()) + 1
+            doubt = f"has a comment or a code fence at line {number:,}"
         yield match.span()
     if not count:
         raise file_refusal(key, path, "has no lines", "put one body on each line")

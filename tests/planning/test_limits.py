@@ -43,6 +43,7 @@ FILES = {
         "]",
     ),
     "models": ({"models": {"file": "data"}}, "", "m{i}" + PADDING + "\n\n", ""),
+    "models as one array": ({"models": {"file": "data"}}, "[", '"m{i}' + PADDING + '",', "]"),
     "arguments": (ARGUMENTS, "Body\n", '"#{i}\n' + PADDING + '"\n', ""),
     "lines": (LINES, "", "{i}" + PADDING + "\n \n", ""),
 }
@@ -98,6 +99,12 @@ def test_a_trace_is_read_no_further_than_its_model_too_many(refused, monkeypatch
     assert "more models than the limit of 1,000" in refused(header + text, **REPLAY)
 
 
+def test_a_name_of_many_megabytes_is_refused_before_it_is_held(tmp_path, refused):
+    (tmp_path / "data").write_bytes(b"a\n" + b"b" * 20_000_000)
+    with holding_at_most(15_000_000):
+        assert "limit of 1,024 characters" in refused(models={"file": "data"})
+
+
 def test_a_key_that_first_comes_late_in_json_lines_is_read(planned):
     text = '{"timestamp": 0}\n' * ROWS + '{"timestamp": 1, "model": "a"}\n{"Timestamp": 2}'
     [trace] = planned(text, **REPLAY).traces.values()
@@ -117,7 +124,8 @@ def naming(path):
 @pytest.mark.parametrize("tables", naming("/dev/zero"))
 def test_an_endless_device_is_refused(refused, tables):
     with holding_at_most(3 * limits.DEVICE_BYTES):
-        assert "limit of 16,777,216 bytes for a device" in refused(**tables)
+        limit = "1,024 characters" if "models" in tables else "16,777,216 bytes for a device"
+        assert f"limit of {limit}" in refused(**tables)
 
 
 @pytest.mark.parametrize("tables", naming("data"))

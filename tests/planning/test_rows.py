@@ -220,3 +220,11 @@ def test_lines_warns_of_json_that_is_not_one_body_a_line(planned, data):
 def test_lines_takes_arrays_and_text_as_they_are(planned, data):
     made = planned(data, request={"lines": "data"})
     assert (sent(made), warned(made)) == (data.split("\n"), "")
+
+
+@pytest.mark.parametrize("line", ["```jsonl", "// exported", "# note"])
+def test_lines_warns_of_a_comment_or_a_fence_in_json_lines(planned, tmp_path, line):
+    (tmp_path / "a.jsonl").write_text(f'{{"a": 1}}\n{line}\n')
+    made = planned(request={"lines": "a.jsonl"})
+    assert sent(made) == ['{"a": 1}', line]
+    assert "a.jsonl has a comment or a code fence at line 2" in warned(made)

@@ -56,13 +56,14 @@ def count_csv_rows(pieces: Iterable[bytes], header: bytes, *, has_comments: bool
         yield count
 
 
-def count_json_objects(pieces: Iterable[bytes]) -> Iterator[int]:
-    """The objects that are not inside another, in JSON Lines or in an array."""
+def count_json_records(pieces: Iterable[bytes]) -> Iterator[int]:
+    """The objects and strings that are not inside an object, in JSON Lines or in an array."""
     count = depth = 0
     for marks, is_quoted in _with_quoting(_braces_and_quotes(pieces)):
         opens, closes = ((marks == ord(brace)) & ~is_quoted for brace in "{}")
         depths = depth + np.cumsum(opens.view(np.int8) - closes.view(np.int8))
-        count += int(np.count_nonzero(opens & (depths == 1)))
+        strings = (marks == ord('"')) & is_quoted & (depths == 0)
+        count += int(np.count_nonzero(strings | (opens & (depths == 1))))
         depth = int(depths[-1])
         yield count
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from asyncbench.core import limits
 from asyncbench.core.plan import Sliceable
 from asyncbench.planning.inputs import PlanInputs
-from asyncbench.planning.tables.counting import count_csv_rows, count_json_objects, in_utf8
+from asyncbench.planning.tables.counting import count_csv_rows, count_json_records, in_utf8
 from asyncbench.planning.tables.csv_rows import read_csv
 from asyncbench.planning.tables.header import (
     find_start,
@@ -20,6 +21,7 @@ from asyncbench.planning.tables.table import (
 )
 from asyncbench.spec.paths import decode, unfenced, with_plain_line_ends
 
+_LONGEST_LIST_LINE = 100_000
 _SEPARATOR_LINE = re.compile(r"\Asep=.(?=[\r\n])")  # it tells Excel the delimiter
 
 
@@ -53,13 +55,14 @@ def read_unless_too_long(
 
     def check(pieces: Iterator[bytes]) -> None:
         table = DataFile(key, path, table_format, [])
-        for count in _count_rows(in_utf8(pieces), table_format):
+        for count in _count_rows(table, in_utf8(pieces)):
             table.check_rows(count)
 
     return inputs.cache.keep(key, path, check)
 
 
-def _count_rows(pieces: Iterator[bytes], table_format: TableFormat) -> Iterator[int]:
+def _count_rows(table: DataFile, pieces: Iterator[bytes]) -> Iterator[int]:
+    table_format = table.format
     text = next(pieces, b"").decode(errors="ignore")
     text = with_plain_line_ends(_SEPARATOR_LINE.sub("", text))
     head = head_lines(text)
@@ -69,11 +72,21 @@ def _count_rows(pieces: Iterator[bytes], table_format: TableFormat) -> Iterator[
         return chain(["".join(text.split("\n", place)[place:]).encode()], pieces)
 
     if first_json is not None:
-        return count_json_objects(from_line(first_json))
+        return count_json_records(from_line(first_json))
     has_comments = not table_format.has_bodies
     if header:
         written = head[header.place].encode()
         return count_csv_rows(from_line(header.place + 1), written, has_comments=has_comments)
     if table_format.header_is_optional:
-        return count_csv_rows(from_line(0), b"", has_comments=True)
+        return count_csv_rows(_with_short_lines(table, from_line(0)), b"", has_comments=True)
     return iter(())
+
+
+def _with_short_lines(table: DataFile, pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """The pieces of a list with no header row, whose lines hold only a name and a weight."""
+    for piece in pieces:
+        if len(piece) > _LONGEST_LIST_LINE and b"\n" not in piece and b"\r" not in piece:
+            limit = f"a name has a limit of {limits.MODEL_NAME_CHARACTERS:,} characters"
+            cause = f"has a line of over {_LONGEST_LIST_LINE:,} bytes, but {limit}"
+            raise table.refusal(cause, "put each name on a line of its own")
+        yield piece
