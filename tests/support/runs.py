@@ -92,6 +92,8 @@ class Server:
             extras = call.extend()
             extras.tokens, extras.last_token = self._tokens, ends
             extras.first_chunk = extras.first_token = begins + (ends - begins) // 5
+            extras.later_tokens, extras.has_ending = self._tokens - 1, True
+            extras.arrivals = [ends]
         self.engine.done(call)
 
     def abort(self, call):

@@ -12,6 +12,7 @@ from asyncbench.core.units import SECOND
 from asyncbench.results.verdict.stages import PhaseTotals
 
 _FEWEST_LATENCIES = 10
+_QUEUEING = 10  # a median this many times the fastest request is mostly a wait
 
 
 def stream_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
@@ -56,6 +57,9 @@ def _is_short(stage: PhaseTotals) -> bool:
     planned = stage.planned
     if planned.duration_ns is None or not planned.is_judged:
         return False
+    fastest_s = stage.row.histogram("service_time").lowest / 1e6
+    if planned.is_open and _median_s(stage) > _QUEUEING * fastest_s:
+        return False  # the queue of an overloaded target grows with the stage
     return planned.duration_ns / SECOND < _FEWEST_LATENCIES * _median_s(stage)
 
 

@@ -120,6 +120,14 @@ def test_a_stage_under_ten_latencies_long_is_warned_of(run, seconds, is_short):
     assert len(found) == is_short
 
 
+@pytest.mark.parametrize(("first_ms", "warned"), [(10, []), (500, ["short_stage"])])
+def test_a_growing_queue_does_not_make_an_open_stage_short(run, first_ms, warned):
+    def queued(sent):
+        return [(first_ms + 50 * sent.index, WORD), (5, WORD)]
+
+    assert list(warnings(run(queued, {"rate": 10, "duration": 2}))) == warned
+
+
 def test_a_cost_does_not_deny_successes_that_ended_after_the_stage(run):
     result = run(words(100), users(1))
     cost = instance_cost(result, Hosting(instance_type="ml.g5.xlarge"), Price(1.0, "the spec"))
