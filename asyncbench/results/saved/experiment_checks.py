@@ -1,6 +1,5 @@
 """Finds damage in an experiment.json as it is opened."""
 
-import json
 import math
 from typing import Annotated, Any, Literal
 
@@ -29,7 +28,6 @@ _FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_
 
 class _SavedRun(SavedTable):
     dir: _FolderName | None
-    name: str = ""
     started_at: str = ""
     values: dict[str, Any]
     repeat: _WholeFigure
@@ -110,9 +108,11 @@ class _SavedSizing(_SavedExperiment):
 
 
 def check_experiment(saved: dict[str, Any]) -> None:
-    """Raises Damage or ValidationError. The runs' own figures are left to `check_record`."""
+    """Checks what `Experiment` has accepted, but for the figures. Raises ValueError."""
     check_nesting(saved, "experiment")
     experiment: _SavedExperiment
+    folders = [run["dir"] for run in saved["runs"] if run["dir"]]
+    require(len(set(folders)) == len(folders), "runs", "one of them is doubled")
     if saved["kind"] == "search":
         _check_search(experiment := _SavedSearch.model_validate(saved))
     elif saved["kind"] == "serverless":
@@ -121,16 +121,12 @@ def check_experiment(saved: dict[str, Any]) -> None:
         _check_sweep(experiment := _SavedExperiment.model_validate(saved))
     for text in filter(None, [experiment.started_at, *(run.started_at for run in experiment.runs)]):
         check_time(text, "started_at")
-    folders = [run.dir for run in experiment.runs if run.dir]
-    require(len(set(folders)) == len(folders), "runs", "one of them is doubled")
 
 
 def _check_sweep(sweep: _SavedExperiment) -> None:
-    made = {(run.name, json.dumps(run.values, sort_keys=True), run.repeat) for run in sweep.runs}
-    require(len(made) == len(sweep.runs), "runs", "one of them is doubled")
     if sweep.complete and (specs := sweep.plan.specs):
         planned = sum(math.prod(map(len, spec.vary.values())) * spec.repeat for spec in specs)
-        require(planned == len(made), "runs", f"there are {len(made):,}, and not as planned")
+        require(planned == len(sweep.runs), "runs", "their number is not as planned")
 
 
 def _check_search(search: _SavedSearch) -> None:
