@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from time import perf_counter_ns
 
 from asyncbench.core.plan import Plan, Share
@@ -14,6 +15,7 @@ from asyncbench.transports.http.pool import Pool
 
 _TICK_NS = 250 * MILLISECOND
 _HORIZON_NS = 15 * SECOND  # less than the time for which the pool keeps a reserved connection
+_LONGEST_WAIT_S = 15
 _MARGIN_NS = SECOND  # connections are to be open this long before they are needed
 # These two are by whether connections need TLS.
 _DIAL_GAP_NS = {True: 4 * MILLISECOND, False: MILLISECOND // 2}  # or twice what a dial has taken
@@ -105,10 +107,12 @@ class Lookahead:
     async def prepare_for(self, phase: int) -> None:
         """Opens what a phase needs at its start, and what there will be no time to open later."""
         wanted = self._forecast.at_start_of(phase)
-        await self._reserve(wanted)
-        if (revised := self._forecast.at_start_of(phase)) > wanted:  # dials have proved slow
-            await self._reserve(revised)
-        await self._pool.dials_ended()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_WAIT_S):
+                await self._reserve(wanted)
+                if (revised := self._forecast.at_start_of(phase)) > wanted:  # dials proved slow
+                    await self._reserve(revised)
+                await self._pool.dials_ended()
 
     async def follow(self, timetable: Timetable) -> None:
         """Runs until it is cancelled."""

@@ -19,7 +19,6 @@ from asyncbench.transports.http.silent_close import CLOSE_WINDOW_NS, SilentClose
 
 _EARLY_CLOSE_NS = 100 * MILLISECOND
 _OPENED_AT_ONCE = 32  # ahead of need; more could overflow a server's queue of new connections
-_LONGEST_OPENING_NS = 15 * SECOND
 _LONGEST_IDLE_NS = 10 * SECOND  # servers and load balancers drop idle connections, some silently
 _SESSION_LIFE_NS = 60 * SECOND
 
@@ -84,13 +83,13 @@ class Pool:
     async def reserve(self, connections: int) -> None:
         """Starts dials, one in each turn of the loop, until there will be that many connections."""
         self._reserved = connections
-        running, give_up_at = self._dials.running, perf_counter_ns() + _LONGEST_OPENING_NS
+        running = self._dials.running
         for _ in range(connections):
             if len(running) >= _OPENED_AT_ONCE:
                 await asyncio.wait(running, timeout=2, return_when=asyncio.FIRST_COMPLETED)
             is_stuck = len(running) >= _OPENED_AT_ONCE or self._dial_limiter.backoff.pause_s
             has_enough = len(self._all) + len(running) >= connections
-            if has_enough or is_stuck or perf_counter_ns() > give_up_at:
+            if has_enough or is_stuck:
                 return
             self._start_dial()
             await asyncio.sleep(0)
