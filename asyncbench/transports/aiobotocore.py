@@ -270,7 +270,7 @@ def _traced_session(route: Route, closes: SilentCloses) -> aiohttp.ClientSession
     trace.on_connection_create_end.append(connected)
     trace.on_request_headers_sent.append(sent)
     return aiohttp.ClientSession(
-        connector=_Connector(route, closes),
+        connector=_AttemptConnector(route, closes),
         timeout=aiohttp.ClientTimeout(),
         skip_auto_headers=("Content-Type", "Accept", "Accept-Encoding"),
         auto_decompress=False,
@@ -281,7 +281,7 @@ def _traced_session(route: Route, closes: SilentCloses) -> aiohttp.ClientSession
     )
 
 
-class _Connector(Connector):
+class _AttemptConnector(Connector):
     """Tells each attempt which transport it has."""
 
     def __init__(self, route: Route, closes: SilentCloses) -> None:

@@ -72,7 +72,7 @@ class _SetUp(asyncio.Protocol):
 
 
 @dataclass(eq=False)
-class _Attempt:
+class _Opening:
     """How far the set-up of a connection to one address has got."""
 
     address: str
@@ -121,7 +121,7 @@ class Dialer:
     async def dial(self) -> OpenSocket:
         """Opens a connection. Raises DialError."""
         began = perf_counter_ns()
-        attempts: list[_Attempt] = []
+        attempts: list[_Opening] = []
         winner = None
         try:
             async with asyncio.timeout(_DIAL_TIMEOUT_S):
@@ -141,7 +141,7 @@ class Dialer:
         self._last_reached, self._last_took_ns = winner.address, now - winner.began
         return OpenSocket(winner.transport, winner.tls, winner.set_up.unread, now - began)
 
-    async def _race(self, addresses: list[str], attempts: list[_Attempt]) -> _Attempt:
+    async def _race(self, addresses: list[str], attempts: list[_Opening]) -> _Opening:
         """Starts on the next address when one refuses or is slow, and returns the first to open."""
         has_others = len(addresses) > 1
         patience_ns = _NEXT_ADDRESS_NS if has_others else _SAME_ADDRESS_NS
@@ -160,7 +160,7 @@ class Dialer:
                 slow_at = running[-1].began + max(patience_ns, self.slow_after_ns)
                 left_ns = slow_at - perf_counter_ns()
             if untried and left_ns <= 0:
-                attempts.append(attempt := _Attempt(untried.popleft()))
+                attempts.append(attempt := _Opening(untried.popleft()))
                 attempt.task = asyncio.create_task(self._open(attempt, changed))
                 continue
             changed.clear()
@@ -168,8 +168,8 @@ class Dialer:
                 async with asyncio.timeout(left_ns / SECOND if untried else None):
                     await changed.wait()
 
-    def _main_error(self, attempts: list[_Attempt]) -> Exception:
-        def rank(attempt: _Attempt) -> tuple[bool, bool, bool]:
+    def _main_error(self, attempts: list[_Opening]) -> Exception:
+        def rank(attempt: _Opening) -> tuple[bool, bool, bool]:
             # One that this machine cannot use, such as IPv6 in a container, explains nothing.
             is_usable = getattr(attempt.error, "errno", None) not in _UNUSABLE
             return bool(attempt.transport), attempt.address == self._last_reached, is_usable
@@ -178,7 +178,7 @@ class Dialer:
         assert error
         return error
 
-    async def _open(self, attempt: _Attempt, ended: asyncio.Event) -> None:
+    async def _open(self, attempt: _Opening, ended: asyncio.Event) -> None:
         route = self._route
         try:
             transport, set_up = await self._connect_to(attempt.address)
