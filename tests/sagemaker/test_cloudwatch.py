@@ -7,7 +7,7 @@ import pytest
 
 from asyncbench import render
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats
+from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats, Verdict
 from asyncbench.sagemaker import cloudwatch, cost, polling
 from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.cost import FROM_AWS, FROM_TABLE, FROM_USER, Prices
@@ -30,6 +30,7 @@ class PastRunner(IdleRunner):
     def result_for(self, spec, plan):
         result = super().result_for(spec, plan)
         result.started_at = datetime.fromtimestamp(self.began, UTC).isoformat()
+        result.verdict = Verdict(status="passed", reasons=[], warnings=[], rules=[])
         result.total.ok, result.total.throughput = 15, 10.0
         result.stages = [
             StageStats(

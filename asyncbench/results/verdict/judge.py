@@ -49,6 +49,8 @@ class Judgement:
         code = self.doubt.code if self.doubt else ""
         if code == TOO_FEW_SAMPLES:
             return "Run for longer."
+        if code == UNANSWERED and not self.rule.is_time:
+            return "They were cancelled when the run was cut short."
         if code == UNANSWERED:
             return "Look at the errors, and keep load.timeout above the rule's limit."
         if code == _NO_TOKENS:

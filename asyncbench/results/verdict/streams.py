@@ -57,6 +57,8 @@ def _is_short(stage: PhaseTotals) -> bool:
     planned = stage.planned
     if planned.duration_ns is None or not planned.is_judged:
         return False
+    if stage.end_us - stage.start_us < planned.duration_ns // 1000 - 1:
+        return False  # it was cut short, and a longer one would have been too
     fastest_s = stage.row.histogram("service_time").lowest / 1e6
     if planned.is_open and _median_s(stage) > _QUEUEING * fastest_s:
         return False  # the queue of an overloaded target grows with the stage
