@@ -35,7 +35,7 @@ def write_rows(path: Path, first: str, row: str, count: int) -> None:
 def measure_run(server: Nginx, name: str, settings: dict[str, str]) -> list[str]:
     run = run_asyncbench(settings, watch_every_s=_WATCH_S)
     check(run.total["ok"] == server.new_requests(), f"{name}: nginx got what was counted")
-    sizes = (f"{run.peak_megabytes:.0f} MB", f"{run.page_bytes / 1e6:.1f} MB")
+    sizes = (f"{run.peak_megabytes:.0f} MB", f"{run.page_bytes / 1e6:.2f} MB")
     return [name, f"{run.total['requests']:,}", *sizes]
 
 
