@@ -54,11 +54,12 @@ def half_of_wrk(server: Nginx, scheme: str) -> Run:
 
 def after_a_stall(server: Nginx) -> Run:
     """TLS at 5,000 a second, with the worker stopped for 200 ms on the way."""
-    stalls = [4.0]
+    served = 0
 
     def stall(command: psutil.Process, seconds: float) -> None:
-        if stalls and seconds > stalls[0]:
-            stalls.pop()
+        nonlocal served
+        before, served = served, served + server.new_requests()
+        if before < 10_000 <= served:
             [worker] = command.children()
             worker.suspend()
             time.sleep(0.2)
@@ -66,7 +67,7 @@ def after_a_stall(server: Nginx) -> Run:
 
     stage = {"stage": "[{rate = 5000, duration = 6}]"}
     run = run_asyncbench(server.settings("https") | stage, during=stall)
-    check(run.total["ok"] == server.new_requests() == 30_000, "all 30,000 were served")
+    check(run.total["ok"] == served + server.new_requests() == 30_000, "all 30,000 were served")
     check(run.total["lag_ms"]["max"] > 190, "the stall shows as lag")
     return run
 
