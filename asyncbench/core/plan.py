@@ -118,6 +118,14 @@ class PackedBodies:
             data, headers, model = whole[number]
             yield Body(data[start : start + size], headers, model)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, PackedBodies) or len(self) != len(other):
+            return False
+        return all(mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+    def __hash__(self) -> int:
+        return len(self)
+
 
 Bodies = tuple[Body, ...] | PackedBodies
 
