@@ -27,6 +27,7 @@ _TIMEOUT, _CANCELLED, _DROPPED = (
 )
 _STREAM_INSTANTS = ("first_chunk", "first_token", "last_token")
 _NEGLIGIBLE_SHARE_OF_LIMIT = 0.05
+_NEGLIGIBLE_WITHOUT_RULES_MS = 20  # only `compare` may ask, and it takes that for noise
 _SHARE_THAT_EXPLAINS_A_TIMEOUT = 0.1
 _NOTABLE_BACKLOG_US = 20_000
 
@@ -48,9 +49,8 @@ class UncertainSamples:
         self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
         self._in_rules = {rule.metric for rule in metadata.slo.require}
         rules = (*metadata.slo.require, *metadata.slo.stop_if)
-        limits_ms = [rule.limit for rule in rules if rule.is_time]
-        negligible_ms = min([1, *(_NEGLIGIBLE_SHARE_OF_LIMIT * limit for limit in limits_ms)])
-        self._negligible_ns = negligible_ms * MILLISECOND
+        by_rule_ms = [min(1, _NEGLIGIBLE_SHARE_OF_LIMIT * r.limit) for r in rules if r.is_time]
+        self._negligible_ns = min(by_rule_ms, default=_NEGLIGIBLE_WITHOUT_RULES_MS) * MILLISECOND
 
     def fold(self, samples: Samples) -> None:
         outcome = samples["outcome"]
