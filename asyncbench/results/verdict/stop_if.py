@@ -12,6 +12,7 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.model import Cause
+from asyncbench.results.verdict.bounds import RankedTimes
 from asyncbench.results.verdict.evidence import Conditions, Evidence
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, UNANSWERED, Judgement, judge
 
@@ -124,6 +125,8 @@ class StopIfMonitor:
         late = overdue(rule, self._waiting[-1])
         if is_full and late.count and not recent.row.requests:
             # A few users who all hang would never reach the fewest samples.
+            if rule.holds(RankedTimes(self._waiting[-1]).figure_ms(rule)):
+                return None  # the others in flight are young, or still in our own queue
             longest = replace(rule, percentile=100) if rule.percentile is not None else rule
             return judge(longest, replace(recent, waiting=late))
         # Those that were overdue when the window began belong to an earlier one.

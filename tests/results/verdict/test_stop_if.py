@@ -1,9 +1,15 @@
+import numpy as np
 import pytest
 
 from asyncbench.core.units import SECOND
+from asyncbench.metrics.histogram import Histogram
+from asyncbench.results.verdict.evidence import Evidence
+from asyncbench.results.verdict.stop_if import StopIfMonitor
+from asyncbench.spec.model import Spec
 from tests.results.verdict.scenarios import NO_DESCRIPTORS
 from tests.results.verdict.test_verdict import STEADY, THROTTLED, every
 from tests.support.figures import codes
+from tests.support.plans import plan
 from tests.support.virtual import MS, run_virtually
 
 
@@ -21,6 +27,14 @@ def test_stop_if_sees_requests_that_hang():
     assert stopped_at("p99 > 200ms", hangs_from(2), load={"timeout": 20}) == 2
     one_user = {"users": 1, "duration": 10}
     assert stopped_at("p99 > 200ms", hangs_from(2), one_user, load={"timeout": 20}) == 5
+
+
+@pytest.mark.parametrize(("queued", "stops"), [(0, True), (29, False)])
+def test_one_hung_request_does_not_stand_for_those_in_our_own_queue(queued, stops):
+    spec = Spec.from_dict({"stage": [STEADY], "slo": {"stop_if": ["p50 > 200ms"], "window": 1}})
+    monitor = StopIfMonitor(plan(spec, simulated=True).metadata)
+    ages_us = Histogram.of(np.array([900_000] + [0] * queued))
+    assert bool(monitor.check(0, {0: Evidence()}, {0: ages_us})) == stops
 
 
 def test_stop_if_counts_over_the_run_and_rates_over_the_window():
