@@ -112,6 +112,8 @@ def test_a_narrow_terminal_loses_no_figure():
         ("not_ready", 429, "ModelNotReadyException", "", "warmup.each_model"),
         ("dropped", None, "max_in_flight", "", "load.max_in_flight"),
         ("dropped", None, "behind", "", "load.processes"),
+        ("dropped", None, "body", "", "waited for `body`"),
+        ("dropped", None, "descriptors", "", "ulimit -n"),
     ],
 )
 def test_advice_follows_the_cause(outcome, status, code, message, advised):

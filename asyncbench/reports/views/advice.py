@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from asyncbench.core.call import Failure
+from asyncbench.core.drops import OWN_DROPS
 from asyncbench.core.request import Outcome
 from asyncbench.results.model import ErrorDetail
 from asyncbench.wire.failures import refusal_advice
@@ -84,6 +85,8 @@ def advice_for(error: ErrorDetail, spec: Mapping[str, Any] | None = None) -> str
         return ""
     if error.code == "max_in_flight":
         return _FULL
+    if error.outcome == "dropped" and error.code in OWN_DROPS:
+        return f"Never sent, because the generator {OWN_DROPS[error.code]}"
     if error.code == "empty_stream":
         return _EMPTY_STREAM
     is_url = bool(spec and (spec.get("target") or {}).get("url"))
