@@ -73,10 +73,10 @@ class ConsoleOutput(Caller):
 
     def _confirm(self, question: str) -> bool:
         self._view.close()
-        self._write(question)
-        print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
         try:
-            with SIGNALS.calling(interrupt):
+            with SIGNALS.calling(interrupt):  # first: a signal may follow the question at once
+                self._write(question)
+                print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
                 return sys.stdin.readline().strip().lower() in ("y", "yes")
         except KeyboardInterrupt:
             self.stop_token.request()
