@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import ContextVar
@@ -33,6 +34,12 @@ print(result.total.outcomes["timeout"])
 
 def send_threads():
     return [each for each in threading.enumerate() if each.name == "asyncbench-send"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_garbage_of_other_modules():
+    with warnings.catch_warnings(action="ignore"):  # aiohttp leaves half-closed TLS sockets
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)
