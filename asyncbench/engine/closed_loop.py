@@ -63,6 +63,7 @@ class ClosedLoop:
         self._changes: list[tuple[int, int]] = []  # instants and users, the next one last
         self._count: _Quota | None = None
         self._phase = self._users = 0
+        self._usual_latency_ns = 0  # of the last success that met no stall
         self._is_running = False
         # Until then nothing changes, so a user that does not think can go straight on.
         self._steady_until = 0
@@ -113,7 +114,7 @@ class ClosedLoop:
             self._dispatcher.start(call, due, self._phase, self._pick())
             return
         if self._think is not None:
-            due += self._think()
+            due += self._keeping_pace(self._think(), call)
         heappush(self._thinking, (due, call.user))
         if not self._is_running:
             return
@@ -126,6 +127,24 @@ class ClosedLoop:
             self._catch_up()
         elif self._thinking[0][1] == call.user:
             self._wait()
+
+    def _keeping_pace(self, think_ns: int, call: Call) -> int:
+        """A think time that returns a user to the pace it had before a stall.
+
+        Otherwise the users that a stall held up would come back together for the rest of the run.
+        """
+        latency_ns, usual_ns = call.end - call.due, self._usual_latency_ns
+        is_ok = call.details is None or call.details.failure is None
+        # The burst after a stall is in the way until it has been answered.
+        if not (stall_ns := self._stalls.notable_stall(call.due - usual_ns, call.end)):
+            if is_ok:
+                self._usual_latency_ns = latency_ns
+            return think_ns
+        delay_ns = min(latency_ns - usual_ns, stall_ns)
+        if delay_ns <= 0:
+            return think_ns if is_ok else think_ns - delay_ns  # it was turned away early
+        # A user who missed a turn waits for the next, but not for longer than the stall took.
+        return (think_ns - delay_ns) % max(1, think_ns + min(usual_ns, stall_ns))
 
     def _catch_up(self) -> None:
         """Goes through changes and due users in the order of their times, however late it is."""

@@ -74,10 +74,14 @@ class Dispatcher:
         if call.user >= 0:
             self.on_user_free(call)
 
+    def oldest_start(self) -> int:
+        """When the oldest request in flight began, or with none, the time now."""
+        oldest = next(iter(self.in_flight), None)
+        return oldest.started if oldest else self._now()
+
     def watch_deadlines(self) -> None:
         """Sets the one alarm for the oldest request's deadline, since no other can be earlier."""
-        oldest = next(iter(self.in_flight), None)
-        self._check_at = (oldest.started if oldest else self._now()) + self._timeout_ns
+        self._check_at = self.oldest_start() + self._timeout_ns
         self._deadlines.set(self._check_at)
 
     def stop_retrying(self) -> None:

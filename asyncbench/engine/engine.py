@@ -139,7 +139,8 @@ class Engine:
             self._current_loop().settle(now)
 
     def _schedule_heartbeat(self, now: int) -> None:
-        self._stalls.beat(now, len(self._dispatcher.in_flight))
+        dispatcher = self._dispatcher
+        self._stalls.beat(now, len(dispatcher.in_flight), dispatcher.oldest_start())
         self._heartbeat.set(self._stalls.beat_at)
 
     def _beat(self) -> None:

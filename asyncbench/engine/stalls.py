@@ -2,7 +2,9 @@
 
 import sys
 from bisect import bisect_left, bisect_right
+from collections import deque
 from dataclasses import dataclass
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -14,6 +16,7 @@ HEARTBEAT_NS = 10 * MILLISECOND
 # On Windows a timer's step is nearly sixteen milliseconds, so a shorter delay shows nothing.
 _SHORT_STALL_NS = (17 if sys.platform == "win32" else 3) * MILLISECOND
 LATE_NS = max(10 * MILLISECOND, _SHORT_STALL_NS)
+_NOTABLE_STALL_NS = 50 * MILLISECOND
 _IDLE_CLOSE_NS = SECOND  # during a stall this long, servers may close our connections
 # A target that is 95% used needs this many times a delay to work off the burst that follows it.
 _LONGEST_RECOVERY = 20
@@ -57,8 +60,11 @@ class _Backlog:
     give_up_at: int = 0
     end: int = NEVER
 
-    def watch(self, now: int, in_flight: int) -> None:
-        is_calm = now - self.grew_at >= HEARTBEAT_NS and in_flight <= self.usual_in_flight
+    def is_answered(self, oldest_start: int) -> bool:
+        return oldest_start > self.grew_at + HEARTBEAT_NS
+
+    def watch(self, now: int, in_flight: int, oldest_start: int) -> None:
+        is_calm = self.is_answered(oldest_start) and in_flight <= self.usual_in_flight
         if is_calm and not self.calm_at:
             self.calm_at = now
         # Requests that a target began together end together, so the first calm may not last.
@@ -73,15 +79,22 @@ class StallLog:
         self.beat_at = NEVER  # when the next heartbeat is due
         self._short, self._long = _Spans(), _Spans()
         self._backlogs: list[_Backlog] = []
+        self._unanswered: deque[_Backlog] = deque()  # ended, but their requests still hold places
+        self._last_notable = (0, 0)  # the start and the end of a stall
         self._in_flight = 0  # at the last heartbeat that was on time
         self._noted_until = 0
 
-    def beat(self, now: int, in_flight: int) -> None:
+    def beat(self, now: int, in_flight: int, oldest_start: int) -> None:
+        """`oldest_start` is when the oldest request in flight began, or with none, `now`."""
         self.catch_up(now)
         if now - self.beat_at <= LATE_NS:
             self._in_flight = in_flight
             if backlog := self._open_backlog():
-                backlog.watch(now, in_flight)
+                backlog.watch(now, in_flight, oldest_start)
+                if backlog.end == now:
+                    self._unanswered.append(backlog)
+            while self._unanswered and self._unanswered[0].is_answered(oldest_start):
+                self._unanswered.popleft()
         self.beat_at = now + HEARTBEAT_NS
 
     def catch_up(self, now: int) -> None:
@@ -93,12 +106,20 @@ class StallLog:
         start = max(self.beat_at - min(late_ns, HEARTBEAT_NS), self._noted_until)
         self._noted_until = now
         (self._long if late_ns > LATE_NS else self._short).add(start, now)
+        if late_ns > _NOTABLE_STALL_NS:
+            self._last_notable = start, now
         if now - start >= _IDLE_CLOSE_NS:
             self._grow_backlog(start, now, self._in_flight)
 
     def started_late(self, due: int, now: int, requests: int) -> None:
         """Notes requests that leave together, of which the first was due at `due`."""
         self._grow_backlog(due, now, requests)
+
+    def notable_stall(self, since: int, now: int) -> int:
+        """The length of the last notable stall, or 0 if it was over by `since`."""
+        self.catch_up(now)
+        start, end = self._last_notable
+        return end - start if since < end else 0
 
     def lost(self, since: Int64s, until: Int64s) -> Int64s | int:
         """How much stalls may have added to each wait. A short one delays only the reading."""
@@ -129,13 +150,13 @@ class StallLog:
     def may_have_failed(self, sent: int) -> bool:
         """Whether a burst may explain a request's failure. Each explains one for each request."""
         at = bisect_left(self._backlogs, sent, key=attrgetter("end"))
-        if at == len(self._backlogs):
-            return False
-        backlog = self._backlogs[at]
-        if sent < backlog.start or not backlog.requests:
-            return False
-        backlog.requests -= 1
-        return True
+        while self._unanswered and not self._unanswered[0].requests:
+            self._unanswered.popleft()
+        for backlog in (*self._backlogs[at : at + 1], *islice(self._unanswered, 1)):
+            if backlog.start <= sent and backlog.requests:
+                backlog.requests -= 1
+                return True
+        return False
 
     def forget(self, before: int) -> None:
         self._short.forget(before)

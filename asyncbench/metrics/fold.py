@@ -55,7 +55,7 @@ class SampleAggregator:
         self._phase_times = phase_times
         self._builder = builder
         self._reader = SampleReader(plan)
-        self._uncertain = UncertainSamples(metadata, stalls, builder)
+        self._uncertain = UncertainSamples(metadata, phase_times, stalls, builder)
         self._has_streams = any(kind.stream for kind in plan.requests)
         self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
         self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]

@@ -12,7 +12,7 @@ import numpy as np
 
 from asyncbench.core.metrics import TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS, Samples, TimeMetric
-from asyncbench.core.metrics.counters import RETRIES, SLOW
+from asyncbench.core.metrics.counters import RETRIES, SLOW, THROUGHPUT
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND
@@ -21,6 +21,7 @@ from asyncbench.metrics.histogram import Int64s
 from asyncbench.metrics.keys import Peak, TallyTable, Version, WorkerCounter, pair_row
 from asyncbench.metrics.samples import microseconds
 from asyncbench.metrics.tally import Tally
+from asyncbench.metrics.token_rates import PhaseTimes
 
 _TIMEOUT, _CANCELLED, _DROPPED = (
     OUTCOME_NUMBERS[each] for each in (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
@@ -43,8 +44,10 @@ class Stalls(Protocol):
 class UncertainSamples:
     """Adds one worker's uncertain samples to the two tables of bounds."""
 
-    def __init__(self, metadata: PlanMetadata, stalls: Stalls, builder: TallyBuilder) -> None:
-        self._stalls, self._builder = stalls, builder
+    def __init__(
+        self, metadata: PlanMetadata, phase_times: PhaseTimes, stalls: Stalls, builder: TallyBuilder
+    ) -> None:
+        self._phase_times, self._stalls, self._builder = phase_times, stalls, builder
         self._is_by_model = metadata.slo.per == "model"
         self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
         self._in_rules = {rule.metric for rule in metadata.slo.require}
@@ -95,6 +98,8 @@ class UncertainSamples:
             for name, time in TIMES.items()
             if time.nanoseconds and time.until and (has_streams or not time.needs_tokens)
         }
+        phase_end = np.array(self._phase_times.ends)[recorded["phase"]]
+        read_too_late = recorded["ok"] & (best["end"] < phase_end) & (phase_end <= recorded["end"])
         for table, rows, covered in tables:
             groupings = {each: Grouping.by(table, pair_row(rows, each)) for each in Version}
             if (excused := recorded["excused"] & covered).any():
@@ -104,6 +109,8 @@ class UncertainSamples:
                 for version, samples in ((Version.RECORDED, recorded), (Version.BEST, best)):
                     amounts = counter.amount(samples) * covered
                     self._builder.counter(groupings[version], counter.number, amounts)
+            in_time_at_best = (read_too_late & covered).astype(np.int64)
+            self._builder.counter(groupings[Version.BEST], THROUGHPUT.number, in_time_at_best)
             for name, versions in times.items():
                 if table is TallyTable.PHASE_BOUNDS or name in self._in_rules:
                     for version, (us, known) in zip(Version, versions, strict=True):

@@ -101,7 +101,7 @@ def test_after_a_stall_each_request_still_belongs_to_the_stage_in_which_it_was_d
     stage = {"users": 1, "duration": 1}
     data = {"load": {"think": "900ms"}, "stage": [stage, stage]}
     result = run_virtually(data, 50 * MS, stalls=[(900 * MS, 1200 * MS)]).result
-    assert [stage.requests for stage in result.stages] == [2, 0]
+    assert [stage.requests for stage in result.stages] == [2, 1]
     assert result.stages[0].lag_ms.max == 250
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from asyncbench.core.metrics import COUNTERS, TIMES
+from asyncbench.core.metrics.counters import THROUGHPUT
 from asyncbench.core.request import Outcome
 from asyncbench.core.slo import DISTRIBUTIONS, PER_SECOND, Rule
 from asyncbench.metrics.histogram import Histogram, rank_of
@@ -121,9 +122,13 @@ def rate_at_best(rate: float, evidence: Evidence) -> float:
     """What a rate of successes may have been, but for our lost time and the failures we caused."""
     conditions, ok = evidence.conditions, evidence.row.outcomes[Outcome.OK]
     excused = evidence.excused("errors")
-    if excused and not ok:
+    in_time = evidence.row.count(THROUGHPUT.number)
+    read_too_late = evidence.uncertain_at_best.count(THROUGHPUT.number)
+    if (excused and not ok) or (read_too_late and not in_time):
         return math.inf
-    return _stretched(rate * (1 + excused / max(1, ok)), conditions.duration_s, conditions.lost_s)
+    rate *= 1 + excused / max(1, ok)
+    more = rate * read_too_late / max(1, in_time)
+    return _stretched(rate, conditions.duration_s, conditions.lost_s) + more
 
 
 def _time_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:
@@ -167,6 +172,8 @@ def _number_bounds(
     if metric in _FAILURES:
         more = 0 if metric == Outcome.DROPPED else cancelled + unsent
         return value, value - evidence.excused(metric), value + more
+    if metric == "duration_s":
+        return value, max(0, value - (conditions.lost_s - conditions.shortened_s)), value
     if metric in ("slow", "retries"):
         best = max(0, evidence.best.count(COUNTERS[metric].number) - conditions.exposed)
         more = cancelled + unsent if metric == "slow" else 0
@@ -177,7 +184,7 @@ def _number_bounds(
 def _amount_at_best(rule: Rule, value: float, evidence: Evidence) -> float:
     """The most of something of which more is better, such as `ok`, `throughput` or bytes."""
     row, conditions = evidence.row, evidence.conditions
-    if rule.metric in ("duration_s", Outcome.CANCELLED):
+    if rule.metric == Outcome.CANCELLED:
         return value
     if rule.metric in ("requests", "offered"):
         return _stretched(value, conditions.duration_s, conditions.shortened_s)
