@@ -91,7 +91,7 @@ class Aggregator:
             for phase in {phase for each in snapshots for phase in each.waiting}
         }
         stop_reason = self._stop_if.check(second, ended, waiting)
-        self._run_info.doubts = list(self._stop_if.doubts.values())
+        self._run_info.doubts = self._stop_if.doubts
         return stop_reason or self._early_stop.check(second, ended, waiting)
 
     def _open_journal(self) -> None:

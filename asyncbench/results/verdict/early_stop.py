@@ -35,9 +35,13 @@ class EarlyStopMonitor:
             if not (added or ages.count):
                 continue
             so_far = self._so_far[phases] = Evidence.joined([before, *added])
-            unended = sum(self._most_requests[at] for at in phases) - so_far.row.requests
+            most_requests = sum(self._most_requests[at] for at in phases)
+            unended = most_requests - so_far.row.requests
+            spare_errors = self._spare_errors(so_far, most_requests)
             for rule in self._rules:
                 late = overdue(rule, ages)
+                # Some may yet end as failed replies, which no rule on times counts.
+                late = late.lowest_of(late.count - spare_errors)
                 to_come = max(0, unended - late.count)
                 if judge(rule, replace(so_far, waiting=late, to_come=to_come)).status == "failed":
                     message = (
@@ -45,3 +49,13 @@ class EarlyStopMonitor:
                     )
                     return StopReason("early_stop", Note("stop_if", message))
         return None
+
+    def _spare_errors(self, so_far: Evidence, most_requests: int) -> int:
+        """How many more requests may fail before a rule on all errors is sure to be missed."""
+        allowances = [
+            rule.limit * (most_requests if rule.is_fraction else 1)
+            for rule in self._rules
+            if rule.metric in ("errors", "error_rate")
+        ]
+        blamed = so_far.row.errors - so_far.excused("errors")
+        return max(0, int(min(allowances, default=most_requests)) - blamed)

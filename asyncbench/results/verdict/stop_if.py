@@ -4,10 +4,10 @@ import math
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from asyncbench.core.errors import Note
-from asyncbench.core.metrics.counters import ARRIVED_TOKENS, TOKENS_PER_S
+from asyncbench.core.metrics.counters import ARRIVED_TOKENS, THROUGHPUT, TOKENS_PER_S
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
@@ -19,6 +19,11 @@ from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, UNANSWERED, Judgem
 _FEWEST_SAMPLES = 20
 # One stall stays in view for a window. A doubt that outlasts this many will not clear.
 _WINDOWS_OF_DOUBT = 2
+_HUNG_FACTOR = 4  # a request this many times older than the last replies has hung
+_MOMENTS = ("mean", "stddev")  # one request with no answer leaves these without a worst value
+
+# What a judgement rests on: the window, a wider one, or all there is, which is not enough.
+_Basis = Literal["window", "wider", "too_few"]
 
 
 class StopReason(NamedTuple):
@@ -28,7 +33,8 @@ class StopReason(NamedTuple):
 
 def overdue(rule: Rule, waiting: Histogram) -> Histogram:
     """The requests in flight that are already past a rule's ceiling on the time to their end."""
-    if rule.is_time and rule.is_ceiling and rule.metric in ("latency", "service_time"):
+    is_limit_on_time = rule.is_time and rule.is_ceiling and rule.statistic != "stddev"
+    if is_limit_on_time and rule.metric in ("latency", "service_time"):
         return waiting.above(rule.limit * 1000)
     return NO_TIMES
 
@@ -46,17 +52,25 @@ class StopIfMonitor:
     """
 
     def __init__(self, metadata: PlanMetadata) -> None:
-        self.doubts: dict[Rule, Note] = {}  # rules that were met, perhaps only through our fault
+        self._doubts: dict[Rule, Note] = {}  # rules that may have been met
+        self._unproven: dict[Rule, Note] = {}  # rules that are met, but on too few samples so far
         self._phases = metadata.phases
         self._rules = metadata.slo.stop_if
         self._window_s = math.ceil(metadata.slo.window_s)
         self._window: deque[Evidence] = deque()
+        # The last seconds before the window. One in which nothing ended joins the one before.
+        self._earlier: deque[Evidence] = deque(maxlen=_FEWEST_SAMPLES)
         # At the start of the window, and at the end of each of its seconds.
         self._waiting = deque([NO_TIMES], maxlen=self._window_s + 1)
         self._recent = self._so_far = Evidence()
         self._doubted_s = dict.fromkeys(self._rules, 0)
         self._has_streams = metadata.streams
         self._streaming_s = 0  # since the first token of the stages, or the first after a pause
+
+    @property
+    def doubts(self) -> list[Note]:
+        """Why the run could not pass if it ended now."""
+        return list((self._unproven | self._doubts).values())
 
     def check(
         self, second: int, ended: Mapping[int, Evidence], waiting: Mapping[int, Histogram]
@@ -85,51 +99,92 @@ class StopIfMonitor:
         self._waiting.append(waiting)
         self._recent = Evidence.joined([self._recent, self._window[-1]])
         if len(self._window) > self._window_s:
-            self._recent = self._recent.without(self._window.popleft(), self._window)
+            oldest = self._window.popleft()
+            self._recent = self._recent.without(oldest, self._window)
+            if self._earlier and not oldest.row.requests:
+                oldest = Evidence.joined([self._earlier.pop(), oldest])
+            self._earlier.append(oldest)
 
     def _check(self, rule: Rule, second: int) -> StopReason | None:
-        judgement = self._judge(rule.negated())
+        self._unproven.pop(rule, None)
+        doubted_s, self._doubted_s[rule] = self._doubted_s[rule] + 1, 0
+        judgement, basis = self._judge(rule.negated())
         doubt = judgement.doubt if judgement else None
         if not (judgement and judgement.looks_missed) or (doubt and doubt.code == TOO_FEW_SAMPLES):
-            self._doubted_s[rule] = 0
+            return None
+        measured = f"it measured {judgement.shown}"
+        if basis == "too_few":
+            self._unproven[rule] = Note(
+                TOO_FEW_SAMPLES,
+                f"stop_if {rule.text} may have been met: {measured}, "
+                f"but on fewer than {_FEWEST_SAMPLES} samples. Run for longer.",
+            )
             return None
         stopped = Note(
             "stop_if",
-            f"Stopped after {second + 1} s because {rule.text}: it measured {judgement.shown}. "
+            f"Stopped after {second + 1} s because {rule.text}: {measured}. "
             "Look at the last seconds of the timeline for the cause.",
         )
         if doubt is None:
             return StopReason("stop_if", stopped)
         message = (
-            f"stop_if {rule.text} was met after {second + 1} s: it measured {judgement.shown}, "
+            f"stop_if {rule.text} may have been met after {second + 1} s: {measured}, "
             f"but {doubt.message}. {judgement.advice}"
         )
-        self.doubts.setdefault(rule, Note(doubt.code, message))
-        self._doubted_s[rule] += 1
-        may_clear = doubt.code != UNANSWERED and not rule.is_about_generator
-        if may_clear and self._doubted_s[rule] <= _WINDOWS_OF_DOUBT * self._window_s:
-            return None
-        return StopReason("undecided", stopped)
+        self._doubts.setdefault(rule, Note(doubt.code, message))
+        if doubt.code == UNANSWERED or rule.is_about_generator:
+            is_final = rule.is_about_generator or rule.statistic not in _MOMENTS
+        else:
+            self._doubted_s[rule] = doubted_s if basis == "window" else 0
+            is_final = self._doubted_s[rule] > _WINDOWS_OF_DOUBT * self._window_s
+        return StopReason("undecided", stopped) if is_final else None
 
-    def _judge(self, rule: Rule) -> Judgement | None:
+    def _judge(self, rule: Rule) -> tuple[Judgement | None, _Basis]:
         """The judgement of a rule that a healthy run meets, or None if it is too early for one."""
         if rule.is_total:
-            return judge(rule, self._so_far)
+            return judge(rule, self._so_far), "window"
         recent, is_full = self._recent, len(self._window) == self._window_s
         # The first responses take time to come, so a healthy target's first seconds read low.
         is_rate_known = recent.conditions.duration_s and (is_full or rule.is_ceiling)
         if rule.metric in PER_SECOND and not is_rate_known:
-            return None
+            return None, "window"
         if rule.metric == TOKENS_PER_S.name and self._streaming_s > self._window_s:
-            return judge(rule, recent)  # a few long streams would never reach the fewest samples
+            return judge(rule, recent), "window"  # a few long streams give many tokens
+        if rule.metric in PER_SECOND and self._is_hung():
+            return judge(rule, recent), "window"
         late = overdue(rule, self._waiting[-1])
         if is_full and late.count and not recent.row.requests:
-            # A few users who all hang would never reach the fewest samples.
-            if rule.holds(RankedTimes(self._waiting[-1]).figure_ms(rule)):
-                return None  # the others in flight are young, or still in our own queue
-            longest = replace(rule, percentile=100) if rule.percentile is not None else rule
-            return judge(longest, replace(recent, waiting=late))
+            return self._judge_hung(rule, late), "window"
         # Those that were overdue when the window began belong to an earlier one.
         late = late.lowest_of(late.count - overdue(rule, self._waiting[0]).count)
-        judgement = judge(rule, replace(recent, waiting=late))
-        return judgement if judgement.bounds.samples >= _FEWEST_SAMPLES else None
+        return self._judge_enough_samples(rule, late)
+
+    def _is_hung(self) -> bool:
+        """Whether nothing ended in the window, though the replies before it were far quicker."""
+        if self._recent.row.requests or not self._earlier:
+            return False
+        usual_us = self._earlier[-1].row.histogram("latency").highest
+        return 0 < _HUNG_FACTOR * usual_us < self._waiting[-1].highest
+
+    def _judge_hung(self, rule: Rule, late: Histogram) -> Judgement | None:
+        """Judges a window in which nothing ended. A few users who all hang give few samples."""
+        if rule.holds(RankedTimes(self._waiting[-1]).figure_ms(rule)):
+            return None  # the others in flight are young, or still in our own queue
+        longest = replace(rule, percentile=100) if rule.percentile is not None else rule
+        return judge(longest, replace(self._recent, waiting=late))
+
+    def _judge_enough_samples(self, rule: Rule, late: Histogram) -> tuple[Judgement, _Basis]:
+        """Judges the window, with as many earlier seconds as it takes to hold enough samples."""
+        evidence, earlier = self._recent, list(self._earlier)
+        while True:
+            judgement = judge(rule, replace(evidence, waiting=late))
+            if rule.statistic in _MOMENTS and late.count and judgement.status != "failed":
+                judgement = judge(rule, evidence)  # those in flight will count when they end
+            samples = judgement.bounds.samples
+            if rule.metric == THROUGHPUT.name:  # replies after the last stage add nothing to it
+                samples = min(samples, evidence.row.count(THROUGHPUT.number) + evidence.row.errors)
+            if samples >= _FEWEST_SAMPLES:
+                return judgement, "window" if evidence is self._recent else "wider"
+            if not earlier:
+                return judgement, "too_few"
+            evidence = Evidence.joined([evidence, earlier.pop()])

@@ -39,6 +39,12 @@ def test_requests_that_hang_cut_a_trial_long_before_they_time_out():
     assert (found.stopped_after_s, found.result.verdict.status) == (2, "failed")
 
 
+def test_slow_failures_that_the_rules_allow_cut_no_trial():
+    data = {"stage": STAGE, "slo": {"require": ["p99 < 300ms", "error_rate < 5%"]}}
+    found = trial(data, lambda sent: (5000 * MS, THROTTLE) if sent.index % 25 == 0 else MS)
+    assert (found.stopped_after_s, found.result.verdict.status) == (None, "passed")
+
+
 def test_our_own_stall_cuts_no_trial():
     found = trial({"stage": STAGE, "slo": SLO}, 5 * MS, stalls=[(1000 * MS, 2500 * MS)])
     assert (found.stopped_after_s, found.result.verdict.status) == (None, "inconclusive")
