@@ -112,7 +112,7 @@ def test_a_doubtful_model_is_named_in_a_warning(planned, data, models, row):
         ("a,1\nb,1,,2", "4 cells at line 2"),
         ("bert, roberta, model, gpt", "no rows below the header row at line 1"),
         ("a\nmodèle".encode("cp1252"), "not UTF-8 text at line 2"),
-        (gzip.compress(b"a\nb"), "not compressed"),
+        (gzip.compress(b"a\nb", mtime=0), "not compressed"),
     ],
 )
 def test_a_model_list_that_reads_two_ways_is_refused(refused, data, words):
