@@ -39,6 +39,7 @@ class Pool:
     ) -> None:
         self.is_tls = is_tls
         self.unused_life_ns = 0  # how long the server keeps an unused connection, if it has shown
+        self.last_use_ns = 0  # how long the last request to be answered had its connection
         self._dialer, self._connect = dialer, connect
         self._has_streams = has_streams
         self._loop = asyncio.get_running_loop()
@@ -62,13 +63,6 @@ class Pool:
     @property
     def in_use(self) -> int:
         return len(self._all) - len(self._idle) - len(self._unused)
-
-    @property
-    def last_use_ns(self) -> int:
-        """How long a recent request had its connection, or 0 before the first reply."""
-        if last := next(reversed(self._idle), None):
-            return last.idle_since - last.busy_since
-        return self._dial_limiter.held_ns
 
     async def open(self, listener: Listener) -> None:
         """Opens the first connection, or raises StartError."""
@@ -125,10 +119,11 @@ class Pool:
 
     def release(self, connection: Connection) -> None:
         self._dial_limiter.freed_at = connection.idle_since
+        self.last_use_ns = connection.idle_since - connection.busy_since
         if self._doubts and (hold_ns := self._closes.hold_ns(connection.last_reply)):
             self._hold(connection, hold_ns)
         elif self._dialing or self._queued:
-            self._dial_limiter.held_ns = connection.idle_since - connection.busy_since
+            self._dial_limiter.held_ns = self.last_use_ns
             connection.send(self._next_waiting())
             self._grow()
         else:
@@ -143,7 +138,8 @@ class Pool:
             self._reconnect_backoff.clear()
             self._keep_session(now)  # with a server that closes each one, this is the only chance
             if connection.idle_since > connection.busy_since:  # its last request was answered
-                self._dial_limiter.held_ns = connection.idle_since - connection.busy_since
+                self.last_use_ns = connection.idle_since - connection.busy_since
+                self._dial_limiter.held_ns = self.last_use_ns
         elif idle_ns < _EARLY_CLOSE_NS:
             self._reconnect_backoff.add()
         if connection.was_closed_silently(CLOSE_WINDOW_NS):

@@ -54,7 +54,8 @@ def test_connections_are_open_before_a_step(default, no_dials, first):
 
 
 def test_connections_are_opened_during_the_run_for_a_step_in_the_rate(default):
-    stages = [{"rate": 4, "duration": "1.5s"}, {"rate": 100, "requests": 30}]
+    pause = {"rate": 0, "duration": "125ms"}  # so that each tick finds the one connection in use
+    stages = [pause, {"rate": 4, "duration": "1.5s"}, {"rate": 100, "requests": 30}]
     open_at_arrival = []
 
     def script(exchange):
