@@ -63,7 +63,7 @@ class StopIfMonitor:
         # At the start of the window, and at the end of each of its seconds.
         self._waiting = deque([NO_TIMES], maxlen=self._window_s + 1)
         self._recent = self._so_far = Evidence()
-        self._doubted_s = dict.fromkeys(self._rules, 0)
+        self._doubted_s: dict[Rule, int] = {}  # for how long a doubt has lasted without a break
         self._has_streams = metadata.streams
         self._streaming_s = 0  # since the first token of the stages, or the first after a pause
 
@@ -107,7 +107,7 @@ class StopIfMonitor:
 
     def _check(self, rule: Rule, second: int) -> StopReason | None:
         self._unproven.pop(rule, None)
-        doubted_s, self._doubted_s[rule] = self._doubted_s[rule] + 1, 0
+        doubted_s = self._doubted_s.pop(rule, 0)
         judgement, basis = self._judge(rule.negated())
         doubt = judgement.doubt if judgement else None
         if not (judgement and judgement.looks_missed) or (doubt and doubt.code == TOO_FEW_SAMPLES):
@@ -132,10 +132,14 @@ class StopIfMonitor:
             f"but {doubt.message}. {judgement.advice}"
         )
         self._doubts.setdefault(rule, Note(doubt.code, message))
-        if doubt.code == UNANSWERED or rule.is_about_generator:
-            is_final = rule.is_about_generator or rule.statistic not in _MOMENTS
+        if rule.is_about_generator:
+            is_final = True
+        elif doubt.code == UNANSWERED:
+            is_final = rule.statistic not in _MOMENTS
+        elif basis == "wider":
+            is_final = False  # one stall can stay in view for many windows
         else:
-            self._doubted_s[rule] = doubted_s if basis == "window" else 0
+            self._doubted_s[rule] = doubted_s + 1
             is_final = self._doubted_s[rule] > _WINDOWS_OF_DOUBT * self._window_s
         return StopReason("undecided", stopped) if is_final else None
 
