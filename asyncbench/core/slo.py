@@ -60,6 +60,10 @@ class Rule:
         return self.metric in ("lag", "loop_delay")
 
     @property
+    def is_about_all_errors(self) -> bool:
+        return self.metric in ("errors", "error_rate")
+
+    @property
     def counts_tokens(self) -> bool:
         return self.metric in REPORTED_COUNTERS and REPORTED_COUNTERS[self.metric].needs_tokens
 

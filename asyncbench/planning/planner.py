@@ -281,7 +281,7 @@ class _PlanBuilder:
 
 def _slo(slo: Slo) -> SloRules:
     require = [parse_rule(text) for text in slo.require]
-    if not any(rule.metric in ("errors", "error_rate") for rule in require):
+    if not any(rule.is_about_all_errors for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
     return SloRules(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
 

@@ -55,7 +55,7 @@ class EarlyStopMonitor:
         allowances = [
             rule.limit * (most_requests if rule.is_fraction else 1)
             for rule in self._rules
-            if rule.metric in ("errors", "error_rate")
+            if rule.is_about_all_errors
         ]
         blamed = so_far.row.errors - so_far.excused("errors")
         return max(0, int(min(allowances, default=most_requests)) - blamed)
