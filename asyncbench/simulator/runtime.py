@@ -7,6 +7,7 @@ import re
 import time
 import uuid
 from time import perf_counter
+from urllib.parse import unquote
 
 from aiohttp import web
 
@@ -14,6 +15,7 @@ from asyncbench.simulator import faults, streams
 from asyncbench.simulator.backend import Backend, Invocation
 from asyncbench.simulator.bodies import RequestBody, accepts_events, read_body
 from asyncbench.simulator.counts import Counts
+from asyncbench.simulator.sessions import NEW_SESSION, OpenSession, Sessions
 from asyncbench.simulator.settings import Settings
 from asyncbench.simulator.signatures import Verifier
 
@@ -22,6 +24,12 @@ MODEL_WAIT_SECONDS = 60.0
 _TIMER_STEP = 0.001
 _INVOCATION = re.compile(r"/endpoints/([^/?]+)/invocations(-response-stream)?(?:\?|$)")
 _VARIANT = re.compile(r"[a-zA-Z0-9-]{1,63}")
+# TensorFlow Serving and KServe put a verb after the name.
+_MODEL_IN_PATH = re.compile(
+    r"[^?]*?/models/([^/?]+?)(?::(?:predict|classify|regress|explain))?(?:[/?]|$)"
+)
+_TARGET_MODEL = "X-Amzn-SageMaker-Target-Model"
+_COMPONENT = "X-Amzn-SageMaker-Inference-Component"
 
 
 class Runtime:
@@ -30,23 +38,24 @@ class Runtime:
     def __init__(self, settings: Settings, verifier: Verifier) -> None:
         self._backend = Backend(settings)
         self._verifier = verifier
+        self._sessions = Sessions()
         self._id_prefix = str(uuid.uuid4())[:-12]
         self._serials = itertools.count()
 
     def reset(self, settings: Settings) -> None:
         """Starts a new backend. Requests in flight finish on the old one, and are not counted."""
         self._backend = Backend(settings)
+        self._sessions.close_all()
 
     def counts(self) -> Counts:
         self._backend.models.finish_loads(perf_counter())
         return self._backend.counts
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        exchange = _Exchange(request, self._backend)
+        exchange = _Exchange(request, self._backend, self._sessions)
+        exchange.headers["x-amzn-RequestId"] = f"{self._id_prefix}{next(self._serials):012x}"
         try:
             if call := _INVOCATION.match(request.raw_path):
-                request_id = f"{self._id_prefix}{next(self._serials):012x}"
-                exchange.headers["x-amzn-RequestId"] = request_id
                 return await exchange.invoke(self._verifier, call[1], stream=bool(call[2]))
             return await exchange.serve_plain()
         except faults.Fault as fault:
@@ -57,10 +66,11 @@ class Runtime:
 class _Exchange:
     """One request and its response."""
 
-    def __init__(self, request: web.BaseRequest, backend: Backend) -> None:
+    def __init__(self, request: web.BaseRequest, backend: Backend, sessions: Sessions) -> None:
         self.headers = {"Content-Type": "application/json"}
         self._request = request
         self._backend = backend
+        self._sessions = sessions
         backend.counts.requests += 1
 
     async def invoke(
@@ -69,16 +79,23 @@ class _Exchange:
         request = self._request
         if request.method != "POST":
             raise faults.unknown_operation()
-        body = await read_body(request, signed=True, may_stream=stream)
+        # The streaming call has no TargetModel, and SageMaker drops headers that a call lacks.
+        model = None if stream else request.headers.get(_TARGET_MODEL)
+        model = model or request.headers.get(_COMPONENT)
+        session_id = request.headers.get("X-Amzn-SageMaker-Session-Id")
+        words: tuple[bytes, ...] = () if model else (b'"model"',)
+        if stream:
+            words += (b'"inputs"',)
+        if session_id:
+            words += (b'"requestType"',)
+        body = await read_body(request, signed=True, words=words)
         now = perf_counter()
         region = verifier.verify(request.raw_path, request.raw_headers, body.sha256, time.time())
         variant = request.headers.get("X-Amzn-SageMaker-Target-Variant", "AllTraffic")
         if not _VARIANT.fullmatch(variant):
             raise faults.invalid(f"Variant {variant} not found for endpoint {endpoint}.")
+        session = self._sessions.find(session_id, time.time()) if session_id else None
 
-        # The streaming call has no TargetModel, and SageMaker drops headers that a call lacks.
-        model = None if stream else request.headers.get("X-Amzn-SageMaker-Target-Model")
-        model = model or request.headers.get("X-Amzn-SageMaker-Inference-Component")
         if model:
             now = await self._wait_for_model(model, now)
         job = self._backend.admit(now, stream=stream)
@@ -86,36 +103,55 @@ class _Exchange:
             raise faults.throttled()
 
         self.headers["x-Amzn-Invoked-Production-Variant"] = variant
+        model = model or body.model
+        session_fields = {}
+        if session_id and not job.fails:
+            if session_id == NEW_SESSION and not stream:
+                session = self._sessions.open(time.time())
+                self.headers["X-Amzn-SageMaker-New-Session-Id"] = session.header()
+            if session:
+                closes = body.asks_to_close and session_id != NEW_SESSION
+                session_fields = self._count_call(session, closes=closes)
         if stream:
             self.headers["Content-Type"] = "application/vnd.amazon.eventstream"
             self.headers["X-Amzn-SageMaker-Content-Type"] = "text/event-stream"
-            return await self._stream(job, body, framed=True)
+            return await self._stream(job, body, model, framed=True)
         await _sleep_until(job.first_output)
         if job.fails:
             raise faults.model_error(endpoint, region)
-        return self._prediction(body, model)
+        return self.reply(200, _prediction(body, model) | session_fields)
 
     async def serve_plain(self) -> web.StreamResponse:
         request = self._request
-        body = await read_body(request, signed=False, may_stream=True)
-        stream = (body.asks_for_stream or accepts_events(request)) and request.method != "HEAD"
+        wants_events = accepts_events(request)
+        words = (b'"model"', b'"inputs"' if wants_events else b'"stream"')
+        body = await read_body(request, signed=False, words=words)
+        stream = (body.asks_for_stream or wants_events) and request.method != "HEAD"
+        model = request.headers.get(_TARGET_MODEL) or request.headers.get(_COMPONENT) or body.model
+        if not model and (in_path := _MODEL_IN_PATH.match(request.raw_path)):
+            model = unquote(in_path[1])
         job = self._backend.admit(perf_counter(), stream=stream)
         if job is None:
             return self.reply(429, {"message": "The simulator's queue is full."})
         if stream:
             self.headers["Content-Type"] = "text/event-stream"
-            return await self._stream(job, body, framed=False)
+            return await self._stream(job, body, model, framed=False)
         await _sleep_until(job.first_output)
         if job.fails:
             return self.reply(500, {"message": "The simulated model failed."})
-        return self._prediction(body, None)
+        return self.reply(200, _prediction(body, model))
 
     def reply(self, status: int, content: object) -> web.Response:
         self._backend.counts.by_status[status] += 1
         return web.Response(status=status, body=json.dumps(content).encode(), headers=self.headers)
 
-    def _prediction(self, body: RequestBody, model: str | None) -> web.Response:
-        return self.reply(200, {"predictions": [0.5], "model": model, "input_bytes": body.size})
+    def _count_call(self, session: OpenSession, *, closes: bool) -> dict[str, object]:
+        """Counts this call in its session, and gives the keys that the answer gains."""
+        session.calls += 1
+        if closes:
+            self._sessions.close(session)
+            self.headers["X-Amzn-SageMaker-Closed-Session-Id"] = session.id
+        return {"session_id": session.id, "session_call": session.calls}
 
     async def _wait_for_model(self, model: str, now: float) -> float:
         self._backend.counts.by_model[model] += 1
@@ -127,10 +163,13 @@ class _Exchange:
         return ready
 
     async def _stream(
-        self, job: Invocation, body: RequestBody, *, framed: bool
+        self, job: Invocation, body: RequestBody, model: str | None, *, framed: bool
     ) -> web.StreamResponse:
         settings, counts = self._backend.settings, self._backend.counts
-        script = streams.script(settings.tokens, tgi=body.has_inputs, framed=framed)
+        if body.has_inputs:
+            script = streams.tgi_script(settings.tokens, framed=framed)
+        else:
+            script = streams.openai_script(settings.tokens, model, framed=framed)
         response = web.StreamResponse(headers=self.headers)
         await _sleep_until(job.start)
         counts.by_status[200] += 1
@@ -146,6 +185,10 @@ class _Exchange:
         except ConnectionError:
             pass  # A caller is free to hang up.
         return response
+
+
+def _prediction(body: RequestBody, model: str | None) -> dict[str, object]:
+    return {"predictions": [0.5], "model": model, "input_bytes": body.size}
 
 
 async def _sleep_until(deadline: float) -> None:

@@ -4,10 +4,12 @@ import functools
 import itertools
 import struct
 import zlib
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
+T = TypeVar("T")
 _WORDS = (" The", " simulated", " model", " writes", " one", " word", " per", " token.")
 _FAILURE = "The simulated model failed while streaming."
 _STRING_HEADER = 7
@@ -23,12 +25,31 @@ class Script(NamedTuple):
 
 
 @functools.lru_cache(maxsize=8)
-def script(count: int, *, tgi: bool, framed: bool) -> Script:
-    """A stream of `count` tokens in TGI's format or OpenAI's; `framed` for SageMaker."""
-    words = list(itertools.islice(itertools.cycle(_WORDS), count))
-    events = _tgi(words) if tgi else _openai(words)
-    if not framed:
-        return events
+def tgi_script(count: int, *, framed: bool) -> Script:
+    """A stream of `count` tokens in TGI's format; `framed` for SageMaker."""
+    events = _tgi(_cycled(_WORDS, count))
+    return _framed(events) if framed else events
+
+
+def openai_script(count: int, model: str | None, *, framed: bool) -> Script:
+    """The same in OpenAI's format, whose chunks name the model."""
+    once = _openai_once(count, model or "simulated", framed)
+    return once._replace(tokens=_cycled(once.tokens, count))
+
+
+@functools.lru_cache(maxsize=1024)
+def _openai_once(count: int, model: str, framed: bool) -> Script:
+    """The script with each word only once, which is small enough to keep for many models."""
+    # A header's bytes need not be UTF-8.
+    events = _openai(count, model.encode(errors="replace").decode())
+    return _framed(events) if framed else events
+
+
+def _cycled(items: Sequence[T], count: int) -> list[T]:
+    return list(itertools.islice(itertools.cycle(items), count))
+
+
+def _framed(events: Script) -> Script:
     failure = _frame(
         {
             ":exception-type": "ModelStreamError",
@@ -41,19 +62,19 @@ def script(count: int, *, tgi: bool, framed: bool) -> Script:
     return Script(_part(events.opening), tokens, _part(events.closing), failure)
 
 
-def _openai(words: list[str]) -> Script:
+def _openai(count: int, model: str) -> Script:
     def chunk(**fields: Any) -> bytes:
-        head = {"id": "chatcmpl-simulated", "object": "chat.completion.chunk", "model": "simulated"}
+        head = {"id": "chatcmpl-simulated", "object": "chat.completion.chunk", "model": model}
         return _event(head | fields)
 
     def delta(finish_reason: str | None = None, **fields: str) -> bytes:
         return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
 
-    usage = {"prompt_tokens": 0, "completion_tokens": len(words), "total_tokens": len(words)}
+    usage = {"prompt_tokens": 0, "completion_tokens": count, "total_tokens": count}
     done = b"data: [DONE]\n\n"
     return Script(
         opening=delta(role="assistant", content=""),
-        tokens=[delta(content=word) for word in words],
+        tokens=[delta(content=word) for word in _WORDS],
         closing=delta("length") + chunk(choices=[], usage=usage) + done,
         failure=_event({"error": {"message": _FAILURE, "type": "server_error"}}) + done,
     )

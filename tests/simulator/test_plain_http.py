@@ -1,11 +1,13 @@
 import asyncio
 import io
+import json
 import time
 
 import aiohttp
 import pytest
 
 from asyncbench.simulator.bodies import MAX_BODY_BYTES
+from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import Settings
 
 
@@ -70,3 +72,43 @@ async def test_a_body_may_reach_the_limit_but_not_pass_it(fetch):
     _, _, text = await fetch(data=io.BytesIO(bytes(MAX_BODY_BYTES)), expect100=True)
     assert f'"input_bytes": {MAX_BODY_BYTES}' in text
     assert (await fetch(data=io.BytesIO(bytes(MAX_BODY_BYTES + 1))))[0] == 413
+
+
+@pytest.mark.parametrize(
+    ("path", "arguments", "model"),
+    [
+        ("/v2/models/bert/versions/1/infer", {}, "bert"),
+        ("/v1/models/bert:predict?x=1", {}, "bert"),
+        ("/models/org%2Fllama:8b", {}, "org/llama:8b"),
+        ("/v1/models", {}, None),
+        ("/predict?next=/models/a", {}, None),
+        ("/models/a", {"data": b' \n{"model": "b"}'}, "b"),
+        ("/models/a", {"json": {"input": {"model": "b"}}}, "a"),
+        ("/", {"json": {"data": [0.5] * 100_000, "model": "last"}}, "last"),
+        ("/", {"json": {"data": ["word"] * 100_000, "model": "last"}}, "last"),
+        ("/", {"json": {"model": 7}}, None),
+        ("/", {"json": {"model": "m" * 1025}}, None),
+        ("/", {"data": b'{"model": "cut'}, None),
+        ("/", {"json": {"model": "b"}, "headers": {"X-Amzn-SageMaker-Target-Model": "c"}}, "c"),
+    ],
+)
+async def test_the_answer_names_its_model_and_loads_none(path, arguments, model, simulator, fetch):
+    assert json.loads((await fetch("POST", path, **arguments))[2])["model"] == model
+    assert await simulator.counts() == Counts(1, {200: 1})
+
+
+async def test_each_chunk_names_the_model(fetch):
+    for model in ('a "b"', "modèle"):
+        _, _, text = await fetch(json={"model": model, "stream": True})
+        chunks = [json.loads(event.removeprefix("data: ")) for event in text.split("\n\n")[:-2]]
+        assert [chunk["model"] for chunk in chunks] == [model] * 5
+
+
+async def test_every_reply_has_its_own_request_id(simulator):
+    await simulator.reset(Settings(latency=(0, 0), tokens=1, error_rate=1))
+    seen = {}
+    async with aiohttp.ClientSession(simulator.url) as session:
+        for path, body in [("/", {}), ("/", {"stream": True}), ("/endpoints/a/invocations", {})]:
+            async with session.post(path, json=body) as response:
+                seen[response.headers["x-amzn-RequestId"]] = response.status
+    assert list(seen.values()) == [500, 200, 403]

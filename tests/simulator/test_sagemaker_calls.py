@@ -133,3 +133,28 @@ async def test_a_stream_fails_half_way(simulator, client):
         events.extend(stream(client, b'{"inputs": ""}'))
     assert len(events) == 3
     assert await simulator.counts() == Counts(1, {200: 1}, broken_streams=1)
+
+
+async def test_a_model_in_the_body_names_the_answer_and_loads_nothing(simulator, client):
+    await simulator.reset(Settings(**INSTANT))
+    body = b'{"model": "in-body"}'
+
+    def named(**arguments):
+        return json.loads(invoke(client, Body=body, **arguments)[2]["Body"])["model"]
+
+    assert named() == "in-body"
+    assert {chunk["model"] for chunk in list(stream(client, body))[:-1]} == {"in-body"}
+    assert await simulator.counts() == Counts(2, {200: 2})
+    assert named(InferenceComponentName="part") == "part"
+    assert named(InferenceComponentName="part", TargetModel="m.tar.gz") == "m.tar.gz"
+    assert next(stream(client, body, InferenceComponentName="part"))["model"] == "part"
+    assert next(stream(client))["model"] == "simulated"
+
+
+async def test_any_endpoint_answers_as_the_variant_asked_for(simulator, client):
+    await simulator.reset(Settings(**INSTANT))
+    asked = {"EndpointName": "Another-1", "TargetVariant": "green", "Body": b"{}"}
+    assert invoke(client, **asked)[2]["InvokedProductionVariant"] == "green"
+    streamed = client.invoke_endpoint_with_response_stream(**asked)
+    assert streamed["InvokedProductionVariant"] == "green"
+    assert len(list(streamed["Body"])) == 34
