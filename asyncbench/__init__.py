@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     )
     from asyncbench.core.request import Outcome, Reply, Request
     from asyncbench.execution.runner import RunCrashed
+    from asyncbench.hooks.response import Response
+    from asyncbench.hooks.user import User
     from asyncbench.outputs.base import Interval, Output
     from asyncbench.reports.formats import plot, render
     from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
@@ -50,11 +52,13 @@ if TYPE_CHECKING:
         Distribution,
         ErrorDetail,
         ErrorOccurrences,
+        FailedRequest,
         FullStats,
         IntervalDetail,
         ModelStats,
         ResponseTimes,
         RuleCheck,
+        ScenarioStats,
         StageStats,
         Stats,
         TimelineRow,
@@ -62,12 +66,13 @@ if TYPE_CHECKING:
         WorkerStats,
     )
     from asyncbench.results.result import Result, load_result
-    from asyncbench.sagemaker.deploy.teardown import LeftBehind
+    from asyncbench.sagemaker.deploy.leftovers import LeftBehind
     from asyncbench.spec.model import Spec
     from asyncbench.spec.sections import (
         Cluster,
         Deploy,
         Expect,
+        Hooks,
         Load,
         Models,
         Report,
@@ -111,9 +116,11 @@ __all__ = [
     "Experiment",
     "ExperimentRun",
     "Extras",
+    "FailedRequest",
     "FleetSize",
     "FullStats",
     "GpuFitExtras",
+    "Hooks",
     "Interval",
     "IntervalDetail",
     "LeftBehind",
@@ -129,12 +136,14 @@ __all__ = [
     "Report",
     "Request",
     "RequestSpec",
+    "Response",
     "ResponseTimes",
     "Result",
     "ResultError",
     "RuleCheck",
     "RunCrashed",
     "Running",
+    "ScenarioStats",
     "Simulator",
     "Slo",
     "Spec",
@@ -147,6 +156,7 @@ __all__ = [
     "Target",
     "Tensor",
     "TimelineRow",
+    "User",
     "Verdict",
     "Warmup",
     "WorkerStats",
@@ -175,6 +185,8 @@ _MODULES = {
     "api.sagemaker": "Endpoint deploy serverless",
     "api.specs": "load_spec",
     "execution.runner": "RunCrashed",
+    "hooks.response": "Response",
+    "hooks.user": "User",
     "outputs.base": "Interval Output",
     "reports.formats": "plot render",
     "results.comparison": "Change ChangeCheck Comparison Pairing",
@@ -183,13 +195,14 @@ _MODULES = {
     "results.model": (
         "BestCase BestTimes Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail "
         "ModelStats ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "
+        "FailedRequest ScenarioStats"
     ),
     "results.result": "Result load_result",
-    "sagemaker.deploy.teardown": "LeftBehind",
+    "sagemaker.deploy.leftovers": "LeftBehind",
     "spec.model": "Spec",
     "spec.sections": (
         "Cluster Deploy Expect Load Models Report RequestSpec Simulator Slo Stage Sweep "
-        "Target Tensor Warmup "
+        "Target Tensor Warmup Hooks"
     ),
 }
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from asyncbench.api.generator import LoadGenerator
 from asyncbench.api.quota import quota_question
 from asyncbench.api.specs import require_spec
-from asyncbench.core.errors import Note, StartError, argument
+from asyncbench.core.errors import Note, StartError
 from asyncbench.execution.runner import Adjust, RunCrashed, unchanged
+from asyncbench.hooks.functions import HookFunctions
 from asyncbench.outputs.base import Interval, Output
 from asyncbench.outputs.group import OutputGroup
 from asyncbench.outputs.prompts import Prompts, Stopped
@@ -20,8 +21,6 @@ from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.results.saved.folders import reserved
 from asyncbench.spec.model import Spec
-from asyncbench.spec.problems import refusal
-from asyncbench.transports.function import MakeBody, Send
 
 if TYPE_CHECKING:
     from asyncbench.results.experiment import Experiment
@@ -37,26 +36,20 @@ class Client:
         self,
         *,
         simulate: bool = False,
-        send: Send | None = None,
-        body: MakeBody | None = None,
+        functions: HookFunctions | None = None,
         outputs: Iterable[Output] = (),
         keep: bool = False,
         prompts: Prompts | None = None,
         is_experiment: bool = False,
     ) -> None:
-        for name, function in (("send", send), ("body", body)):
-            if function is not None and not callable(function):
-                fix = "give a function that takes a Request"
-                raise refusal(argument(name), f"is a {type(function).__name__}", fix)
+        functions = functions or {}
         self._outputs = OutputGroup(outputs)
         caller = self._outputs.caller
         self.prompts, self.stop_token = prompts or caller.prompts, caller.stop_token
-        self._has_send, has_body = send is not None, body is not None
+        self._has_send = "send" in functions
         self.simulated = simulate and not self._has_send
-        self.has_functions = self._has_send or has_body
-        self._planner = Planner(
-            simulated=self.simulated, has_send=self._has_send, has_body=has_body
-        )
+        self.has_functions = bool(functions)
+        self._planner = Planner(simulated=self.simulated, functions=functions)
         self._keep = keep
         self._has_confirmed = False
         self._outcome: Result | Experiment | None = None
@@ -67,8 +60,7 @@ class Client:
         self.generator = LoadGenerator(
             self._stack,
             self.stop_token,
-            send,
-            body,
+            functions,
             spin=caller.owns_loop,
             always_subprocess=is_busy and not self.has_functions,
             runs_once=not is_experiment,
@@ -124,7 +116,7 @@ class Client:
         for planned in coming:
             self.confirm(planned)
         if any(planned.spec.deploy for planned in coming):
-            self.sagemaker.expect([planned.spec for planned in coming])
+            self.sagemaker.expect(coming)
 
     async def run(
         self,
@@ -157,7 +149,7 @@ class Client:
         self.confirm(planned)
         try:
             if spec.deploy or spec.report.cloudwatch or spec.report.price_per_hour is not None:
-                result = await self.sagemaker.run(planned, make_load)
+                result = await self.sagemaker.run(planned, make_load, folder)
             else:
                 result = await make_load(planned)
         except RunCrashed as crash:

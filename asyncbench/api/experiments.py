@@ -13,11 +13,11 @@ from asyncbench.experiments.compare.judge import compare as compare
 from asyncbench.experiments.search.run import Search
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
+from asyncbench.hooks.functions import MakeBody, OnResponse, Scenario, Send, given_functions
 from asyncbench.outputs.base import Output
 from asyncbench.results.experiment import Experiment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
-from asyncbench.transports.function import MakeBody, Send
 
 
 async def sweep_async(
@@ -30,6 +30,8 @@ async def sweep_async(
     simulate: bool = False,
     send: Send | None = None,
     body: MakeBody | None = None,
+    scenario: Scenario | None = None,
+    on_response: OnResponse | None = None,
     outputs: Iterable[Output] = (),
     out: str | PathLike[str] | None = None,
     force: bool = False,
@@ -47,8 +49,9 @@ async def sweep_async(
         plan = await asyncio.to_thread(plan_sweep, client, given, listed, repeat, cooldown)
         return await run_sweep(plan, store)
 
+    functions = given_functions(send=send, body=body, scenario=scenario, on_response=on_response)
     client = Client(
-        simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
+        simulate=simulate, functions=functions, outputs=outputs, keep=keep, is_experiment=True
     )
     store = ExperimentStore(client, folder, force=force, resume=resume)
     return await client.call(work, folder)
@@ -67,6 +70,8 @@ async def search_async(
     simulate: bool = False,
     send: Send | None = None,
     body: MakeBody | None = None,
+    scenario: Scenario | None = None,
+    on_response: OnResponse | None = None,
     outputs: Iterable[Output] = (),
     out: str | PathLike[str] | None = None,
     force: bool = False,
@@ -99,8 +104,9 @@ async def search_async(
         )
         return await checked.run()
 
+    functions = given_functions(send=send, body=body, scenario=scenario, on_response=on_response)
     client = Client(
-        simulate=simulate, send=send, body=body, outputs=outputs, keep=keep, is_experiment=True
+        simulate=simulate, functions=functions, outputs=outputs, keep=keep, is_experiment=True
     )
     store = ExperimentStore(client, folder, force=force, resume=resume)
     return await client.call(work, folder)

@@ -1,7 +1,7 @@
 """Makes the load of a plan: picks the workers, and starts the simulator if it is asked for."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,13 +10,16 @@ from asyncbench.core.plan import Plan, PlannedTarget
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.subprocess import SubprocessFleet
 from asyncbench.execution.worker import Fleet, process_count
-from asyncbench.outputs.prompts import StopToken
+from asyncbench.hooks.functions import HookFunctions
+from asyncbench.outputs.prompts import Stopped, StopToken, unless_stopped
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
 from asyncbench.spec.model import Spec
-from asyncbench.transports.function import MakeBody, Send
+from asyncbench.transports.aws.access import Access
+from asyncbench.transports.aws.credentials import keys_from_mfa
+from asyncbench.transports.aws.mfa import MfaCodeNeeded, can_be_answered
 
 
 @dataclass
@@ -25,15 +28,42 @@ class LoadGenerator:
 
     stack: AsyncExitStack
     stop_token: StopToken = field(default_factory=StopToken)
-    send: Send | None = None
-    body: MakeBody | None = None
+    functions: HookFunctions = field(default_factory=dict)
     spin: bool = False  # whether a worker on this loop may poll for exact times
     always_subprocess: bool = False  # even one worker gets a process of its own
     runs_once: bool = False
     _fleets: dict[object, Fleet] = field(default_factory=dict)
     _simulator: SimulatorProcess | None = None
+    _needing_mfa: set[Access] = field(default_factory=set)
 
     async def run(
+        self,
+        spec: Spec,
+        plan: Plan,
+        folder: Path | None,
+        on_start: Callable[[Sequence[Note]], None],
+        on_progress: Callable[[Progress], None],
+    ) -> Result:
+        """Makes one run. If its workers need an MFA code, this process asks for them."""
+        try:
+            return await self._run(spec, await self._with_keys(plan), folder, on_start, on_progress)
+        except MfaCodeNeeded:
+            assert plan.target
+            access = Access.to(plan.target)
+            # A cluster's nodes are never sent the user's credentials.
+            if plan.cluster or access in self._needing_mfa or not can_be_answered():
+                raise
+            self._needing_mfa.add(access)
+        return await self.run(spec, plan, folder, on_start, on_progress)
+
+    async def _with_keys(self, plan: Plan) -> Plan:
+        if plan.target and (access := Access.to(plan.target)) in self._needing_mfa:
+            with suppress(Stopped):  # the run then ends at once, as interrupted
+                keys = await unless_stopped(self.stop_token.requested, keys_from_mfa(access))
+                return replace(plan, target=replace(plan.target, mfa_keys=keys))
+        return plan
+
+    async def _run(
         self,
         spec: Spec,
         plan: Plan,
@@ -50,7 +80,7 @@ class LoadGenerator:
         coordinator = Coordinator(plan, fleet, folder, on_start, on_progress, ends_fleet=ends_fleet)
 
         def interrupt() -> None:
-            coordinator.interrupt(at_once=token.requests > 1)
+            coordinator.interrupt(at_once=token.requests > 1, reason=token.reason)
 
         if token.requests:
             interrupt()
@@ -72,12 +102,15 @@ class LoadGenerator:
             origin=None if endpoint else url,
             region=self._simulator.region,
             transport=plan.target.transport,
+            keep_alive=plan.target.keep_alive,
             simulator_keys=self._simulator.keys,
         )
         return replace(plan, target=target)
 
     def _fleet_for(self, plan: Plan) -> Fleet:
-        in_subprocess = self.always_subprocess or process_count(plan) > 1
+        # A spec's hook that never returns can then be given up.
+        is_apart = self.always_subprocess or (bool(plan.hook_code) and not self.functions)
+        in_subprocess = is_apart or process_count(plan) > 1
         place = plan.cluster.address if plan.cluster else in_subprocess
         if place not in self._fleets:
             self._fleets[place] = fleet = self._new_fleet(plan, in_subprocess)
@@ -93,4 +126,4 @@ class LoadGenerator:
             return SubprocessFleet()
         from asyncbench.execution.local import LocalWorker
 
-        return LocalWorker(spin=self.spin, send=self.send, body=self.body)
+        return LocalWorker(spin=self.spin, functions=self.functions)

@@ -34,6 +34,6 @@ def quota_question(plan: Plan) -> str | None:
     source = " from every node of the cluster" if is_per_node else ""
     return (
         f"This plan sends up to {math.ceil(rate):,} requests a second{source} to "
-        f"{target.endpoint}. The account's InvokeEndpoint quota is shared by every endpoint in "
-        "the region, production included."
+        f"{' and '.join(plan.endpoints)}. The account's InvokeEndpoint quota is shared by every "
+        "endpoint in the region, production included."
     )

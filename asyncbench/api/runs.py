@@ -12,6 +12,7 @@ from asyncbench.api.client import Client
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import AsyncbenchError, Note
 from asyncbench.execution.runner import RunCrashed
+from asyncbench.hooks.functions import MakeBody, OnResponse, Scenario, Send, given_functions
 from asyncbench.outputs.base import Caller, Interval, Output
 from asyncbench.outputs.group import checked_outputs
 from asyncbench.planning.planner import PlannedSpec
@@ -20,7 +21,6 @@ from asyncbench.results.result import Result, extended
 from asyncbench.results.saved.backup import Backup, has_intervals, never_began, remove_backups
 from asyncbench.results.saved.folders import claim_folder
 from asyncbench.spec.model import Spec
-from asyncbench.transports.function import MakeBody, Send
 
 
 async def run_async(
@@ -29,6 +29,8 @@ async def run_async(
     simulate: bool = False,
     send: Send | None = None,
     body: MakeBody | None = None,
+    scenario: Scenario | None = None,
+    on_response: OnResponse | None = None,
     outputs: Iterable[Output] = (),
     out: str | PathLike[str] | None = None,
     force: bool = False,
@@ -36,9 +38,10 @@ async def run_async(
 ) -> Result:
     """Runs a spec, and returns its result.
 
-    `send` takes the place of the target, and `body` makes each body. With `out`, the run keeps
-    its journal in that folder and saves its result there; `force` overwrites an earlier one.
-    `keep` leaves what [deploy] made running.
+    `send` takes the place of the target, and `body` makes each body. `scenario` makes one user's
+    calls, and `on_response` sees each response. With `out`, the run keeps its journal in that
+    folder and saves its result there; `force` overwrites an earlier one. `keep` leaves what
+    [deploy] made running.
     """
     folder = None if out is None else Path(out)
 
@@ -49,7 +52,8 @@ async def run_async(
         client.expect([planned])
         return await (_run_into(folder, client, planned) if folder else client.run(planned))
 
-    client = Client(simulate=simulate, send=send, body=body, outputs=outputs, keep=keep)
+    functions = given_functions(send=send, body=body, scenario=scenario, on_response=on_response)
+    client = Client(simulate=simulate, functions=functions, outputs=outputs, keep=keep)
     return await client.call(work, folder)
 
 
@@ -105,6 +109,8 @@ def start(
     simulate: bool = False,
     send: Send | None = None,
     body: MakeBody | None = None,
+    scenario: Scenario | None = None,
+    on_response: OnResponse | None = None,
     outputs: Iterable[Output] = (),
     out: str | PathLike[str] | None = None,
     force: bool = False,
@@ -113,7 +119,16 @@ def start(
     """A run to watch and stop, for `async with`. It takes the arguments of `run_async`."""
     listed = checked_outputs(outputs)
     call = partial(
-        run_async, spec, simulate=simulate, send=send, body=body, out=out, force=force, keep=keep
+        run_async,
+        spec,
+        simulate=simulate,
+        send=send,
+        body=body,
+        scenario=scenario,
+        on_response=on_response,
+        out=out,
+        force=force,
+        keep=keep,
     )
     return Running(lambda caller: call(outputs=[caller, *listed]))
 

@@ -8,12 +8,12 @@ from typing import Any, Self, TypeVar
 
 from asyncbench.api.blocking import blocking, run_blocking
 from asyncbench.api.client import Client
-from asyncbench.api.specs import check_spec, require_spec
+from asyncbench.api.specs import require_spec
 from asyncbench.core.errors import ResultError, argument
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.outputs.base import Output
-from asyncbench.outputs.prompts import Prompts, Say, Stopped
-from asyncbench.planning.planner import PlannedSpec
+from asyncbench.outputs.prompts import Prompts, Say, Stopped, unless_stopped
+from asyncbench.planning.planner import PlannedSpec, Planner
 from asyncbench.results import files
 from asyncbench.results.experiment import Experiment, holds_experiment, load_experiment
 from asyncbench.results.result import load_result
@@ -22,7 +22,6 @@ from asyncbench.sagemaker.deploy.deployment import Deployment
 from asyncbench.sagemaker.deploy.gpu import UsageReading
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
 from asyncbench.sagemaker.enrich import with_cloudwatch_later
-from asyncbench.sagemaker.polling import unless_stopped
 from asyncbench.sagemaker.serverless.plan import SizingOptions, base_spec, parse_delay
 from asyncbench.sagemaker.serverless.run import ServerlessSizer
 from asyncbench.spec.model import Spec
@@ -43,7 +42,7 @@ def plan_deployment(spec: Spec) -> PlannedSpec:
     """Plans a spec that must have [deploy]. Raises SpecError."""
     if not require_spec(spec).deploy:
         raise refusal("deploy", "is missing", "add a [deploy] table to the spec")
-    return check_spec(spec)
+    return Planner(imports=False).plan(spec)
 
 
 class Endpoint:

@@ -1,4 +1,4 @@
-"""Loads and checks a spec without running it, and probes its target."""
+"""Loads and checks a spec without running it, in AWS too, and probes its target."""
 
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from asyncbench.core.errors import SpecError, argument
 from asyncbench.planning.planner import PlannedSpec, Planner, problems_in_data_files
+from asyncbench.spec.checks.tables import is_sagemaker
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides
@@ -15,6 +16,7 @@ from asyncbench.spec.problems import Problems, printable, refusal
 
 if TYPE_CHECKING:
     from asyncbench.execution.probe import Probe as Probe
+    from asyncbench.sagemaker.check.findings import Finding as Finding
 
 
 def load_spec(path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -49,6 +51,19 @@ def require_spec(spec: object) -> Spec:
 def check_spec(spec: Spec, *, simulate: bool = False) -> PlannedSpec:
     """Plans a spec as a run would. Raises SpecError with every problem."""
     return Planner(simulated=simulate).plan(spec)
+
+
+async def check_aws(planned: PlannedSpec) -> list["Finding"]:
+    """Asks AWS, by read calls alone, what would go wrong in a run of this plan."""
+    from asyncbench.sagemaker.check.plan import check_plan_in_aws
+
+    if planned.metadata.simulated:
+        fix = "leave out one of the two"
+        raise refusal(argument("aws"), f"cannot go with {argument('simulate', True)}", fix)
+    if not is_sagemaker(planned.spec):
+        fix = "set target.endpoint, or add [deploy]"
+        raise refusal(argument("aws"), "needs a SageMaker endpoint, and the target is a url", fix)
+    return await check_plan_in_aws(planned)
 
 
 async def probe_target(planned: PlannedSpec) -> "Probe":

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from asyncbench.cli.commands import endpoint, experiments, job, report, run, spec
+from asyncbench.cli.locust import LocustCommand, LocustGroup, matching_flags
 from asyncbench.cli.options import with_flag_groups
 from asyncbench.cli.process import SIGNALS, Exit, forgiving_stdio, interrupt
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError, naming_flags
@@ -19,6 +20,7 @@ from asyncbench.core.version import VERSION
 _HOLD_SIGNALS = ("demo", "run", "sweep", "search")
 
 app = typer.Typer(
+    cls=LocustGroup,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -38,7 +40,8 @@ for command in (
     spec.simulate,
     spec.schema,
 ):
-    app.command()(with_flag_groups(command))
+    is_like_locust = command in (run.run, spec.check)
+    app.command(cls=LocustCommand if is_like_locust else None)(with_flag_groups(command))
 app.add_typer(endpoint.app, name="endpoint")
 app.add_typer(job.app, name="job")
 
@@ -71,8 +74,12 @@ def run_app() -> int:
         return Exit.INTERRUPTED
     except AsyncbenchError as error:
         from asyncbench.reports.figures import printable
+        from asyncbench.spec.loading import LocustSettingsError
 
-        for line in (*str(error).splitlines(), *getattr(error, "__notes__", ())):
+        lines = [*str(error).splitlines(), *getattr(error, "__notes__", ())]
+        if isinstance(error, LocustSettingsError):
+            lines += matching_flags(error.settings)
+        for line in lines:
             print(printable(line), file=sys.stderr)
         if isinstance(error, SpecError | ResultError):
             return Exit.BAD_INPUT

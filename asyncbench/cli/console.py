@@ -10,7 +10,7 @@ from asyncbench.cli.printing import open_console
 from asyncbench.cli.process import SIGNALS, interrupt
 from asyncbench.cli.progress import ProgressView
 from asyncbench.outputs.base import Caller, Interval, progress_of
-from asyncbench.outputs.prompts import Prompts, Stopped
+from asyncbench.outputs.prompts import Prompts, Stopped, unless_stopped
 from asyncbench.reports.figures import printable
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -69,7 +69,8 @@ class ConsoleOutput(Caller):
     def _say_stopping(self) -> None:
         if self.stop_token.requests == 1:
             in_flight = " Requests in flight get 5 s; Ctrl-C again cancels them."
-            self.prompts.say(f"Stopping.{in_flight if self._is_loading else ''}")
+            cause = ", since the AWS credentials are running out" if self.stop_token.reason else ""
+            self.prompts.say(f"Stopping{cause}.{in_flight if self._is_loading else ''}")
 
     def _confirm(self, question: str) -> bool:
         self._view.close()
@@ -95,8 +96,6 @@ class ConsoleOutput(Caller):
 
 def with_console(work: Callable[[Prompts], Coroutine[Any, Any, T]], *, yes: bool = False) -> T:
     """Runs a command that makes no load. Ctrl-C cancels `work`, which clears up after itself."""
-    from asyncbench.sagemaker.polling import unless_stopped
-
     console = ConsoleOutput(yes=yes)
     stopping = console.stop_token.requested
     try:

@@ -1,14 +1,17 @@
 """Applies the flags of `run` to a spec file, or makes a spec from them alone."""
 
 import glob
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from asyncbench.api.specs import spec_from_data
+from asyncbench.cli.console import ConsoleOutput
 from asyncbench.cli.options import SpecFlags
 from asyncbench.core.errors import Problem, SpecError, argument
+from asyncbench.core.shapes import is_by_request
 from asyncbench.spec.fields import checked_shape, listed
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
@@ -32,6 +35,7 @@ _FIXES = {
     "no_load": "add --rate or --users",
     "no_models": "add --model-name",
 }
+_HEADER = re.compile(r"[\w-]+:(?!//|\d+(/|$))")  # what -H means to curl, hey and oha
 _FLAG_OF_KEY = {
     "target.endpoint": "endpoint_name",
     "target.url": "url",
@@ -64,15 +68,38 @@ def spec_from_flags(path: Path | None, flags: SpecFlags, overrides: Data) -> Spe
         )
         raise refusal("", "There is no load to run", fix)
     try:
-        return spec_from_data(data, base_dir=base_dir, file=str(path or ""))
+        spec = spec_from_data(data, base_dir=base_dir, file=str(path or ""))
     except SpecError as error:
         raise SpecError(_in_terms_of(flags, each) for each in error.problems) from None
+    for warning in _warnings(path, flags):
+        ConsoleOutput().prompts.warn(warning)
+    return spec
+
+
+def _warnings(path: Path | None, flags: SpecFlags) -> Iterator[str]:
+    """Where the same command line would do something else in Locust."""
+    load_flags = ("rate", "users", "spawn_rate", "run_time", "requests")
+    given = [argument(name) for name in load_flags if getattr(flags, name) is not None]
+    if flags.use_case and given:
+        *first, last = given
+        named = f"{', '.join(first)} and {last}" if first else last
+        verb = "changed" if flags.rate is None and flags.users is None else "replaced"
+        yield (
+            f"{named} {verb} the ramp of --use-case {flags.use_case}. To run the ramp as it is, "
+            f"leave {'them' if first else 'it'} out. (With a ramp, Locust ignores -u, -r and -t.)"
+        )
+    if flags.host and not path and Path("locustfile.py").exists():
+        yield (
+            "locustfile.py is not read, so every request goes to the --host address itself. To run "
+            "its tasks, write them as a scenario: see docs/locust.md."
+        )
 
 
 def _in_terms_of(flags: SpecFlags, problem: Problem) -> Problem:
     """The problem, naming the flag if the mistake was made in one."""
     key = ".".join(part for part in problem.key.split(".") if not part.isdecimal())
-    if (name := _FLAG_OF_KEY.get(key)) and getattr(flags, name) is not None:
+    name = "host" if key == "target.url" and flags.host is not None else _FLAG_OF_KEY.get(key)
+    if name and getattr(flags, name) is not None:
         return replace(problem, key=f"{argument(name)} ({problem.key})", file="")
     if problem.file:
         return problem
@@ -80,8 +107,13 @@ def _in_terms_of(flags: SpecFlags, problem: Problem) -> Problem:
 
 
 def _check(flags: SpecFlags) -> None:
+    if flags.host and _HEADER.match(flags.host):
+        fix = "give it a URL, and send a header with --set request.headers.NAME=VALUE"
+        raise refusal("-H", "is short for --host, as in Locust, but holds a header", fix)
     rivals = [
         ("endpoint_name", "url"),
+        ("endpoint_name", "host"),
+        ("url", "host"),
         ("rate", "users"),
         ("rate", "spawn_rate"),
         ("run_time", "requests"),
@@ -128,6 +160,7 @@ def _use_case(data: Data, name: str) -> Data:
 def _settings(data: Data, flags: SpecFlags, base_dir: Path) -> Data:
     # A path on the command line is from the working folder, and one in a spec from the spec's.
     payload = flags.payload and (flags.payload if base_dir == Path() else flags.payload.absolute())
+    processes = "auto" if flags.processes == "-1" else flags.processes  # as Locust writes it
     count = flags.model_count
     if flags.model_name and count is None:
         counts = (models.get("count") for models in _tables(data.get("models")))
@@ -135,14 +168,14 @@ def _settings(data: Data, flags: SpecFlags, base_dir: Path) -> Data:
     return _given(
         {
             "target.endpoint": flags.endpoint_name,
-            "target.url": flags.url,
+            "target.url": flags.url if flags.host is None else flags.host,
             "request.file": payload and str(payload),
             "request.content_type": flags.content_type,
             "request.name": flags.model_name if len(_tables(data.get("request"))) < 2 else None,
             "models.pattern": flags.model_name and f"{flags.model_name}-v{{i}}.tar.gz",
             "models.count": count,
             "warmup.duration": flags.warmup and parse_value(flags.warmup),
-            "load.processes": flags.processes and parse_value(flags.processes),
+            "load.processes": processes and parse_value(processes),
             "slo.require": flags.slo or None,
         }
     )
@@ -195,6 +228,8 @@ def _cut(stages: list[Data], left_s: float) -> list[Data]:
 
 
 def _cut_load(value: Any, share: float, figure: Callable[[float], float]) -> Any:
+    if is_by_request(value):
+        return {name: _cut_load(each, share, figure) for name, each in value.items()}
     try:
         shape = checked_shape(value)
     except BadValue:

@@ -16,7 +16,8 @@ from asyncbench.outputs.base import Output
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.formats import for_terminal
 from asyncbench.results.experiment import Experiment, load_experiment
-from asyncbench.results.files import EXPERIMENT, REPORT, read_saved
+from asyncbench.results.failures import holds_failures
+from asyncbench.results.files import EXPERIMENT, FAILURES, REPORT, read_saved
 from asyncbench.results.result import Result
 from asyncbench.results.saved.folders import removed_if_unused
 
@@ -42,9 +43,10 @@ def make_load(
                 out=out, force=flags.force, simulate=flags.simulate, outputs=watching
             )
         except StartError as error:
-            if so_far := getattr(error, "result", None):  # only the teardown failed
+            if so_far := getattr(error, "result", None):
                 _show(so_far, out, flags, console.prompts)
-            elif can_resume and _experiment_start(out) not in (None, replaced):
+            is_unfinished = can_resume and not getattr(so_far, "complete", False)
+            if is_unfinished and _experiment_start(out) not in (None, replaced):
                 error.add_note(f"The finished runs are kept. {_how_to_resume(out)}")
             raise
         _show(outcome, out, flags, console.prompts)  # here, where a signal cannot cut it short
@@ -118,6 +120,8 @@ def _show(outcome: Result | Experiment, out: Path, flags: LoadFlags, prompts: Pr
             print_for_people(for_terminal(outcome))
     except ResultError as error:  # the exit code stays the verdict's
         prompts.warn(str(error))
+    if is_saved and isinstance(outcome, Result) and holds_failures(out / FAILURES):
+        prompts.say(f"Failures: {out / FAILURES}")
     if is_saved:
         prompts.say(f"Report: {out / REPORT}")
 

@@ -129,6 +129,7 @@ class RunFlags(SpecLoadFlags):
         "Give each request name its history rows.", "--csv-full-history"
     )
     headless: bool = switch("Taken for Locust's sake; it is the default.", "--headless")
+    html: Path | None = flag("FILE", "Write the HTML report here too.", "--html", hidden=True)
 
 
 class SpecFlags(FlagGroup):
@@ -136,6 +137,7 @@ class SpecFlags(FlagGroup):
 
     endpoint_name: str | None = flag("NAME", "A SageMaker endpoint.")
     url: str | None = flag("URL", "A plain HTTP target.", "--url")
+    host: str | None = flag("URL", "Locust's name for --url.", "--host", hidden=True)
     payload: Path | None = flag("FILE", "The request body.")
     content_type: str | None = flag("TYPE", "Its content type.")
     model_name: str | None = flag("NAME", "Draw from the models NAME-v{i}.tar.gz.")

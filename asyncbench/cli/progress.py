@@ -56,7 +56,8 @@ class ProgressView:
             return
         errors, self._errors_shown = progress.errors - self._errors_shown, progress.errors
         served = f"{number(row.throughput)} ok/s"
-        load = counted(row.users, "user") if row.users else f"{number(row.offered)} offered/s"
+        offered = "calls offered/s" if progress.metadata.has_scenario else "offered/s"
+        load = counted(row.users, "user") if row.users else f"{number(row.offered)} {offered}"
         # The load ended part of the way through this second, so a rate would read low.
         rates = f"{row.throughput:,.0f} ok" if progress.draining else f"{load}, {served}"
         line = (
@@ -68,11 +69,12 @@ class ProgressView:
     def _panel(self, progress: Progress) -> RenderableType:
         phase = progress.metadata.phases[len(progress.phase_starts_s) - 1]
         title = Text.assemble((printable(progress.metadata.name), "bold"), f"  {_where(progress)}")
-        title.append(f"  {load_text(phase)}", "cyan")
+        of_scenarios = progress.metadata.has_scenario
+        title.append(f"  {load_text(phase, of_scenarios=of_scenarios)}", "cyan")
         done, left = self._how_far(progress)
         bar = Table.grid(padding=(0, 2))
         bar.add_row(ProgressBar(total=1, completed=done, width=40), Text(left, "dim"))
-        totals = Text(f"{counted(progress.requests, 'request')}, ")
+        totals = Text(f"{counted(progress.requests, 'call' if of_scenarios else 'request')}, ")
         totals.append(counted(progress.errors, "error"), "red" if progress.errors else "")
         if progress.error_details:
             commonest = progress.error_details[0]
@@ -87,7 +89,8 @@ class ProgressView:
         ends_by_count = self._durations_ns[current] is None
         if ends_by_count and (requests := counted_requests(progress.metadata.phases[current])):
             made = progress.phase_requests
-            return made / requests, f"{made:,} of {requests:,}"
+            noun = " scenarios" if progress.metadata.has_scenario else ""
+            return made / requests, f"{made:,} of {requests:,}{noun}"
         ahead, elapsed_s = self._durations_ns[current:], progress.row.t_s + 1
         end_s = progress.phase_starts_s[-1] + sum(each or 0 for each in ahead) / SECOND
         left = f"{duration(max(0, round(end_s - elapsed_s)))} left"
@@ -96,9 +99,10 @@ class ProgressView:
     def _table(self) -> Table:
         table = Table(box=None, pad_edge=False, header_style="dim")
         has_users = not self._recent[-1].metadata.phases[-1].is_open
+        renamed = {"Offered/s": "Calls/s"} if self._recent[-1].metadata.has_scenario else {}
         for heading in _HEADINGS:
             if has_users or heading != "Users":
-                table.add_column(heading, justify="right", min_width=7)
+                table.add_column(renamed.get(heading, heading), justify="right", min_width=7)
         for row in (progress.row for progress in self._recent):
             figures = map(number, (row.offered, row.throughput, row.p50_ms, row.p99_ms))
             table.add_row(

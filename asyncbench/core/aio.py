@@ -1,7 +1,7 @@
 """Helpers for asyncio: the event loop, ending tasks, and a thread for blocking work."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -23,6 +23,37 @@ async def cancel_all(tasks: Iterable[asyncio.Task[Any] | None]) -> None:
     for task in running:
         task.cancel()
     await asyncio.gather(*running, return_exceptions=True)
+
+
+async def cancel_and_wait(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Cancels the tasks and waits for them to end, even if the caller is cancelled meanwhile."""
+    pending = [task for task in tasks if task.cancel()]
+    if pending:
+        await shielded(lambda: asyncio.gather(*pending, return_exceptions=True))
+
+
+async def shielded(
+    work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] | None = None
+) -> T:
+    """Runs `work` to its end, and only then lets the caller's cancellation through.
+
+    With `on_cancel`, which is called at each cancellation, work that is itself cancelled starts
+    again: a loop that is shutting down cancels every task, and not just the caller's.
+    """
+    task = asyncio.ensure_future(work())
+    cancellation = None
+    while not task.done():
+        try:
+            await asyncio.wait((task,))
+        except asyncio.CancelledError as error:
+            cancellation = error
+            if on_cancel:
+                on_cancel()
+        if task.cancelled() and on_cancel:
+            task = asyncio.ensure_future(work())
+    if cancellation:
+        raise cancellation from (None if task.cancelled() else task.exception())
+    return task.result()
 
 
 class SideThread:

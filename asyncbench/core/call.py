@@ -1,9 +1,11 @@
 """The interface between the engine and a transport."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from asyncbench.core.errors import Note
+from asyncbench.core.plan import Body, Plan, RequestKind
 from asyncbench.core.request import Outcome
 
 
@@ -17,6 +19,7 @@ class Failure(NamedTuple):
     refusal: str = ""  # what to do, if the reply refuses the credentials or knows no such endpoint
     keys_expired: bool = False
     original_status: int | None = None  # of a ModelError: the container's own, or 0 if it gave none
+    error: BaseException | None = None  # that a hook raised, for its traceback
 
     @property
     def is_retryable(self) -> bool:
@@ -45,6 +48,37 @@ class Notice:
     example: str = ""  # text from the server, which is masked and shortened
 
 
+def failure_of(error: BaseException) -> Failure:
+    """The failure of a request whose hook raised."""
+    return Failure(Outcome.EXCEPTION, None, type(error).__name__, str(error), error=error)
+
+
+class KeptReply:
+    """A reply that something will look at later. Its reader fills it in as it arrives."""
+
+    __slots__ = ("body", "head", "status", "text")
+
+    def __init__(self, status: int, head: bytes = b"") -> None:
+        self.status, self.head = status, head
+        self.body = bytearray()  # decompressed, and without SageMaker's frames
+        self.text: bytearray | None = None  # of a stream: what it generated
+
+    @property
+    def content(self) -> bytearray:
+        return self.body if self.text is None else self.text
+
+
+@dataclass(slots=True)
+class ScenarioRequest:
+    """What a scenario asked to be sent, in place of what the call's pick stands for."""
+
+    kind: RequestKind
+    body: Body
+    model: str | None
+    user_id: int
+    kind_key: Hashable  # equal for equal kinds, which are slow to compare
+
+
 class CallDetails:
     """The fields that only some requests have, kept apart so that a plain success stays cheap."""
 
@@ -59,26 +93,36 @@ class CallDetails:
         "first_lag",
         "first_token",
         "has_ending",
+        "input_tokens",
+        "invocation",
         "last_token",
         "later_tokens",
         "notices",
         "reply",
         "resized",
         "retries",
+        "sent_body",
+        "tags",
         "tokens",
+        "values",
     )
 
     def __init__(self) -> None:
         self.failure: Failure | None = None
-        self.body: bytes | None = None  # made by a program's `body`, in place of the planned one
+        self.invocation: ScenarioRequest | None = None
+        self.body: bytes | None = None  # from a hook, in place of the planned one
+        self.sent_body: bytes | None = None  # with its markers replaced, if it is not as planned
         self.body_ns = 0  # spent on making that; `due` has been moved by as much
-        self.reply: tuple[int, bytes] | None = None  # status and body, if the plan keeps them
+        self.reply: KeptReply | None = None
+        self.tags: dict[str, str] | None = None
+        self.values: tuple[tuple[str, float], ...] = ()  # recorded, each with its metric's name
         self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
         self.earlier_sends = self.earlier_received = 0  # of the attempts before this one
         self.notices: tuple[Notice, ...] = ()
         self.first_lag: int | None = None
-        self.tokens = self.first_chunk = self.first_token = self.last_token = 0
+        self.input_tokens = self.tokens = 0
+        self.first_chunk = self.first_token = self.last_token = 0
         self.has_ending = False  # the stream said that it was complete, as with a `finish_reason`
         self.later_tokens = 0  # those that came after the first text, if that is known
         self.arrivals: list[int] | None = None  # when tokens came; the engine empties it as it goes
@@ -133,6 +177,12 @@ class Call:
         if self.details is None:
             self.details = CallDetails()
         return self.details
+
+    def resolve(self, plan: Plan) -> tuple[RequestKind, Body, str | None]:
+        """The request, body and model name that it stands for."""
+        if self.details is not None and (own := self.details.invocation) is not None:
+            return own.kind, own.body, own.model
+        return plan.resolve(self.pick)
 
     def fail(self, failure: Failure, now: int) -> None:
         self.extend().failure = failure

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple, Protocol
@@ -17,6 +17,8 @@ from asyncbench.core.slo import SloRules
 from asyncbench.core.units import SECOND
 
 Headers = tuple[tuple[str, str], ...]
+MODEL_MARK = "{model}"
+SCENARIO_ITSELF = "scenario"  # the request of a failure that belongs to none of a scenario's calls
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Phase:
     warmup: bool = False
     judge: bool = True
     shape_value: Any = None  # as the spec has it; None stands for a line between the two ends
+    request_rates: tuple[tuple[int, Any], ...] = ()  # requests and their own shapes' values
 
     @property
     def shape(self) -> Shape:
@@ -130,6 +133,15 @@ class PackedBodies:
 Bodies = tuple[Body, ...] | PackedBodies
 
 
+class Wanted(NamedTuple):
+    """What `expect.json` wants at one JMESPath: one of some values, or a number within bounds."""
+
+    path: str
+    one_of: tuple[Any, ...] = ()
+    min: float | None = None
+    max: float | None = None
+
+
 @dataclass(frozen=True)
 class RequestKind:
     """One [[request]].
@@ -144,20 +156,44 @@ class RequestKind:
     method: str = "POST"
     path: str = field(default="", repr=False)  # of a `url`: encoded, with its query and {model}
     headers: Headers = field(default=(), repr=False)
+    endpoint: str | None = None  # in place of the target's
+    variant: str | None = None  # its own, which its figures go under if no reply names one
+    order: Literal["random", "shuffle", "in-order"] = "random"
+    model_in_body: bool = False
     stream: bool = False
     unique: bytes | None = None
     expect_status: tuple[int, ...] = ()  # empty means any 2xx
     expect_contains: bytes | None = None
-    keep_reply: bool = False  # for a probe
+    expect_matches: str | None = None
+    expect_json: tuple[Wanted, ...] = ()
+    expected_model: str | None = None  # for {model} in those three; set as each request is sent
+    keep_reply: bool = False  # whole, for a hook or a probe
+    keep_head: bool = False  # for report.group_by
     keep_alive: bool = True  # False if it is sent with `Connection: close`
     read_usage: bool = False  # of replies that are not streams, since a rule needs their tokens
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether any whole reply with status 200 is a success, unread."""
-        has_expect = self.expect_status or self.expect_contains
-        is_read = has_expect or self.stream or self.keep_reply or self.read_usage
-        return not is_read and self.method != "HEAD"
+        is_kept = self.keep_reply or self.keep_head
+        is_read = self.expect_status or self.checks_body or self.stream or self.read_usage
+        return not (is_kept or is_read) and self.method != "HEAD"
+
+    @cached_property
+    def checks_body(self) -> bool:
+        return bool(self.expect_contains or self.expect_matches or self.expect_json)
+
+    @property
+    def needs_whole_body(self) -> bool:
+        return bool(self.keep_reply or self.expect_matches or self.expect_json)
+
+    @cached_property
+    def expects_model(self) -> bool:
+        return MODEL_MARK in repr((self.expect_contains, self.expect_matches, self.expect_json))
+
+    def expecting(self, model: str | None) -> "RequestKind":
+        """This request as it is sent to one model."""
+        return replace(self, expected_model=model) if self.expects_model else self
 
     @property
     def body_sizes(self) -> NDArray[np.integer]:
@@ -168,8 +204,20 @@ class RequestKind:
     @property
     def named_models(self) -> set[int | None]:
         """The models that its bodies are for, with None if any body is for every model."""
-        blocks = self.bodies.blocks if isinstance(self.bodies, PackedBodies) else self.bodies
-        return {each.model for each in blocks}
+        return {each.model for each in self._blocks}
+
+    def header_values(self, name: str) -> set[str | None]:
+        """The values that it is sent with for this header, with None if any body lacks it."""
+
+        def value_in(headers: Headers) -> str | None:
+            return next((value for key, value in headers if key.lower() == name.lower()), None)
+
+        shared = value_in(self.headers)
+        return {value_in(own) or shared for own in {each.headers for each in self._blocks}}
+
+    @property
+    def _blocks(self) -> tuple[Body | BodyBlock, ...]:
+        return self.bodies.blocks if isinstance(self.bodies, PackedBodies) else self.bodies
 
 
 @dataclass(frozen=True)
@@ -179,7 +227,17 @@ class ModelMix:
     count: int = 0
     weights: tuple[float, ...] | None = None  # None is uniform; zipf arrives as weights
     round_robin: bool = False
-    send_as: Literal["target_model", "inference_component"] = "target_model"
+    send_as: Literal["target_model", "inference_component", "body"] = "target_model"
+
+
+@dataclass(frozen=True)
+class TemporaryKeys:
+    """AWS credentials, and the Unix time at which they run out."""
+
+    access_key: str = field(repr=False)
+    secret_key: str = field(repr=False)
+    token: str | None = field(repr=False)
+    expires_at: float
 
 
 @dataclass(frozen=True)
@@ -195,7 +253,9 @@ class PlannedTarget:
     ca_bundle: str | None = None
     ca_pem: bytes | None = field(default=None, repr=False)  # the bundle's content, on a cluster
     verify: bool = True
+    keep_alive: bool = True
     proxy: str | None = field(default=None, repr=False)
+    mfa_keys: TemporaryKeys | None = None  # for a worker, which has no terminal to ask on
     # Set for the simulator. Then no credentials, region or proxy are looked up anywhere.
     simulator_keys: tuple[str, str] | None = None
 
@@ -207,6 +267,18 @@ class PlannedCluster:
     address: str
     exclude_head: bool = False
     per_node: bool = False
+
+
+@dataclass(frozen=True)
+class HookCode:
+    """Where a worker finds a hook that a spec names."""
+
+    module: str
+    function: str
+    folder: str  # from which its own imports are looked for
+    file: str | None = None  # set if it is named by its path, and so is run and not imported
+    # Its file and the modules beside it that it imports, by their paths below `folder`.
+    sources: dict[str, bytes] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -222,7 +294,15 @@ class PlanMetadata:
     streams: bool = False
     simulated: bool = False
     bodies_digest: str = ""  # equal for two runs that sent the same bodies
+    inference_components: tuple[str, ...] = ()  # that requests name, apart from drawn models
     warnings: tuple[Note, ...] = ()
+    hooks: dict[str, str] = field(default_factory=dict)  # such as "scenario": "chat.py:talk"
+    group_by: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()  # that requests have as their own
+
+    @property
+    def has_scenario(self) -> bool:
+        return "scenario" in self.hooks
 
 
 @dataclass(frozen=True)
@@ -245,6 +325,8 @@ class Plan:
     processes: int | Literal["auto"] = 1
     cluster: PlannedCluster | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)  # to mask wherever they are echoed
+    hook_code: dict[str, HookCode] = field(default_factory=dict)  # of the hooks from the spec
+    url_path: str = field(default="", repr=False)  # and query, which a scenario's `path` adds to
 
     @cached_property
     def first_bodies(self) -> tuple[int, ...]:
@@ -266,6 +348,16 @@ class Plan:
     def traced_models(self) -> NDArray[np.int64] | None:
         """The model of each row of the first trace that names any."""
         return next((each.models for each in self.traces.values() if each.models is not None), None)
+
+    @property
+    def endpoints(self) -> list[str]:
+        """Each endpoint that the requests go to."""
+        return list(dict.fromkeys(filter(None, map(self.endpoint_of, self.requests))))
+
+    def endpoint_of(self, kind: RequestKind) -> str | None:
+        """Where a request goes, or None if the target is not SageMaker."""
+        shared = self.target.endpoint if self.target else None
+        return shared and (kind.endpoint or shared)
 
     @property
     def pick_stride(self) -> int:
@@ -298,6 +390,10 @@ class Share:
     def of(self, total: int) -> int:
         """How many of the first `total` are this worker's."""
         return (total - self.index + self.count - 1) // self.count
+
+    def unique(self, number: int) -> int:
+        """A number for one of this worker's users or requests, which no other worker gives."""
+        return (self.worker - self.index) * 10**12 + number * self.count + self.index
 
     def in_proportion(self, total: int, places: int) -> int:
         """This worker's part of a `total` that goes round some `places`, such as users."""

@@ -1,5 +1,6 @@
 """A request and its reply, as a program's `send` and `body` see them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -26,14 +27,26 @@ class Outcome(StrEnum):
     CANCELLED = "cancelled"
 
 
+def count_unanswered(outcomes: Mapping[str, int]) -> int:
+    """How many requests ended with no answer, so that the time of one is not known."""
+    unanswered = (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
+    return sum(outcomes.get(each, 0) for each in unanswered)
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What to send. `index` counts from 0 over the whole run, warm-up included."""
+    """What to send. `index` counts from 0 over the whole run, warm-up included.
+
+    `user` is the id of the user who sends it, or None in an open loop with no scenario.
+    """
 
     index: int
     name: str
     model: str | None
     body: bytes
+    user: int | None = None
+    stage: str = ""
+    warmup: bool = False
 
 
 class _Unstated(str):
@@ -50,7 +63,8 @@ _UNSTATED = _Unstated(Outcome.OK)
 class Reply:
     """What came back. `status`, `code` and `message` describe a failure in `error_details`.
 
-    With no `outcome`, it is ok unless `status` is an HTTP status of 300 or more.
+    With no `outcome`, it is ok unless `status` is an HTTP status of 300 or more. `first_token_ms`
+    counts from the call of `send`. `tags` and `metrics` are as `Response.tag` and `record` give.
     """
 
     outcome: Outcome | str = _UNSTATED
@@ -59,6 +73,10 @@ class Reply:
     message: str = ""
     output_tokens: int | None = None
     bytes_received: int = 0
+    first_token_ms: float | None = None
+    input_tokens: int | None = None
+    tags: Mapping[str, object] | None = None
+    metrics: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         if self.outcome is _UNSTATED:

@@ -1,6 +1,7 @@
 """The engine's clock and alarms. Tests replace them, to run a schedule exactly and at once."""
 
 import asyncio
+import gc
 import math
 import sys
 import time
@@ -118,3 +119,28 @@ class _LoopAlarm:
             self._callback()
         except Exception as error:
             clock.on_error(error)
+
+
+class CollectorTimer:
+    """Adds up Python's garbage collections, so that a hook is not blamed for one that it met."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.total_ns = self._began = 0
+        self._now = clock.now
+
+    def start(self) -> None:
+        gc.callbacks.append(self._note)
+
+    def stop(self) -> None:
+        with suppress(ValueError):  # it never started
+            gc.callbacks.remove(self._note)
+
+    def net_now(self) -> int:
+        """The time, on a clock that stands still during collections."""
+        return self._now() - self.total_ns
+
+    def _note(self, step: str, details: object) -> None:
+        if step == "start":
+            self._began = self._now()
+        elif self._began:
+            self.total_ns += self._now() - self._began

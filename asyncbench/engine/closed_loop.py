@@ -7,7 +7,7 @@ from asyncbench.core.call import Call
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import NEVER
 from asyncbench.engine.clock import Clock
-from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Dispatcher
+from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Starter
 from asyncbench.engine.stalls import LATE_NS, StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.draws import Draws
@@ -40,7 +40,7 @@ class ClosedLoop:
         clock: Clock,
         timetable: Timetable,
         draws: Draws,
-        dispatcher: Dispatcher,
+        starter: Starter,
         stalls: StallLog,
         on_phase_over: Callable[[], None],
     ) -> None:
@@ -49,7 +49,7 @@ class ClosedLoop:
         self._share = share
         self._timetable = timetable
         self._draws = draws
-        self._dispatcher = dispatcher
+        self._starter = starter
         self._stalls = stalls
         self._on_phase_over = on_phase_over
         self._now = clock.now
@@ -67,7 +67,7 @@ class ClosedLoop:
         self._is_running = False
         # Until then nothing changes, so a user that does not think can go straight on.
         self._steady_until = 0
-        dispatcher.on_user_free = self._free
+        starter.on_user_free = self._free
 
     def begin(self, index: int) -> None:
         phase, start = self._phases[index], self._timetable.starts[index]
@@ -111,7 +111,7 @@ class ClosedLoop:
     def _free(self, call: Call) -> None:
         due = call.end
         if due < self._steady_until and call.user < self._users:
-            self._dispatcher.start(call, due, self._phase, self._pick())
+            self._starter.start(call, due, self._phase, self._pick())
             return
         if self._think is not None:
             due += self._keeping_pace(self._think(), call)
@@ -180,10 +180,10 @@ class ClosedLoop:
             return
         if now - due > LATE_NS:
             if drop_if_late:
-                self._dispatcher.drop(due, self._phase, self._pick(), STOPPED)
+                self._starter.drop(due, self._phase, self._pick(), STOPPED)
                 return
             self._stalls.started_late(due, now, 1)
-        self._dispatcher.start(self._calls[user], due, self._phase, self._pick())
+        self._starter.start(self._calls[user], due, self._phase, self._pick())
 
     def _set_users(self, at: int, users: int) -> None:
         for user in range(self._users, users):

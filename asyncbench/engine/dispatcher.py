@@ -1,16 +1,17 @@
 """The one path that every request takes, in either loop: start, deadline, retries, record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from functools import partial
 from itertools import takewhile
+from typing import Protocol
 
 from asyncbench.core.call import Call, CallDetails, Failure, Transport
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import Alarm, Clock
-from asyncbench.engine.recorder import Recorder
-from asyncbench.schedule.draws import Stream, generator
+from asyncbench.engine.recording.recorder import Recorder
+from asyncbench.schedule.seeds import Stream, generator
 
 # Starting more than this between two polls for I/O would leave replies waiting.
 STARTS_PER_TURN = 64
@@ -24,6 +25,19 @@ _LONGEST_BACKOFF_NS = 20 * SECOND
 _CANCELLED = Failure(Outcome.CANCELLED)
 
 
+class Starter(Protocol):
+    """What the two loops start their requests on: the Dispatcher, or the runner of scenarios."""
+
+    on_user_free: Callable[[Call], None]
+
+    @property
+    def in_flight(self) -> Sized: ...
+
+    def start(self, call: Call, due: int, phase: int, pick: int) -> None: ...
+
+    def drop(self, due: int, phase: int, pick: int, failure: Failure) -> None: ...
+
+
 class Dispatcher:
     """Starts requests on the transport, and sees each through to its one outcome."""
 
@@ -31,7 +45,9 @@ class Dispatcher:
         self, plan: Plan, share: Share, clock: Clock, transport: Transport, recorder: Recorder
     ) -> None:
         self.in_flight: dict[Call, None] = {}  # in the order started, which is that of deadlines
+        self.held: dict[Call, None] = {}  # ended, but a scenario may yet fail or tag them
         self.started = 0
+        self.on_end: Callable[[Call], None] = recorder.record
         self.on_user_free: Callable[[Call], None] = lambda call: None
         self._clock, self._now = clock, clock.now
         self._transport, self._send = transport, transport.send
@@ -57,8 +73,19 @@ class Dispatcher:
         self.in_flight[call] = None
         self._send(call)
 
-    def drop(self, due: int, phase: int, pick: int, failure: Failure) -> None:
+    def start_prepared(self, call: Call) -> None:
+        """Starts a new call whose due time, phase, pick and details are set."""
+        call.index, call.started = self.started, self._now()
+        self.started += 1
+        self.in_flight[call] = None
+        self._send(call)
+
+    def drop(
+        self, due: int, phase: int, pick: int, failure: Failure, details: CallDetails | None = None
+    ) -> None:
+        """Counts a request that failed without being sent."""
         call = Call()
+        call.details = details
         call.index, call.due, call.phase, call.pick = self.started, due, phase, pick
         self.started += 1
         call.fail(failure, self._now())
@@ -70,7 +97,7 @@ class Dispatcher:
                 return
             call.received += call.details.earlier_received
         del self.in_flight[call]
-        self._recorder.record(call)
+        self.on_end(call)
         if call.user >= 0:
             self.on_user_free(call)
 
@@ -166,6 +193,7 @@ class Dispatcher:
         details.retries = last.retries + 1
         details.first_lag = last.first_lag
         details.body, details.body_ns = last.body, last.body_ns
+        details.invocation = last.invocation
         details.earlier_sends = last.earlier_sends + bool(call.sent)
         details.earlier_received = last.earlier_received + call.received
         call.sent = call.first_byte = call.waited = call.received = 0

@@ -1,6 +1,10 @@
 """One worker's run: takes the two loops through the phases, and emits a snapshot each second."""
 
+import asyncio
+import traceback
 from collections.abc import Callable
+from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from asyncbench.core.call import Notice, Transport
 from asyncbench.core.errors import Note
@@ -9,13 +13,19 @@ from asyncbench.core.units import NEVER, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.closed_loop import ClosedLoop
-from asyncbench.engine.dispatcher import Dispatcher
+from asyncbench.engine.dispatcher import Dispatcher, Starter
 from asyncbench.engine.open_loop import OpenLoop
-from asyncbench.engine.recorder import FailureMonitor, Recorder
+from asyncbench.engine.recording.recorder import FailureMonitor, Recorder
+from asyncbench.engine.responses import Responses
 from asyncbench.engine.snapshots import SnapshotMaker
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
+from asyncbench.hooks.functions import HookFunctions
+from asyncbench.metrics.keys import HOOK_TIMES
 from asyncbench.schedule.draws import Draws
+
+if TYPE_CHECKING:
+    from asyncbench.engine.scenarios.runner import ScenarioRunner
 
 GRACE_NS = 5 * SECOND
 _SHORTEST_SLEEP_NS = 3 * SECOND
@@ -33,6 +43,7 @@ class Engine:
         transport: Transport,
         emit: Callable[[events.Event], None],
         monitor: FailureMonitor,
+        hooks: HookFunctions | None = None,
     ) -> None:
         self._phases = plan.metadata.phases
         self._clock = clock
@@ -42,7 +53,24 @@ class Engine:
         self._stalls = stalls = StallLog()
         self._recorder = recorder = Recorder(plan, clock, timetable, stalls, monitor)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
-        parts = (plan, share, clock, timetable, Draws(plan, share), dispatcher, stalls)
+        draws, hooks = Draws(plan, share), hooks or {}
+        responses = Responses(plan, share, clock, recorder, hooks.get("on_response"), self.crash)
+        common = (plan, share, clock, timetable, draws)
+        self._scenarios: ScenarioRunner | None = None
+        if "scenario" in hooks:
+            from asyncbench.engine.scenarios import runner
+
+            self._scenarios = runner.ScenarioRunner(
+                *common, dispatcher, stalls, recorder, responses, hooks["scenario"], self.crash
+            )
+        elif "on_response" in hooks:
+            dispatcher.on_end = responses.show_and_count
+        self._has_caller = len(hooks) > len(plan.hook_code)  # a program gave one of them
+        self._collector = responses.collector
+        if hooks.keys() & HOOK_TIMES:
+            self._collector.start()
+        self._starter: Starter = self._scenarios or dispatcher
+        parts = (*common, self._starter, stalls)
         self._open_loop = OpenLoop(*parts, recorder, self._phase_over)
         self._closed_loop = ClosedLoop(*parts, self._phase_over)
         self._snapshots = SnapshotMaker(
@@ -52,9 +80,15 @@ class Engine:
         self._ticker = clock.alarm(self._tick)
         self._slept_ns = 0
         self._phase = -1
-        self._cancel_at = NEVER
+        self._timeout_ns = plan.timeout_ns
+        self._cancel_at = self._cancel_scenarios_at = NEVER
         self._is_draining = self._is_finished = self._is_between_phases = False
         self.done = dispatcher.done
+
+    @property
+    def leftover_tasks(self) -> list[asyncio.Task[None]]:
+        """Those of scenarios that `abandon` has cancelled."""
+        return self._scenarios.given_up if self._scenarios else []
 
     def tell(self, command: events.Command) -> None:
         if isinstance(command, events.Stop):
@@ -85,6 +119,10 @@ class Engine:
 
     def crash(self, error: BaseException) -> None:
         is_bug = isinstance(error, Exception)
+        if not (is_bug or self._has_caller):
+            self._emit(events.Halted(_exit_note(error)))
+            self._stop(0)
+            return
         self._emit(events.Crashed.of(error) if is_bug else events.Raised(error))
         self.abandon()
         self._emit(events.Finished())
@@ -97,6 +135,9 @@ class Engine:
         self._open_loop.stop()
         self._closed_loop.stop()
         self._dispatcher.abandon()
+        self._collector.stop()
+        if self._scenarios:
+            self._scenarios.close()
 
     def _begin_next(self) -> None:
         self._phase += 1
@@ -109,6 +150,9 @@ class Engine:
         self._snapshots.account_for_time(self._phase)
         if self._phase + 1 == len(self._phases):
             self._is_draining = True
+            if self._scenarios:
+                self._cancel_scenarios_at = self.timetable.ends[-1] + self._timeout_ns
+                self._cancel_at = self._cancel_scenarios_at + GRACE_NS
         elif self.timetable.is_counted(self._phase):
             self._is_between_phases = True
             self._emit(events.CountDone())
@@ -130,6 +174,8 @@ class Engine:
             self.timetable.cut(now)
         self._cancel_at = min(self._cancel_at, now + grace_ns)
         self._dispatcher.stop_retrying()
+        if self._scenarios:
+            self._scenarios.cancel_all()
 
     def _settle(self, now: int) -> None:
         """Gives each request that was due its outcome, in phases that were yet to be begun too."""
@@ -152,7 +198,12 @@ class Engine:
         if self._slept_ns - slept_before > _SHORTEST_SLEEP_NS or late_ns > _LONGEST_STALL_NS:
             self._emit(events.Halted(_sleep_note(max(self._slept_ns - slept_before, late_ns))))
             self._stop(0)
-        if self._is_draining and (now >= self._cancel_at or not self._dispatcher.in_flight):
+        if self._scenarios and now >= self._cancel_scenarios_at:
+            self._cancel_scenarios_at = NEVER
+            self._scenarios.cancel_stuck(now)
+            self._scenarios.cancel_all()
+        is_idle = not (self._dispatcher.in_flight or self._starter.in_flight)
+        if self._is_draining and (now >= self._cancel_at or is_idle):
             self._finish()
         else:
             self._schedule_heartbeat(now)
@@ -160,11 +211,15 @@ class Engine:
     def _tick(self) -> None:
         if not (self._is_draining or self._is_between_phases):
             self._snapshots.account_for_time(self._phase)
+            if self._scenarios and self.timetable.is_counted(self._phase):  # or it would never end
+                self._scenarios.cancel_stuck(self._clock.now())
         self._emit(self._snapshots.take(draining=self._is_draining))
         self._ticker.set(self._snapshots.next_at)
         self._monitor.second_ended(self._recorder.ended)
 
     def _finish(self) -> None:
+        if self._scenarios:
+            self._scenarios.close()
         self._dispatcher.cancel_all()
         self.abandon()
         while self._snapshots.next_at <= self._clock.now():
@@ -179,4 +234,15 @@ def _sleep_note(nanoseconds: int) -> Note:
         "machine_slept",
         f"This machine slept for {nanoseconds / SECOND:,.0f} s, so the run was stopped. Keep it "
         "awake (caffeinate, systemd-inhibit), or run from a server.",
+    )
+
+
+def _exit_note(error: BaseException) -> Note:
+    """A hook from a spec has no caller to reach, and must not choose the command's exit code."""
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    return Note(
+        "hook_exit",
+        f"A hook raised {type(error).__name__} in {PurePath(last.filename).name}, line "
+        f"{last.lineno}, so the run was stopped. To fail a run, use response.fail() and a rule; to "
+        "end one early, slo.stop_if.",
     )

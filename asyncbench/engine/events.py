@@ -39,6 +39,7 @@ class Snapshot:
     samples: RawSamples | None = None
     draining: bool = False
     backlog_us: int = 0  # the delay behind any burst of this worker's that the target was meeting
+    worker: int = 0
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import Clock
-from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Dispatcher
-from asyncbench.engine.recorder import Recorder
+from asyncbench.engine.dispatcher import STARTS_PER_TURN, STOPPED, Starter
+from asyncbench.engine.recording.recorder import Recorder
 from asyncbench.engine.stalls import LATE_NS, StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.schedule.arrivals import Arrivals, arrivals_for
@@ -35,7 +35,7 @@ class OpenLoop:
         clock: Clock,
         timetable: Timetable,
         draws: Draws,
-        dispatcher: Dispatcher,
+        starter: Starter,
         stalls: StallLog,
         recorder: Recorder,
         on_phase_over: Callable[[], None],
@@ -44,7 +44,7 @@ class OpenLoop:
         self._share = share
         self._timetable = timetable
         self._draws = draws
-        self._dispatcher = dispatcher
+        self._starter = starter
         self._stalls = stalls
         self._recorder = recorder
         self._on_phase_over = on_phase_over
@@ -73,9 +73,9 @@ class OpenLoop:
         self.stop()
 
     def _refill(self) -> None:
-        offsets, models = self._arrivals.take(BATCH)
+        offsets, models, requests = self._arrivals.take(BATCH)
         self._dues = (offsets + self._timetable.starts[self._phase]).tolist()
-        self._picks = self._draws.take(len(offsets), models).tolist()
+        self._picks = self._draws.take(len(offsets), models, requests).tolist()
         self._next = 0
 
     def _wait(self) -> None:
@@ -98,16 +98,16 @@ class OpenLoop:
             self._stalls.started_late(self._dues[self._next], now, min(due, STARTS_PER_TURN))
 
     def _start_until(self, now: int) -> None:
-        dispatcher = self._dispatcher
+        starter = self._starter
         phase = self._phase
         dues, picks = self._dues, self._picks
         at = self._next
         stop = min(at + STARTS_PER_TURN, len(dues))
         while at < stop and dues[at] <= now:
-            if len(dispatcher.in_flight) < self._most_in_flight:
-                dispatcher.start(Call(), dues[at], phase, picks[at])
+            if len(starter.in_flight) < self._most_in_flight:
+                starter.start(Call(), dues[at], phase, picks[at])
             else:
-                dispatcher.drop(dues[at], phase, picks[at], _FULL)
+                starter.drop(dues[at], phase, picks[at], _FULL)
             at += 1
         self._next = at
         if at == len(dues):
@@ -133,7 +133,8 @@ class OpenLoop:
             if skipped := self._arrivals.skip(until - start):
                 size = min(skipped, BATCH)
                 counts = skipped // size + (np.arange(size) < skipped % size)
-                picks = self._draws.take(size)
+                requests = self._draws.requests_in(self._plan.metadata.phases[self._phase], size)
+                picks = self._draws.take(size, None, requests)
                 self._recorder.record_unsent(
                     self._phase, np.full(size, since), picks, counts, failure
                 )

@@ -10,7 +10,7 @@ from asyncbench.core.units import SECOND
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.events import Snapshot
-from asyncbench.engine.recorder import Recorder
+from asyncbench.engine.recording.recorder import Recorder
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.histogram import Histogram
@@ -64,7 +64,7 @@ class SnapshotMaker:
         in_flight = list(self.dispatcher.in_flight)
         if self.next_at - SECOND < self.timetable.ends[-1] or in_flight:
             self._describe_second(until, len(in_flight))
-        tally = self.recorder.take(in_flight, self.dispatcher.started)
+        tally = self.recorder.take([*in_flight, *self.dispatcher.held], self.dispatcher.started)
         slo = self.plan.metadata.slo
         waiting = self._waiting(in_flight, now) if slo.stop_if or slo.early_stop else {}
         # Other workers' requests that queued behind a burst may end a little after it has cleared.
@@ -76,7 +76,9 @@ class SnapshotMaker:
             samples = RawSamples(self.share.worker, self.timetable.origin, batches)
         draining = draining and self.timetable.ends[-1] < self.next_at
         self.second += 1
-        return Snapshot(self.second - 1, tally, waiting, samples, draining, backlog_us)
+        return Snapshot(
+            self.second - 1, tally, waiting, samples, draining, backlog_us, self.share.worker
+        )
 
     def _waiting(self, in_flight: list[Call], now: int) -> dict[int, Histogram]:
         if not in_flight:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from asyncbench.core.call import Failure, Transport
 from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Event, Refused
-from asyncbench.wire.failures import redact
+from asyncbench.wire.failures import masked, redact
 
 _DECISIVE_REFUSALS = 20
 
@@ -20,6 +20,9 @@ class AccessMonitor:
         self._first_refusal: Failure | None = None
         self._refused = self._unanswered = 0
         self._ended_before_this_second = self._failed_this_second = self._expired_this_second = 0
+
+    def mask(self, text: str) -> str:
+        return masked(text, (*self._secrets, *self._transport.secrets()))
 
     def redact(self, message: str) -> str:
         return redact(message, (*self._secrets, *self._transport.secrets()))

@@ -13,13 +13,16 @@ from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Snapshot
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
+from asyncbench.metrics.renumbering import Renumbering
 from asyncbench.metrics.tally import Tally, merge
 from asyncbench.metrics.uncertainty import exposure
-from asyncbench.results import files, journal
+from asyncbench.results import files
+from asyncbench.results.failures import error_details, failed_requests, save_failures
 from asyncbench.results.model import Progress, RunInfo
 from asyncbench.results.result import Result, make_result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
-from asyncbench.results.summary import error_details, summarize
+from asyncbench.results.saved import journal
+from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.early_stop import EarlyStopMonitor
 from asyncbench.results.verdict.stages import phase_evidence
@@ -34,6 +37,7 @@ class Aggregator:
         self._folder = folder
         self._run_info = run_info
         self._totals = RunTotals(plan.metadata)
+        self._renumbering = Renumbering(plan.metadata)
         self._stop_if = StopIfMonitor(plan.metadata)
         self._early_stop = EarlyStopMonitor(plan.metadata)
         self._formatter = SampleFormatter(plan) if plan.samples else None
@@ -42,8 +46,8 @@ class Aggregator:
         self._unwritable: set[str] = set()
         self._later_seconds = Tally()
         self._phase_starts_s: list[float] = []
-        self._requests: Counter[int] = Counter()
-        self._error_count = 0
+        self._ended: Counter[int] = Counter()  # by phase: what its count is of
+        self._requests = self._error_count = 0
         # This imports the encoder now, while there is no load to disturb and descriptors are free.
         Histogram.of(np.zeros(1, np.int64)).encode()
 
@@ -56,13 +60,15 @@ class Aggregator:
         self, second: int, snapshots: Sequence[Snapshot]
     ) -> tuple[Progress | None, StopReason | None]:
         """Adds one second. Returns the progress, unless it is empty, and any reason to stop."""
-        tallies = [snapshot.tally for snapshot in snapshots]
+        tallies = [self._renumbering.apply(each.worker, each.tally) for each in snapshots]
         tally = merge(*tallies, exposure(tallies, [snapshot.backlog_us for snapshot in snapshots]))
         self._totals.add(tally)
         progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
-        line = journal.interval_line(progress.row, tally)
+        line = journal.interval_line(self._metadata, progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
         self._write(files.SAMPLES, lambda: self._log_samples(snapshots))
+        if tally.failures:
+            self._write(files.FAILURES, self._save_failures)
         stop_reason = None if progress.draining else self._check_rules(second, tally, snapshots)
         return progress if second < self._totals.timeline.seconds else None, stop_reason
 
@@ -79,6 +85,7 @@ class Aggregator:
             if discard and self._folder and self._journal:
                 (self._folder / files.INTERVALS).unlink(missing_ok=True)
                 remove_samples(self._folder / files.SAMPLES)
+                save_failures(self._folder, [])
 
     def _check_rules(
         self, second: int, tally: Tally, snapshots: Sequence[Snapshot]
@@ -101,6 +108,7 @@ class Aggregator:
             for name in (files.RESULT, files.REPORT):
                 (self._folder / name).unlink(missing_ok=True)
             remove_samples(self._folder / files.SAMPLES)
+            save_failures(self._folder, [])
             self._journal = (self._folder / files.INTERVALS).open("wb", buffering=0)
             self._journal.write(journal.head_line(self._metadata, self._run_info))
 
@@ -110,8 +118,12 @@ class Aggregator:
     def _log_samples(self, snapshots: Sequence[Snapshot]) -> None:
         for raw in (snapshot.samples for snapshot in snapshots):
             if raw and self._samples and self._formatter:
-                for batch in raw.batches:
-                    self._samples.append(self._formatter.lines(batch, raw.worker, raw.origin_ns))
+                for lines in self._formatter.lines(raw, self._renumbering.labels_of[raw.worker]):
+                    self._samples.append(lines)
+
+    def _save_failures(self) -> None:
+        if self._folder:
+            save_failures(self._folder, failed_requests(self._totals.names))
 
     def _write(self, name: str, write: Callable[[], object]) -> None:
         """Writes to a file. A failure, such as a full disk, ends that file and gives a warning."""
@@ -131,7 +143,8 @@ class Aggregator:
         )
         self._later_seconds = recent.seconds(second + 1, second + 1 + 3600)
         for phase, row in tally.rows(TallyTable.PHASE):
-            self._requests[phase] += row.requests
+            self._requests += row.requests
+            self._ended[phase] += row.scenarios if self._metadata.has_scenario else row.requests
             self._error_count += row.errors
             start_us = row.peak(Peak.START_US)
             if start_us is not None and phase == len(self._phase_starts_s):
@@ -141,9 +154,9 @@ class Aggregator:
             self._run_info.started_at,
             *self._totals.timeline.second(recent, second),
             phase_starts_s=tuple(self._phase_starts_s) or (0.0,),
-            phase_requests=self._requests[len(self._phase_starts_s) - 1],
+            phase_requests=self._ended[len(self._phase_starts_s) - 1],
             draining=draining,
-            requests=self._requests.total(),
+            requests=self._requests,
             errors=self._error_count,
             error_details=error_details(self._metadata, self._totals.names),
         )

@@ -66,8 +66,10 @@ class Coordinator:
         self._bug = ""
         self._raised: BaseException | None = None
 
-    def interrupt(self, *, at_once: bool) -> None:
-        self._stop("interrupted", _INTERRUPTED, 0 if at_once else GRACE_NS)
+    def interrupt(self, *, at_once: bool, reason: Note | None = None) -> None:
+        """Stops the run. With a `reason` it was not the user who asked, and it is inconclusive."""
+        cause: Cause = "generator" if reason else "interrupted"
+        self._stop(cause, reason or _INTERRUPTED, 0 if at_once else GRACE_NS)
         if self._preparing:
             self._preparing.cancel()
 
@@ -113,7 +115,8 @@ class Coordinator:
         answers = await asyncio.gather(*preparations, return_exceptions=True)
         if errors := [answer for answer in answers if isinstance(answer, BaseException)]:
             if all(isinstance(error, StartError) for error in errors):
-                raise StartError("\n".join(dict.fromkeys(map(str, errors))))
+                causes = dict.fromkeys(map(str, errors))
+                raise errors[0] if len(causes) == 1 else StartError("\n".join(causes))
             raise next(error for error in errors if not isinstance(error, StartError))
         readies = [answer for answer in answers if isinstance(answer, Ready)]
         self._run_info.workers += [ready.info for ready in readies]

@@ -11,7 +11,7 @@ import numpy as np
 
 from asyncbench.core.aio import SideThread, cancel_all
 from asyncbench.core.call import Transport
-from asyncbench.core.errors import Note
+from asyncbench.core.errors import Note, SpecError, StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import LoopClock
@@ -20,13 +20,17 @@ from asyncbench.engine.events import Command, CountDone, Event, Finished, Snapsh
 from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.lookahead import Lookahead
 from asyncbench.execution.worker import Ready, Worker
+from asyncbench.hooks.functions import HookFunctions
+from asyncbench.hooks.loading import load_hooks
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.results.model import WorkerInfo
-from asyncbench.transports.function import BodyMaker, FunctionTransport, MakeBody, Send
+from asyncbench.transports.function import BodyMaker, FunctionTransport
 from asyncbench.transports.http.transport import NativeTransport, room_for_connections
 from asyncbench.transports.route import Routes
+from asyncbench.wire.readers.expect import compiled_path
 
 _LIKELY_STALL_S = 10
+_LEFTOVER_WAIT_S = 1
 
 
 class LocalWorker:
@@ -34,10 +38,8 @@ class LocalWorker:
 
     lead_ns = 2 * MILLISECOND
 
-    def __init__(
-        self, *, spin: bool, send: Send | None = None, body: MakeBody | None = None
-    ) -> None:
-        self._spin, self._send, self._body = spin, send, body
+    def __init__(self, *, spin: bool, functions: HookFunctions | None = None) -> None:
+        self._spin, self._functions = spin, functions or {}
         self._routes = Routes()
         self._thread = SideThread("reports")
         self._engine: Engine | None = None
@@ -51,18 +53,22 @@ class LocalWorker:
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         await self._end_run()
         room, warnings = _reserve_descriptors(plan, share) if plan.target else (0, ())
-        np.unique(np.zeros(1))  # its first call imports a module, which would stall the load
+        # These import modules at their first call, which would stall the load.
+        np.unique(np.zeros(1))
+        for wanted in (wanted for kind in plan.requests for wanted in kind.expect_json):
+            compiled_path(wanted.path)
         self._events: asyncio.Queue[Event] = asyncio.Queue()
         self._finisher = TallyFinisher(plan, share)
-        transport = await self.transport_for(plan)
-        if isinstance(transport, NativeTransport):
+        hooks = self.hooks_of(plan)
+        transport = await self.transport_for(plan, share, hooks)
+        if isinstance(transport, NativeTransport) and plan.target and plan.target.keep_alive:
             self._lookahead = Lookahead(plan, share, transport.pool, room)
-        if self._body:
-            transport = BodyMaker(plan, self._body, transport)
+        if "body" in hooks:
+            transport = BodyMaker(plan, share, hooks["body"], transport)
         self._transport = transport
         clock = LoopClock(spin=self._spin, on_error=lambda error: engine.crash(error))
         monitor = AccessMonitor(plan, transport, self._emit)
-        self._engine = engine = Engine(plan, share, clock, transport, self._emit, monitor)
+        self._engine = engine = Engine(plan, share, clock, transport, self._emit, monitor, hooks)
         await transport.open(engine)
         if self._lookahead:
             await self._lookahead.prepare_for(0)
@@ -92,9 +98,16 @@ class LocalWorker:
             self._thread.close()
             await self._routes.close()
 
-    async def transport_for(self, plan: Plan) -> Transport:
-        if self._send:
-            return FunctionTransport(plan, self._send)
+    def hooks_of(self, plan: Plan) -> HookFunctions:
+        try:
+            loaded = load_hooks(plan.hook_code)
+        except SpecError as error:
+            raise StartError(f"On {socket.gethostname()}, {error}") from error
+        return {**loaded, **self._functions}
+
+    async def transport_for(self, plan: Plan, share: Share, hooks: HookFunctions) -> Transport:
+        if "send" in hooks:
+            return FunctionTransport(plan, share, hooks["send"])
         if plan.target is None:
             raise ValueError("The plan has no target, and there is no function to send with")
         route = await self._routes.to(plan.target)
@@ -131,6 +144,8 @@ class LocalWorker:
         opening, self._opening = self._opening, []
         try:
             await cancel_all(opening)
+            if engine and engine.leftover_tasks:  # a task of theirs may refuse to be cancelled
+                await asyncio.wait(engine.leftover_tasks, timeout=_LEFTOVER_WAIT_S)
         finally:
             if transport:
                 await transport.close()

@@ -1,10 +1,11 @@
 """Sends one request, and returns its reply for inspection."""
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from time import perf_counter_ns
 
+from asyncbench.core import limits
 from asyncbench.core.call import Call, Failure, Notice
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
@@ -12,7 +13,7 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.execution.local import LocalWorker
 from asyncbench.schedule.draws import Draws
-from asyncbench.wire.eventstream import BrokenStream, FrameDecoder
+from asyncbench.transports.function import BodyMaker
 from asyncbench.wire.failures import masked
 
 
@@ -60,7 +61,10 @@ async def probe(plan: Plan) -> Probe:
     call.pick = int(Draws(plan, Share()).take(1, named)[0])
     async with AsyncExitStack() as stack:
         stack.push_async_callback(worker.close)
-        transport = await worker.transport_for(plan)
+        hooks = worker.hooks_of(plan)
+        transport = await worker.transport_for(plan, Share(), hooks)
+        if "body" in hooks:
+            transport = BodyMaker(plan, Share(), hooks["body"], transport)
         stack.push_async_callback(transport.close)
         await transport.open(waiter)
         began = perf_counter_ns()
@@ -73,10 +77,8 @@ async def probe(plan: Plan) -> Probe:
         secrets = (*plan.secrets, *transport.secrets())
     kind, _, model = plan.resolve(call.pick)
     details = call.extend()
-    status, body = details.reply or (None, b"")
-    if kind.stream and status == 200 and plan.target and plan.target.endpoint:
-        with suppress(BrokenStream):
-            body = b"".join(payload for _, payload in FrameDecoder().feed(body))
+    reply = details.reply
+    status, body = (reply.status, reply.body[: limits.ERROR_BODY_BYTES]) if reply else (None, b"")
     failure = details.failure and details.failure._replace(
         message=masked(details.failure.message, secrets)
     )

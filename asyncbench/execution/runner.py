@@ -33,7 +33,7 @@ class Runner(Protocol):
     """Makes one run at a time, and keeps its workers and its simulator from one to the next."""
 
     simulated: bool
-    has_functions: bool  # a program's `send` or `body`, so the load comes from this process
+    has_functions: bool  # hooks were given as functions, so the load comes from this process
     prompts: Prompts
     stop_token: StopToken  # once it is requested, the current run ends as `interrupted`
 

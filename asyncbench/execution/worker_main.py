@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -81,9 +81,23 @@ def _pause_with(parent: psutil.Process) -> None:
         asyncio.get_running_loop().call_later(_PARENT_CHECK_S, _pause_with, parent)
 
 
+def run_for_ever(loop: asyncio.AbstractEventLoop, serving: Coroutine[Any, Any, None]) -> None:
+    """Goes on after a sys.exit() in a scenario's own task, which then reaches what awaits it."""
+    task = loop.create_task(serving)
+    while not task.done():
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_until_complete(task)
+
+
 async def _serve_parent() -> None:
     server = WorkerServer()
-    channel = Channel(*take_over_stdio(), server.receive, on_closed=lambda: os._exit(0))
+
+    def receive(message: object) -> None:
+        if isinstance(message, tuple) and message[0].hook_code:
+            sys.stdout = sys.stderr  # what a hook prints must be seen, and not among the results
+        server.receive(message)
+
+    channel = Channel(*take_over_stdio(), receive, on_closed=lambda: os._exit(0))
     if sys.platform != "win32":  # which has no job control
         with suppress(psutil.Error):
             _pause_with(psutil.Process(os.getppid()))
@@ -91,4 +105,4 @@ async def _serve_parent() -> None:
 
 
 if __name__ == "__main__":
-    new_loop().run_until_complete(_serve_parent())
+    run_for_ever(new_loop(), _serve_parent())

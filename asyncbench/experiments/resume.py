@@ -1,13 +1,13 @@
 """What a resumed experiment must find unchanged, and what has changed."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Headers, PlannedTarget
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.planning.target import ARGUMENT_HEADERS
@@ -15,17 +15,19 @@ from asyncbench.results.experiment import Experiment, show_value
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.secrets import Secrets, is_secret_name
+from asyncbench.transports.aws.access import Access
 
 _OPTIONAL = ("digests", "has_functions")  # older experiments lack them, and still resume
 _ADDRESS_KEYS = {"endpoint", "url", "region", "profile", "endpoint_url", "proxy"}
 _CUSTOM_ATTRIBUTES = ARGUMENT_HEADERS["CustomAttributes"].lower()
 _DIGEST_CHARACTERS = 8  # enough to tell a change, and too few to give a long secret away
 _CHANGES: dict[tuple[Any, ...], str] = {  # by the end of a term's path
-    ("has_functions",): "a `send` or `body` function has been added or removed",
+    ("has_functions",): "a function such as `send` has been added or removed",
     ("bodies_digest",): "the bodies have changed (bodies_digest)",
     ("digests", "bodies"): "the bodies, or the headers or models in their files, have changed",
     ("digests", "traces"): "the trace has changed",
     ("digests", "models"): "the models or their weights have changed",
+    ("digests", "hooks"): "the code of a hook has changed",
     ("digests", "headers"): "a header has changed",
     ("digests", "target"): "the target's address, AWS region, profile or endpoint URL has changed",
     ("digests", "deploy"): "an environment variable in [deploy] has changed",
@@ -50,6 +52,7 @@ def resume_terms(spec: Spec, variants: Iterable[PlannedSpec]) -> dict[str, Any]:
     terms: dict[str, Any] = Secrets().mask(spec.to_dict())
     del terms["sweep"]
     bodies_digests = sorted(each.plan.metadata.bodies_digest for each in distinct("request"))
+    hooks = {"hooks": digest(_hooks, "hooks")} if any(each.spec.hooks for each, _ in listed) else {}
     return terms | {
         "bodies_digest": " ".join(bodies_digests),
         "digests": {
@@ -59,6 +62,7 @@ def resume_terms(spec: Spec, variants: Iterable[PlannedSpec]) -> dict[str, Any]:
             "target": digest(_target, "target"),
             "headers": digest(_headers, "request", "target"),
             "deploy": digest(_deploy, "deploy"),
+            **hooks,
         },
     }
 
@@ -90,6 +94,10 @@ def _differences(saved: Any, asked: Any, where: tuple[Any, ...]) -> Iterator[str
 
 def _are_tables(*values: Any) -> bool:
     return all(isinstance(value, dict) for value in values)
+
+
+def _hooks(planned: PlannedSpec) -> Iterator[object]:
+    return (sorted(code.sources.items()) for code in planned.plan.hook_code.values())
 
 
 def _traces(planned: PlannedSpec) -> Iterator[object]:
@@ -142,20 +150,13 @@ def _target(planned: PlannedSpec) -> Iterator[object]:
 
 def _aws_address(target: PlannedTarget) -> list[str | None]:
     """The profile, region and URL, which AWS's variables and configuration file can also set."""
-    from botocore.exceptions import BotoCoreError
-    from botocore.session import Session
+    from asyncbench.transports.aws.session import runtime_address
 
-    region = target.region or os.environ.get("AWS_REGION") or None
-    unused = {"aws_access_key_id": "-", "aws_secret_access_key": "-"}
     try:
-        session = Session(profile=target.profile)
-        client = session.create_client(
-            "sagemaker-runtime", region, endpoint_url=target.endpoint_url, **unused
-        )
-    except (BotoCoreError, ValueError):  # the first run will say what is wrong
+        runtime = runtime_address(Access.to(target))
+    except StartError:  # the first run will say what is wrong
         return []
-    url = Secrets().mask(client.meta.endpoint_url, "url")
-    return [session.profile or "default", client.meta.region_name, url]
+    return [runtime.profile, runtime.region, Secrets().mask(runtime.url, "url")]
 
 
 def _deploy(planned: PlannedSpec) -> Iterator[object]:

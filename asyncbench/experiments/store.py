@@ -245,12 +245,16 @@ def _reopen(folder: Path, asked: Experiment) -> Experiment:
     saved.runs = [
         run
         for run in saved.runs
-        if run.status != "interrupted" and (folder / (run.dir or "") / files.RESULT).is_file()
+        if not _was_cut_short(run) and (folder / (run.dir or "") / files.RESULT).is_file()
     ]
     saved.complete = False
     saved.plan = asked.plan  # with any terms that an older one lacked
     files.write_atomically(folder / files.EXPERIMENT, _record(saved))
     return saved
+
+
+def _was_cut_short(run: ExperimentRun) -> bool:
+    return run.status == "interrupted" or any(r.code == "credentials_expired" for r in run.reasons)
 
 
 def _run_name(number: int, values: Mapping[str, Any], repeat: int, spec: str) -> str:

@@ -149,7 +149,7 @@ async def run_sweep(plan: SweepPlan, store: ExperimentStore) -> Experiment:
             await store.run(each.planned, each.values, repeat, label=each.prefix)
             seconds[each] = time.monotonic() - began
             experiment.warnings = warnings_of(experiment.runs)
-            if experiment.runs[-1].status == "interrupted":
+            if experiment.runs[-1].status == "interrupted" or store.runner.stop_token.reason:
                 return experiment
         experiment.complete = True
     return experiment

@@ -75,15 +75,35 @@ class TallyBuilder:
     def distribution(
         self, grouping: Grouping, name: str, values: Int64s, buckets: Int64s | None = None
     ) -> None:
-        measure = TIMES[name].number
-        self._sums.append(
-            grouping.cells(measure, bucket_of(values) if buckets is None else buckets)
-        )
+        buckets = bucket_of(values) if buckets is None else buckets
+        self._histogram(grouping, TIMES[name].number, values, buckets, {keys.SUM_CELL: values})
+
+    def large_values(self, grouping: Grouping, measure: int, values: Int64s) -> None:
+        """Adds to a distribution that is not in the table of metrics, and whose sum may be huge."""
+        high, low = np.divmod(values, 1 << keys.HIGH_SUM_SHIFT)
+        parts = {keys.HIGH_SUM_CELL: high, keys.SUM_CELL: low}
+        self._histogram(grouping, measure, values, bucket_of(values), parts)
+
+    def zeros(self, table: TallyTable, row: int, measure: int, count: int) -> None:
+        """Adds many values of 0 to a distribution."""
+        self.large_values(Grouping.by(table, np.array([row])), measure, np.zeros(1, np.int64))
+        self._sums.append(Sparse(np.array([keys.key(table, row, measure)]), np.array([count - 1])))
+
+    def _histogram(
+        self,
+        grouping: Grouping,
+        measure: int,
+        values: Int64s,
+        buckets: Int64s,
+        to_sum: dict[int, Int64s],
+    ) -> None:
+        self._sums.append(grouping.cells(measure, buckets))
         highest = grouping.reduce(np.maximum, values, -1)
         seen = highest >= 0
         lowest = grouping.reduce(np.minimum, values, 2**62)[seen]
         base = grouping.row_keys[seen] + (measure << keys.MEASURE_SHIFT)
-        self._sums.append(Sparse(base + keys.SUM_CELL, grouping.reduce(np.add, values, 0)[seen]))
+        for cell, amounts in to_sum.items():
+            self._sums.append(Sparse(base + cell, grouping.reduce(np.add, amounts, 0)[seen]))
         self._peaks.append(Sparse(base + keys.NEGATED_MIN_CELL, -lowest))
         self._peaks.append(Sparse(base + keys.MAX_CELL, highest[seen]))
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from asyncbench.core import limits
 from asyncbench.core.metrics import COUNTERS, TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, Samples
 from asyncbench.core.metrics.counters import ARRIVED_TOKENS, BYTES_RECEIVED, TOKENS_PER_S
@@ -14,7 +15,14 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import NEVER, SECOND
 from asyncbench.metrics.builder import Grouping, Mask, Subset, TallyBuilder
 from asyncbench.metrics.histogram import Int64s, bucket_of, locust_rounded_ms, two_digits
-from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
+from asyncbench.metrics.keys import (
+    SCENARIO_DURATION_AT_BEST,
+    Peak,
+    TallyTable,
+    WorkerCounter,
+    pair_row,
+    scope_row,
+)
 from asyncbench.metrics.samples import SampleReader, microseconds
 from asyncbench.metrics.tally import Tally, merge
 from asyncbench.metrics.token_rates import PhaseTimes, TokenCredit
@@ -43,6 +51,16 @@ class _SampleBatch:
     counts: dict[CounterMetric, Int64s]  # these go to the phase in which the request was due
     rates: dict[CounterMetric, Int64s]  # these go to the phase in which it ended
 
+    def at(self, places: Int64s) -> "_SampleBatch":
+        """Some of the samples, with only the columns that a breakdown needs. They may repeat."""
+        return _SampleBatch(
+            {name: self.samples[name][places] for name in ("phase", "outcome")},
+            self.end_phase[places],
+            {name: _Times(*(each[places] for each in times)) for name, times in self.times.items()},
+            {counter: amounts[places] for counter, amounts in self.counts.items()},
+            {counter: amounts[places] for counter, amounts in self.rates.items()},
+        )
+
 
 class SampleAggregator:
     """Computes the metrics of one worker's samples, and adds them to a TallyBuilder."""
@@ -56,21 +74,31 @@ class SampleAggregator:
         self._builder = builder
         self._reader = SampleReader(plan)
         self._uncertain = UncertainSamples(metadata, phase_times, stalls, builder)
-        self._has_streams = any(kind.stream for kind in plan.requests)
+        has_streams = any(kind.stream for kind in plan.requests)
+        # `send` can report tokens, and a scenario can ask for a stream.
+        self._may_have_tokens = has_streams or plan.target is None or metadata.has_scenario
         self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
         self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]
-        self._first_due = np.full(len(metadata.models) + 1, NEVER)
+        self._no_model = len(metadata.models)
+        # A scenario may name more models, and after those comes the pooled one.
+        self._first_due = np.full(self._no_model + limits.SCENARIO_MODELS + 2, NEVER)
         metrics = TIMES | COUNTERS
         self._carried = {
             table: {name for name in metrics if table in metrics[name].tables}
             for table in TallyTable
         }
         judged = {rule.metric for rule in metadata.slo.require}
-        self._carried[TallyTable.JUDGED_MODEL] = judged | COUNTERS.keys()
+        self._carried[TallyTable.SCOPE] = judged | COUNTERS.keys()
 
-    def fold(self, packed: bytes, first_uncounted: int) -> None:
-        """Adds packed samples. Those before `first_uncounted` are already counted as offered."""
-        samples = self._reader.read(packed)
+    def fold(self, packed: bytes, first_uncounted: int, tags: list[tuple[int, int]]) -> None:
+        """Adds packed samples. Those before `first_uncounted` are already counted as offered.
+
+        Each of `tags` is a sample's place in the batch, and the number of one of its tags.
+        """
+        samples, slo = self._reader.read(packed), self._metadata.slo
+        if slo.has_scopes:
+            rows = (samples[name] for name in ("request", "model", "variant", "own_scope"))
+            samples = {**samples, "scope": scope_row(slo.per, *rows)}
         batch = self._compute(samples)
         self.count_offered(samples["due"][samples["index"] >= first_uncounted])
         second = self._second(samples["end"])
@@ -78,12 +106,17 @@ class SampleAggregator:
         self._add(TallyTable.SECOND, Grouping.by(TallyTable.SECOND, second), everything, batch)
         self._add_response_times(samples, second)
         self._add_phases(batch, everything)
-        if len(self._metadata.requests) > 1:
+        if len(self._metadata.requests) > 1 or self._metadata.has_scenario:
             self._add_breakdown(TallyTable.REQUEST, samples["request"], everything, batch)
         if (variant := samples["variant"]).any():
             self._add_breakdown(TallyTable.VARIANT, variant, variant > 0, batch)
-        if self._metadata.models:
+        if self._metadata.models or self._metadata.has_scenario:
             self._add_models(batch)
+        if slo.has_scopes:
+            self._add_breakdown(TallyTable.SCOPE, samples["scope"], everything, batch)
+        if tags:
+            places, numbers = np.array(tags).T
+            self._add_breakdown(TallyTable.TAG, numbers, everything[places], batch.at(places))
         self._uncertain.fold(samples)
 
     def fold_unsent(self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s) -> Int64s:
@@ -91,18 +124,23 @@ class SampleAggregator:
         body, model = self._reader.split_picks(picks)
         request = self._reader.requests_of(body)
         second = self._second(dues)
-        add = self._builder.add
-        add(TallyTable.PHASE, phase, _DROPPED, int(counts.sum()))
+        slo, unknown = self._metadata.slo, np.zeros_like(model)
+        scope = scope_row(slo.per, request, model, unknown, unknown)
+        add, dropped = self._builder.add, int(counts.sum())
+        if self._metadata.has_scenario:
+            add(TallyTable.PHASE, phase, WorkerCounter.SCENARIOS_FAILED, dropped)
+            self._builder.zeros(TallyTable.PHASE, phase, SCENARIO_DURATION_AT_BEST, dropped)
+        add(TallyTable.PHASE, phase, _DROPPED, dropped)
         add(TallyTable.SECOND, second, WorkerCounter.OFFERED, counts)
         add(TallyTable.SECOND, second, _DROPPED, counts)
         if self._is_stage[phase]:
-            named = model < len(self._metadata.models)
+            named = model != self._no_model
             add(TallyTable.RESPONSE_TIMES, pair_row(second, request), _DROPPED, counts)
             add(TallyTable.REQUEST, request, _DROPPED, counts)
             add(TallyTable.MODEL, model[named], _DROPPED, counts[named])
-            if self._metadata.slo.per == "model" and self._is_judged[phase]:
-                add(TallyTable.JUDGED_MODEL, model, _DROPPED, counts)
-        self._uncertain.fold_unsent(phase, model, counts)
+            if slo.has_scopes and self._is_judged[phase]:
+                add(TallyTable.SCOPE, scope, _DROPPED, counts)
+        self._uncertain.fold_unsent(phase, scope, counts)
         return request
 
     def fold_tokens(self, ended: list[TokenCredit], running: Mapping[int, int]) -> None:
@@ -111,17 +149,24 @@ class SampleAggregator:
             self._builder.add(TallyTable.PHASE, at, ARRIVED_TOKENS.number, count)
         if not ended:
             return
-        phase, pick, variant, tokens = np.array(ended, np.int64).T
-        body, model = self._reader.split_picks(pick)
+        columns = [
+            (at, count, rows.request, rows.model, rows.variant, rows.scope)
+            for at, count, rows in ended
+        ]
+        phase, tokens, request, model, variant, scope = np.array(columns, np.int64).T
         in_stage = self._is_stage[phase]
         tables = [
             (TallyTable.PHASE, phase, True),
-            (TallyTable.REQUEST, self._reader.requests_of(body), in_stage),
+            (TallyTable.REQUEST, request, in_stage),
             (TallyTable.VARIANT, variant, in_stage & (variant > 0)),
-            (TallyTable.MODEL, model, in_stage & (model < len(self._metadata.models))),
+            (TallyTable.MODEL, model, in_stage & (model != self._no_model)),
         ]
-        if self._metadata.slo.per == "model":
-            tables.append((TallyTable.JUDGED_MODEL, model, self._is_judged[phase]))
+        if self._metadata.slo.has_scopes:
+            tables.append((TallyTable.SCOPE, scope, self._is_judged[phase]))
+        if tagged := [(at, tag) for at, each in enumerate(ended) for tag in each.rows.tags]:
+            places, tags = np.array(tagged).T
+            amounts = (tokens * in_stage)[places]
+            self._builder.counter(Grouping.by(TallyTable.TAG, tags), TOKENS_PER_S.number, amounts)
         for table, rows, covered in tables:
             self._builder.counter(Grouping.by(table, rows), TOKENS_PER_S.number, tokens * covered)
 
@@ -136,7 +181,7 @@ class SampleAggregator:
     def _compute(self, samples: Samples) -> _SampleBatch:
         end_phase = np.searchsorted(self._phase_times.starts, samples["end"], side="right") - 1
         ended_in_phase = samples["end"] < np.array(self._phase_times.ends)[end_phase]
-        has_tokens = self._has_streams or samples["tokens"].any()
+        has_tokens = self._may_have_tokens or samples["tokens"].any()
         batch = _SampleBatch(samples, end_phase, {}, {}, {})
         for name, time in TIMES.items():
             is_computed = has_tokens or not time.needs_tokens
@@ -176,9 +221,7 @@ class SampleAggregator:
     def _add_models(self, batch: _SampleBatch) -> None:
         samples, models = batch.samples, len(self._metadata.models)
         model, due = samples["model"], samples["due"]
-        named = model < models
-        if self._metadata.slo.per == "model":
-            self._add_breakdown(TallyTable.JUDGED_MODEL, model, np.ones_like(named), batch)
+        named = model != self._no_model
         if models > _MOST_THREE_DIGIT_MODELS:
             coarse = {
                 name: times._replace(buckets=bucket_of(two_digits(times.us)))
@@ -199,7 +242,7 @@ class SampleAggregator:
         self, table: TallyTable, rows: Int64s, has_row: Mask, batch: _SampleBatch
     ) -> None:
         """Adds to a table whose rows each cover all the stages, or all the judged ones."""
-        is_covered = self._is_judged if table is TallyTable.JUDGED_MODEL else self._is_stage
+        is_covered = self._is_judged if table is TallyTable.SCOPE else self._is_stage
         grouping = Grouping.by(table, rows)
         self._add(table, grouping, has_row & is_covered[batch.samples["phase"]], batch)
         ended_within = has_row & is_covered[batch.end_phase]

@@ -35,6 +35,16 @@ def highest_in(buckets: Int64s) -> Int64s:
     return highest
 
 
+def roundest_in(buckets: Int64s) -> Int64s:
+    """The value in each bucket with the fewest decimal digits. One of up to three is so exact."""
+    below, found = highest_in(buckets - 1), highest_in(buckets)
+    highest = found
+    for step in 10 ** np.arange(1, 19):
+        rounded = highest - highest % step
+        found = np.where(rounded > below, rounded, found)
+    return found
+
+
 def two_digits(values: Int64s) -> Int64s:
     """Rounds up by under 1%, so that the values fill an eighth as many buckets."""
     return values | ((1 << _spare_bits(values, _TWO_DIGIT_BITS)) - 1)
@@ -61,6 +71,7 @@ class Histogram:
     total: int = 0
     lowest: int = 0
     highest: int = 0
+    is_recorded: bool = False  # a hook's values, which are often round numbers
 
     @classmethod
     def of(cls, values: Int64s) -> Self:
@@ -103,8 +114,9 @@ class Histogram:
 
     @cached_property
     def values(self) -> Int64s:
-        """What each bucket stands for: its highest value, within the exact extremes."""
-        return np.maximum(np.minimum(highest_in(self.buckets), self.highest), self.lowest)
+        """What each bucket stands for: its highest or roundest value, within the exact extremes."""
+        values = roundest_in(self.buckets) if self.is_recorded else highest_in(self.buckets)
+        return np.maximum(np.minimum(values, self.highest), self.lowest)
 
     def at_ranks(self, ranks: list[int]) -> list[int]:
         found: list[int] = self.values[self.counts.cumsum().searchsorted(ranks)].tolist()

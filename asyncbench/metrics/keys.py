@@ -18,12 +18,19 @@ ROW_MASK = (1 << (TABLE_SHIFT - ROW_SHIFT)) - 1
 FIELD_MASK = (1 << ROW_SHIFT) - 1
 CELL_MASK = (1 << MEASURE_SHIFT) - 1
 
-_PAIR_SHIFT = 10  # a row that stands for a pair keeps the second in this many low bits
+PAIR_SHIFT = 10  # a row that stands for a pair keeps the second in this many low bits
 
 # A measure is the number of a distribution, whose cells are its buckets and these three.
 SUM_CELL = CELL_MASK
+HIGH_SUM_CELL = SUM_CELL - 1  # recorded values would overflow one sum, so their high bits go here
+HIGH_SUM_SHIFT = 30
 NEGATED_MIN_CELL = 0  # among the peaks, which merge by taking the larger
 MAX_CELL = 1
+# Without the generator's delays, and with the rounds that had no answer, at their ages.
+SCENARIO_DURATION_AT_BEST = 29
+SCENARIO_DURATION = 30
+RECORDED = 31  # in METRIC; in PHASE and SCOPE, each metric that a rule names is at this + its slot
+RECORDED_SCALE = 10**6  # a recorded value is kept in millionths
 # The last measure is different: its cells are the outcomes and the counters.
 COUNTERS = 63
 
@@ -41,6 +48,18 @@ class WorkerCounter(IntEnum):
     LOST_US = 1000  # to stalls: of WALL_US in an open loop, and of USER_US in a closed one
     EXPOSED = 1001  # requests that may have met another worker's burst
     EXPOSED_ERRORS = 1002
+    SCENARIOS_OK = 1003
+    SCENARIOS_FAILED = 1004
+    SCENARIOS_CANCELLED = 1005
+    IN_SCENARIO_US = 1006  # for which the hook held the loop
+    IN_ON_RESPONSE_US = 1007
+
+
+SCENARIO_ENDS = (
+    WorkerCounter.SCENARIOS_OK,
+    WorkerCounter.SCENARIOS_FAILED,
+    WorkerCounter.SCENARIOS_CANCELLED,
+)
 
 
 class Version(IntEnum):
@@ -61,6 +80,15 @@ class Peak(IntEnum):
     IN_FLIGHT = 4
     NEGATED_FIRST_CALL = 5  # due time | latency bucket, so that the earliest call wins
     EXPOSED_US = 6  # the delay behind the burst that the EXPOSED requests may have met
+    IN_SCENARIO_US = 7
+    IN_ON_RESPONSE_US = 8
+
+
+# For each hook that runs on the loop: its time in all, and its longest at once.
+HOOK_TIMES = {
+    "scenario": (WorkerCounter.IN_SCENARIO_US, Peak.IN_SCENARIO_US),
+    "on_response": (WorkerCounter.IN_ON_RESPONSE_US, Peak.IN_ON_RESPONSE_US),
+}
 
 
 def key(table: TallyTable, row: int = 0, measure: int = 0, cell: int = 0) -> int:
@@ -69,8 +97,17 @@ def key(table: TallyTable, row: int = 0, measure: int = 0, cell: int = 0) -> int
 
 def pair_row(first: _Number, second: _Number | int) -> _Number:
     """The row that stands for a pair, such as (worker, phase)."""
-    return (first << _PAIR_SHIFT) + second
+    return (first << PAIR_SHIFT) + second
 
 
 def split_pair(row: int) -> tuple[int, int]:
-    return divmod(row, 1 << _PAIR_SHIFT)
+    return divmod(row, 1 << PAIR_SHIFT)
+
+
+def scope_row(
+    per: str, request: _Number, model: _Number, variant: _Number, tag: _Number
+) -> _Number:
+    """A request's row in SCOPE. With no variant, or without the tag of `slo.per`, it is 0."""
+    if per == "variant":  # its id must leave room for a Version
+        return variant & (ROW_MASK >> PAIR_SHIFT)
+    return {"model": model, "request": request}.get(per, tag)

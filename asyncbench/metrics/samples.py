@@ -14,8 +14,10 @@ _CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
 _TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
 _DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "resized", "body_ns")
 _TOKEN_FIELDS = ("tokens", "later_tokens", "has_ending", "first_chunk", "first_token", "last_token")
+# `own_request` and `own_model` are one more than their numbers, and 0 in a plain success.
+_HOOK_FIELDS = ("input_tokens", "own_request", "own_model", "own_stream", "own_scope")
 _PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain success, which most are
-_FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS
+_FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS + _HOOK_FIELDS
 SAMPLE = np.dtype([(name, np.int64) for name in _FIELDS])
 
 # Each takes its fields in order, and gives the bytes of one SAMPLE.
@@ -28,6 +30,7 @@ class SampleReader:
 
     def __init__(self, plan: Plan) -> None:
         self._stride = plan.pick_stride
+        self._has_scenario = plan.metadata.has_scenario
         self._slow_after = np.array(plan.slow_after_ns)
         self._is_stream = np.array([kind.stream for kind in plan.requests])
         self._body_sizes, self._body_requests = plan.body_sizes, plan.body_requests
@@ -36,16 +39,23 @@ class SampleReader:
         records = np.frombuffer(packed, SAMPLE)
         # Arithmetic on a contiguous copy is several times faster than on a field in place.
         columns = {name: records[name].copy() for name in _PLAIN_FIELDS + _DETAIL_FIELDS}
-        columns |= {name: records[name] for name in _TOKEN_FIELDS}  # most runs never read these
+        # Most runs never read these.
+        columns |= {name: records[name] for name in _TOKEN_FIELDS + _HOOK_FIELDS}
         body, model = self.split_picks(columns["pick"])
         request = self.requests_of(body)
+        is_stream = self._is_stream[request]
+        if self._has_scenario:
+            is_own = columns["own_request"] > 0
+            request = np.where(is_own, columns["own_request"] - 1, request)
+            model = np.where(is_own, columns["own_model"] - 1, model)
+            is_stream = np.where(is_own, columns["own_stream"] > 0, is_stream)
         return columns | {
             "request": request,
             "model": model,
             "body_size": self._body_sizes[body] + columns["resized"],
             "ok": columns["outcome"] == 0,
             "was_sent": columns["sent"] > 0,
-            "is_stream": self._is_stream[request],
+            "is_stream": is_stream,
             "slow_after": self._slow_after,
         }
 

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,12 +10,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from asyncbench.core import limits
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS
 from asyncbench.core.request import Outcome
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
 from asyncbench.metrics.keys import Peak, TallyTable
+from asyncbench.metrics.labels import Label, LabelId
 from asyncbench.metrics.sparse import EMPTY, Sparse, combine, run_starts
 
 _Key = TypeVar("_Key")
@@ -33,6 +36,11 @@ class ErrorKey(NamedTuple):
     warmup: bool
     original_status: int | None = None
 
+    @property
+    def group(self) -> tuple[object, ...]:
+        """What the first failures are kept by: everything but the request."""
+        return self.warmup, self.outcome, self.status, self.code, self.original_status
+
 
 class ErrorGroup(NamedTuple):
     first_us: int
@@ -44,6 +52,28 @@ class ErrorGroup(NamedTuple):
         return min(self, other)._replace(
             last_us=max(self.last_us, other.last_us), requests=self.requests + other.requests
         )
+
+
+class KeptFailure(NamedTuple):
+    """One of the first failures of an error group, with its secrets masked."""
+
+    at_us: int
+    warmup: bool
+    outcome: str
+    status: int | None
+    code: str | None
+    original_status: int | None
+    message: str
+    request: str
+    model: str | None
+    request_id: str | None
+    body: str | None
+    traceback: str | None
+
+    @property
+    def group(self) -> tuple[object, ...]:
+        key = ErrorKey(self.outcome, self.status, self.code, 0, self.warmup, self.original_status)
+        return key.group
 
 
 @dataclass(frozen=True)
@@ -75,6 +105,10 @@ class TallyRow:
     def errors(self) -> int:
         return self.requests - self.outcomes[Outcome.OK] - self.outcomes[Outcome.CANCELLED]
 
+    @property
+    def scenarios(self) -> int:
+        return sum(map(self.count, keys.SCENARIO_ENDS))
+
     def count(self, counter: int) -> int:
         return self._counters.get(counter, 0)
 
@@ -105,17 +139,23 @@ class TallyRow:
     def peak(self, peak: Peak) -> int | None:
         return self._peaks.get((keys.COUNTERS << keys.MEASURE_SHIFT) + peak)
 
-    def histogram(self, distribution: str) -> Histogram:
-        base = TIMES[distribution].number << keys.MEASURE_SHIFT
+    def histogram(self, distribution: str | int) -> Histogram:
+        """A distribution, by its name in the table of metrics or by its measure."""
+        measure = TIMES[distribution].number if isinstance(distribution, str) else distribution
+        base = measure << keys.MEASURE_SHIFT
         cells = self.sums.between(base, base + keys.SUM_CELL + 1)
         if len(cells.keys) < 2:  # a subtraction can leave the sum's cell and no bucket
             return Histogram(*EMPTY)
+        total, end = int(cells.values[-1]), -1
+        if cells.keys[-2] == base + keys.HIGH_SUM_CELL:
+            total, end = total + (int(cells.values[-2]) << keys.HIGH_SUM_SHIFT), -2
         return Histogram(
-            cells.keys[:-1] - base,
-            cells.values[:-1],
-            total=int(cells.values[-1]),
+            cells.keys[:end] - base,
+            cells.values[:end],
+            total=total,
             lowest=-self._peaks[base + keys.NEGATED_MIN_CELL],
             highest=self._peaks[base + keys.MAX_CELL],
+            is_recorded=measure >= keys.RECORDED,
         )
 
     def without(self, part: "TallyRow") -> "TallyRow":
@@ -145,13 +185,15 @@ def _split(table: Sparse) -> dict[int, Sparse]:
 
 @dataclass(frozen=True)
 class Tally:
-    """Tables of sums and peaks, with the groups of errors and notices, and variants' names."""
+    """Tables of sums and peaks, with the groups of errors and notices, and the names of rows."""
 
     sums: Sparse = EMPTY
     peaks: Sparse = EMPTY
     errors: dict[ErrorKey, ErrorGroup] = field(default_factory=dict)
     variants: dict[int, str] = field(default_factory=dict)
     notices: dict[str, ErrorGroup] = field(default_factory=dict)
+    labels: dict[LabelId, Label] = field(default_factory=dict)  # each comes once, when it is new
+    failures: tuple[KeptFailure, ...] = ()
 
     def _between(self, low: int, high: int) -> "Tally":
         return Tally(self.sums.between(low, high), self.peaks.between(low, high))
@@ -230,13 +272,28 @@ def merge(*tallies: Tally) -> Tally:
     return Tally(
         combine([tally.sums for tally in tallies], np.add),
         combine([tally.peaks for tally in tallies], np.maximum),
-        _join_groups(tally.errors for tally in tallies),
+        join_groups(tally.errors for tally in tallies),
         {number: name for tally in tallies for number, name in tally.variants.items()},
-        _join_groups(tally.notices for tally in tallies),
+        join_groups(tally.notices for tally in tallies),
+        {number: label for tally in tallies for number, label in tally.labels.items()},
+        _first_failures([failure for tally in tallies for failure in tally.failures]),
     )
 
 
-def _join_groups(parts: Iterable[dict[_Key, ErrorGroup]]) -> dict[_Key, ErrorGroup]:
+def _first_failures(failures: list[KeptFailure]) -> tuple[KeptFailure, ...]:
+    counts: Counter[tuple[object, ...]] = Counter()
+    kept = []
+    for failure in sorted(failures, key=lambda each: each.at_us):
+        # Warm-up has groups of its own, and several workers may have met different ones.
+        group = failure.group
+        has_room = group in counts or len(counts) < 3 * limits.ERROR_GROUPS
+        if has_room and counts[group] < limits.FAILURES_KEPT:
+            counts[group] += 1
+            kept.append(failure)
+    return tuple(kept)
+
+
+def join_groups(parts: Iterable[dict[_Key, ErrorGroup]]) -> dict[_Key, ErrorGroup]:
     groups: dict[_Key, ErrorGroup] = {}
     for part in parts:
         for key, group in part.items():

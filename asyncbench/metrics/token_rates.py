@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from asyncbench.core.call import Call, CallDetails
@@ -18,13 +19,23 @@ class PhaseTimes(Protocol):
     ends: list[int]
 
 
+@dataclass(slots=True)
+class Rows:
+    """The row of one request in each table."""
+
+    request: int
+    model: int
+    variant: int
+    scope: int
+    tags: tuple[int, ...]
+
+
 class TokenCredit(NamedTuple):
     """The tokens of one ended stream that arrived in one phase."""
 
     phase: int
-    pick: int
-    variant: int
     tokens: int
+    rows: Rows
 
 
 class TokenArrivals:
@@ -46,7 +57,7 @@ class TokenArrivals:
                 arrived = self._by_stream.setdefault(call, Counter())
                 self._collect(call.details.arrivals, arrived)
 
-    def end(self, call: Call, details: CallDetails, variant: int) -> None:
+    def end(self, call: Call, details: CallDetails, rows: Rows) -> None:
         """Shares a stream's count among the phases, in proportion to what arrived in each."""
         arrived = self._by_stream.pop(call, None) or Counter()
         if details.arrivals:
@@ -60,7 +71,7 @@ class TokenArrivals:
             share = details.tokens * seen // whole - credited
             credited += share
             if phase != _NO_PHASE:
-                self._credits.append(TokenCredit(phase, call.pick, variant, share))
+                self._credits.append(TokenCredit(phase, share, rows))
                 self._running[phase] += max(0, share - count)
 
     def take(self) -> tuple[list[TokenCredit], Counter[int]]:

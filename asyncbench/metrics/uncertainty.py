@@ -48,7 +48,7 @@ class UncertainSamples:
         self, metadata: PlanMetadata, phase_times: PhaseTimes, stalls: Stalls, builder: TallyBuilder
     ) -> None:
         self._phase_times, self._stalls, self._builder = phase_times, stalls, builder
-        self._is_by_model = metadata.slo.per == "model"
+        self._has_scopes = metadata.slo.has_scopes
         self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
         self._in_rules = {rule.metric for rule in metadata.slo.require}
         rules = (*metadata.slo.require, *metadata.slo.stop_if)
@@ -78,21 +78,21 @@ class UncertainSamples:
         }
         self._add({name: each[wanted] if each.ndim else each for name, each in columns.items()})
 
-    def fold_unsent(self, phase: int, models: Int64s, counts: Int64s) -> None:
+    def fold_unsent(self, phase: int, scopes: Int64s, counts: Int64s) -> None:
         """Adds requests that the generator dropped in bulk."""
         add = self._builder.add
         add(TallyTable.PHASE_BOUNDS, pair_row(phase, Version.RECORDED), _DROPPED, int(counts.sum()))
-        if self._is_by_model and self._is_judged[phase]:
-            add(TallyTable.MODEL_BOUNDS, pair_row(models, Version.RECORDED), _DROPPED, counts)
+        if self._has_scopes and self._is_judged[phase]:
+            add(TallyTable.SCOPE_BOUNDS, pair_row(scopes, Version.RECORDED), _DROPPED, counts)
 
     def _add(self, recorded: Samples) -> None:
         best = self._at_best(recorded)
         everything = np.ones(len(recorded["end"]), bool)
         tables = [(TallyTable.PHASE_BOUNDS, recorded["phase"], everything)]
-        if self._is_by_model:
+        if self._has_scopes:
             judged = self._is_judged[recorded["phase"]]
-            tables.append((TallyTable.MODEL_BOUNDS, recorded["model"], judged))
-        has_streams = recorded["is_stream"].any() or recorded["tokens"].any()
+            tables.append((TallyTable.SCOPE_BOUNDS, recorded["scope"], judged))
+        has_streams = any(recorded[name].any() for name in ("is_stream", "tokens", "first_token"))
         times = {
             name: self._versions(time, recorded, best)
             for name, time in TIMES.items()

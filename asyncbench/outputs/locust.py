@@ -26,8 +26,9 @@ class LocustOutput(Output):
         progress = progress_of(interval)
         metadata = progress.metadata
         if self._tables is None:
+            names = None if metadata.has_scenario else metadata.requests
             self._tables = locust.LocustTables(
-                metadata.spec, metadata.requests, progress.started_at, self._full_history
+                metadata.spec, names, progress.started_at, self._full_history
             )
             self._unwritten += self._tables.history(0, 0)
         self._unwritten += self._tables.advance(progress.row, progress.detail)

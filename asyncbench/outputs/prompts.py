@@ -1,12 +1,15 @@
 """Talking with the user during a call: messages, questions, and the request to stop."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from asyncbench.core.errors import StartError
+from asyncbench.core.aio import cancel_and_wait
+from asyncbench.core.errors import Note, StartError
 
+T = TypeVar("T")
 Say = Callable[[str], object]
 
 
@@ -47,17 +50,34 @@ class Stopped(Exception):
     """The user asked to stop."""
 
 
+async def unless_stopped(stopping: asyncio.Event, work: Coroutine[Any, Any, T]) -> T:
+    """Awaits `work`. If `stopping` is set first, cancels it and raises Stopped."""
+    if stopping.is_set():
+        work.close()
+        raise Stopped
+    task, stop = asyncio.create_task(work), asyncio.create_task(stopping.wait())
+    try:
+        await asyncio.wait((task, stop), return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel_and_wait((task, stop))
+    if task.cancelled():
+        raise Stopped
+    return task.result()
+
+
 class StopToken:
     """The user's request to stop. The first stops new requests; a second cancels the rest."""
 
     def __init__(self) -> None:
         self.requested = asyncio.Event()
         self.requests = 0
+        self.reason: Note | None = None  # if it was asyncbench that asked, and not the user
         self._listeners: list[Callable[[], object]] = []
 
-    def request(self) -> None:
+    def request(self, reason: Note | None = None) -> None:
         """Asks to stop. Call it on the run's loop only."""
         self.requests += 1
+        self.reason = reason
         self.requested.set()
         for listener in list(self._listeners):
             listener()

@@ -1,48 +1,96 @@
 """The checks and warnings that need the spec's files to have been read."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from asyncbench.core import limits
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Plan, RequestKind
+from asyncbench.core.plan import MODEL_MARK, Plan, PlanMetadata, RequestKind
 from asyncbench.core.slo import Rule
 from asyncbench.core.units import MIB
 from asyncbench.planning.bodies import TRITON_BINARY
-from asyncbench.planning.target import MODEL_MARK, SAGEMAKER
-from asyncbench.spec.checks import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
+from asyncbench.planning.target import SAGEMAKER
+from asyncbench.spec.checks.aws_shapes import aws_shape, nearest
+from asyncbench.spec.checks.tables import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, show
+from asyncbench.spec.sections import Deploy
 
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB
 _STREAM_TIMES = ("first_chunk", "first_token", "per_token")
-_NETWORK_TIMES = ("connect", "first_byte")
+_NOT_FROM_SEND = ("connect", "first_byte", "first_chunk")
+_NEEDS_NEW_DRIVER = re.compile(r"\.amazonaws\.com.*/(vllm|sglang)[^/]*$")
+_GPU_FAMILIES = ("ml.g", "ml.p")
 
 
-def check_plan(spec: Spec, plan: Plan, problems: Problems, *, has_body: bool) -> None:
+def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
     """Adds the plan's mistakes to `problems`."""
-    if spec.slo.per == "model" and not plan.metadata.models:
-        message = 'is "model", but there are no models, so no rule would be judged'
-        problems.add("slo.per", message, "add [models], or remove it")
+    _check_slo(plan.metadata, problems)
+    is_all_open = all(each.is_open or each.kind == "each_model" for each in plan.metadata.phases)
+    if is_all_open and spec.load.given("think") and not plan.metadata.has_scenario:
+        message = "is set, but applies only to a closed loop (users) or a scenario"
+        problems.add("load.think", message, "remove it")
+    has_body = _makes_bodies(plan)
     for index, request in enumerate(plan.requests):
         key = request_key(spec, index)
-        if request.unique and not has_body:
-            lacking = sum(request.unique not in body.data for body in request.bodies)
-            if lacking:
-                where = f"{lacking:,} of the {len(request.bodies):,} bodies"
-                where = where if len(request.bodies) > 1 else "the body"
-                message = f"is {show(request.unique.decode())}, but that is missing from {where}"
-                problems.add(f"{key}.unique", message, "put the marker in every body")
+        if request.unique and not has_body and (where := _lacking(request, request.unique)):
+            message = f"is {show(request.unique.decode())}, but that is missing from {where}"
+            problems.add(f"{key}.unique", message, "put the marker in every body")
         if plan.target is None:
             continue
-        if MODEL_MARK in request.path and not _always_has_model(plan, request):
+        needs_mark = request.model_in_body and not has_body and MODEL_MARK not in request.path
+        if needs_mark and (where := _lacking(request, MODEL_MARK.encode())):
+            message = f'has no {MODEL_MARK} in {where}, but models.send_as is "body"'
+            problems.add(key, message, 'put it where the name goes, as in "model": "{model}"')
+        has_model = plan.metadata.has_scenario or always_has_model(plan, request)
+        if MODEL_MARK in request.path and not has_model:
             fix = "add [models], or name a model in every row of the trace or the arguments"
             problems.add(key, "has {model} in its url or path, but no model to put there", fix)
+        # `contains` has always taken the marker as plain text where there is no model.
+        if replace(request, expect_contains=None).expects_model and not has_model:
+            fix = "add [models], or write the name itself"
+            problems.add(f"{key}.expect", "has {model}, but there is no model to put there", fix)
         as_target_model = plan.target.endpoint and plan.mix.send_as == "target_model"
         if request.stream and as_target_model and _may_have_model(plan, request):
             problems.add(f"{key}.stream", *STREAM_WITH_TARGET_MODEL)
 
 
-def _always_has_model(plan: Plan, request: RequestKind) -> bool:
+def _check_slo(metadata: PlanMetadata, problems: Problems) -> None:
+    slo, hooks = metadata.slo, metadata.hooks
+    can_record = hooks.keys() - {"body"}
+    if slo.per == "model" and not (metadata.models or metadata.has_scenario):
+        message = 'is "model", but there are no models, so no rule would be judged'
+        problems.add("slo.per", message, "add [models], or remove it")
+    if slo.tag_key and slo.tag_key not in metadata.group_by and not can_record:
+        fix = "name that header in report.group_by, in the same letter case, or tag in a hook"
+        problems.add("slo.per", f"is {show(slo.per)}, but nothing gives that tag", fix)
+    if len(slo.recorded_names) > limits.METRIC_NAMES:
+        problems.add("slo", f"names over {limits.METRIC_NAMES} recorded metrics", "name fewer")
+    for key, rules in (("slo.require", slo.require), ("slo.stop_if", slo.stop_if)):
+        for rule in rules:
+            if rule.is_about_scenarios and not metadata.has_scenario:
+                fix = "name one under [hooks], or remove the rule"
+                problems.add(key, f"has {show(rule.text)}, but there is no scenario", fix)
+            elif rule.recorded_name and not can_record:
+                fix = "record it in on_response or a scenario, or remove the rule"
+                problems.add(key, f"has {show(rule.text)}, but there is no hook to record it", fix)
+
+
+def _makes_bodies(plan: Plan) -> bool:
+    return "body" in plan.metadata.hooks or plan.metadata.has_scenario
+
+
+def _lacking(request: RequestKind, marker: bytes) -> str:
+    """Which of its bodies lack a marker, in words. It is empty if none does."""
+    if not (lacking := sum(marker not in body.data for body in request.bodies)):
+        return ""
+    bodies = len(request.bodies)
+    return f"{lacking:,} of the {bodies:,} bodies" if bodies > 1 else "the body"
+
+
+def always_has_model(plan: Plan, request: RequestKind) -> bool:
     if plan.mix.count or None not in request.named_models:
         return True
     traces = (
@@ -60,7 +108,7 @@ def _may_have_model(plan: Plan, request: RequestKind) -> bool:
     return bool(plan.mix.count or plan.traced_models is not None or request.named_models != {None})
 
 
-def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
+def plan_warnings(spec: Spec, plan: Plan) -> Iterator[Note]:
     if all(phase.is_pause for phase in plan.metadata.phases if not phase.warmup):
         yield Note("no_load", "Every stage is a pause. Give one a rate or users above 0.")
     for rule in (*plan.metadata.slo.require, *plan.metadata.slo.stop_if):
@@ -74,35 +122,66 @@ def plan_warnings(spec: Spec, plan: Plan, *, has_body: bool) -> Iterator[Note]:
             "target.verify is false, so anyone on the way can read the requests and pose as the "
             "target. To trust a private certificate, set target.ca_bundle instead.",
         )
-    unsent = not any(MODEL_MARK in request.path for request in plan.requests)
-    if plan.target.origin and plan.metadata.models and unsent and not has_body:
+    unsent = not any(MODEL_MARK in each.path or each.model_in_body for each in plan.requests)
+    if plan.target.origin and plan.metadata.models and unsent and not _makes_bodies(plan):
         yield Note(
             "model_not_sent",
             "Models are drawn, but the target is never told which, so the figures by model mean "
-            "nothing. Put {model} in target.url or request.path.",
+            'nothing. Put {model} in target.url or request.path, or set models.send_as = "body".',
+        )
+    is_about_one = spec.report.cloudwatch or spec.report.price_per_hour is not None or spec.deploy
+    if is_about_one and len(plan.endpoints) > 1:
+        yield Note(
+            "several_endpoints",
+            "The requests go to several endpoints. CloudWatch's figures and the price are of the "
+            "target's alone, and a cost divides that price among the requests to all of them.",
         )
     if is_sagemaker(spec):
         for index, request in enumerate(plan.requests):
             yield from _sagemaker_warnings(spec, index, request)
 
 
+def deploy_warnings(deploy: Deploy) -> Iterator[Note]:
+    """Warnings for a [deploy] that will really be made, with its variables expanded."""
+    known = aws_shape("ProductionVariantInstanceType").enum
+    if (named := deploy.instance_type) and named not in known:
+        yield Note(
+            "unknown_instance_type",
+            f"This botocore knows no instance type {named}, so AWS may refuse it. Did you mean "
+            f"{nearest(named, known)}?",
+        )
+    variant = deploy.variant or {}
+    is_on_gpu = (named or "").startswith(_GPU_FAMILIES) or "InstancePools" in variant
+    needs_driver = is_on_gpu and _NEEDS_NEW_DRIVER.search(deploy.image or "")
+    if needs_driver and "InferenceAmiVersion" not in variant:
+        yield Note(
+            "no_ami_version",
+            "AWS's vLLM and SGLang images do not start on the default GPU driver. Set "
+            "deploy.variant.InferenceAmiVersion to the one that the image's guide names.",
+        )
+
+
 def _unfed_rule_warnings(rule: Rule, plan: Plan) -> Iterator[Note]:
     """A warning if no request of the plan can give the rule a sample."""
     lack = f"{rule.text} will have no samples"
-    if plan.target is None and rule.metric in (*_STREAM_TIMES, *_NETWORK_TIMES):
-        yield Note(
-            "no_tokens" if rule.metric in _STREAM_TIMES else "no_samples",
-            f"{lack}, since a `send` function is timed only as a whole. Judge latency, or give a "
-            "target in place of `send`.",
-        )
-    elif rule.metric in _STREAM_TIMES and not plan.metadata.streams:
+    if plan.target is None:
+        if rule.metric in _NOT_FROM_SEND:
+            yield Note(
+                "no_tokens" if rule.metric in _STREAM_TIMES else "no_samples",
+                f"{lack}, since a `send` function is timed only as a whole. Judge latency, or give "
+                "a target in place of `send`.",
+            )
+    elif rule.metric in _STREAM_TIMES and not (plan.metadata.streams or plan.metadata.has_scenario):
         fix = "Set that, or remove the rule."
         yield Note("no_tokens", f"{lack}, since no request has stream = true. {fix}")
 
 
 def _send_warnings(spec: Spec, plan: Plan) -> Iterator[Note]:
+    if plan.metadata.group_by:
+        message = "report.group_by needs headers, which only your `send` sees. Use Reply(tags=...)."
+        yield Note("group_by_ignored", message)
     for index, request in enumerate(plan.requests):
-        if request.expect_status or request.expect_contains:
+        if request.expect_status or request.checks_body:
             yield Note(
                 "expect_ignored",
                 f"{request_key(spec, index)}.expect is not checked, since only your `send` "

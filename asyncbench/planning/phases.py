@@ -1,11 +1,11 @@
 """Turns the warm-up and the stages into the phases of a plan."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Phase, Trace
-from asyncbench.core.shapes import shape_of
+from asyncbench.core.shapes import is_by_request, shape_of, total_rate
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import refusal
@@ -13,10 +13,12 @@ from asyncbench.spec.sections import Stage, StageEnd, Warmup
 from asyncbench.spec.values import nanoseconds
 
 
-def plan_phases(spec: Spec, traces: Mapping[int, Trace], model_count: int) -> tuple[Phase, ...]:
+def plan_phases(
+    spec: Spec, traces: Mapping[int, Trace], requests: Sequence[str], model_count: int
+) -> tuple[Phase, ...]:
     """The warm-up's phases, then one for each stage. `traces` are by the stage's index."""
     stages = [
-        _stage(stage.name or f"stage {index + 1}", stage, traces.get(index))
+        _stage(stage.name or f"stage {index + 1}", stage, traces.get(index), requests)
         for index, stage in enumerate(spec.stage)
     ]
     phases = [*(_warmup(spec.warmup, stages, model_count) if spec.warmup else ()), *stages]
@@ -38,7 +40,7 @@ def distinct(names: Iterable[str]) -> list[str]:
     return list(taken)
 
 
-def _stage(name: str, stage: Stage, trace: Trace | None) -> Phase:
+def _stage(name: str, stage: Stage, trace: Trace | None, requests: Sequence[str]) -> Phase:
     if trace is not None:
         rows, last_ns = len(trace.offsets_ns), int(trace.offsets_ns[-1])
         # Like a counted stage, it lasts until the next request would be due.
@@ -47,7 +49,8 @@ def _stage(name: str, stage: Stage, trace: Trace | None) -> Phase:
         rate = rows * SECOND / duration_ns
         return Phase(name, "replay", rate, rate, duration_ns, judge=stage.judge)
     is_open = stage.rate is not None
-    shape = shape_of(stage.rate if is_open else stage.users)
+    shape = shape_of(total_rate(stage.rate) if is_open else stage.users)
+    own_rates = stage.rate if is_by_request(stage.rate) else {}
     phase = Phase(
         name,
         "rate" if is_open else "users",
@@ -55,6 +58,7 @@ def _stage(name: str, stage: Stage, trace: Trace | None) -> Phase:
         spawn_rate=stage.spawn_rate,
         judge=stage.judge,
         shape_value=shape.value,
+        request_rates=tuple((requests.index(name), rate) for name, rate in own_rates.items()),
     )
     return _with_end(phase, stage)
 
@@ -79,14 +83,17 @@ def _warmup(warmup: Warmup, stages: list[Phase], model_count: int) -> Iterable[P
         return
     load = warmup.users if warmup.rate is None else warmup.rate
     is_open = warmup.rate is not None
+    request_rates: tuple[tuple[int, float], ...] = ()
     if load is None:
         first = next((stage for stage in stages if not stage.is_pause), None)
         if first is None:
             raise refusal("warmup", "has no load, and every stage is a pause", "give rate or users")
         load = min(filter(None, first.shape.ends), default=first.peak_load)
         is_open = first.is_open
+        end = int(load != first.load)
+        request_rates = tuple((at, shape_of(rate).ends[end]) for at, rate in first.request_rates)
         if is_open and (warmup.requests or 0) / load * SECOND > limits.DURATION_NS:
             message = "would take over a year at the first stage's rate"
             raise refusal("warmup.requests", message, "give a rate here, or send fewer")
     phase = Phase("warm-up", "rate" if is_open else "users", load, load, warmup=True, judge=False)
-    yield _with_end(phase, warmup)
+    yield _with_end(replace(phase, request_rates=request_rates), warmup)

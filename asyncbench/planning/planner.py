@@ -17,7 +17,8 @@ from asyncbench.core.plan import (
     RequestKind,
     Trace,
 )
-from asyncbench.core.slo import SloRules
+from asyncbench.core.slo import Rule, SloRules
+from asyncbench.hooks.functions import HookFunctions
 from asyncbench.planning.bodies import (
     BINARY,
     BodyLoader,
@@ -26,15 +27,25 @@ from asyncbench.planning.bodies import (
     bodies_digest,
     make_seeded_bodies,
 )
-from asyncbench.planning.checks import check_plan, plan_warnings
+from asyncbench.planning.checks import check_plan, deploy_warnings, plan_warnings
+from asyncbench.planning.hooks import check_own_send, find_hooks
 from asyncbench.planning.inputs import FileCache, PlanInputs
 from asyncbench.planning.models import load_mix
 from asyncbench.planning.phases import distinct, plan_phases
-from asyncbench.planning.target import merge_headers, plan_target, request_path, spec_headers
+from asyncbench.planning.target import (
+    merge_headers,
+    named_components,
+    plan_target,
+    request_path,
+    spec_headers,
+)
 from asyncbench.planning.traces import load_trace
 from asyncbench.schedule.ramps import unfinished_ramp_warnings
-from asyncbench.spec.checks import Checker, request_key
+from asyncbench.spec.checks.aws_settings import aws_setting_problems
+from asyncbench.spec.checks.checker import Checker
+from asyncbench.spec.checks.tables import is_sagemaker, request_key
 from asyncbench.spec.environment import Environment
+from asyncbench.spec.expectations import wanted_values
 from asyncbench.spec.model import Spec
 from asyncbench.spec.paths import require_file
 from asyncbench.spec.problems import Problems
@@ -65,6 +76,10 @@ class PlannedSpec:
         """The plan to inspect. Its seed is the same each time."""
         return self._with_bodies(self._template)
 
+    @property
+    def metadata(self) -> PlanMetadata:
+        return self._template.metadata
+
     def for_run(self) -> Plan:
         """The plan for one more run: with a fresh seed, unless the spec fixes it."""
         seed = _new_seed() if self.spec.load.seed is None else self.spec.load.seed
@@ -86,15 +101,17 @@ class PlannedSpec:
 class Planner:
     """Plans the specs of one public call. It reads each file once, and the plans share the data.
 
-    `has_send` and `has_body` say that the caller gave a `send` or a `body` function.
+    `functions` are the hooks that the caller gave. Without `imports`, the spec's are not run.
     """
 
     def __init__(
-        self, *, simulated: bool = False, has_send: bool = False, has_body: bool = False
+        self,
+        *,
+        simulated: bool = False,
+        functions: HookFunctions | None = None,
+        imports: bool = True,
     ) -> None:
-        self.simulated = simulated
-        self.has_send = has_send
-        self.has_body = has_body
+        self.simulated, self.functions, self.imports = simulated, functions or {}, imports
         self._cache = FileCache()
         # With one seed to inspect by, variants that have the same recipes share the bodies.
         self._seed = _new_seed()
@@ -104,8 +121,9 @@ class Planner:
         """Plans the spec, unless an equal one was planned. Raises SpecError with every problem."""
         identity = hashlib.sha256(ascii(spec.to_dict()).encode()).digest()
         seed = self._seed if spec.load.seed is None else spec.load.seed
-        builder = _PlanBuilder(self, spec, seed, self._cache)
-        return self._cache.once(identity, lambda: builder.build(self._make_bodies))
+        return self._cache.once(
+            identity, lambda: _PlanBuilder(self, spec, seed, self._cache).build(self._make_bodies)
+        )
 
 
 def _new_seed() -> int:
@@ -118,9 +136,12 @@ class _PlanBuilder:
     def __init__(self, planner: Planner, spec: Spec, seed: int, cache: FileCache) -> None:
         self.spec, self.seed, self.cache = spec, seed, cache
         self.simulated = planner.simulated
-        self.has_send = planner.has_send
-        self.has_body = planner.has_body
         self.problems = Problems()
+        self.hooks = find_hooks(
+            spec, planner.functions, cache, self.problems, imports=planner.imports
+        )
+        self.has_send, self.has_body = "send" in self.hooks, "body" in self.hooks
+        self.slo = _slo(spec.slo)
         self.inputs = PlanInputs(cache, spec.models)
         self.secrets = self.inputs.secrets
         # A `send` function never sees the target or the headers.
@@ -132,7 +153,8 @@ class _PlanBuilder:
 
     def build(self, make_bodies: _SeededBodyMaker) -> PlannedSpec:
         spec = self.spec
-        self._check_functions()
+        if "send" in self.hooks.code:
+            check_own_send(spec, self.problems, simulated=self.simulated)
         target = self._target()
         mix = ModelMix()
         if spec.models:
@@ -145,13 +167,13 @@ class _PlanBuilder:
         template = self._assemble(target, mix, requests, traces)
         recipes = {index: each.recipe for index, each in enumerate(self.sources) if each.recipe}
         draft = PlannedSpec(spec, template, recipes, make_bodies).plan
-        check_plan(spec, draft, self.problems, has_body=self.has_body)
+        check_plan(spec, draft, self.problems)
         self.problems.raise_any()
         phases = draft.metadata.phases
         timed = {index: each.duration_ns for index, each in enumerate(phases) if each.duration_ns}
         warnings = [
             *self.inputs.warnings,
-            *plan_warnings(spec, draft, has_body=self.has_body),
+            *plan_warnings(spec, draft),
             *unfinished_ramp_warnings(phases, timed),
         ]
         metadata = replace(template.metadata, warnings=tuple(dict.fromkeys(warnings)))
@@ -166,7 +188,8 @@ class _PlanBuilder:
     ) -> Plan:
         spec, load = self.spec, self.spec.load
         models = tuple(self.inputs.models)
-        phases = plan_phases(spec, traces, len(models))
+        names = tuple(request.name for request in requests)
+        phases = plan_phases(spec, traces, names, len(models))
         warmups = len(phases) - len(spec.stage)
         streams = any(request.stream for request in requests)
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)
@@ -176,14 +199,20 @@ class _PlanBuilder:
             name=spec.name,
             spec=self.secrets.mask(as_run),
             phases=phases,
-            requests=tuple(request.name for request in requests),
+            requests=names,
             models=self.cache.once(("models", models), lambda: models),
-            slo=_slo(spec.slo),
+            slo=self.slo,
             streams=streams,
             simulated=self.simulated,
             bodies_digest=self.cache.once(tuple(self.sources), lambda: bodies_digest(self.sources)),
+            inference_components=() if target.url else named_components(requests),
+            hooks=self.hooks.descriptions,
+            variants=tuple(dict.fromkeys(each.variant for each in requests if each.variant)),
+            group_by=tuple(spec.report.group_by or ()),
         )
         default_endpoint = "simulated" if self.simulated else "to-be-deployed"
+        if not spec.deploy:
+            default_endpoint = requests[0].endpoint or default_endpoint
         cluster = spec.cluster
         return Plan(
             metadata=metadata,
@@ -204,18 +233,9 @@ class _PlanBuilder:
             if cluster and cluster.ray
             else None,
             secrets=self.secrets.values(),
+            hook_code=self.hooks.code,
+            url_path=request_path(target.url, None) if target.url else "",
         )
-
-    def _check_functions(self) -> None:
-        if not (self.has_send or self.has_body):
-            return
-        cause = (
-            f"but the {'send' if self.has_send else 'body'} function exists only in this process"
-        )
-        if (processes := self.spec.load.processes) != 1:
-            self.problems.add("load.processes", f"is {processes}, {cause}", "set it to 1")
-        if self.spec.cluster:
-            self.problems.add("cluster", f"is set, {cause}", "remove [cluster]")
 
     def _traces(self) -> dict[int, Trace]:
         traces = {}
@@ -228,7 +248,7 @@ class _PlanBuilder:
     def _target(self) -> Target:
         spec = self.spec
         target = spec.target or Target()
-        if not (target.endpoint or target.url or spec.deploy or self.simulated or self.has_send):
+        if not (is_sagemaker(spec) or target.url or self.simulated or self.has_send):
             fix = 'under [target], give endpoint = "NAME" or url = "https://..."'
             fix += f"; or use {argument('simulate', True)}"
             self.problems.add("target", "has no endpoint or url", fix)
@@ -238,7 +258,10 @@ class _PlanBuilder:
                 require_file("target.ca_bundle", target.ca_bundle)
         if spec.deploy:
             with self.problems.gathering():
-                self.environment.section("deploy", spec.deploy, spec.base_dir)
+                deploy = self.environment.section("deploy", spec.deploy, spec.base_dir)
+                if not (self.simulated or self.has_send):  # else it may hold placeholders
+                    self.problems.found += aws_setting_problems(deploy)
+                    self.inputs.warnings += deploy_warnings(deploy)
         return target
 
     def _requests(self, target: Target) -> tuple[RequestKind, ...]:
@@ -263,7 +286,6 @@ class _PlanBuilder:
             described = (("Content-Type", BINARY),)
         posts = not target.url or self.has_body or request.given(*BODY_SOURCES)
         expect = request.expect
-        rules = map(parse_rule, (*self.spec.slo.require, *self.spec.slo.stop_if))
         return RequestKind(
             name=name,
             bodies=source.bodies,
@@ -271,11 +293,19 @@ class _PlanBuilder:
             method=request.method or ("POST" if posts else "GET"),
             path=request_path(target.url, request.path) if target.url else "",
             headers=merge_headers(described, headers),
+            endpoint=self.environment.resource(f"{key}.endpoint", request.endpoint),
+            variant=self.environment.resource(f"{key}.variant", request.variant),
+            order=request.order or "random",
+            model_in_body=bool(self.spec.models and self.spec.models.send_as == "body"),
             stream=request.stream,
             unique=request.unique.encode() if request.unique else None,
             expect_status=tuple(expect.status) if expect else (),
             expect_contains=expect.contains.encode() if expect and expect.contains else None,
-            read_usage=not request.stream and any(rule.counts_tokens for rule in rules),
+            expect_matches=expect.matches if expect else None,
+            expect_json=tuple(wanted_values(expect.json_value or {})) if expect else (),
+            keep_reply="scenario" in self.hooks or "on_response" in self.hooks,
+            keep_head=bool(self.spec.report.group_by),
+            read_usage=not request.stream and self.slo.counts_tokens,
         )
 
 
@@ -283,7 +313,13 @@ def _slo(slo: Slo) -> SloRules:
     require = [parse_rule(text) for text in slo.require]
     if not any(rule.is_about_all_errors for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
-    return SloRules(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
+    rules = SloRules(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
+    slots = {name: slot for slot, name in enumerate(rules.recorded_names)}
+
+    def with_slots(some: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        return tuple(replace(rule, slot=slots.get(rule.recorded_name or "", 0)) for rule in some)
+
+    return replace(rules, require=with_slots(rules.require), stop_if=with_slots(rules.stop_if))
 
 
 def problems_in_data_files(spec: Spec, damaged: set[str]) -> list[Problem]:

@@ -3,14 +3,13 @@
 import base64
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-from asyncbench.core.plan import Headers, PlannedTarget
+from asyncbench.core.plan import MODEL_MARK, Headers, PlannedTarget, RequestKind
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.secrets import Secrets
 from asyncbench.spec.sections import RequestSpec, Target
 
 SAGEMAKER = "X-Amzn-SageMaker-"
-MODEL_MARK = "{model}"
 ARGUMENT_HEADERS = {
     "ContentType": "Content-Type",
     "Accept": "Accept",
@@ -23,6 +22,7 @@ ARGUMENT_HEADERS = {
     "PrefixAwareId": f"{SAGEMAKER}Prefix-Aware-Id",
     "EnableExplanations": f"{SAGEMAKER}Enable-Explanations",
 }
+COMPONENT_HEADER = ARGUMENT_HEADERS["InferenceComponentName"].lower()
 
 
 def plan_target(target: Target, default_endpoint: str) -> PlannedTarget:
@@ -36,6 +36,7 @@ def plan_target(target: Target, default_endpoint: str) -> PlannedTarget:
         transport=target.transport,
         ca_bundle=target.ca_bundle,
         verify=target.verify,
+        keep_alive=target.keep_alive is not False,
         proxy=target.proxy,
     )
 
@@ -68,13 +69,15 @@ def spec_headers(
     key: str, request: RequestSpec, target: Target, environment: Environment, secrets: Secrets
 ) -> Headers:
     """The headers that the spec itself sets. Those under `headers` win."""
+    variant = environment.resource(f"{key}.variant", request.variant)
+    component = environment.resource(f"{key}.inference_component", request.inference_component)
     arguments = {
         "ContentType": request.content_type,
         "Accept": request.accept,
         "CustomAttributes": request.custom_attributes,
-        "TargetVariant": target.variant,
+        "TargetVariant": variant or target.variant,
         "TargetContainerHostname": target.container,
-        "InferenceComponentName": target.inference_component,
+        "InferenceComponentName": component or target.inference_component,
     }
     named = [
         (header_for(argument, sagemaker_stream=request.stream and not target.url), value)
@@ -90,6 +93,12 @@ def spec_headers(
             written.append((name, environment.header(f"{key}.headers.{name}", value)))
     problems.raise_any()
     return merge_headers(tuple(named), tuple(written))
+
+
+def named_components(requests: tuple[RequestKind, ...]) -> tuple[str, ...]:
+    """The inference components that these requests name, apart from drawn models."""
+    named = {name for each in requests for name in each.header_values(COMPONENT_HEADER) if name}
+    return tuple(sorted(named))
 
 
 def merge_headers(*layers: Headers) -> Headers:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from asyncbench.reports.document import Cell, Content, DataTable, Quantity, Tone
-from asyncbench.reports.figures import NONE, dollars, number, percent
+from asyncbench.reports.figures import NONE, amount, dollars, number, percent
 
 Fields = Mapping[str, Any]
 WORST_FIRST = ("failed", "inconclusive", "interrupted", "passed", "not_judged")
@@ -25,6 +25,11 @@ def ms(value: float | None) -> Quantity:
     return figure(value, "ms")
 
 
+def recorded(value: float | None) -> Quantity:
+    """A figure of a metric that a hook recorded."""
+    return Quantity(amount(value), value=value)
+
+
 def count(value: int, tone: Tone | None = None) -> Quantity:
     return Quantity(f"{value:,}", tone, value)
 
@@ -35,8 +40,8 @@ def share(fraction: float | None) -> Quantity:
     return Quantity(percent(fraction), value=fraction * 100, unit="%")
 
 
-def money(amount: float | None) -> Quantity:
-    return Quantity(dollars(amount), value=amount, unit="$")
+def money(cost: float | None) -> Quantity:
+    return Quantity(dollars(cost), value=cost, unit="$")
 
 
 def tone_of(status: str) -> Tone:

@@ -2,8 +2,11 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 
 NONE = "-"
+_NAME_CHARACTERS = 80
+_EXPONENT_FROM = 1e9
 # Controls, line and direction changes, and what neither UTF-8 nor XML can hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # An underscore inside a word means nothing to Markdown. ":" and "." matter where they make a link.
@@ -23,6 +26,17 @@ def decimals(value: float) -> int:
     return 1 if size >= 9.995 else 2 if size >= 0.1 else 3
 
 
+def amount(value: float | None) -> str:
+    """A figure in a unit of the user's own, which may be tiny, huge or a count."""
+    if value is None:
+        return NONE
+    if abs(value) >= _EXPONENT_FROM:
+        return f"{value:.3g}".replace("e+0", "e").replace("e+", "e")
+    if value == int(value):
+        return f"{value:,.0f}"
+    return number(value) if abs(value) >= 0.1 else f"{Decimal(f'{value:.3g}'):f}"
+
+
 def percent(fraction: float) -> str:
     """A fraction as a percentage to three digits. It is never rounded to 0% or 100%."""
     if 0 < fraction < 0.0001:
@@ -32,10 +46,10 @@ def percent(fraction: float) -> str:
     return f"{fraction * 100:.3g}%"
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
+def dollars(cost: float | None) -> str:
+    if cost is None:
         return NONE
-    return f"${amount:.3f}".removesuffix("0") if amount < 10 else f"${amount:,.2f}"
+    return f"${cost:.3f}".removesuffix("0") if cost < 10 else f"${cost:,.2f}"
 
 
 def duration(seconds: float) -> str:
@@ -43,7 +57,7 @@ def duration(seconds: float) -> str:
         return f"{seconds:.3g} s"
     minutes, rest = divmod(round(seconds), 60)
     parts = zip((*divmod(minutes, 60), rest), ("h", "min", "s"), strict=True)
-    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)
+    return " ".join(f"{size} {unit}" for size, unit in parts if size)
 
 
 def counted(count: int, noun: str) -> str:
@@ -52,6 +66,10 @@ def counted(count: int, noun: str) -> str:
 
 def moment(iso: str) -> str:
     return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def clipped(text: str, most: int = _NAME_CHARACTERS) -> str:
+    return text if len(text) <= most else text[:most] + "..."
 
 
 def printable(text: str) -> str:

@@ -1,12 +1,13 @@
 """Finds the load at which a run's target stopped gaining throughput."""
 
 import math
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from asyncbench.reports.figures import number
-from asyncbench.results.model import ResultData, StageStats, TimelineRow
+from asyncbench.results.model import ResultData, StageStats, Stats, TimelineRow
 
 _SHORTFALL = 0.05
 _MORE_LOAD = 1.25
@@ -19,7 +20,7 @@ _GENERATOR_CODES = {"generator_behind", "generator_dropped", "generator_busy"}
 
 
 class Saturation(NamedTuple):
-    """That load, in users or requests a second, and a sentence that describes it."""
+    """That load, as the charts against load measure it, and a sentence that describes it."""
 
     load: float
     sentence: str
@@ -43,15 +44,27 @@ def find_saturation(result: ResultData) -> Saturation | None:
     stages = [stage for stage in result.stages if stage.requests >= _FEWEST_REQUESTS]
     if not stages or not result.total.ok or any(note.code in _GENERATOR_CODES for note in notes):
         return None
-    stages.sort(key=load_of)
+    stages.sort(key=partial(load_of, result))
     if stages[0].mean_users is None:
         return _open_loop(result, stages)
     return _closed_loop(result, stages)
 
 
-def load_of(stage: StageStats) -> float:
-    """Mean users in a closed loop, and requests a second in an open one."""
-    return stage.offered if stage.mean_users is None else stage.mean_users
+def load_of(result: ResultData, stage: StageStats) -> float:
+    """Mean users in a closed loop, and requests or scenarios a second in an open one."""
+    if stage.mean_users is not None:
+        return stage.mean_users
+    if not result.scenarios:
+        return stage.offered
+    # Not their calls, which grow fewer as the target slows down or fails them.
+    return fmean(stage.rate) if isinstance(stage.rate, list) else stage.rate or 0.0
+
+
+def loaded_stages(result: ResultData) -> list[StageStats]:
+    """The stages in order of load, or none if the load never changed."""
+    stages = [stage for stage in result.stages if stage.requests]
+    loads = {str((stage.users, stage.rate)) for stage in stages}
+    return sorted(stages, key=partial(load_of, result)) if len(loads) > 1 else []
 
 
 def whole_rows(result: ResultData, start_s: float, end_s: float) -> list[TimelineRow]:
@@ -81,7 +94,7 @@ def _levels(result: ResultData, stage: StageStats) -> list[_Level]:
     rows = whole_rows(result, stage.start_s, stage.start_s + stage.duration_s)
     slices = min(_RAMP_SLICES, len(rows), stage.ok // _SLICE_REQUESTS)
     if not isinstance(stage.users, list) or slices < 2:
-        return [_Level(load_of(stage), stage.throughput, stage.latency_ms.p50 or 0, stage)]
+        return [_Level(load_of(result, stage), stage.throughput, stage.latency_ms.p50 or 0, stage)]
     cuts = [len(rows) * at // slices for at in range(slices + 1)]
     return [
         _Level(
@@ -104,14 +117,20 @@ def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | Non
         offered = fmean(row.offered for row in late) if late else stage.offered
         served = fmean(row.throughput for row in late) if late else stage.throughput
         is_full = _is_refused(stage) and not _lower_rate_lost_as_much(result, offered, served)
-        if not (is_full or _backlog_grows(stage, late, unloaded_s)):
+        if not (is_full or _backlog_grows(result, stage, late, unloaded_s)):
             break
         if served < (1 - _SHORTFALL) * offered:
             sentence = (
                 f"The target stopped keeping up in {stage.name!r}, serving {number(served)} of "
-                f"{number(offered)} requests/s{' near its end' if late else ''}."
+                f"{number(offered)} {'calls' if result.scenarios else 'requests'}/s"
+                f"{' near its end' if late else ''}."
             )
-            found = Saturation(served if isinstance(stage.rate, list) else stage.offered, sentence)
+            if result.scenarios:
+                sentence += " Scenarios that wait or fail make fewer calls than they would."
+            load = served if isinstance(stage.rate, list) else stage.offered
+            if result.scenarios and loaded_stages(result):
+                load = load_of(result, stage)
+            found = Saturation(load, sentence)
     return found
 
 
@@ -131,7 +150,9 @@ def _lower_rate_lost_as_much(result: ResultData, offered: float, served: float) 
     return share < 1 - _SHORTFALL and served > _SAME_SHARE * share * offered
 
 
-def _backlog_grows(stage: StageStats, late: list[TimelineRow], unloaded_s: float) -> bool:
+def _backlog_grows(
+    result: ResultData, stage: StageStats, late: list[TimelineRow], unloaded_s: float
+) -> bool:
     """True if, late in the stage, requests piled up faster than slow replies or chance explain."""
     fastest, p90 = stage.latency_ms.min or 0, stage.latency_ms.p90 or 0
     if not late or p90 < 2 * fastest or fastest / 1000 > stage.duration_s / 3:
@@ -139,6 +160,14 @@ def _backlog_grows(stage: StageStats, late: list[TimelineRow], unloaded_s: float
     width = late[1].t_s - late[0].t_s if len(late) > 1 else 1
     offered = sum(row.offered for row in late) * width
     ended = sum(row.throughput * width + row.errors for row in late)
-    ramp = max(0, late[-1].offered - late[0].offered) if isinstance(stage.rate, list) else 0
+    # At a steady rate of scenarios, their calls still rise until the first ones end.
+    may_rise = isinstance(stage.rate, list) or result.scenarios
+    ramp = max(0, late[-1].offered - late[0].offered) if may_rise else 0
+    if result.scenarios:  # whose later calls may be of a slower kind than most
+        unloaded_s = max([unloaded_s, *map(_fastest_s, result.by_request.values())])
     chance = 3 * math.sqrt(2 * stage.offered * unloaded_s)
     return offered - ended > _SHORTFALL * offered + ramp * unloaded_s + chance
+
+
+def _fastest_s(stats: Stats) -> float:
+    return (stats.latency_ms.min or 0) / 1000

@@ -16,15 +16,18 @@ _SLOW_MARGIN_MS = 5
 _ENOUGH_SAMPLES = {50: 20, 99: 1_000}
 
 
-def merged(distributions: Iterable[Distribution]) -> Histogram:
-    """The histograms as one, with the exact sum and extremes that their encoding drops."""
+def merged(distributions: Iterable[Distribution], scale: int = 1000) -> Histogram:
+    """The histograms as one, with the exact sum and extremes that their encoding drops.
+
+    `scale` is how many of a histogram's units make one of its figures'.
+    """
     filled = [each for each in distributions if each.hdr]
     parts = [Histogram.decode(each.hdr or "") for each in filled]
     return Histogram(
         *combine([Sparse(part.buckets, part.counts) for part in parts], np.add),
-        total=round(sum((each.mean or 0) * each.count for each in filled) * 1000),
-        lowest=round(min((each.min or 0 for each in filled), default=0) * 1000),
-        highest=round(max((each.max or 0 for each in filled), default=0) * 1000),
+        total=round(sum((each.mean or 0) * each.count for each in filled) * scale),
+        lowest=round(min((each.min or 0 for each in filled), default=0) * scale),
+        highest=round(max((each.max or 0 for each in filled), default=0) * scale),
     )
 
 

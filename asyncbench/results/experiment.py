@@ -5,7 +5,7 @@ import json
 import math
 import os
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -20,7 +20,17 @@ from asyncbench.core.errors import Note, ResultError, argument, as_unicode
 from asyncbench.core.version import VERSION
 from asyncbench.results import files
 from asyncbench.results.confidence import Estimate, mean_of
-from asyncbench.results.model import BestCase, FullStats, Record, Reportable, ResultData, Status
+from asyncbench.results.model import (
+    BestCase,
+    Distribution,
+    FullStats,
+    Record,
+    Reportable,
+    ResultData,
+    ScenarioStats,
+    Stats,
+    Status,
+)
 from asyncbench.results.result import Result, UnknownTable, flatten, load_result, make_result
 from asyncbench.results.saved.checks import check_record, is_figure, refusing_damage
 from asyncbench.results.saved.experiment_checks import check_experiment
@@ -31,6 +41,9 @@ from asyncbench.spec.validation import plain_data
 FORMAT = 1
 ExperimentKind = Literal["sweep", "search", "serverless"]
 Limit = Literal["slo", "range", "generator"]
+# The keys that lead to a figure that hooks gave. They stay apart, since a name may hold a dot.
+FigurePath = tuple[str, ...]
+FigureName = str | FigurePath
 # What reports show of a run besides its total, and where the extras of its own result hold it.
 _EXTRA_FIGURES = {
     "cost_per_million": ("cost", "per_million"),
@@ -49,6 +62,8 @@ _FIGURES = (
     "first_token_ms.p99",
     "per_token_ms.p50",
 )
+_TAG_FIGURES = ("requests", "throughput", "error_rate", "latency_ms.p50", "latency_ms.p99")
+_DISTRIBUTION_FIGURES = ("count", "mean", "p50", "p90", "p99", "max")
 
 
 @dataclass(frozen=True)
@@ -76,6 +91,9 @@ class ExperimentRun(Record):
     users: int | None = None  # the most in any stage; None in an open loop
     load_digest: str = ""  # equal for two runs that made the same load
     bodies_digest: str = ""
+    by_tag: dict[str, dict[str, Stats]] = Field(default_factory=dict)
+    metrics: dict[str, Distribution] = Field(default_factory=dict)
+    scenarios: ScenarioStats | None = None
 
     _extra_figures: dict[str, float] = PrivateAttr(default_factory=dict)
     _result: _ResultSource = PrivateAttr(default_factory=_ResultSource)
@@ -103,8 +121,9 @@ class ExperimentRun(Record):
             bodies_digest=result.bodies_digest,
             total=result.total,
         )
-        if result.best_case:
-            run.best_case = result.best_case
+        for name in ("best_case", "by_tag", "metrics", "scenarios"):
+            if found := getattr(result, name):
+                setattr(run, name, found)
         run._take_figures(result.extras)
         return run
 
@@ -118,11 +137,29 @@ class ExperimentRun(Record):
         """True if `stop_if`, or a search's early stop, ended it."""
         return any(reason.code == "stop_if" for reason in self.reasons)
 
-    def _figure(self, name: str) -> float | None:
+    def _figure(self, name: FigureName) -> float | None:
         if name in _EXTRA_FIGURES:
             return self._extra_figures.get(name)
-        found = attrgetter(name)(self.total)
+        found = attrgetter(name)(self.total) if isinstance(name, str) else self._at(name)
         return None if found is None else float(found)
+
+    def _at(self, path: FigurePath) -> Any:
+        found: Any = self
+        for key in path:
+            if found is not None:
+                found = found.get(key) if isinstance(found, dict) else getattr(found, key)
+        return found
+
+    def _hook_paths(self) -> Iterator[FigurePath]:
+        """The figures from hooks that get a column. A tag has few, since there may be many."""
+        if self.scenarios:
+            yield from (("scenarios", name) for name in ("count", "failed", "cancelled"))
+            yield from (("scenarios", "duration_ms", name) for name in _DISTRIBUTION_FIGURES)
+        for metric in self.metrics:
+            yield from (("metrics", metric, name) for name in _DISTRIBUTION_FIGURES)
+        for key, values in self.by_tag.items():
+            for value in values:
+                yield from (("by_tag", key, value, *name.split(".")) for name in _TAG_FIGURES)
 
     def _take_figures(self, extras: Mapping[str, Any]) -> None:
         for name, (table, key) in _EXTRA_FIGURES.items():
@@ -316,7 +353,7 @@ class Point:
     def was_cut_short(self) -> bool:
         return any(run.was_cut_short for run in self.counted)
 
-    def estimate(self, figure: str) -> Estimate | None:
+    def estimate(self, figure: FigureName) -> Estimate | None:
         """The mean over the runs of a figure such as "latency_ms.p99", if any run has it."""
         readings = [value for run in self.counted if (value := run._figure(figure)) is not None]
         return mean_of(readings) if readings else None
@@ -345,7 +382,8 @@ def show_values(values: Mapping[str, Any]) -> str:
 
 def run_row(run: ExperimentRun) -> dict[str, Any]:
     standing = {"repeat": run.repeat, "status": run.status, "dir": run.dir}
-    return _labels(run.name, run.values) | standing | flatten(run.total)
+    from_hooks = {".".join(path): run._at(path) for path in run._hook_paths()}
+    return _labels(run.name, run.values) | standing | flatten(run.total) | from_hooks
 
 
 def _labels(name: str, values: dict[str, Any]) -> dict[str, Any]:
@@ -357,8 +395,11 @@ def _labels(name: str, values: dict[str, Any]) -> dict[str, Any]:
 
 def _point_row(point: Point) -> dict[str, Any]:
     row = _labels(point.name, point.values) | {"runs": len(point.counted)}
-    for figure in _FIGURES:
-        if estimate := point.estimate(figure):
+    paths = dict.fromkeys(path for run in point.counted for path in run._hook_paths())
+    names: list[FigureName] = [*_FIGURES, *paths]
+    for name in names:
+        if estimate := point.estimate(name):
+            figure = name if isinstance(name, str) else ".".join(name)
             bounded = math.isfinite(estimate.high)
             row[figure] = estimate.value
             row[f"{figure}.low"] = max(estimate.low, 0.0) if bounded else None

@@ -1,6 +1,6 @@
 """The types of `Result.extras`: what SageMaker's steps add to a run's figures."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class DeployExtras(TypedDict):
@@ -13,6 +13,7 @@ class DeployExtras(TypedDict):
     instance_count: int
     memory_mb: int | None
     provisioned_concurrency: int | None
+    instance_pools: NotRequired[dict[str, int]]  # the count of each type
 
 
 class GpuFitExtras(TypedDict):
@@ -46,7 +47,8 @@ class CostExtras(TypedDict, total=False):
     # On instances:
     instance_type: str | None
     instance_count: int
-    price_per_hour: float
+    price_per_hour: float  # of one instance; the mean, if there are several types
+    instance_pools: list[dict[str, Any]]  # each type's count and price, if there are several
     stages: list[dict[str, Any]]
     # Serverless:
     memory_mb: int | None

@@ -16,6 +16,7 @@ from asyncbench.results.model import FORMAT, Record
 RESULT = "result.json"
 INTERVALS = "intervals.jsonl"
 SAMPLES = "samples.jsonl"
+FAILURES = "failures.jsonl"
 REPORT = "report.html"
 EXPERIMENT = "experiment.json"
 SUMMARY = "summary.csv"

@@ -69,7 +69,10 @@ class Reportable(Record):
 
 
 class Distribution(LeanRecord):
-    """Statistics of a time, in milliseconds. All but `count` are None if it has no samples."""
+    """Statistics of a time in milliseconds, or of a recorded metric in its own unit.
+
+    All but `count` are None if it has no samples.
+    """
 
     count: int
     min: float | None
@@ -155,6 +158,7 @@ class StageStats(FullStats):
     users: int | list[int] | None = None
     mean_users: float | None = None
     rate: float | list[float] | None = None
+    rate_by_request: dict[str, float | list[float]] | None = None  # if the stage gave each its own
 
 
 class ModelStats(Stats, LeanRecord):
@@ -173,6 +177,30 @@ class WorkerStats(Stats):
     clock_offset_ms: float | None = None
 
 
+class ScenarioStats(Record):
+    """The scenarios that began in the stages. One fails if it raises, or if a call fails."""
+
+    count: int
+    failed: int
+    cancelled: int
+    duration_ms: Distribution  # of those that neither failed nor were cancelled
+
+
+class FailedRequest(Record):
+    """One of the first failures of an error group: a line of failures.jsonl. Secrets are masked."""
+
+    t_s: float  # when it ended, counted from the start of the warm-up
+    warmup: bool
+    outcome: str
+    status: int | None
+    code: str | None
+    message: str
+    request: str
+    model: str | None
+    request_id: str | None
+    body: str | None  # the start of the reply
+
+
 class ErrorOccurrences(Record):
     """How often one request met an error, and when, in seconds from the start of the run."""
 
@@ -189,6 +217,7 @@ class ErrorDetail(Record):
     code: str | None
     original_status: int | None = None  # of a ModelError: the container's own, or 0 if it gave none
     message: str
+    traceback: str | None = None  # the first, if a hook raised
     count: int
     by_request: dict[str, ErrorOccurrences]
 
@@ -238,7 +267,7 @@ class IntervalDetail(Record):
 
 
 class RuleCheck(LeanRecord):
-    """One rule against one scope: "run", or the name of a stage or of a model."""
+    """One rule against one scope: "run", or the name of one of what `slo.per` names."""
 
     rule: str
     scope: str
@@ -300,6 +329,11 @@ class ResultData(Record):
     error_details: list[ErrorDetail]
     timeline: list[TimelineRow]
     intervals: list[IntervalDetail]
+    inference_components: list[str] = []  # that its requests named, apart from drawn models
+    by_tag: dict[str, dict[str, Stats]] = {}  # by key, then by value
+    metrics: dict[str, Distribution] = {}  # that hooks recorded
+    scenarios: ScenarioStats | None = None
+    failures: list[FailedRequest] = []
     best_case: BestCase | None = None  # only where it differs from `total` by more than jitter
     # Read and written as any dict, so that no key of a program's own is refused or lost.
     extras: Annotated[Extras, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
@@ -336,7 +370,7 @@ class Progress:
     row: TimelineRow
     detail: IntervalDetail
     phase_starts_s: tuple[float, ...]  # of the phases begun so far; the last is the current one
-    phase_requests: int  # ended so far, of those due in the current phase
+    phase_requests: int  # or scenarios: ended so far, of those due in the current phase
     draining: bool
     requests: int  # so far, warm-up included
     errors: int

@@ -12,6 +12,7 @@ from asyncbench.core import rendering
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.results import files
 from asyncbench.results.extras import Extras
+from asyncbench.results.failures import save_failures
 from asyncbench.results.model import Record, Reportable, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
 from asyncbench.results.saved.backup import backups_in
@@ -25,15 +26,24 @@ ResultTable = Literal[
     "by_model",
     "by_request",
     "by_variant",
+    "by_tag",
+    "metrics",
+    "scenarios",
     "workers",
     "error_details",
+    "failures",
     "timeline",
     "rules",
     "samples",
 ]
 
 _LONG_TABLES = ("by_model", "timeline", "intervals")
-_NAME_COLUMNS = {"by_model": "model", "by_request": "request", "by_variant": "variant"}
+_NAME_COLUMNS = {
+    "by_model": "model",
+    "by_request": "request",
+    "by_variant": "variant",
+    "metrics": "metric",
+}
 
 
 class UnknownTable(ResultError, ValueError):
@@ -63,7 +73,7 @@ class Result(ResultData, Reportable):
             raise AssertionError(rendering.render(self, "assertion"))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes result.json and report.html, and samples.jsonl if the spec asked for it."""
+        """Writes result.json and report.html, and any failures.jsonl and samples.jsonl."""
         try:
             self.save_figures(Path(folder))
             page = rendering.render(self, "html")
@@ -88,6 +98,7 @@ class Result(ResultData, Reportable):
         folder.mkdir(parents=True, exist_ok=True)
         content = chain(files.readable_json(self._document()), [b"\n"])
         files.write_atomically(folder / files.RESULT, content)
+        save_failures(folder, self.failures)
         if self._has_samples:
             self._samples.save(folder / files.SAMPLES)
         else:  # another run's would pass for this one's
@@ -147,7 +158,7 @@ def load_result(path: str | os.PathLike[str]) -> Result:
 
 
 def _rebuilt(path: Path, samples: SampleSource) -> Result:
-    from asyncbench.results.journal import UNREADABLE, recover
+    from asyncbench.results.saved.journal import UNREADABLE, recover
     from asyncbench.results.summary import summarize
 
     totals, run_info = recover(path)
@@ -170,6 +181,12 @@ def _about_backups(folder: Path) -> str:
 def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:
     if table not in get_args(ResultTable):
         raise UnknownTable(table, get_args(ResultTable))
+    if table == "by_tag":
+        return [
+            {"tag": key, "value": value} | flatten(stats)
+            for key, values in result.by_tag.items()
+            for value, stats in values.items()
+        ]
     content = result.verdict.rules if table == "rules" else getattr(result, table)
     if isinstance(content, dict):
         return [{_NAME_COLUMNS[table]: name} | flatten(row) for name, row in content.items()]
@@ -181,10 +198,16 @@ def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:
 def flatten(record: Record) -> dict[str, Any]:
     """Nested figures get dotted names, like "latency_ms.p99". A ramp has "rate" and "end_rate"."""
     fields = record.to_dict()
-    fields.pop("by_request", None)
+    for left_out in ("by_request", "hdr"):
+        fields.pop(left_out, None)
     flat = {"name": fields.pop("name")} if "name" in fields else {}
     for name, value in fields.items():
-        if isinstance(value, dict):
+        if name == "rate_by_request":
+            for request, rate in value.items():
+                if isinstance(rate, list):
+                    rate, flat[f"end_{name}.{request}"] = rate
+                flat[f"{name}.{request}"] = rate
+        elif isinstance(value, dict):
             flat |= {f"{name}.{part}": figure for part, figure in value.items() if part != "hdr"}
         elif isinstance(value, list):
             flat[name], flat[f"end_{name}"] = value

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,7 @@ from asyncbench.core.metrics.base import Samples
 from asyncbench.core.metrics.counters import BYTES_SENT
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
+from asyncbench.metrics.labels import Label, LabelId, Names
 from asyncbench.metrics.samples import SampleReader, microseconds
 
 _LINE_START = b'{"due_s":'
@@ -149,22 +151,28 @@ class SampleFormatter:
     def __init__(self, plan: Plan) -> None:
         self._metadata = metadata = plan.metadata
         self._reader = SampleReader(plan)
-        self._models = np.array([*metadata.models, None], object)
-        self._requests = np.array(metadata.requests, object)
+        self._planned_names = _name_arrays(Names(metadata, {}))
         self._stages = np.array([phase.name for phase in metadata.phases], object)
         self._is_warmup = np.array([phase.warmup for phase in metadata.phases])
         self._outcomes = np.array([outcome.value for outcome in Outcome], object)
 
-    def lines(self, batch: bytes, worker: int, origin_ns: int) -> bytes:
+    def lines(self, raw: RawSamples, labels: Mapping[LabelId, Label]) -> Iterator[bytes]:
+        """The lines of each batch. `labels` are that worker's."""
+        names = _name_arrays(Names(self._metadata, labels)) if labels else self._planned_names
+        return (self._lines(batch, raw, *names) for batch in raw.batches)
+
+    def _lines(
+        self, batch: bytes, raw: RawSamples, requests: np.ndarray, models: np.ndarray
+    ) -> bytes:
         samples = self._reader.read(batch)
         was_sent = samples["was_sent"]
         columns: dict[str, Any] = {
-            "due_s": microseconds(samples["due"] - origin_ns) / 1e6,
+            "due_s": microseconds(samples["due"] - raw.origin_ns) / 1e6,
             "stage": self._stages[samples["phase"]],
             "warmup": self._is_warmup[samples["phase"]],
-            "worker": np.full(len(was_sent), worker),
-            "request": self._requests[samples["request"]],
-            "model": self._models[samples["model"]],
+            "worker": np.full(len(was_sent), raw.worker),
+            "request": requests[samples["request"]],
+            "model": models[samples["model"]],
             "outcome": self._outcomes[samples["outcome"]],
             "error_status": np.where(samples["status"] > 0, samples["status"], _NONE),
             "latency_ms": _ms("latency", samples, was_sent),
@@ -175,7 +183,8 @@ class SampleFormatter:
             "bytes_sent": BYTES_SENT.amount(samples),
             "bytes_received": samples["received"],
         }
-        if self._metadata.streams or self._metadata.spec.get("target") is None:
+        metadata = self._metadata
+        if metadata.streams or metadata.has_scenario or metadata.spec.get("target") is None:
             columns |= {
                 "first_chunk_ms": _ms("first_chunk", samples, samples["first_chunk"] > 0),
                 "first_token_ms": _ms("first_token", samples, samples["first_token"] > 0),
@@ -186,6 +195,10 @@ class SampleFormatter:
         return b"".join(
             [orjson.dumps(dict(zip(columns, row, strict=True)), None, option) for row in rows]
         )
+
+
+def _name_arrays(names: Names) -> tuple[np.ndarray, np.ndarray]:
+    return np.array(names.requests(), object), np.array(names.models(), object)
 
 
 def _ms(name: str, samples: Samples, known: np.ndarray) -> np.ndarray:

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from asyncbench.core import limits
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
-from asyncbench.core.metrics.counters import OUTPUT_TOKENS
+from asyncbench.core.metrics.counters import INPUT_TOKENS, OUTPUT_TOKENS
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
+from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, split_pair
-from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, TallyRow, merge_rows
+from asyncbench.metrics.labels import LabelKind, Names
+from asyncbench.metrics.tally import Tally, TallyRow, merge_rows
 from asyncbench.results import model
+from asyncbench.results.failures import error_details, failed_requests
 from asyncbench.results.model import RunInfo
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.best_case import best_case
@@ -33,8 +35,7 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
     phases = phase_totals(metadata, tally)
     stages = [phase for phase in phases if not phase.planned.warmup]
     warmup = [phase for phase in phases if phase.planned.warmup]
-    tokens = metadata.streams or any(phase.row.count(OUTPUT_TOKENS.number) for phase in phases)
-    tables = _ResultTables(metadata, tally, total_seconds(stages), tokens)
+    tables = _ResultTables(metadata, tally, total_seconds(stages), _uncounted(metadata, phases))
     timeline = list(totals.timeline.rows())
     lengths_ns = {at: (each.end_us - each.start_us) * 1000 for at, each in enumerate(phases)}
     reached = loads_reached(metadata.phases, lengths_ns)
@@ -67,18 +68,43 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "intervals": [detail for _, detail in timeline],
         "extras": {},
     }
-    if best := best_case(Evidence.joined([stage.evidence for stage in stages])):
-        fields["best_case"] = best
-    return fields
+    optional = {
+        "inference_components": list(metadata.inference_components),
+        "by_tag": tables.by_tag(),
+        "metrics": tables.metrics(),
+        "scenarios": _scenarios(stages) if metadata.has_scenario else None,
+        "failures": failed_requests(tally),
+        "best_case": best_case(Evidence.joined([stage.evidence for stage in stages])),
+    }
+    return fields | {name: value for name, value in optional.items() if value}
 
 
-def describe(histogram: Histogram, *, hdr: bool = True) -> model.Distribution:
-    """A histogram's figures in milliseconds, and with `hdr`, its encoding."""
+def _uncounted(metadata: PlanMetadata, phases: list[PhaseTotals]) -> set[str]:
+    """The counters of tokens that this run had no way to count."""
+    names = set()
+    if not (metadata.streams or any(each.row.count(OUTPUT_TOKENS.number) for each in phases)):
+        names = {name for name, counter in REPORTED_COUNTERS.items() if counter.needs_tokens}
+    has_input = any(each.row.count(INPUT_TOKENS.number) for each in phases)
+    return names - {INPUT_TOKENS.name} if has_input else names | {INPUT_TOKENS.name}
+
+
+def _scenarios(stages: list[PhaseTotals]) -> model.ScenarioStats:
+    row = merge_rows([stage.row for stage in stages])
+    return model.ScenarioStats(
+        count=row.scenarios,
+        failed=row.count(WorkerCounter.SCENARIOS_FAILED),
+        cancelled=row.count(WorkerCounter.SCENARIOS_CANCELLED),
+        duration_ms=describe(row.histogram(keys.SCENARIO_DURATION)),
+    )
+
+
+def describe(histogram: Histogram, *, hdr: bool = True, scale: int = 1000) -> model.Distribution:
+    """A histogram's figures, by default in milliseconds, and with `hdr`, its encoding."""
     figures: dict[str, Any] = dict.fromkeys(("min", "mean", "stddev", *_PERCENTILES, "max"))
     if histogram.count:
         spread = (histogram.lowest, histogram.mean, histogram.stddev)
         values = (*spread, *histogram.percentiles(*_PERCENTILES.values()), histogram.highest)
-        figures = {name: round(us) / 1000 for name, us in zip(figures, values, strict=True)}
+        figures = {name: round(us) / scale for name, us in zip(figures, values, strict=True)}
     if hdr:
         figures["hdr"] = histogram.encode() if histogram.count else None
     return model.Distribution(count=histogram.count, **figures)
@@ -89,13 +115,17 @@ class _ResultTables:
     metadata: PlanMetadata
     tally: Tally
     stages_s: float
-    has_tokens: bool
+    uncounted: set[str]
+
+    @property
+    def _names(self) -> Names:
+        return Names(self.metadata, self.tally.labels)
 
     def _stats(self, table: TallyTable, row: TallyRow, duration_s: float) -> dict[str, Any]:
         """The fields of a Stats: the outcomes, and each metric that `table` carries."""
         fields: dict[str, Any] = {**row.numbers(duration_s), "outcomes": row.outcomes}
         for name, counter in REPORTED_COUNTERS.items():
-            if table not in counter.tables or (counter.needs_tokens and not self.has_tokens):
+            if table not in counter.tables or name in self.uncounted:
                 del fields[name]
         for name, time in TIMES.items():
             if table in time.tables:
@@ -117,6 +147,10 @@ class _ResultTables:
         fields = self.merged([stage])
         if phase.is_open:
             fields["rate"] = load
+            if phase.request_rates:
+                fields["rate_by_request"] = {
+                    self.metadata.requests[at]: rate for at, rate in phase.request_rates
+                }
         else:
             user_s = stage.row.count(WorkerCounter.USER_US) / 1e6
             fields["users"] = load
@@ -128,8 +162,9 @@ class _ResultTables:
     def by_model(self) -> dict[str, model.ModelStats]:
         found: dict[str, model.ModelStats] = {}
         outcomes: dict[tuple[int, ...], dict[str, int]] = {}  # shared, since most are alike
-        for index, row, first_us in self._model_rows():
-            stats = found[self.metadata.models[index]] = model.ModelStats(
+        names = self._names.models()
+        for index, row, first_us in self._model_rows(len(names)):
+            stats = found[names[index] or ""] = model.ModelStats(
                 **self._stats(TallyTable.MODEL, row, self.stages_s),
                 first_latency_ms=None if first_us is None else first_us / 1000,
             )
@@ -137,10 +172,10 @@ class _ResultTables:
             vars(stats)["outcomes"] = outcomes.setdefault(counts, stats.outcomes)
         return found
 
-    def _model_rows(self) -> Iterator[tuple[int, TallyRow, int | None]]:
+    def _model_rows(self, count: int) -> Iterator[tuple[int, TallyRow, int | None]]:
         """Each model that was called, with its row and its first latency, a batch at a time."""
-        for first in range(0, len(self.metadata.models), _MODELS_AT_ONCE):
-            models = (first, min(first + _MODELS_AT_ONCE, len(self.metadata.models)))
+        for first in range(0, count, _MODELS_AT_ONCE):
+            models = (first, min(first + _MODELS_AT_ONCE, count))
             rows = dict(self.tally.row_range(TallyTable.MODEL, *models).rows(TallyTable.MODEL))
             first_us = self.tally.row_range(TallyTable.FIRST_CALL, *models).first_latencies_us()
             for index in sorted(rows.keys() | first_us.keys()):
@@ -148,6 +183,9 @@ class _ResultTables:
 
     def by_request(self, stages: list[PhaseTotals]) -> dict[str, model.Stats]:
         names = self.metadata.requests
+        if self.metadata.has_scenario:  # which may never send those of the spec
+            called = self._stats_by_row(TallyTable.REQUEST)
+            return {self._names.request(number): stats for number, stats in called}
         if len(names) == 1:  # its row would equal the total, so workers do not spend time on it
             rows = [merge_rows([phase.row for phase in stages])]
         else:
@@ -156,9 +194,28 @@ class _ResultTables:
         return {name: model.Stats(**fields[at]) for at, name in enumerate(names)}
 
     def by_variant(self) -> dict[str, model.Stats]:
-        rows = {self.tally.variants[at]: row for at, row in self.tally.rows(TallyTable.VARIANT)}
-        fields = {name: self._stats(TallyTable.VARIANT, rows[name], self.stages_s) for name in rows}
-        return {name: model.Stats(**fields[name]) for name in sorted(fields)}
+        found = {
+            self.tally.variants[at]: each for at, each in self._stats_by_row(TallyTable.VARIANT)
+        }
+        return dict(sorted(found.items()))
+
+    def by_tag(self) -> dict[str, dict[str, model.Stats]]:
+        found: dict[str, dict[str, model.Stats]] = defaultdict(dict)
+        for number, stats in self._stats_by_row(TallyTable.TAG):
+            label = self._names.label(LabelKind.TAG, number)
+            found[label.key][label.name] = stats
+        return {key: dict(sorted(found[key].items())) for key in sorted(found)}
+
+    def metrics(self) -> dict[str, model.Distribution]:
+        found = {
+            self._names.label(LabelKind.METRIC, number).name: row.histogram(keys.RECORDED)
+            for number, row in self.tally.rows(TallyTable.METRIC)
+        }
+        return {name: describe(found[name], scale=keys.RECORDED_SCALE) for name in sorted(found)}
+
+    def _stats_by_row(self, table: TallyTable) -> Iterator[tuple[int, model.Stats]]:
+        for number, row in self.tally.rows(table):
+            yield number, model.Stats(**self._stats(table, row, self.stages_s))
 
     def workers(self, run_info: RunInfo) -> list[model.WorkerStats]:
         time_spent = defaultdict(list)
@@ -184,33 +241,3 @@ def _iso(unix_time: float) -> str:
 def _drain_s(phases: list[PhaseTotals]) -> float:
     last_response = max((phase.row.peak(Peak.LAST_RESPONSE_US) or 0 for phase in phases), default=0)
     return max(0, last_response - phases[-1].end_us) / 1e6 if phases else 0.0
-
-
-def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetail]:
-    kinds: dict[ErrorKey, dict[int, ErrorGroup]] = defaultdict(dict)
-    for error, group in sorted(tally.errors.items(), key=lambda item: -item[1].requests):
-        if error.warmup:
-            continue
-        kind = error._replace(request=0)
-        if kind not in kinds and len(kinds) >= limits.ERROR_GROUPS:
-            kind = kind._replace(status=None, code="other", original_status=None)
-        known = kinds[kind].get(error.request)
-        kinds[kind][error.request] = known.joined(group) if known else group
-    details = [
-        model.ErrorDetail(
-            outcome=kind.outcome,
-            status=kind.status,
-            code=kind.code,
-            original_status=kind.original_status,
-            message=min(groups.values()).message,
-            count=sum(group.requests for group in groups.values()),
-            by_request={
-                metadata.requests[request]: model.ErrorOccurrences(
-                    count=group.requests, first_s=group.first_us / 1e6, last_s=group.last_us / 1e6
-                )
-                for request, group in groups.items()
-            },
-        )
-        for kind, groups in kinds.items()
-    ]
-    return sorted(details, key=lambda detail: -detail.count)

@@ -10,6 +10,7 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.builder import TallyBuilder
 from asyncbench.metrics.histogram import highest_in, locust_rounded_ms
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter
+from asyncbench.metrics.labels import Names
 from asyncbench.metrics.sparse import EMPTY, Accumulator
 from asyncbench.metrics.tally import Tally, TallyRow, merge, pack, unpack
 from asyncbench.results.model import IntervalDetail, ResponseTimes, TimelineRow
@@ -23,13 +24,15 @@ class Timeline:
     """The tables by the second. Each row is kept packed, as second 0, so that rows can merge."""
 
     def __init__(self, metadata: PlanMetadata) -> None:
-        self._requests = metadata.requests
+        self._names = Names(metadata, {})
         self._has_users = any(phase.kind == "users" for phase in metadata.phases)
         self.seconds = 0
         self._step = 1
         self._rows: dict[int, bytes] = {}
 
     def add(self, tally: Tally) -> None:
+        if tally.labels:
+            self._names = replace(self._names, labels={**self._names.labels, **tally.labels})
         for second, row in tally.rows(TallyTable.SECOND):
             self.seconds = max(self.seconds, second + 1)
             while second >= self._step * (_FINE_ROWS if self._step == 1 else _COARSE_ROWS):
@@ -85,7 +88,7 @@ class Timeline:
             outcomes={outcome: count for outcome, count in row.outcomes.items() if count},
             hdr=latency.encode() if latency.count else None,
             by_request={
-                self._requests[request]: _response_times(times)
+                self._names.request(request): _response_times(times)
                 for request, times in tally.rows(TallyTable.RESPONSE_TIMES)
             },
         )
@@ -120,7 +123,7 @@ class RunTotals:
     def __init__(self, metadata: PlanMetadata) -> None:
         self.metadata = metadata
         self.timeline = Timeline(metadata)
-        self.names = Tally()  # the errors, notices and variants so far, without the numbers
+        self.names = Tally()  # the errors, notices and names so far, without the numbers
         self._sums, self._peaks = Accumulator(np.add), Accumulator(np.maximum)
 
     def add(self, tally: Tally) -> None:

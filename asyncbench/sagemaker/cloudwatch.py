@@ -12,7 +12,8 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.extras import CloudWatchExtras, Extras
 from asyncbench.results.result import Result, extended
 from asyncbench.sagemaker import polling
-from asyncbench.sagemaker.client import Aws, AwsError
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.errors import AwsError
 
 REPORT_COMMAND = "asyncbench report DIR --cloudwatch"
 # The codes of the warnings that reading CloudWatch can add to a result.
@@ -225,7 +226,7 @@ class CloudWatchReader:
                 query = batch[answer["Id"]]
                 name = query["Metric"]["MetricName"]
                 if (status := answer.get("StatusCode")) in ("Forbidden", "InternalError"):
-                    raise AwsError("cloudwatch:GetMetricData", status, f"{name} was withheld")
+                    raise AwsError("cloudwatch", "GetMetricData", status, f"{name} was withheld")
                 for moment, value in zip(answer["Timestamps"], answer["Values"], strict=True):
                     points[name, query["Stat"], int(moment.timestamp())].append(value)
         return points

@@ -39,8 +39,9 @@ def owner() -> str:
     return re.sub(r"[^A-Za-z0-9_.@-]", "-", f"{user}@{socket.gethostname()}")[:256]
 
 
-def tags_for(name: str) -> list[dict[str, str]]:
-    return [{"Key": NAME_TAG, "Value": name}, {"Key": OWNER_TAG, "Value": owner()}]
+def tags_for(name: str, users_own: Mapping[str, str] | None = None) -> list[dict[str, str]]:
+    tags = {NAME_TAG: name, OWNER_TAG: owner(), **(users_own or {})}
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
 def tag_values(tags: Iterable[Mapping[str, str]]) -> dict[str, str]:

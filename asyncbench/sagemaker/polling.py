@@ -1,22 +1,24 @@
-"""Waiting for AWS: time limits, polling, and cancellation."""
+"""Waiting for AWS: time limits, polling, and several calls at once."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import TypeVar
 
-from asyncbench.outputs.prompts import Stopped
+from asyncbench.core.aio import cancel_and_wait
 
 T = TypeVar("T")
 
 FIRST_POLL_S = 0.25
 LONGEST_POLL_S = 10.0
+ATTEMPTS = 4  # at a call whose failure may pass
+THROTTLE_S = 360.0  # for a throttle to end, or a model to load
 LOOK_UP_S = 4.0
+COUNT_S = 30.0  # for counting what the account's endpoints hold
 VISIBLE_S = 20.0  # for a new resource to show in other calls
 OUTAGE_S = 300.0  # for transient failures to end
 CREATE_S = 2 * 3600.0
 DELETE_S = 900.0
-MODEL_LOAD_S = 360.0
 LATE_METRICS_S = 240.0
 AT_ONCE = 16
 
@@ -31,52 +33,6 @@ async def polls(limit_s: float) -> AsyncIterator[float]:
             return
         await asyncio.sleep(min(pause, left))
         pause = min(pause * 1.5, LONGEST_POLL_S)
-
-
-async def unless_stopped(stopping: asyncio.Event, work: Coroutine[Any, Any, T]) -> T:
-    """Awaits `work`. If `stopping` is set first, cancels it and raises Stopped."""
-    if stopping.is_set():
-        work.close()
-        raise Stopped
-    task, stop = asyncio.create_task(work), asyncio.create_task(stopping.wait())
-    try:
-        await asyncio.wait((task, stop), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        await cancel_and_wait((task, stop))
-    if task.cancelled():
-        raise Stopped
-    return task.result()
-
-
-async def cancel_and_wait(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Cancels the tasks and waits for them to end, even if the caller is cancelled meanwhile."""
-    pending = [task for task in tasks if task.cancel()]
-    if pending:
-        await shielded(lambda: asyncio.gather(*pending, return_exceptions=True))
-
-
-async def shielded(
-    work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] | None = None
-) -> T:
-    """Runs `work` to its end, and only then lets the caller's cancellation through.
-
-    With `on_cancel`, which is called at each cancellation, work that is itself cancelled starts
-    again: a loop that is shutting down cancels every task, and not just the caller's.
-    """
-    task = asyncio.ensure_future(work())
-    cancellation = None
-    while not task.done():
-        try:
-            await asyncio.wait((task,))
-        except asyncio.CancelledError as error:
-            cancellation = error
-            if on_cancel:
-                on_cancel()
-        if task.cancelled() and on_cancel:
-            task = asyncio.ensure_future(work())
-    if cancellation:
-        raise cancellation from (None if task.cancelled() else task.exception())
-    return task.result()
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:

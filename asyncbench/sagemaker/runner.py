@@ -3,30 +3,33 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
-from asyncbench.core.errors import Note
+from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.execution.runner import Adjust, Runner, unchanged
 from asyncbench.outputs.base import Output
-from asyncbench.outputs.prompts import Stopped
+from asyncbench.outputs.prompts import Stopped, unless_stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment
 from asyncbench.results.extras import Extras
 from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result, extended, make_result
+from asyncbench.results.saved.backup import never_began
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.sagemaker.client import target_section
 from asyncbench.sagemaker.cloudwatch import REPORT_COMMAND
-from asyncbench.sagemaker.cost import Hosting, Prices
 from asyncbench.sagemaker.deploy.gpu import StageReadings
+from asyncbench.sagemaker.deploy.leftovers import LeftBehind, down_command
 from asyncbench.sagemaker.deploy.manager import DeploymentManager
-from asyncbench.sagemaker.deploy.teardown import LeftBehind, down_command
 from asyncbench.sagemaker.enrich import deployed_hosting, with_cloudwatch, with_cost
-from asyncbench.sagemaker.polling import unless_stopped
+from asyncbench.sagemaker.hosting import Hosting
+from asyncbench.sagemaker.prices import Prices
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 
@@ -39,6 +42,12 @@ class MakeLoad(Protocol):
     ) -> Result: ...
 
 
+class StoppedEarly(StartError):
+    """An experiment was stopped before its credentials ran out. `result` has its runs so far."""
+
+    result: Experiment | None = None
+
+
 class SageMakerSteps:
     """The steps for the runs of one runner. With `has_send` they never call AWS."""
 
@@ -46,11 +55,11 @@ class SageMakerSteps:
         self._runner, self._has_send = runner, has_send
         self._is_offline = has_send or runner.simulated
         self._stopping = runner.stop_token.requested
-        self.manager = DeploymentManager(runner.prompts, keep=keep)
+        self.manager = DeploymentManager(runner.prompts, keep=keep, stop=self._stop)
 
-    def expect(self, specs: Sequence[Spec]) -> None:
+    def expect(self, coming: Sequence[PlannedSpec]) -> None:
         if not self._is_offline:
-            self.manager.expect(specs)
+            self.manager.expect(coming)
 
     def remind(self) -> None:
         """Prints the cleanup commands, if the user has asked to stop more than once."""
@@ -59,13 +68,20 @@ class SageMakerSteps:
 
     async def close(self, error: BaseException | None, outcome: Result | Experiment | None) -> None:
         """Deletes what is still deployed, or raises LeftBehind with `outcome` as its result."""
+        reason = self._runner.stop_token.reason
+        stopped = None
+        if reason and not error and isinstance(outcome, Experiment) and not outcome.complete:
+            stopped = StoppedEarly(reason.message)
+            stopped.result = outcome
         try:
-            await self.manager.close(error)
+            await self.manager.close(error or stopped)
         except LeftBehind as left:
             left.result = outcome
             raise
+        if stopped:
+            raise stopped
 
-    async def run(self, planned: PlannedSpec, make_load: MakeLoad) -> Result:
+    async def run(self, planned: PlannedSpec, make_load: MakeLoad, folder: Path | None) -> Result:
         spec = planned.spec
         if not spec.deploy or self._has_send:
             result = await make_load(planned)
@@ -74,7 +90,13 @@ class SageMakerSteps:
         else:
             try:
                 result = await self._deploy_and_run(planned, make_load)
+                if folder and self.manager.is_last_use(spec) and not never_began(result):
+                    # Deleting can take many minutes, and the user may kill this process meanwhile.
+                    with suppress(OSError):  # saving the whole result will say why
+                        await asyncio.to_thread(result.save_figures, folder)
             except Stopped:
+                if reason := self._runner.stop_token.reason:
+                    raise StartError(reason.message) from None
                 never_started = RunInfo(time.time(), cause="interrupted")
                 return make_result(summarize(RunTotals(planned.plan.metadata), never_started))
             finally:
@@ -95,6 +117,10 @@ class SageMakerSteps:
                     message = f"Add CloudWatch's figures with: {REPORT_COMMAND}"
                     result = extended(result, warnings=[Note("cloudwatch_skipped", message)])
         return await with_cost(result, hosting, prices)
+
+    def _stop(self, reason: Note) -> None:
+        if not self._stopping.is_set():
+            self._runner.stop_token.request(reason)
 
     async def _deploy_and_run(self, planned: PlannedSpec, make_load: MakeLoad) -> Result:
         deployment = await unless_stopped(self._stopping, self.manager.acquire(planned))

@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Plan, Share, Trace
-from asyncbench.schedule.draws import Stream, generator
-from asyncbench.schedule.rates import RateCurve
+from asyncbench.schedule.rates import RateCurve, request_curves
+from asyncbench.schedule.seeds import Stream, generator
 from asyncbench.schedule.turns import Turns
+
+_NO_OFFSETS = np.empty(0, np.int64)
+_FEWEST_AHEAD = 16
 
 
 class ArrivalBatch(NamedTuple):
@@ -17,6 +20,7 @@ class ArrivalBatch(NamedTuple):
 
     offsets_ns: NDArray[np.int64]  # from the start of the phase; they never decrease
     models: NDArray[np.int64] | None = None  # where the trace names them, else -1
+    requests: NDArray[np.int64] | None = None  # if each request has a rate of its own
 
 
 class Arrivals(Protocol):
@@ -67,7 +71,7 @@ class Poisson:
     def take(self, most: int) -> ArrivalBatch:
         taken = min(most, self._left)
         if not taken:
-            return ArrivalBatch(np.empty(0, np.int64))
+            return ArrivalBatch(_NO_OFFSETS)
         self._left -= taken
         gaps = self._random.standard_exponential(taken).cumsum()
         all_gaps = gaps[-1] + self._random.standard_gamma(self._left + 1)
@@ -112,13 +116,48 @@ class WithTraceModels:
         self._next = 0
 
     def take(self, most: int) -> ArrivalBatch:
-        offsets = self._times.take(most).offsets_ns
-        rows = self._turns.numbers(self._next, self._next + len(offsets))
-        self._next += len(offsets)
-        return ArrivalBatch(offsets, self._models[rows % len(self._models)])
+        batch = self._times.take(most)
+        rows = self._turns.numbers(self._next, self._next + len(batch.offsets_ns))
+        self._next += len(rows)
+        return batch._replace(models=self._models[rows % len(self._models)])
 
     def skip(self, until_ns: int) -> int:
         return self._times.skip(until_ns)
+
+
+class ByRequest:
+    """The arrivals of several requests, each at a rate of its own, in the order of their times."""
+
+    def __init__(self, parts: dict[int, Arrivals]) -> None:
+        self._parts = parts
+        # The times that each part has given, and that are yet to be taken.
+        self._ahead = dict.fromkeys(parts, _NO_OFFSETS)
+
+    def take(self, most: int) -> ArrivalBatch:
+        enough = max(_FEWEST_AHEAD, most // max(1, len(self._parts)))
+        for request, offsets in self._ahead.items():
+            if len(offsets) < enough:
+                more = self._parts[request].take(enough).offsets_ns
+                self._ahead[request] = np.concatenate([offsets, more])
+        ahead = {request: offsets for request, offsets in self._ahead.items() if len(offsets)}
+        if not ahead:
+            return ArrivalBatch(_NO_OFFSETS)
+        offsets = np.concatenate(list(ahead.values()))
+        requests = np.repeat(list(ahead), [len(each) for each in ahead.values()])
+        # Past this, a part may have arrivals that it has not yet given.
+        known_until = min(each[-1] for each in ahead.values())
+        order = offsets.argsort(kind="stable")[: min(most, (offsets <= known_until).sum())]
+        for request, taken in zip(*np.unique(requests[order], return_counts=True), strict=True):
+            self._ahead[request] = ahead[request][taken:]
+        return ArrivalBatch(offsets[order], None, requests[order])
+
+    def skip(self, until_ns: int) -> int:
+        skipped = 0
+        for request, offsets in self._ahead.items():
+            passed = int(offsets.searchsorted(until_ns))
+            self._ahead[request] = offsets[passed:]
+            skipped += passed + self._parts[request].skip(until_ns)
+        return skipped
 
 
 def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) -> Arrivals:
@@ -126,17 +165,24 @@ def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) 
     turns = Turns(share, plan.max_in_flight)
     if curve is None:
         return Replay(plan.traces[phase], turns)
-    times = _poisson(plan, phase, curve, share) if plan.poisson else Constant(curve, turns)
+    if own := request_curves(plan.metadata.phases[phase], curve):
+        parts = {at: _along(each, plan, share, phase, at) for at, each in own.items() if each.count}
+        times: Arrivals = ByRequest(parts)
+    else:
+        times = _along(curve, plan, share, phase)
     models = plan.traced_models
     if plan.metadata.phases[phase].warmup and not plan.mix.count and models is not None:
         return WithTraceModels(times, models[models >= 0], turns)
     return times
 
 
-def _poisson(plan: Plan, phase: int, curve: RateCurve, share: Share) -> Poisson:
+def _along(curve: RateCurve, plan: Plan, share: Share, phase: int, *request: int) -> Arrivals:
+    """One worker's arrivals along the curve of a phase, or of one request in it."""
     turns = Turns(share, plan.max_in_flight)
-    random = generator(plan.seed, Stream.ARRIVALS, share.worker, phase)
-    if (requests := plan.metadata.phases[phase].requests) is not None:
-        return Poisson(curve, turns.among(requests), random)
+    if not plan.poisson:
+        return Constant(curve, turns)
+    random = generator(plan.seed, Stream.ARRIVALS, share.worker, phase, *request)
+    if plan.metadata.phases[phase].requests is not None:
+        return Poisson(curve, turns.among(curve.count), random)
     count = int(random.poisson(curve.area_at(curve.duration_ns) * turns.fraction))
     return Poisson(curve, count, random)

@@ -1,32 +1,19 @@
 """The seeded random draws of a run: each request's body and model, and think times."""
 
-from collections.abc import Callable
-from enum import IntEnum
+from collections.abc import Callable, Iterator
 from itertools import chain, count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from asyncbench.core.plan import Plan, Share
+from asyncbench.core.plan import Phase, Plan, Share
+from asyncbench.core.shapes import shape_of
+from asyncbench.schedule.order import BodySequence
+from asyncbench.schedule.seeds import Stream, generator
 from asyncbench.schedule.turns import Turns
 
 Ints = NDArray[np.int64]
 BATCH = 1024
-
-
-class Stream(IntEnum):
-    """The independent random streams of one seed."""
-
-    ARRIVALS = 0
-    MODELS = 1
-    REQUESTS = 2
-    BODIES = 3
-    THINKING = 4
-    BACKOFF = 5
-
-
-def generator(seed: int, stream: Stream, *place: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(stream, *place)))
 
 
 class Draws:
@@ -39,6 +26,12 @@ class Draws:
         self._first_bodies = np.array(plan.first_bodies)
         self._request_edges = _cumulative_shares([kind.weight for kind in plan.requests])
         self._model_edges = _cumulative_shares(plan.mix.weights) if plan.mix.weights else None
+        self._sequences = {
+            request: BodySequence(plan, share, request)
+            for request, kind in enumerate(plan.requests)
+            if kind.order != "random"
+        }
+        self._unused_picks: Iterator[int] = iter(())
         self._fixed_models = None
         if any(kind.named_models != {None} for kind in plan.requests):
             models = (body.model for kind in plan.requests for body in kind.bodies)
@@ -52,9 +45,13 @@ class Draws:
             self._turns = Turns(Share(), plan.max_in_flight)
             self._turn = share.index * plan.mix.count // share.count
 
-    def take(self, size: int, named_models: Ints | None = None) -> Ints:
+    def take(
+        self, size: int, named_models: Ints | None = None, requests: Ints | None = None
+    ) -> Ints:
         """The next picks. A model named by a trace wins, then one named by the body."""
-        bodies = self._bodies(size)
+        bodies = self._bodies(size, requests)
+        if self._sequences and not self._plan.metadata.has_scenario:  # it draws for each call
+            self._put_in_order(bodies)
         models = self._models(size)
         if self._fixed_models is not None:
             fixed = self._fixed_models[bodies]
@@ -64,7 +61,25 @@ class Draws:
         return bodies * self._plan.pick_stride + models
 
     def picks(self) -> Callable[[], int]:
-        return chain.from_iterable(self.take(BATCH).tolist() for _ in count()).__next__
+        return chain.from_iterable(self._next_picks() for _ in count()).__next__
+
+    def bodies_of(self, request: int) -> Callable[[], int]:
+        """One request's bodies, numbered within it, in its order."""
+        sequence, random = self._sequences.get(request), self._random[Stream.BODIES]
+        bodies = self._body_counts[request]
+        batches = (
+            sequence.take(BATCH) if sequence else random.integers(0, bodies, BATCH) for _ in count()
+        )
+        return chain.from_iterable(batch.tolist() for batch in batches).__next__
+
+    def requests_in(self, phase: Phase, size: int) -> Ints | None:
+        """Requests drawn in proportion to their own rates in a phase, if they have any."""
+        if not phase.request_rates:
+            return None
+        requests, rates = zip(*phase.request_rates, strict=True)
+        edges = _cumulative_shares([float(shape_of(rate).mean) for rate in rates])
+        drawn = edges.searchsorted(self._random[Stream.REQUESTS].random(size), "right")
+        return np.array(requests, np.int64)[drawn]
 
     def each_model(self, requests: int) -> Callable[[], int]:
         """Picks in rounds of every model, the least used first, so the most used stay cached."""
@@ -84,6 +99,20 @@ class Draws:
         batches = (random.integers(low, high, BATCH, endpoint=True).tolist() for _ in count())
         return chain.from_iterable(batches).__next__
 
+    def _next_picks(self) -> Iterator[int]:
+        picks: list[int] = self.take(BATCH).tolist()
+        self._unused_picks = iter(picks)
+        return self._unused_picks
+
+    def _put_in_order(self, bodies: Ints) -> None:
+        # An open loop goes on with the bodies that a closed warm-up drew and never sent.
+        unused = np.fromiter(self._unused_picks, np.int64) // self._plan.pick_stride
+        requests, given_back = self._plan.body_requests[bodies], self._plan.body_requests[unused]
+        for request, sequence in self._sequences.items():
+            sequence.taken -= int(np.count_nonzero(given_back == request))
+            if size := int(np.count_nonzero(own := requests == request)):
+                bodies[own] = self._first_bodies[request] + sequence.take(size)
+
     def _for_models(self, models: Ints) -> Ints:
         bodies = self._bodies(len(models))
         if self._fixed_models is not None:  # a body that was written for the model suits it best
@@ -92,12 +121,13 @@ class Draws:
             bodies = np.where(own_body[models] >= 0, own_body[models], bodies)
         return bodies * self._plan.pick_stride + models
 
-    def _bodies(self, size: int) -> Ints:
+    def _bodies(self, size: int, kinds: Ints | None = None) -> Ints:
+        """Bodies drawn at random, of these requests or else of drawn ones."""
         if len(self._plan.body_sizes) == 1:
             return np.zeros(size, np.int64)
-        kinds = self._request_edges.searchsorted(
-            self._random[Stream.REQUESTS].random(size), "right"
-        )
+        if kinds is None:
+            drawn = self._random[Stream.REQUESTS].random(size)
+            kinds = self._request_edges.searchsorted(drawn, "right")
         within = self._random[Stream.BODIES].random(size) * self._body_counts[kinds]
         bodies: Ints = self._first_bodies[kinds] + within.astype(np.int64)
         return bodies

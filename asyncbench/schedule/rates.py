@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Phase
+from asyncbench.core.shapes import shape_of
 from asyncbench.core.shapes.base import Shape
 from asyncbench.core.units import SECOND
 
@@ -50,6 +51,24 @@ def rate_curves(phases: Sequence[Phase]) -> dict[int, RateCurve]:
         count, lead = math.ceil(after) - first, float(first - before)
         curves[index] = RateCurve(phase.shape, duration_ns, first, count, lead)
         before = after
+    return curves
+
+
+def request_curves(phase: Phase, total: RateCurve) -> dict[int, RateCurve]:
+    """The curve of each request that has a rate of its own in this phase."""
+    shapes = {at: shape for at, rate in phase.request_rates if (shape := shape_of(rate)).peak}
+    curves, whole = {}, sum(shape.mean for shape in shapes.values())
+    first, mean_so_far = total.first, Fraction(0)
+    for place, (request, shape) in enumerate(shapes.items()):
+        lead = Fraction(place, len(shapes))  # so that equal rates do not come due together
+        mean_so_far += shape.mean
+        if phase.requests is None:
+            count = max(0, math.ceil(shape.mean * total.duration_ns / SECOND - lead))
+        else:
+            count = total.first + round(phase.requests * mean_so_far / whole) - first
+            shape = shape_of(count * SECOND / total.duration_ns)
+        curves[request] = RateCurve(shape, total.duration_ns, first, count, float(lead))
+        first += count
     return curves
 
 

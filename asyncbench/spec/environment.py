@@ -1,4 +1,4 @@
-"""Expands ${NAME} in [target], [deploy] and headers."""
+"""Expands ${NAME} in [target], [deploy], and a request's headers and routing."""
 
 import os
 import re
@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from asyncbench.spec.fields import CONTROL_CHARACTER
-from asyncbench.spec.problems import Problems, refusal
+from asyncbench.spec.fields import CONTROL_CHARACTER, resource_name
+from asyncbench.spec.problems import BadValue, Problems, refusal, show
 from asyncbench.spec.secrets import VARIABLE, Secrets
 from asyncbench.spec.sections import SpecRoot
 from asyncbench.spec.validation import TableT, explain
@@ -34,6 +34,16 @@ class Environment:
             self._secrets.add(os.environ.get(name, ""))
         return value.strip()
 
+    def resource(self, key: str, text: str | None) -> str | None:
+        """The name of an endpoint, a variant or a component, expanded and checked again."""
+        if text is None:
+            return None
+        try:
+            return resource_name(self._expand(key, text))
+        except BadValue as error:
+            cause = f"is {show(error.value)}, but {error.cause} (after expanding {_names(text)})"
+            raise refusal(key, cause, error.fix) from None
+
     def section(self, table: str, section: TableT, base_dir: Path) -> TableT:
         """The section with its variables expanded, and checked again."""
         written = section.model_dump(exclude_none=True)
@@ -57,13 +67,18 @@ class Environment:
         return section
 
     def _value(self, key: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: self._expand(f"{key}.{name}", item) for name, item in value.items()}
         if not isinstance(value, str):
-            return value
+            return self._nested(key, value)
         if self._simulated and any(not os.environ.get(name) for name in VARIABLE.findall(value)):
             return self._placeholder(key, value)
         return self._expand(key, value)
+
+    def _nested(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._nested(f"{key}.{name}", item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._nested(f"{key}.{index}", item) for index, item in enumerate(value)]
+        return self._expand(key, value) if isinstance(value, str) else value
 
     def _placeholder(self, key: str, text: str) -> str | None:
         """A value for a key with an unset variable, or None if the simulator ignores that key."""

@@ -26,7 +26,7 @@ from pydantic import (
 )
 
 from asyncbench.core import limits
-from asyncbench.core.shapes import find_shape, shape_classes, shape_of
+from asyncbench.core.shapes import find_shape, is_by_request, shape_classes, shape_of, total_rate
 from asyncbench.spec.problems import BadValue, show
 from asyncbench.spec.secrets import VARIABLE, Secrets
 from asyncbench.spec.validation import bad_value
@@ -117,10 +117,29 @@ def _load(figure: TypeAdapter[float], value: Any) -> Any:
         raise BadValue(value, f"each figure {error.cause}", error.fix) from None
 
 
-def _any_shape(figure: TypeAdapter[float]) -> GetPydanticSchema:
-    return _schema_from(
-        lambda _: {"anyOf": [shape.schema(figure.json_schema()) for shape in shape_classes()]}
-    )
+def _rate(value: Any) -> Any:
+    if not is_by_request(value):
+        return _load(_RATE, value)
+    if not value:
+        raise BadValue(value, "names no request", "write it like { quiet = 10, noisy = 70 }")
+    rates = {}
+    for name, rate in value.items():
+        try:
+            rates[name] = _load(_RATE, rate)
+        except BadValue as error:
+            raise BadValue(value, f"the rate of {show(name)} {error.cause}", error.fix) from None
+    _load(_RATE, shape_of(total_rate(rates)).peak)
+    return rates
+
+
+def _shapes_schema(figure: TypeAdapter[float]) -> dict[str, Any]:
+    return {"anyOf": [shape.schema(figure.json_schema()) for shape in shape_classes()]}
+
+
+def _rate_schema() -> dict[str, Any]:
+    one = _shapes_schema(_RATE)
+    table = {"type": "object", "additionalProperties": _shapes_schema(_RATE), "minProperties": 1}
+    return {"anyOf": [*one["anyOf"], table]}
 
 
 def checked_shape(value: Any) -> "Shape":
@@ -131,16 +150,16 @@ def checked_shape(value: Any) -> "Shape":
 # A shape's value may be of any type, so pydantic must not hold it to the declared ones.
 _AS_IT_IS = PlainSerializer(lambda value: value)
 ShapedRate = Annotated[
-    float | tuple[float, float],
-    PlainValidator(lambda value: _load(_RATE, value)),
+    float | tuple[float, float] | dict[str, float | tuple[float, float]],
+    PlainValidator(_rate),
     _AS_IT_IS,
-    _any_shape(_RATE),
+    _schema_from(lambda _: _rate_schema()),
 ]
 ShapedUsers = Annotated[
     int | tuple[int, int],
     PlainValidator(lambda value: _load(_USERS, value)),
     _AS_IT_IS,
-    _any_shape(_USERS),
+    _schema_from(lambda _: _shapes_schema(_USERS)),
 ]
 
 
@@ -187,7 +206,7 @@ def text(value: Any) -> str:
     return _checked(_TEXT, value)
 
 
-def _filled(value: Any) -> str:
+def filled(value: Any) -> str:
     if not (found := text(value)):
         raise BadValue(value, "must not be empty", "give it a value, or leave the key out")
     return found
@@ -202,7 +221,7 @@ def _stripped_line(value: Any) -> str:
 
 def line(value: Any) -> str:
     """One line of text that is not empty, without the spaces round it."""
-    return _filled(_stripped_line(value))
+    return filled(_stripped_line(value))
 
 
 def matching(pattern: str, cause: str, fix: str, *, variables: bool = True) -> Callable[[Any], str]:
@@ -217,12 +236,19 @@ def matching(pattern: str, cause: str, fix: str, *, variables: bool = True) -> C
     return check
 
 
-resource_name = matching(
+_RESOURCE_NAME = (
     r"(?=.{1,63}$)[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?",
     "must be a SageMaker name: up to 63 letters, digits and inner hyphens",
     "give the name alone, not an ARN or a URL",
 )
+resource_name = matching(*_RESOURCE_NAME)
+sent_name = matching(*_RESOURCE_NAME, variables=False)  # one that is sent just as it is
+_method = matching(r"[A-Za-z]+", "must be an HTTP method", 'write it like "PUT"', variables=False)
 _s3_uri = matching(r"(?:s3|https)://[^/]+/.*", "must be in S3", 'write it like "s3://bucket/key"')
+
+
+def method(value: Any) -> str:
+    return _method(value).upper()
 
 
 def model_name(value: Any) -> str:
@@ -258,7 +284,7 @@ def _proxy(value: Any) -> str:
 
 def _path(value: Any, info: ValidationInfo) -> str:
     """An absolute path. A table made alone has no base folder yet, and keeps it as written."""
-    path = _filled(value)
+    path = filled(value)
     if CONTROL_CHARACTER.search(path) or "\t" in path:
         fix = "use forward slashes or 'single quotes': in double quotes, \\n and \\t are escapes"
         raise BadValue(value, "must not hold a line break (CR or LF) or control character", fix)
@@ -269,13 +295,26 @@ def _path(value: Any, info: ValidationInfo) -> str:
     return str(base_dir / os.path.expanduser(path))  # noqa: PTH111
 
 
+def _hook(value: Any, info: ValidationInfo) -> str:
+    """Where a hook is. The path of a file is made absolute, as any other is."""
+    if callable(value):
+        fix = "give the function to run() itself, as in run(spec, scenario=talk)"
+        raise BadValue(value, "must be text that names a function", fix)
+    place, _, function = line(value).rpartition(":")
+    is_file = place.endswith(".py")
+    if not (function.isidentifier() and (is_file or all(map(str.isidentifier, place.split("."))))):
+        fix = 'write it like "hooks.py:check", or "package.module:check"'
+        raise BadValue(value, "must name a file or a module, and a function in it", fix)
+    return f"{_path(place, info) if is_file else place}:{function}"
+
+
 def _setting(value: Any) -> str:
     """The text of a header or an environment variable, which may be a bare number or flag."""
     return show(value) if isinstance(value, int | float) and abs(value) < 1e30 else text(value)
 
 
 _SETTING_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean"]})
-FilledText = Annotated[str, BeforeValidator(_filled)]
+FilledText = Annotated[str, BeforeValidator(filled)]
 OneLine = Annotated[str, BeforeValidator(line)]
 ResourceName = Annotated[str, BeforeValidator(resource_name)]
 S3Uri = Annotated[str, BeforeValidator(_s3_uri)]
@@ -283,6 +322,7 @@ ModelName = Annotated[str, BeforeValidator(model_name)]
 HttpAddress = Annotated[str, BeforeValidator(_address)]
 ProxyAddress = Annotated[str, BeforeValidator(_proxy)]
 FilePath = Annotated[str, BeforeValidator(_path)]
+HookName = Annotated[str, BeforeValidator(_hook)]
 RuleText = Annotated[str, BeforeValidator(lambda value: parse_rule(line(value)).text)]
 VariableValue = Annotated[str, BeforeValidator(_setting), _SETTING_SCHEMA]
 HeaderValue = Annotated[
@@ -318,7 +358,7 @@ def _body_size(value: Any) -> int:
     return size
 
 
-def _json(value: Any) -> Any:
+def plain_json(value: Any) -> Any:
     try:
         plain = json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
         # The result holds the masked spec, and must not fail to save after the load.
@@ -342,7 +382,25 @@ TextOrBytes = Annotated[
     WithJsonSchema({"anyOf": [{"type": "string"}, _BASE64_SCHEMA]}),
 ]
 BodySize = Annotated[int, BeforeValidator(_body_size), WithJsonSchema(SIZE_SCHEMA)]
-AnyJson = Annotated[Any, BeforeValidator(_json)]
+AnyJson = Annotated[Any, BeforeValidator(plain_json)]
+
+
+# AWS's own settings, whose names and values `checks` holds to botocore's model.
+
+
+def _aws_value(value: Any, name: str = "") -> Any:
+    """The value with None as absent, 60.0 as 60, and a container's variables as text."""
+    if isinstance(value, list):
+        return [_aws_value(item) for item in value]
+    if not isinstance(value, dict):
+        return int_if_whole(value)
+    given = {key: item for key, item in value.items() if item is not None}
+    if name == "Environment":
+        return {key: _setting(item) for key, item in given.items()}
+    return {key: _aws_value(item, key) for key, item in given.items()}
+
+
+AwsSettings = Annotated[dict[str, AnyJson], BeforeValidator(_aws_value)]
 
 
 # Lists.

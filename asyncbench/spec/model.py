@@ -10,7 +10,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from asyncbench.core.errors import SpecError
-from asyncbench.spec.checks import Checker, check_spec
+from asyncbench.spec.checks.checker import Checker
+from asyncbench.spec.checks.tables import check_spec
 from asyncbench.spec.overrides import apply_overrides
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.sections import SpecDict, SpecRoot

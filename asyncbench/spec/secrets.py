@@ -22,7 +22,7 @@ _USER_INFO = re.compile(
 )
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?]*)=([^&#]*)")
 _ADDRESSES = ("url", "endpoint_url", "proxy", "path", "ray")
-_NAMED_VALUES = ("headers", "environment")
+_NAMED_VALUES = ("headers", "environment", "Environment")
 
 
 def is_secret_name(name: str) -> bool:
@@ -32,7 +32,9 @@ def is_secret_name(name: str) -> bool:
 def may_hold_secret(key: str) -> bool:
     """Whether a message about this dotted key must leave its value out."""
     parts = set(key.split("."))
-    return not parts.isdisjoint((*_ADDRESSES, *_NAMED_VALUES, "custom_attributes", "vary"))
+    return key == "deploy.container" or not parts.isdisjoint(
+        (*_ADDRESSES, *_NAMED_VALUES, "custom_attributes", "vary")
+    )
 
 
 class Secrets:

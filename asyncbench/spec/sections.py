@@ -22,9 +22,11 @@ from typing import (
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, ValidationError, WithJsonSchema
 
 from asyncbench.core import limits
+from asyncbench.core.slo import PER_TAG
 from asyncbench.spec import fields
+from asyncbench.spec.expectations import checked_json, checked_pattern
 from asyncbench.spec.fields import FiniteNumber, OneOrMore, matching, numeric, real, whole
-from asyncbench.spec.problems import Problems
+from asyncbench.spec.problems import BadValue, Problems, show, suggest
 from asyncbench.spec.validation import Location, SpecTable, explain, plain_value
 
 DurationLike = float | str | timedelta
@@ -38,9 +40,10 @@ Datatype = Literal[
     "FP16", "FP32", "FP64", "BYTES",
 ]  # fmt: skip
 ModelPick = Literal["uniform", "round-robin", "zipf"]
-SendAs = Literal["target_model", "inference_component"]
+SendAs = Literal["target_model", "inference_component", "body"]
+BodyOrder = Literal["random", "shuffle", "in-order"]
 ArrivalPattern = Literal["constant", "poisson"]
-SloScope = Literal["run", "stage", "model"]
+SLO_SCOPES = ("run", "stage", "model", "request", "variant")
 MemorySize = Literal[1024, 2048, 3072, 4096, 5120, 6144]
 
 BODY_SOURCES = ("body", "json", "file", "lines", "invoke_args", "random", "tensors")
@@ -56,21 +59,31 @@ ENDPOINT_ONLY = (
     "container",
     "transport",
 )
-NEW_MODEL = ("image", "model_data", "role", "environment", "multi_model")
+OWN_ROUTING = ("endpoint", "variant", "inference_component")  # a request may have these too
+NEW_MODEL = (
+    "image",
+    "model_data",
+    "role",
+    "environment",
+    "multi_model",
+    "container",
+    "model_options",
+)
 ON_INSTANCES = ("instance_type", "instance_count")
 SERVERLESS = ("memory_mb", "max_concurrency", "provisioned_concurrency")
 MEMORY_SIZES_MB: tuple[int, ...] = get_args(MemorySize)
 
 _region = matching(r"[a-z0-9]+(-[a-z0-9]+)*", "must be an AWS region", 'write it like "us-east-1"')
-_method = matching(r"[A-Za-z]+", "must be an HTTP method", 'write it like "PUT"', variables=False)
 _instance_type = matching(
     r"ml\.[a-z0-9-]+\.[a-z0-9-]+",
     "must be a SageMaker instance type",
     'write it like "ml.g5.xlarge"',
 )
 _Region = Annotated[str, BeforeValidator(_region)]
-_Method = Annotated[str, BeforeValidator(lambda value: _method(value).upper())]
+_Method = Annotated[str, BeforeValidator(fields.method)]
 _InstanceType = Annotated[str, BeforeValidator(_instance_type)]
+_Pattern = Annotated[str, BeforeValidator(checked_pattern)]
+_WantedJson = Annotated[dict[str, Any], BeforeValidator(checked_json)]
 _StatusCode = Annotated[StrictInt, Field(ge=200, le=599), whole(200)]
 _ModelCount = Annotated[StrictInt, Field(ge=1, le=limits.MODELS), whole(50)]
 _Skew = Annotated[FiniteNumber, Field(ge=0, le=50), real(1.2)]
@@ -87,6 +100,23 @@ _HourlyPrice = Annotated[FiniteNumber, Field(ge=0, le=10**9), real(0.94)]
 _Memory = Annotated[MemorySize, BeforeValidator(fields.int_if_whole)]
 _Concurrency = Annotated[StrictInt, Field(ge=1, le=200), whole(10)]
 _GpuShare = Annotated[FiniteNumber, Field(gt=0, le=1), numeric("write a share, such as 0.9")]
+
+
+def _slo_scope(value: Any) -> str:
+    scope = fields.line(value)
+    if scope not in SLO_SCOPES and not (scope.startswith(PER_TAG) and scope != PER_TAG):
+        choices = [show(each) for each in (*SLO_SCOPES, f"{PER_TAG}KEY")]
+        raise BadValue(value, f"must be one of {', '.join(choices)}", suggest(scope, choices))
+    return scope
+
+
+_SloScope = Annotated[
+    str,
+    BeforeValidator(_slo_scope),
+    WithJsonSchema(
+        {"anyOf": [{"enum": list(SLO_SCOPES)}, {"type": "string", "pattern": "^tag:."}]}
+    ),
+]
 
 
 def _key(description: str, default: Any = None, **options: Any) -> Any:
@@ -127,6 +157,7 @@ class TargetDict(TypedDict, total=False):
     ca_bundle: StrPath | None
     verify: bool | None
     proxy: str | None
+    keep_alive: bool | None
 
 
 class Target(_NestedTable):
@@ -146,6 +177,7 @@ class Target(_NestedTable):
     ca_bundle: fields.FilePath | None = _key("A file of certificates to trust.")
     verify: StrictBool = _key("Whether to check the server's certificate.", True)
     proxy: fields.ProxyAddress | None = _key("A proxy's address.", repr=False)
+    keep_alive: StrictBool | None = _key("If false, each request opens a connection.")
 
     if TYPE_CHECKING:
 
@@ -175,6 +207,8 @@ class Tensor(_NestedTable):
 class ExpectDict(TypedDict, total=False):
     status: int | Sequence[int] | None
     contains: str | None
+    matches: str | None
+    json: Mapping[str, Any] | None
 
 
 class Expect(_NestedTable):
@@ -184,6 +218,8 @@ class Expect(_NestedTable):
 
     status: OneOrMore[_StatusCode] = _key("The statuses to accept; by default, any 2xx.", [])
     contains: fields.FilledText | None = _key("Text that the response's body must hold.")
+    matches: _Pattern | None = _key("A regular expression to find in the body.")
+    json_value: _WantedJson | None = _key("The wanted value at each JMESPath.", alias="json")
 
     if TYPE_CHECKING:
 
@@ -210,6 +246,10 @@ class RequestDict(TypedDict, total=False):
     unique: str | None
     method: str | None
     path: str | None
+    order: BodyOrder | None
+    endpoint: str | None
+    variant: str | None
+    inference_component: str | None
 
 
 class RequestSpec(_NestedTable):
@@ -231,11 +271,15 @@ class RequestSpec(_NestedTable):
     accept: fields.OneLine | None = _key("The Accept header.")
     custom_attributes: fields.OneLine | None = _key("SageMaker's CustomAttributes.", repr=False)
     headers: dict[str, fields.HeaderValue] = _key("More headers; may use ${NAME}.", {}, repr=False)
-    expect: Expect | None = _key("The status and text that a response must have.")
+    expect: Expect | None = _key("What a response must be like.")
     stream: StrictBool = _key("Whether to read the response as a stream of tokens.", False)
     unique: fields.FilledText | None = _key("A marker in each body, replaced by new text.")
     method: _Method | None = _key("With url: the method; POST with a body, else GET.")
     path: fields.OneLine | None = _key("With url: added to its path.", repr=False)
+    order: BodyOrder | None = _key("How its bodies follow one another; by default, at random.")
+    endpoint: fields.ResourceName | None = _key("Its own endpoint, in place of the target's.")
+    variant: fields.ResourceName | None = _key("Its own production variant.")
+    inference_component: fields.ResourceName | None = _key("Its own inference component.")
 
     if TYPE_CHECKING:
 
@@ -267,7 +311,7 @@ class Models(_NestedTable):
     pick: ModelPick = _key("How each request's model is picked.", "uniform")
     skew: _Skew = _key("With zipf: how strongly the first models are favoured.", 1.0)
     weights: list[fields.Weight] | None = _key("In place of pick: one weight for each model.")
-    send_as: SendAs = _key("How SageMaker is told the model.", "target_model")
+    send_as: SendAs = _key("How the target is told the model.", "target_model")
 
     if TYPE_CHECKING:
 
@@ -290,7 +334,7 @@ class StageEnd(_NestedTable):
 
 class StageDict(StageEndDict, total=False):
     name: str | None
-    rate: float | Sequence[float] | None
+    rate: float | Sequence[float] | Mapping[str, float | Sequence[float]] | None
     users: int | Sequence[int] | None
     spawn_rate: float | None
     replay: StrPath | None
@@ -304,7 +348,7 @@ class Stage(StageEnd):
     _location = ("stage",)
 
     name: fields.OneLine | None = _key("Its label in the results.")
-    rate: fields.ShapedRate | None = _key("Requests a second, or [from, to] for a ramp.")
+    rate: fields.ShapedRate | None = _key("Requests a second, [from, to], or a table by request.")
     users: fields.ShapedUsers | None = _key("Callers that each await a response, or [from, to].")
     spawn_rate: fields.Factor | None = _key("With users: how many come or go each second.")
     replay: fields.FilePath | None = _key("A trace to send again, with its own timing.")
@@ -370,7 +414,7 @@ class Load(_NestedTable):
 class SloDict(TypedDict, total=False):
     require: str | Sequence[str] | None
     stop_if: str | Sequence[str] | None
-    per: SloScope | None
+    per: str | None
     window: DurationLike | None
 
 
@@ -381,7 +425,7 @@ class Slo(_NestedTable):
 
     require: OneOrMore[fields.RuleText] = _key('Rules to pass, such as "p99 < 200ms".', [])
     stop_if: OneOrMore[fields.RuleText] = _key("Rules that end the run as failed.", [])
-    per: SloScope = _key("What must pass: the run, each stage or each model.", "run")
+    per: _SloScope = _key("What must pass: the run, or each stage, model and so on.", "run")
     window: fields.PositiveDuration = _key("How far back stop_if looks.", 10.0)
 
     if TYPE_CHECKING:
@@ -394,6 +438,8 @@ class ReportDict(TypedDict, total=False):
     samples: bool | None
     cloudwatch: bool | None
     price_per_hour: float | None
+    instances: int | None
+    group_by: str | Sequence[str] | None
 
 
 class Report(_NestedTable):
@@ -405,10 +451,34 @@ class Report(_NestedTable):
     samples: StrictBool = _key("Whether to keep a row for every request.", False)
     cloudwatch: StrictBool = _key("Whether to add the endpoint's CloudWatch metrics.", False)
     price_per_hour: _HourlyPrice | None = _key("The hourly price to use for costs.")
+    instances: fields.Count | None = _key("The endpoint's instances, where AWS is not asked.")
+    group_by: OneOrMore[fields.OneLine] | None = _key("Response headers to tag requests by.")
 
     if TYPE_CHECKING:
 
         def __init__(self, **keys: Unpack[ReportDict]) -> None: ...
+
+
+class HooksDict(TypedDict, total=False):
+    scenario: str | None
+    on_response: str | None
+    body: str | None
+    send: str | None
+
+
+class Hooks(_NestedTable):
+    """Your own functions, each named as "file.py:function" or "module:function"."""
+
+    _location = ("hooks",)
+
+    scenario: fields.HookName | None = _key("Makes one user's calls, which depend on each other.")
+    on_response: fields.HookName | None = _key("Sees each response before it is counted.")
+    body: fields.HookName | None = _key("Makes each request's body.")
+    send: fields.HookName | None = _key("Takes the place of the target.")
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **keys: Unpack[HooksDict]) -> None: ...
 
 
 class SimulatorDict(TypedDict, total=False):
@@ -476,6 +546,11 @@ class DeployDict(TypedDict, total=False):
     copies_of: str | None
     metrics_model: str | None
     fit_gpu_memory: float | None
+    variant: Mapping[str, Any] | None
+    endpoint_config: Mapping[str, Any] | None
+    container: Mapping[str, Any] | None
+    model_options: Mapping[str, Any] | None
+    tags: Mapping[str, str | float] | None
 
 
 class Deploy(_NestedTable):
@@ -497,6 +572,11 @@ class Deploy(_NestedTable):
     copies_of: fields.S3Uri | None = _key("An archive in S3, copied to each name in [models].")
     metrics_model: fields.S3Uri | None = _key("An archive in S3 that reports GPU and CPU use.")
     fit_gpu_memory: _GpuShare | None = _key("The share of GPU memory to fill with copies.")
+    variant: fields.AwsSettings | None = _key("AWS's settings for the ProductionVariant.")
+    endpoint_config: fields.AwsSettings | None = _key("AWS's settings for CreateEndpointConfig.")
+    container: fields.AwsSettings | None = _key("AWS's settings for PrimaryContainer.", repr=False)
+    model_options: fields.AwsSettings | None = _key("AWS's settings for CreateModel.", repr=False)
+    tags: dict[str, fields.VariableValue] | None = _key("Tags for the model, config and endpoint.")
 
     if TYPE_CHECKING:
 
@@ -557,6 +637,7 @@ class SpecDict(TypedDict, total=False):
     load: Load | LoadDict | UntypedDict | None
     slo: Slo | SloDict | UntypedDict | None
     report: Report | ReportDict | UntypedDict | None
+    hooks: Hooks | HooksDict | UntypedDict | None
     simulator: Simulator | SimulatorDict | UntypedDict | None
     cluster: Cluster | ClusterDict | UntypedDict | None
     deploy: Deploy | DeployDict | UntypedDict | None
@@ -575,6 +656,7 @@ class SpecRoot(SpecTable):
     load: Load = Field(default_factory=Load, description="How load is generated.")
     slo: Slo = Field(default_factory=Slo, description="What counts as passing.")
     report: Report = Field(default_factory=Report, description="What the result holds.")
+    hooks: Hooks | None = _key("Your own functions.")
     simulator: Simulator = Field(default_factory=Simulator, description="The simulated endpoint.")
     cluster: Cluster | None = _key("A Ray cluster to send the load from.")
     deploy: Deploy | None = _key("An endpoint to create for the run.")

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from asyncbench.core import limits
 from asyncbench.core.errors import Problem
-from asyncbench.spec.problems import BadValue, Problems, printable, refusal, show, suggest
+from asyncbench.spec.problems import BadValue, Problems, closest, printable, refusal, show, suggest
 from asyncbench.spec.secrets import may_hold_secret
 
 Location = tuple[str | int, ...]
@@ -112,6 +112,8 @@ def _suggest_key(root: type[BaseModel], location: Location) -> str:
     if homes and word not in known:
         tables = (f"[[{name}]]" if name == "stage" else f"[{name}]" for name in homes)
         return f"{word} belongs under {' or '.join(tables)}"
+    if location[:-1] == ("deploy",) and not closest(word, known):
+        return f"{suggest(word, known)}. AWS's own settings go in a table, such as [deploy.variant]"
     return suggest(word, known)
 
 
@@ -207,7 +209,7 @@ def _require_file_name(text: str, location: Location) -> None:
 def names_file(key: str) -> bool:
     """Whether a dotted key of the spec takes a path."""
     parts = key.split(".")
-    return parts[-1] in _FILE_KEYS and not {"json", "headers", "environment"}.intersection(parts)
+    return parts[-1] in _FILE_KEYS and not {"json", "headers", "deploy"}.intersection(parts)
 
 
 def salvage(

@@ -13,6 +13,10 @@ from asyncbench.core.slo import (
     DISTRIBUTIONS,
     NUMBERS,
     PER_SECOND,
+    RECORDED,
+    SCENARIO_COUNT,
+    SCENARIO_DURATION,
+    SCENARIOS_FAILED,
     SIZES,
     STATISTICS,
     Operator,
@@ -41,11 +45,14 @@ _DURATION_PART = rf"({NUMBER})\s*([a-zµμ]+)\s*"
 _DURATION_FIX = 'write seconds as a number, or text such as "250ms", "30s" or "1h30m"'
 _SIZE_FIX = 'write bytes as a whole number, or text such as "64KiB" or "5MB"'
 
-_RULE = re.compile(r"([\w.]+)\s*(<=|>=|==|!=|<|>)\s*(\S.*)", re.ASCII)
+_RULE = re.compile(r"([\w.-]+)\s*(<=|>=|==|!=|<|>)\s*(\S.*)", re.ASCII)
 _PERCENTILE = re.compile(r"p([0-9]{1,9}(?:[._][0-9]{1,9})?)")
-_PLAIN_NUMBER = re.compile(rf"{NUMBER}(?:e[-+]?[0-9]{{1,2}})?")
+_RECORDED = re.compile(
+    rf"{RECORDED[:-1]}\.(.+?)\.({_PERCENTILE.pattern}|{'|'.join(STATISTICS)})", re.IGNORECASE
+)
+PLAIN_NUMBER = re.compile(rf"{NUMBER}(?:e[-+]?[0-9]{{1,2}})?")
 _OUTCOMES = tuple(outcome.value for outcome in Outcome)
-_SHARES = ("errors", "slow", *_OUTCOMES)
+_SHARES = ("errors", "slow", SCENARIOS_FAILED, *_OUTCOMES)
 
 
 def _any_of(units: Iterable[str]) -> str:
@@ -109,30 +116,54 @@ def nanoseconds(seconds: float) -> int:
 def parse_rule(text: str) -> Rule:
     """The rule that `text` states. Raises BadValue, which says how to write it."""
     text = text.strip()
-    match = _RULE.fullmatch(text.lower().replace("≤", "<=").replace("≥", ">="))
+    match = _RULE.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
     if not match:
         fix = 'write it like "p99 < 200ms", with one of <, <=, >, >=, == and !='
         raise BadValue(text, "must have the form METRIC OP VALUE", fix)
-    name, op, value = match[1], cast(Operator, match[2]), match[3]
-    rule = _metric(text, name)
+    name, op, value = match[1].lower(), cast(Operator, match[2]), match[3].lower()
+    rule = _metric(text, match[1])
     if name in _SHARES and value.endswith("%"):
         return replace(rule, op=op, limit=_fraction(text, value), share=True)
-    limit = _milliseconds(text, value) if rule.is_time else _limit(text, name, value)
+    limit = _milliseconds(text, value) if rule.is_in_ms else _limit(text, name, value)
     return replace(rule, op=op, limit=limit)
 
 
 def parse_metric(name: str) -> Rule:
     """A metric and its statistic, as the rule `NAME < 0`. Raises BadValue for an unknown one."""
-    return _metric(name, name.strip().lower())
+    return _metric(name, name.strip())
 
 
-def _metric(text: str, name: str) -> Rule:
-    if name in NUMBERS or name in _OUTCOMES:
+def _metric(text: str, written: str) -> Rule:
+    name = written.lower()
+    if name in (*NUMBERS, *_OUTCOMES, SCENARIO_COUNT, SCENARIOS_FAILED):
         return Rule(text, name, "<", 0.0)
-    metric, statistic = _distribution(text, name)
+    if name.startswith(RECORDED):
+        metric, statistic = _recorded(text, written)
+    elif name.partition(".")[0] == "scenarios":
+        metric, statistic = _scenario_duration(text, name)
+    else:
+        metric, statistic = _distribution(text, name)
     if statistic in STATISTICS:
         return Rule(text, metric, "<", 0.0, statistic=statistic)
     return Rule(text, metric, "<", 0.0, percentile=_percentile(text, statistic))
+
+
+def _recorded(text: str, written: str) -> tuple[str, str]:
+    """A recorded metric, whose name keeps its letter case, and its statistic."""
+    if not (match := _RECORDED.fullmatch(written)):
+        fix = (
+            f"write {RECORDED}NAME.p99, or any other percentile, or one of {', '.join(STATISTICS)}"
+        )
+        raise BadValue(text, "must name a recorded metric and its statistic", fix)
+    return RECORDED + match[1], match[2].lower()
+
+
+def _scenario_duration(text: str, name: str) -> tuple[str, str]:
+    statistic = name.removeprefix(f"{SCENARIO_DURATION}.")
+    if statistic not in STATISTICS and not _PERCENTILE.fullmatch(statistic):
+        fix = f"write {SCENARIO_COUNT}, {SCENARIOS_FAILED}, or {SCENARIO_DURATION}.p99 or the like"
+        raise BadValue(text, "must name a figure of the scenarios", fix)
+    return SCENARIO_DURATION, statistic
 
 
 def _distribution(text: str, name: str) -> tuple[str, str]:
@@ -175,7 +206,7 @@ def _limit(text: str, name: str, value: str) -> float:
 
 def _number(text: str, value: str) -> float:
     digits = value.strip().replace("_", "")
-    if not _PLAIN_NUMBER.fullmatch(digits) or not math.isfinite(float(digits)):
+    if not PLAIN_NUMBER.fullmatch(digits) or not math.isfinite(float(digits)):
         fix = "write it like 1500 or 0.5, with no unit or comma, and one rule to each text"
         raise BadValue(text, "must end in a number, 0 or more", fix)
     return float(digits)
@@ -197,6 +228,6 @@ def _seconds(text: str, value: str) -> float:
 
 
 def _milliseconds(text: str, value: str) -> float:
-    if _PLAIN_NUMBER.fullmatch(value) and float(value) != 0:
+    if PLAIN_NUMBER.fullmatch(value) and float(value) != 0:
         raise BadValue(text, "has a time with no unit", f"write {value}ms or {value}s")
     return round(_seconds(text, value) * 1000, 9)

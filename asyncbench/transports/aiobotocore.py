@@ -7,17 +7,15 @@ from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import perf_counter_ns
-from typing import Any, Self
+from typing import Any
 from weakref import WeakValueDictionary
 
 import aiohttp
 from aiobotocore.config import AioConfig
-from aiobotocore.credentials import AioCredentials
 from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
 from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
-from botocore.credentials import ReadOnlyCredentials
 
 from asyncbench.core import limits
 from asyncbench.core.aio import cancel_all
@@ -25,6 +23,7 @@ from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.plan import Plan, RequestKind
 from asyncbench.core.units import KIB
 from asyncbench.transports.aiohttp_connector import ConnectionUse, Connector
+from asyncbench.transports.aws.session import GivenCredentials
 from asyncbench.transports.failures import (
     CLOSED,
     RACE_WINDOW_NS,
@@ -42,7 +41,8 @@ from asyncbench.transports.tasked import TaskedTransport
 from asyncbench.wire.encoder import asks_to_close, body_of, headers_of
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
-from asyncbench.wire.readers import body_reader, end_stream
+from asyncbench.wire.readers.base import end_stream
+from asyncbench.wire.readers.choice import body_reader
 
 _TOO_LONG = ("Too many headers", "Got more than")  # aiohttp tells these apart only in words
 _SLICE = 64 * KIB
@@ -79,7 +79,6 @@ class AiobotocoreTransport(TaskedTransport):
     def __init__(self, plan: Plan, route: Route) -> None:
         super().__init__()
         self._plan, self._route = plan, route
-        self._endpoint = plan.target and plan.target.endpoint
         self._stack = AsyncExitStack()
         self._reconnect_backoff = ReconnectBackoff()
         self.secrets, self.keys_expired = route.secrets, route.keys_expired
@@ -93,7 +92,9 @@ class AiobotocoreTransport(TaskedTransport):
         except DialError as error:
             raise error.as_start_error() from None
         session = AioSession(session_vars=_NO_PROFILE)
-        session.register_component("credential_provider", _RouteCredentials(route))
+        session.register_component(
+            "credential_provider", GivenCredentials(lambda: route.credentials)
+        )
         # The defaults (ten connections, five attempts) would skew a run.
         config = AioConfig(
             max_pool_connections=0,
@@ -130,8 +131,9 @@ class AiobotocoreTransport(TaskedTransport):
         super().send(call)
 
     async def attempt(self, call: Call) -> Failure | None:
-        kind, body, model = self._plan.resolve(call.pick)
-        arguments = {"EndpointName": self._endpoint, "Body": body_of(call, kind, body)}
+        kind, body, model = call.resolve(self._plan)
+        endpoint = self._plan.endpoint_of(kind)
+        arguments = {"EndpointName": endpoint, "Body": body_of(call, kind, body, model)}
         attempt = _Attempt(call, self.listener, self._route, self._reconnect_backoff, self._closes)
         headers = headers_of(self._plan, kind, body, model)
         attempt.use.keep_alive = not asks_to_close(headers)
@@ -142,7 +144,7 @@ class AiobotocoreTransport(TaskedTransport):
                 attempt.extra_headers[name] = value
         _current_attempt.set(attempt)
         try:
-            failure = await self._exchange(attempt, kind, arguments)
+            failure = await self._exchange(attempt, kind.expecting(model), arguments)
         finally:
             # aiohttp closes politely, which never ends if the server has stopped reading.
             if attempt.transport and (not call.end or attempt.transport.is_closing()):
@@ -181,21 +183,6 @@ def _parameters_by_header(client: Any, stream: bool) -> dict[str, str]:
         for parameter, shape in members.items()
         if shape.serialization.get("location") == "header"
     }
-
-
-class _RouteCredentials(AioCredentials):  # type: ignore[misc]
-    """A credential provider, and its credentials, that always give the route's newest."""
-
-    def __init__(self, route: Route) -> None:
-        super().__init__("", "")
-        self._route = route
-
-    async def load_credentials(self) -> Self:
-        return self
-
-    async def get_frozen_credentials(self) -> Any:
-        newest = self._route.credentials
-        return newest and ReadOnlyCredentials(newest.access_key, newest.secret_key, newest.token)
 
 
 class _TimedSession(AIOHTTPSession):  # type: ignore[misc]
@@ -308,12 +295,11 @@ async def _read_reply(
     cut = None
     call.first_byte = perf_counter_ns()
     attempt.use.reply = ReplyType(kind.stream and response.status == 200, response.status)
-    head_bytes = sum(len(name) + len(value) + 4 for name, value in response.raw_headers)
-    if head_bytes > limits.RESPONSE_HEAD_BYTES:
+    head = b"".join(b"\r\n%b: %b" % header for header in response.raw_headers)
+    if len(head) > limits.RESPONSE_HEAD_BYTES:
         return HEAD_TOO_LONG
     call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
-    error_type = response.headers.get("x-amzn-errortype", "")
-    reader = body_reader(call, kind, response.status, error_type, signed=True)
+    reader = body_reader(call, kind, response.status, head, signed=True)
     try:
         async for data in response.content.iter_any():
             call.received += len(data)

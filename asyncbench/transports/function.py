@@ -1,22 +1,23 @@
 """Transports that call a program's own functions: `send` as the target, and `body`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from functools import partial
 from inspect import isawaitable
 from time import perf_counter_ns
 
 from asyncbench.core.aio import SideThread
-from asyncbench.core.call import Call, Failure, Listener, Transport
-from asyncbench.core.plan import Plan
+from asyncbench.core.call import Call, Failure, KeptReply, Listener, Transport, failure_of
+from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome, Reply, Request
+from asyncbench.core.units import MILLISECOND
+from asyncbench.hooks.functions import MakeBody, Send
+from asyncbench.hooks.response import request_of
+from asyncbench.hooks.values import add_tag, checked_value
 from asyncbench.transports.send_caller import SendCaller
 from asyncbench.transports.tasked import TaskedTransport
 from asyncbench.transports.threads import NoThreadError
 from asyncbench.wire.encoder import body_of
 
-Send = Callable[[Request], Awaitable[Reply | None] | Reply | None]
-MakeBody = Callable[[Request], bytes]
 _TimedBody = tuple[bytes | Failure, int]
 
 _NO_THREAD = Failure(Outcome.DROPPED, None, "threads", "No thread could be started for `send`")
@@ -29,9 +30,9 @@ _LARGEST_NUMBER = 2**40
 class FunctionTransport(TaskedTransport):
     """Makes each request by calling `send`."""
 
-    def __init__(self, plan: Plan, send: Send) -> None:
+    def __init__(self, plan: Plan, share: Share, send: Send) -> None:
         super().__init__()
-        self._plan = plan
+        self._plan, self._share = plan, share
         self._caller = SendCaller(send)
 
     def abort(self, call: Call) -> Failure | None:
@@ -52,43 +53,63 @@ class FunctionTransport(TaskedTransport):
         """Does nothing: this transport has no credentials."""
 
     async def attempt(self, call: Call) -> Failure | None:
-        kind, body, model = self._plan.resolve(call.pick)
-        request = Request(call.index, kind.name, model, body_of(call, kind, body))
+        kind, body, model = call.resolve(self._plan)
+        body_of(call, kind, body, model)  # the call keeps it
+        request = request_of(self._plan, self._share, call)
         try:
             reply = await self._caller.call(request, call)
             if isawaitable(reply):
                 call.end = 0  # the request goes on
                 reply = await reply
             call.end = call.end or perf_counter_ns()
-            return None if reply is None else _read(reply, call)
+            return None if reply is None else _read(reply, call, keeps_status=kind.keep_reply)
         except NoThreadError:
             return _NO_THREAD
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
-            return _failure_of(error)  # something inside it was cancelled, not by us
+            return failure_of(error)  # something inside it was cancelled, not by us
         except Exception as error:
-            return _failure_of(error)
+            return failure_of(error)
 
 
-def _failure_of(error: BaseException) -> Failure:
-    return Failure(Outcome.EXCEPTION, None, type(error).__name__, str(error))
-
-
-def _read(reply: object, call: Call) -> Failure | None:
+def _read(reply: object, call: Call, *, keeps_status: bool) -> Failure | None:
     if not isinstance(reply, Reply):
         raise TypeError(f"`send` must return a Reply or None, not {type(reply).__name__}")
     call.received = _number("bytes_received", reply.bytes_received)
-    if reply.output_tokens:
-        call.extend().tokens = _number("output_tokens", reply.output_tokens)
-    if reply.outcome == Outcome.OK:
+    _read_tokens(reply, call)
+    for key, value in (reply.tags or {}).items():
+        add_tag(call.extend(), key, value)
+    if reply.metrics:
+        call.extend().values = tuple(checked_value(*each) for each in reply.metrics.items())
+    if reply.outcome == Outcome.OK and not keeps_status:
         return None
     status = None if reply.status is None else _number("status", reply.status, -_LARGEST_NUMBER)
+    if keeps_status and status:
+        call.extend().reply = KeptReply(status)
+    if reply.outcome == Outcome.OK:
+        return None
     code = None if reply.code is None else str(reply.code)
     if (outcome := Outcome(reply.outcome)) in _GENERATOR_OUTCOMES:
         return Failure(Outcome.EXCEPTION, status, code or outcome.value, str(reply.message))
     return Failure(outcome, status, code, str(reply.message))
+
+
+def _read_tokens(reply: Reply, call: Call) -> None:
+    if reply.output_tokens:
+        call.extend().tokens = _number("output_tokens", reply.output_tokens)
+    if reply.input_tokens:
+        call.extend().input_tokens = _number("input_tokens", reply.input_tokens)
+    if reply.first_token_ms is None:
+        return
+    if not 0 <= reply.first_token_ms < _LARGEST_NUMBER:
+        raise ValueError("Reply's first_token_ms must be 0 or more")
+    details = call.extend()
+    # Its clock may round up, but the token came before `send` returned.
+    details.first_token = min(call.end, call.sent + round(reply.first_token_ms * MILLISECOND))
+    details.last_token, details.later_tokens = call.end, max(0, details.tokens - 1)
+    details.has_ending, details.arrivals = True, [call.end]
 
 
 def _number(name: str, value: int, least: int = 0) -> int:
@@ -103,8 +124,8 @@ class BodyMaker:
     The function runs on a thread of its own, so that it never delays the reading of replies.
     """
 
-    def __init__(self, plan: Plan, make: MakeBody, inner: Transport) -> None:
-        self._plan, self._make, self._inner = plan, make, inner
+    def __init__(self, plan: Plan, share: Share, make: MakeBody, inner: Transport) -> None:
+        self._plan, self._share, self._make, self._inner = plan, share, make, inner
         self._thread = SideThread("body")
         self._making: dict[Call, asyncio.Future[_TimedBody]] = {}
         self.secrets, self.keys_expired = inner.secrets, inner.keys_expired
@@ -114,11 +135,10 @@ class BodyMaker:
         await self._inner.open(listener)
 
     def send(self, call: Call) -> None:
-        if call.details is not None:  # a retry keeps its body
+        if call.details and call.details.body is not None:  # a retry, or a scenario's own
             self._inner.send(call)
             return
-        kind, body, model = self._plan.resolve(call.pick)
-        request = Request(call.index, kind.name, model, body.data)
+        request = request_of(self._plan, self._share, call)
         making = asyncio.wrap_future(self._thread.submit(self._timed_make, request))
         making.add_done_callback(partial(self._made, call))
         self._making[call] = making
@@ -145,10 +165,10 @@ class BodyMaker:
             if not isinstance(body, bytes | bytearray | memoryview):
                 raise TypeError(f"`body` must return bytes, not {type(body).__name__}")
         except (Exception, asyncio.CancelledError) as error:
-            return _failure_of(error), 0
+            return failure_of(error), 0
         except BaseException as error:  # such as pytest.fail(), which is meant for the caller
             self._loop.call_soon_threadsafe(self._listener.crash, error)
-            return _failure_of(error), 0
+            return failure_of(error), 0
         return bytes(body), perf_counter_ns() - began
 
     def _made(self, call: Call, making: asyncio.Future[_TimedBody]) -> None:

@@ -9,13 +9,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import PlannedTarget
-from asyncbench.transports.credentials import AwsAccess
+from asyncbench.transports.aws.access import Access
+from asyncbench.transports.aws.credentials import CredentialRefresher
 from asyncbench.wire.address import Address
 from asyncbench.wire.failures import redact
 from asyncbench.wire.sigv4 import Credentials
+
+if TYPE_CHECKING:
+    from asyncbench.transports.aws.session import RuntimeAddress
 
 _CHECK_EVERY_S = 0.05
 _EXPIRY_MARGIN_S = 0.25  # stopping this early spares the figures a burst of refusals
@@ -31,7 +36,7 @@ class Route:
     tls: ssl.SSLContext | None
     region: str = ""
     credentials: Credentials | None = None
-    access: AwsAccess | None = None
+    refresher: CredentialRefresher | None = None
     _previous: deque[Credentials] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
 
     def secrets(self) -> list[str]:
@@ -43,20 +48,20 @@ class Route:
         return [secret for secret in found if secret]
 
     def keys_expired(self) -> None:
-        if self.access:
-            self.access.refused()
+        if self.refresher:
+            self.refresher.refused()
 
     async def watch_credentials(
         self, use: Callable[[Credentials], None], halt: Callable[[Note], None]
     ) -> None:
         """Passes renewed credentials to `use`, until it is cancelled or they expire."""
-        while self.access and self.credentials:
-            if self.access.credentials != self.credentials:
+        while self.refresher and self.credentials:
+            if self.refresher.credentials != self.credentials:
                 self._previous.append(self.credentials)
-                self.credentials = self.access.credentials
+                self.credentials = self.refresher.credentials
                 use(self.credentials)
-            if time.time() > self.access.expires_at - _EXPIRY_MARGIN_S:
-                renewal_error = redact(self.access.renewal_error, self.secrets())
+            if time.time() > self.refresher.expires_at - _EXPIRY_MARGIN_S:
+                renewal_error = redact(self.refresher.renewal_error, self.secrets())
                 cause = f" ({renewal_error})" if renewal_error else ""
                 message = (
                     f"The AWS credentials ran out and could not be renewed{cause}. Log in again; "
@@ -71,7 +76,8 @@ class Routes:
     """Makes routes, and keeps their credentials and TLS contexts from one run to the next."""
 
     def __init__(self) -> None:
-        self._access: dict[tuple[str | None, ...], AwsAccess] = {}
+        self._addresses: dict[Access, RuntimeAddress] = {}
+        self._refreshers: dict[Access, CredentialRefresher] = {}
         self._contexts: dict[tuple[object, ...], ssl.SSLContext] = {}
 
     async def to(self, target: PlannedTarget) -> Route:
@@ -80,38 +86,48 @@ class Routes:
             address = Address.parse(target.origin or target.endpoint_url or "")
             credentials = Credentials(*target.simulator_keys) if target.endpoint else None
             return Route(address, None, None, target.region or "us-east-1", credentials)
-        access = await self._aws_access(target) if target.endpoint else None
-        address = _parse(access.endpoint_url if access else target.origin or "", "The target's URL")
+        runtime = await self._runtime(Access.to(target)) if target.endpoint else None
+        address = _parse(runtime.url if runtime else target.origin or "", "The target's URL")
         route = Route(address, _proxy_for(target, address), None)
-        if access:
-            route.access = access
-            route.region, route.credentials = access.region, access.credentials
         if address.is_tls or (route.proxy and route.proxy.is_tls):
             bundle = (
                 target.ca_bundle
-                or (access.ca_bundle if access else os.environ.get("AWS_CA_BUNDLE"))
+                or (runtime.ca_bundle if runtime else os.environ.get("AWS_CA_BUNDLE"))
                 or os.environ.get("REQUESTS_CA_BUNDLE")
                 or None
             )
-            trust = (bundle, target.ca_pem, target.verify, access is None)
+            trust = (bundle, target.ca_pem, target.verify, runtime is None)
             if trust not in self._contexts:
                 self._contexts[trust] = await asyncio.to_thread(_tls_context, *trust)
             route.tls = self._contexts[trust]
+        if runtime:  # last, so that short-lived credentials are still new
+            route.refresher = await self._refresher(Access.to(target))
+            route.region, route.credentials = runtime.region, route.refresher.credentials
         return route
 
     async def close(self) -> None:
-        while self._access:
-            await self._access.popitem()[1].close()
+        while self._refreshers:
+            await self._refreshers.popitem()[1].close()
 
-    async def _aws_access(self, target: PlannedTarget) -> AwsAccess:
-        identity = (target.profile, target.region, target.endpoint_url)
-        known = self._access.get(identity)
+    async def _runtime(self, access: Access) -> "RuntimeAddress":
+        if access not in self._addresses:
+            self._addresses[access] = await asyncio.to_thread(_runtime_address, access)
+        return self._addresses[access]
+
+    async def _refresher(self, access: Access) -> CredentialRefresher:
+        known = self._refreshers.get(access)
         if known and not known.is_usable:
-            await self._access.pop(identity).close()
-        if identity not in self._access:
-            self._access[identity] = AwsAccess(target)
-        await self._access[identity].ready()
-        return self._access[identity]
+            await self._refreshers.pop(access).close()
+        if access not in self._refreshers:
+            self._refreshers[access] = CredentialRefresher(access)
+        await self._refreshers[access].ready()
+        return self._refreshers[access]
+
+
+def _runtime_address(access: Access) -> "RuntimeAddress":
+    from asyncbench.transports.aws.session import runtime_address
+
+    return runtime_address(access)
 
 
 def _parse(url: str, what: str) -> Address:

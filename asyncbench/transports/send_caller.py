@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 
 from asyncbench.core.call import Call
 from asyncbench.core.request import Request
+from asyncbench.hooks.functions import is_coroutine_function
 from asyncbench.transports.threads import DaemonThreads
 
 MOST_THREADS = 1000  # calls that have timed out do not count
@@ -44,7 +45,7 @@ class SendCaller:
 
     def __init__(self, send: Callable[[Request], object]) -> None:
         self._send = send
-        self._on_loop = True if _is_coroutine_function(send) else None  # None until it is known
+        self._on_loop = True if is_coroutine_function(send) else None  # None until it is known
         self._is_first_call = True
         self._threads = DaemonThreads[_Returned]("send")
         self._slots = asyncio.Semaphore(MOST_THREADS)
@@ -146,12 +147,6 @@ class _LoopLender:
 def _may_catch(frame: FrameType) -> bool:
     """Whether the code has a `try`, and so may only be checking that no loop is running."""
     return bool(frame.f_code.co_exceptiontable) and frame.f_globals is not vars(asyncio.tasks)
-
-
-def _is_coroutine_function(send: Any) -> bool:
-    while isinstance(send, partial):
-        send = send.func
-    return inspect.iscoroutinefunction(send) or inspect.iscoroutinefunction(type(send).__call__)
 
 
 def _close_unstarted_coroutines(error: BaseException) -> None:

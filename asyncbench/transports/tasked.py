@@ -24,7 +24,8 @@ class TaskedTransport(ABC):
 
     def send(self, call: Call) -> None:
         copy = Call(call.user)
-        copy.index, copy.pick, copy.details = call.index, call.pick, call.details
+        copy.index, copy.pick, copy.phase = call.index, call.pick, call.phase
+        copy.details = call.details
         task = asyncio.create_task(self._run(call, copy))
         task.add_done_callback(self._tasks.discard)
         self._tasks.add(task)

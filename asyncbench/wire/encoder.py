@@ -1,12 +1,15 @@
 """Encodes requests as HTTP/1.1. A signature has no nonce, so it is reused for its second."""
 
 import os
+import re
 from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import quote
 
+import orjson
+
 from asyncbench.core.call import Call
-from asyncbench.core.plan import Body, Headers, PackedBodies, Plan, RequestKind
+from asyncbench.core.plan import MODEL_MARK, Body, Headers, PackedBodies, Plan, RequestKind
 from asyncbench.core.units import KIB, MIB, NEVER, SECOND
 from asyncbench.core.version import VERSION
 from asyncbench.wire.address import Address
@@ -17,9 +20,11 @@ MODEL_HEADERS = {
     "inference_component": "X-Amzn-SageMaker-Inference-Component",
 }
 
+_JSON_START = re.compile(rb'\s*(?:\[\s*)*\{?\s*"')
 _LARGEST_JOINED_BODY = 32 * KIB
 _MOST_READY_BYTES = 32 * MIB
 _MOST_TEMPLATES = 12_000
+_MOST_SCENARIO_TEMPLATES = 2_000
 _MOST_HASHED_AHEAD = 10_000
 _READY_OVERHEAD_BYTES = 200  # what Python needs to keep one message
 
@@ -30,8 +35,10 @@ Message = tuple[bytes, bytes, RequestKind]
 def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> dict[str, str]:
     """A request's headers. A later one replaces an earlier one, in any letter case."""
     headers = [*kind.headers, *body.headers]
-    if model is not None and plan.target and plan.target.endpoint:
+    if model is not None and plan.endpoint_of(kind) and not kind.model_in_body:
         headers.append((MODEL_HEADERS[plan.mix.send_as], model))
+    if plan.target and not plan.target.keep_alive:
+        headers.append(("Connection", "close"))
     return dict({name.lower(): (name, value) for name, value in headers}.values())
 
 
@@ -41,16 +48,24 @@ def asks_to_close(headers: dict[str, str]) -> bool:
     return "close" in options.lower().replace(",", " ").split()
 
 
-def body_of(call: Call, kind: RequestKind, planned: Body) -> bytes:
+def body_of(call: Call, kind: RequestKind, planned: Body, model: str | None) -> bytes:
     """The bytes to send: the planned ones or those from `body`, with any marker replaced."""
     made = call.details.body if call.details else None
     data = planned.data if made is None else made
+    if kind.model_in_body and model is not None:
+        data = data.replace(MODEL_MARK.encode(), _as_body_text(model, data))
     if kind.unique:
         # Not from the seed: a repeat of the run must not meet a warm prefix cache either.
         data = data.replace(kind.unique, os.urandom(8).hex().encode())
     if data is not planned.data:
-        call.extend().resized = len(data) - len(planned.data)
+        details = call.extend()
+        details.sent_body, details.resized = data, len(data) - len(planned.data)
     return data
+
+
+def _as_body_text(model: str, body: bytes) -> bytes:
+    """A model's name, escaped if the marker stands in JSON."""
+    return orjson.dumps(model)[1:-1] if _JSON_START.match(body) else model.encode()
 
 
 def _hash_ahead(plan: Plan) -> dict[int, bytes]:
@@ -87,7 +102,7 @@ class Encoder:
         self._stride = plan.pick_stride
         self._plain_proxy = None if address.is_tls else proxy  # TLS uses a tunnel instead
         self._hashes = _hash_ahead(plan) if credentials else {}
-        self._templates: dict[tuple[str, Headers, str | None], _Template] = {}
+        self._templates: dict[tuple[object, Headers, str | None], _Template] = {}
         # With more, a pick seldom comes again while it is kept, so keeping it only costs memory.
         packed = (kind for kind in plan.requests if isinstance(kind.bodies, PackedBodies))
         self._keeps_packed = sum(kind.body_sizes.sum() for kind in packed) < _MOST_READY_BYTES
@@ -102,14 +117,17 @@ class Encoder:
     def encode(self, call: Call, now: int, unix_ns: int) -> Message:
         if now >= self.fresh_until:
             self._begin_second(now, unix_ns)
-        kind, planned, model = self._plan.resolve(call.pick)
-        identity = (kind.name, planned.headers, model)
+        kind, planned, model = call.resolve(self._plan)
+        invocation = call.details.invocation if call.details else None
+        identity = (invocation.kind_key if invocation else kind.name, planned.headers, model)
         if (template := self._templates.get(identity)) is None:
-            if len(self._templates) >= _MOST_TEMPLATES:
+            if invocation and len(self._templates) >= _MOST_SCENARIO_TEMPLATES:
+                self._templates.clear()  # most are of sessions that have ended
+            elif len(self._templates) >= _MOST_TEMPLATES:
                 self._templates.popitem()
             template = self._templates[identity] = self._template(kind, planned, model)
         head, canonical, kind = template
-        body = body_of(call, kind, planned)
+        body = body_of(call, kind, planned, model)
         is_planned = body is planned.data
         if self._signer and canonical:
             body_hash = self._hashes.get(call.pick // self._stride) if is_planned else None
@@ -120,7 +138,7 @@ class Encoder:
             message = (head + b"\r\n", body, kind)
         else:
             message = (head + b"\r\n" + body, b"", kind)
-        if is_planned and self._ready_bytes < _MOST_READY_BYTES:
+        if is_planned and not invocation and self._ready_bytes < _MOST_READY_BYTES:
             is_copy = isinstance(kind.bodies, PackedBodies)
             if self._keeps_packed or not is_copy:
                 copied = len(message[1]) if is_copy else 0
@@ -153,10 +171,10 @@ class Encoder:
         head = f"{kind.method} {path} HTTP/1.1\r\n{lines}".encode()
         if asks_to_close(given):
             kind = replace(kind, keep_alive=False)
-        return _Template(head, canonical, kind)
+        return _Template(head, canonical, kind.expecting(model))
 
     def _path(self, kind: RequestKind, model: str | None) -> str:
-        if endpoint := self._plan.target and self._plan.target.endpoint:
+        if endpoint := self._plan.endpoint_of(kind):
             operation = "invocations-response-stream" if kind.stream else "invocations"
             return f"{self._address.path}/endpoints/{endpoint}/{operation}"
-        return kind.path.replace("{model}", quote(model or "")) or "/"
+        return kind.path.replace(MODEL_MARK, quote(model or "")) or "/"

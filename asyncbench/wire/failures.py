@@ -1,5 +1,6 @@
 """Classifies error replies, gives advice on them, and masks secrets in their text."""
 
+import re
 from collections.abc import Iterable
 from urllib.parse import quote
 
@@ -44,6 +45,7 @@ _CREDENTIAL_CODES = (
     "UnrecognizedClientException",
 )
 LONGEST_CODE = 100
+_ROUTING_CHARACTERS = 300
 _SHORTEST_SECRET = 4  # masking anything shorter would shred the message
 
 CLOCK_ADVICE = (
@@ -55,6 +57,30 @@ _URL_ADVICE = (
     "The target wants other credentials. Give its key or token in request.headers, as in "
     'Authorization = "Bearer ${API_KEY}".'
 )
+# SageMaker's words for a request that is routed wrongly for the kind of endpoint, and the fix.
+_ROUTING_ADVICE = {
+    r"^Endpoint .*not found": (
+        "Check target.endpoint, and that the region and the account are the right ones."
+    ),
+    r"Inference Component Name header is required": (
+        "This endpoint hosts inference components. Name one with target.inference_component, or "
+        'several under [models] with send_as = "inference_component".'
+    ),
+    r"Inference Component Name header is not allowed": (
+        "This endpoint has no inference components. Remove target.inference_component, "
+        "models.send_as, and any InferenceComponentName in invoke_args or headers."
+    ),
+    r"^Inference Component .*not found": (
+        "Check target.inference_component, or the names under [models]."
+    ),
+    r"is not a multi-model endpoint": (
+        "Remove [models], and any model in invoke_args or a trace. If the names are inference "
+        'components, set models.send_as = "inference_component".'
+    ),
+    r"missing a target model header": "This is a multi-model endpoint. Add [models].",
+    r"^(Target )?Variant .*not found": "Check target.variant against the endpoint's variants.",
+    r"Target ?Container ?Hostname": "Check target.container against the model's containers.",
+}
 
 
 def not_http(cause: str) -> Failure:
@@ -97,7 +123,7 @@ def is_clock_skew(message: str) -> bool:
 
 
 def refusal_advice(failure: Failure, *, signed: bool) -> str | None:
-    """What to do, if this reply refuses the credentials or names a missing endpoint."""
+    """What to do, if this reply refuses the credentials, or the way the request is routed."""
     if failure.outcome is not Outcome.HTTP_ERROR:
         return None
     if failure.status == 407:
@@ -113,8 +139,10 @@ def refusal_advice(failure: Failure, *, signed: bool) -> str | None:
             "Check that the credentials are the right ones (target.profile or AWS_PROFILE), "
             "and that they may call sagemaker:InvokeEndpoint."
         )
-    if failure.message.startswith("Endpoint ") and "not found" in failure.message:
-        return "Check target.endpoint, and that the region and the account are the right ones."
+    if (failure.status or 0) < 500:
+        for words, advice in _ROUTING_ADVICE.items():
+            if re.search(words, failure.message[:_ROUTING_CHARACTERS], re.IGNORECASE):
+                return advice
     return None
 
 

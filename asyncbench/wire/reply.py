@@ -12,10 +12,11 @@ from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
-from asyncbench.wire.readers import BodyReader, body_reader, end_stream
+from asyncbench.wire.headers import find_header
+from asyncbench.wire.readers.base import BodyReader, end_stream
+from asyncbench.wire.readers.choice import body_reader
 
 _VARIANT = b"\r\nx-amzn-invoked-production-variant:"
-_ERROR_TYPE = b"\r\nx-amzn-errortype:"
 _HEAD_END = b"\r\n\r\n"
 _SMALL_REPLY = 2048
 
@@ -109,13 +110,13 @@ class ReplyParser:
             return
         self._head, self._in_head = head, False
         self.is_stream = self._kind.stream and status == 200
-        self._variant_at, self._variant_line, self._variant = _header(head, _VARIANT)
+        if not (self._variant_line and head.startswith(self._variant_line, self._variant_at)):
+            self._variant_at, self._variant_line, self._variant = find_header(head, _VARIANT)
         self._call.variant = self._variant
         if len(head) > limits.RESPONSE_HEAD_BYTES:
             self._fail(HEAD_TOO_LONG)
             return
-        error_type = "" if status == 200 else _header(head, _ERROR_TYPE)[2]
-        self._reader = body_reader(self._call, self._kind, status, error_type, signed=self._signed)
+        self._reader = body_reader(self._call, self._kind, status, head, signed=self._signed)
         if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
             self.on_message_complete()
             self._parser = HttpResponseParser(self)
@@ -151,15 +152,6 @@ class ReplyParser:
         if self.status in BODY_UNREAD:
             self.is_reusable = False
         found = self._reader and self._reader.finish(self._call, whole=cut is None)
+        self._reader = None  # or an idle connection would hold the body
         if failure := found or cut:
             self._call.extend().failure = failure
-
-
-def _header(head: bytes, opening: bytes) -> tuple[int, bytes, str]:
-    """Where a header's line starts, the line with both its ends, and its value."""
-    start = head.lower().find(opening)
-    if start < 0:
-        return 0, b"", ""
-    value = head[start + len(opening) :].partition(b"\r\n")[0]
-    line = head[start : start + len(opening)] + value + b"\r\n"
-    return start, line, value.strip().decode(errors="replace")

@@ -114,8 +114,8 @@ async def test_masked_attributes_and_a_new_function_are_refused():
         await sweep({"request": {"custom_attributes": "b"}}, resume=True)
     shutil.rmtree("out")
     await sweep(URL)
-    with pytest.raises(ResultError, match="function has been added"):
-        await sweep(URL, resume=True, body=lambda request: b"y")
+    with pytest.raises(ResultError, match="has been added or removed"):
+        await sweep(URL, resume=True, functions={"body": lambda request: b"y"})
 
 
 async def test_new_credentials_and_files_written_again_still_resume(change):

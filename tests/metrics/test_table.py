@@ -26,11 +26,14 @@ def test_stored_numbers_are_those_of_format_1():
     assert_begin(TIME_NUMBERS, f"{times} first_chunk first_token per_token")
     counters = "slow retries bytes_sent bytes_received output_tokens throughput tokens_per_s"
     own = "OFFERED USERS IN_FLIGHT USER_US BUSY_US WALL_US OWN_DROPS"
-    assert_begin(COUNTER_NUMBERS, f"{counters} {own} tokenless_streams", first=32)
+    assert_begin(COUNTER_NUMBERS, f"{counters} {own} tokenless_streams input_tokens", first=32)
     outcomes = "ok throttled not_ready model_error http_error timeout connection_error"
     assert_begin(enumerate(Outcome), f"{outcomes} bad_response exception dropped cancelled")
-    tables = "SECOND RESPONSE_TIMES PHASE BUSY MODEL REQUEST VARIANT WORKER FIRST_CALL JUDGED_MODEL"
-    assert_begin([(t.value, t.name) for t in TallyTable], f"{tables} UNREAD MODEL_BOUNDS")
+    tables = "SECOND RESPONSE_TIMES PHASE BUSY MODEL REQUEST VARIANT WORKER FIRST_CALL SCOPE"
+    assert_begin(
+        [(t.value, t.name) for t in TallyTable],
+        f"{tables} UNREAD SCOPE_BOUNDS PHASE_BOUNDS TAG METRIC",
+    )
     peaks = "START_US END_US LAST_RESPONSE_US USERS IN_FLIGHT NEGATED_FIRST_CALL"
     assert_begin([(peak.value, peak.name) for peak in Peak], peaks)
     key = keys.key(TallyTable.BUSY, keys.pair_row(5, 7), keys.COUNTERS, 44)
@@ -41,7 +44,7 @@ def test_stored_numbers_are_those_of_format_1():
 def test_each_metric_has_a_number_of_its_own_and_is_in_the_phases():
     assert len(dict(TIME_NUMBERS)) == len(TIME_NUMBERS)
     assert len(dict(COUNTER_NUMBERS)) == len(COUNTER_NUMBERS)
-    assert max(dict(TIME_NUMBERS)) < keys.COUNTERS
+    assert max(dict(TIME_NUMBERS)) < keys.SCENARIO_DURATION_AT_BEST
     assert all(TallyTable.PHASE in each.tables for each in (TIMES | COUNTERS).values())
 
 
@@ -62,7 +65,7 @@ def test_the_recorder_packs_each_field_under_its_own_name():
     plain = {"index": 1, "received": 2, "waited": 3, "phase": 0, "pick": 0}
     plain |= {name: 10**12 + at for at, name in enumerate(("due", "sent", "first_byte", "end"))}
     details = {"retries": 6, "resized": 7, "tokens": 8, "later_tokens": 5, "has_ending": 1}
-    details |= {"first_chunk": 9, "first_token": 10, "last_token": 11}
+    details |= {"first_chunk": 9, "first_token": 10, "last_token": 11, "input_tokens": 12}
     for name, value in plain.items():
         setattr(call, name, value)
     recorder.record(call)
@@ -74,4 +77,9 @@ def test_the_recorder_packs_each_field_under_its_own_name():
     packed = np.frombuffer(*recorder.take_samples(), SAMPLE).tolist()
     first, second = (dict(zip(SAMPLE.names, each, strict=True)) for each in packed)
     assert first == dict.fromkeys(SAMPLE.names, 0) | plain
-    assert second == first | details | {"outcome": 4, "status": 503}
+    assert second == first | details | {
+        "outcome": 4,
+        "status": 503,
+        "own_request": 1,
+        "own_model": 1,
+    }

@@ -21,8 +21,8 @@ from asyncbench.core.plan import Share
 from asyncbench.planning.planner import Planner
 from asyncbench.reports.render.terminal import draw
 from asyncbench.reports.views.plan import document
-from asyncbench.results.journal import head_line
 from asyncbench.results.model import RunInfo
+from asyncbench.results.saved.journal import head_line
 from asyncbench.schedule.draws import Draws
 from asyncbench.wire.address import Address
 from asyncbench.wire.encoder import Encoder

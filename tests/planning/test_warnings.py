@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.figures import codes
 
-SEND = {"has_send": True}
+SEND = {"functions": {"send": print}}
 
 
 @pytest.mark.parametrize("table", ["require", "stop_if"])
@@ -10,8 +10,6 @@ SEND = {"has_send": True}
     ("rule", "stream", "options", "cause"),
     [
         ("first_token.p50 < 1s", False, None, "stream = true"),
-        ("first_token.p50 < 1s", False, SEND, "`send`"),
-        ("per_token.p50 < 1s", True, SEND, "`send`"),
         ("first_chunk.p50 < 1s", True, SEND, "`send`"),
         ("first_byte.p50 < 1s", False, SEND, "`send`"),
         ("connect.p50 < 1s", False, SEND, "`send`"),

@@ -90,7 +90,7 @@ async def test_thousands_of_models_can_be_sorted_paged_and_searched(report):
 
 async def test_names_and_messages_stay_text(report):
     async with report(runs.hostile()) as page:
-        await page.get_by_role("button", name="Model").click()
+        await page.get_by_role("button", name="Model").last.click()
         await page.locator("svg").first.hover(position={"x": 150, "y": 80})
         assert await page.locator("h1").inner_text() == runs.HOSTILE_NAME
         assert runs.HOSTILE_NAME in await page.locator(".readout").first.inner_text()

@@ -6,7 +6,8 @@ import pytest
 from asyncbench import load_result
 from asyncbench.reports.document import DataTable
 from asyncbench.reports.formats import render
-from asyncbench.reports.views import run, run_tables
+from asyncbench.reports.views import run
+from asyncbench.reports.views.tables import stats
 from tests.support import runs
 
 
@@ -16,7 +17,7 @@ def page_tables(result):
 
 
 def test_a_page_with_no_room_for_every_model_keeps_those_that_matter(monkeypatch):
-    monkeypatch.setattr(run_tables, "_PAGE_MODELS", 10)
+    monkeypatch.setattr(stats, "_PAGE_MODELS", 10)
     spec = {"stage": [{"rate": 200, "duration": 1}]}
     spec["models"] = {"pattern": "m{i}", "count": 200, "pick": "round-robin"}
     spec["slo"] = {"require": ["latency.max < 199.5ms"], "per": "model"}

@@ -58,9 +58,9 @@ class Account:
         self.add_endpoint(LOOKALIKE, InstanceType="ml.m5.large", InitialInstanceCount=2)
         self.remember()
 
-    def add_endpoint(self, name, **capacity):
+    def add_endpoint(self, name, container=None, **capacity):
         self.sagemaker.create_model(
-            ModelName=name, ExecutionRoleArn=ROLE, PrimaryContainer={"Image": IMAGE}
+            ModelName=name, ExecutionRoleArn=ROLE, PrimaryContainer=container or {"Image": IMAGE}
         )
         variant = {"VariantName": "blue", "ModelName": name, **capacity}
         self.sagemaker.create_endpoint_config(EndpointConfigName=name, ProductionVariants=[variant])

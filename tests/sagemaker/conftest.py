@@ -5,7 +5,6 @@ import botocore.session
 import pytest
 from moto.server import ThreadedMotoServer
 
-from asyncbench.sagemaker import client as aws_module
 from asyncbench.sagemaker import polling
 from asyncbench.simulator.process import SimulatorProcess
 from asyncbench.simulator.settings import Settings
@@ -31,7 +30,7 @@ def quick_and_contained(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     # Each session would otherwise parse the service models again.
     monkeypatch.setattr(botocore.session, "create_loader", lambda *_: LOADER)
-    monkeypatch.setattr(aws_module, "_ATTEMPTS", 1)
+    monkeypatch.setattr(polling, "ATTEMPTS", 1)
     monkeypatch.setattr(polling, "FIRST_POLL_S", 0.002)
     monkeypatch.setattr(polling, "VISIBLE_S", 0.02)
     monkeypatch.setattr(polling, "LOOK_UP_S", 60)

@@ -8,7 +8,7 @@ import asyncio
 import functools
 import json
 import time
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -29,6 +29,7 @@ SERVICES = {
     "ServiceQuotasV20190624": "service-quotas",
 }
 GPU_TOTAL_MIB, GPU_IDLE_MIB = 15109, 165
+Logged = namedtuple("Logged", "operation path headers body")
 
 
 @functools.cache
@@ -62,6 +63,7 @@ class FakeAws:
         self.simulator = None  # without one, every model answers at once
         self.calls = []  # operation names; the load's own invocations are left out
         self.requests = defaultdict(list)
+        self.log = []  # every call, the load's own included
         self.invalid = []
         self.endpoints = {}
         self.most_endpoints = self.most_concurrency = 0
@@ -74,7 +76,9 @@ class FakeAws:
         self.gpus, self.model_mib, self.loads_at_most = 1, 4000, 1000
         self.not_ready_calls = 0
         self.quota = self.endpoints_at_most = 10
-        self.prices = {}
+        self.instance_quotas = {}
+        self.components = {}  # each one's endpoint and status
+        self.prices, self.currency = {}, "USD"
         self.cold_start_s = 0
         self.server_ms = lambda variant: 3.0
         self.starved_below_mb = 0
@@ -99,8 +103,9 @@ class FakeAws:
     async def _handle(self, request):
         body = await request.read()
         prefix, _, operation = request.headers.get("X-Amz-Target", "").partition(".")
-        invocation = request.path.endswith("/invocations")
+        invocation = request.path.endswith(("/invocations", "/invocations-response-stream"))
         operation = operation or ("InvokeEndpoint" if invocation else _other(request, body))
+        self.log.append(Logged(operation, request.path_qs, request.headers, body))
         try:
             if invocation and "botocore" not in request.headers["User-Agent"]:
                 return await self._invoke(request, body)
@@ -119,18 +124,20 @@ class FakeAws:
             self.after(operation)
             return response
         except Refusal as refusal:
-            return _error(refusal, as_json=bool(prefix or invocation))
+            is_sts = operation == "GetCallerIdentity"
+            return _error(refusal, as_json=bool(prefix or invocation), is_sts=is_sts)
 
     async def _forward(self, request, body, to=None):
         url = URL((to or self.moto_url) + request.raw_path, encoded=True)
         async with self._client.request(
             request.method,
             url,
-            headers=request.headers,
+            headers={k: v for k, v in request.headers.items() if k.lower() != "content-length"},
             data=body or None,
             skip_auto_headers=["Content-Type"],
         ) as answer:
-            headers = {k: v for k, v in answer.headers.items() if k.lower() != "connection"}
+            hop_by_hop = ("connection", "transfer-encoding")
+            headers = {k: v for k, v in answer.headers.items() if k.lower() not in hop_by_hop}
             return web.Response(status=answer.status, body=await answer.read(), headers=headers)
 
     async def _is_stored(self, path):
@@ -157,10 +164,51 @@ class FakeAws:
         ):
             self.invalid.append(report.generate_report())
         own = getattr(self, f"_{operation}", None)
-        answer = own and await own(asked, functools.partial(self._forward, request, body))
+        answer = own and await own(asked, functools.partial(self._forward_json, request, asked))
         if isinstance(answer, dict):
             return web.json_response(answer)
         return await self._forward(request, body) if answer is None else answer
+
+    async def _forward_json(self, request, asked, **changes):
+        return await self._forward(request, json.dumps(asked | changes).encode())
+
+    async def _CreateEndpointConfig(self, asked, forward):
+        """moto knows only old instance types, and no pools."""
+        variants = [
+            each if "ServerlessConfig" in each else each | {"InstanceType": "ml.g4dn.xlarge"}
+            for each in asked["ProductionVariants"]
+        ]
+        return await forward(ProductionVariants=variants)
+
+    async def _DescribeEndpointConfig(self, asked, forward):
+        answer = await forward()
+        for config in self.requests["CreateEndpointConfig"] if answer.status == 200 else ():
+            if config["EndpointConfigName"] == asked["EndpointConfigName"]:
+                return json.loads(answer.body) | config
+        return answer
+
+    async def _DeleteEndpointConfig(self, asked, forward):
+        endpoint = self.endpoints.get(asked.get("EndpointConfigName") or asked["ModelName"])
+        if endpoint and not endpoint.deleting:
+            self.invalid.append(f"{asked} is deleted under its endpoint")
+
+    _DeleteModel = _DeleteEndpointConfig
+
+    async def _DescribeInferenceComponent(self, asked, forward):
+        if not (found := self.components.get(asked["InferenceComponentName"])):
+            raise Refusal("ValidationException", "Could not find inference component.")
+        return dict(zip(("EndpointName", "InferenceComponentStatus"), found, strict=True))
+
+    async def _ListServiceQuotas(self, asked, forward):
+        """A quota to a page, each type's after the same type's for training."""
+        quotas = [
+            {"QuotaName": f"{name} for {use} usage", "Value": value}
+            for name, limit in self.instance_quotas.items()
+            for use, value in (("training job", 99), ("endpoint", limit))
+        ]
+        page = int(asked.get("NextToken", 0))
+        more = {"NextToken": str(page + 1)} if quotas[page + 1 :] else {}
+        return {"Quotas": quotas[page : page + 1], **more}
 
     async def _CreateEndpoint(self, asked, forward):
         name = asked["EndpointName"]
@@ -194,6 +242,12 @@ class FakeAws:
             return found | {"EndpointStatus": "Creating"}
         if endpoint.failure:
             return found | {"EndpointStatus": "Failed", "FailureReason": endpoint.failure}
+        if pools := endpoint.variant.get("InstancePools"):  # one in each, and the rest in the first
+            counts = [endpoint.variant["InitialInstanceCount"] - len(pools) + 1] + [1] * 4
+            found["ProductionVariants"][0]["InstancePools"] = [
+                {"InstanceType": pool["InstanceType"], "CurrentInstanceCount": count}
+                for pool, count in zip(pools, counts, strict=False)
+            ]
         return found
 
     async def _DeleteEndpoint(self, asked, forward):
@@ -225,7 +279,7 @@ class FakeAws:
                 "product": {"attributes": {"usagetype": f"USE1-{usage}"}},
                 "terms": {
                     "OnDemand": {
-                        "a": {"priceDimensions": {"b": {"pricePerUnit": {"USD": str(usd)}}}}
+                        "a": {"priceDimensions": {"b": {"pricePerUnit": {self.currency: str(usd)}}}}
                     }
                 },
             }
@@ -302,10 +356,11 @@ def _other(request, body):
     return f"{request.method.title()}Object"
 
 
-def _error(refusal, *, as_json):
+def _error(refusal, *, as_json, is_sts):
     if as_json:
         content = {"__type": refusal.code, "message": refusal.message}
         headers = {"x-amzn-ErrorType": refusal.code}
         return web.json_response(content, status=refusal.status, headers=headers)
     text = f"<Error><Code>{refusal.code}</Code><Message>{refusal.message}</Message></Error>"
+    text = f"<ErrorResponse>{text}</ErrorResponse>" if is_sts else text
     return web.Response(status=refusal.status, text=text, content_type="application/xml")

@@ -29,6 +29,6 @@ def breaches(value, shape, where):
 
 
 def _pythonic(pattern):
-    for unicode_class, nearest in ((r"\p{L}", "A-Za-z"), (r"\p{Z}", " "), (r"\p{N}", "0-9")):
+    for unicode_class, nearest in ((r"\p{L}", r"\w"), (r"\p{Z}", " "), (r"\p{N}", "0-9")):
         pattern = pattern.replace(unicode_class, nearest)
     return pattern

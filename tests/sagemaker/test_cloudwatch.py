@@ -10,9 +10,10 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.results.model import IntervalDetail, ResponseTimes, StageStats, Verdict
 from asyncbench.sagemaker import cloudwatch, cost, polling
 from asyncbench.sagemaker.client import Aws
-from asyncbench.sagemaker.cost import FROM_AWS, FROM_TABLE, FROM_USER, Prices
 from asyncbench.sagemaker.enrich import with_cloudwatch_later
+from asyncbench.sagemaker.prices import FROM_AWS, FROM_TABLE, FROM_USER, Prices
 from asyncbench.spec.model import Spec
+from asyncbench.transports.aws.access import Access
 from tests.sagemaker.account import LOOKALIKE
 from tests.sagemaker.idle_runner import IdleRunner, codes
 
@@ -23,8 +24,8 @@ STAGES = {"gentle": (0, 150), "hard": (150, 120), "brief": (270, 30)}
 class PastRunner(IdleRunner):
     """Gives a five-minute run that has just ended: 10 requests a second, each 50 ms."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **options):
+        super().__init__(**options)
         self.began = time.time() // 60 * 60 - 300
 
     def result_for(self, spec, plan):
@@ -108,12 +109,25 @@ async def test_each_stage_gets_the_minutes_that_are_its_own(fake):
         assert "brief *" in report and "16.7" in report and "$10.00 a million" in report
 
 
-async def test_a_components_calls_are_under_its_own_name(fake):
+@pytest.mark.parametrize(
+    "naming",
+    [
+        {"target.inference_component": "part"},
+        {"request.headers.x-amzn-sagemaker-inference-component": "${PART}"},
+        {"request.invoke_args": "args.jsonl"},
+    ],
+)
+async def test_a_components_calls_are_under_its_own_name(naming, fake, monkeypatch):
+    monkeypatch.setenv("PART", "part")
+    Path("args.jsonl").write_text('{"Body": "{}", "InferenceComponentName": "part"}', "utf-8")
     inner = PastRunner()
     publish(fake, inner.began, {"InferenceComponentName": "part"})
-    result = await run(inner, spec_for(inference_component="part"))
-    hard = result.extras["cloudwatch"]["stages"][1]
-    assert (hard["model_latency_ms"], hard["gpu_percent"]) == (40, 60)
+    result = await run(inner, spec_for().with_overrides(naming))
+    Path("args.jsonl").unlink()
+    later = await with_cloudwatch_later(result.model_copy(update={"extras": {}}), Prompts())
+    for each in (result, later):
+        hard = each.extras["cloudwatch"]["stages"][1]
+        assert (hard["model_latency_ms"], hard["gpu_percent"]) == (40, 60)
 
 
 async def test_a_missing_permission_is_a_warning_and_can_be_made_good_later(fake):
@@ -160,6 +174,52 @@ async def test_the_users_price_wins_and_needs_no_call_to_aws(fake):
     )
     assert (await run(PastRunner(), spec_for({}))).extras == {}
     assert not fake.calls
+
+
+async def test_report_instances_counts_where_aws_is_not_asked(fake):
+    result = await run(PastRunner(), spec_for({"price_per_hour": 0.36, "instances": 3}))
+    assert (result.extras["cost"]["per_million"], result.extras["cost"]["instance_count"]) == (
+        30,
+        3,
+    )
+    assert not fake.calls
+
+
+async def test_an_endpoint_with_pools_is_priced_by_pool(fake):
+    fake.prices = {"Host:ml.g5.xlarge": 1.5, "Host:ml.g6.xlarge": 0.6}
+    pools = [{"InstanceType": f"ml.g{n}.xlarge", "Priority": n - 4} for n in (5, 6)]
+    deploy = {"model": LOOKALIKE, "instance_count": 3, "variant": {"InstancePools": pools}}
+    deployed, said = spec_for({}).with_overrides({"target": None, "deploy": deploy}), []
+    async with PastRunner(prompts=Prompts(said.append)) as runner:
+        made = await runner.run_spec(deployed)
+        inner = PastRunner()
+        publish(fake, inner.began, {"InferenceComponentName": "part"})
+        name = made.extras["deploy"]["endpoint"]
+        existing = await run(inner, spec_for(endpoint=name, inference_component="part"))
+    assert "3 x ml.g5.xlarge or ml.g6.xlarge, up to $4.50 an hour" in said[0]
+    assert made.extras["deploy"]["instance_pools"] == {"ml.g5.xlarge": 2, "ml.g6.xlarge": 1}
+    for result in (made, existing):
+        # $3.60 an hour serves 36,000 requests.
+        assert (result.extras["cost"]["per_million"], "no_price" in codes(result)) == (100, False)
+        assert "1 ml.g6.xlarge instance at $0.60" in " ".join(render(result).split())
+
+
+@pytest.mark.parametrize(
+    ("region", "currency", "asked_in", "cause"),
+    [
+        ("eu-west-1", "USD", ["us-east-1"], None),
+        ("cn-north-1", "CNY", ["cn-northwest-1"], "in CNY"),
+        ("us-gov-west-1", "USD", [], "no Price List API for us-gov-west-1"),
+    ],
+)
+async def test_each_partition_has_its_own_price_list(region, currency, asked_in, cause, fake):
+    fake.prices, fake.currency = {"Host:ml.m5.large": 0.9}, currency
+    async with Aws(Access(region)) as aws:
+        prices = Prices(aws)
+        price = await prices.per_hour("ml.m5.large")
+    assert [each.headers["Authorization"].split("/")[2] for each in fake.log] == asked_in
+    assert price.source == (FROM_TABLE if cause else FROM_AWS)
+    assert [cause in note.message for note in prices.warnings(price)] == [True] * bool(cause)
 
 
 async def test_a_silent_price_list_gets_one_try_and_then_the_table(fake, monkeypatch):

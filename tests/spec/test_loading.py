@@ -68,7 +68,10 @@ def test_every_problem_is_named_at_once_and_only_once():
         ({"target": None, "deploy": DEPLOY | {"memory_mb": 1000}}, "1024, 2048"),
         ({"target": None, "deploy": DEPLOY | {"copies_of": "s3://b/k"}}, "serverless"),
         ({"sweep": {"vary": {"stage": {"rat": [1]}}}}, "did you mean rate?"),
-        ({"load": {"processes": 2}, "options": {"has_send": True}}, "only in this process"),
+        (
+            {"load": {"processes": 2}, "options": {"functions": {"send": print}}},
+            "only in this process",
+        ),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(refused, tables, words):

@@ -1,5 +1,6 @@
 """Runs the real engine on a virtual clock, against a target whose replies are scripted."""
 
+import asyncio
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -57,6 +58,16 @@ class VirtualClock:
         return ticket
 
     def run(self):
+        for _ in self._rings():
+            pass
+
+    async def run_with_tasks(self):
+        """For scenarios: time stands still until every task has done all that it can."""
+        for _ in self._rings():
+            while asyncio.get_running_loop()._ready:
+                await asyncio.sleep(0)
+
+    def _rings(self):
         while self._pending:
             when, _, ticket, alarm = heapq.heappop(self._pending)
             if alarm.ticket == ticket:
@@ -65,6 +76,7 @@ class VirtualClock:
                     if start <= self.time - ORIGIN < end:
                         self.time = ORIGIN + end
                 alarm.callback()
+                yield
 
 
 class _StalledClock:
@@ -111,7 +123,7 @@ class ScriptedTransport:
         self.listener = None
 
     def send(self, call):
-        kind, body, model = self._plan.resolve(call.pick)
+        kind, body, model = call.resolve(self._plan)
         call.sent, call.holder = self._clock.now(), None
         at = call.sent - ORIGIN
         self._log.append(Sent(at, call.index, call.user, model, kind.name, body.data, self._worker))
@@ -205,14 +217,23 @@ class _Coordinator:
 
 
 def run_virtually(
-    data, answer=5 * MS, *, workers=1, stalls=(), own_stalls=(), busy=0.0, script=None, adjust=None
+    data,
+    answer=5 * MS,
+    *,
+    workers=1,
+    stalls=(),
+    own_stalls=(),
+    busy=0.0,
+    script=None,
+    adjust=None,
+    **hooks,
 ):
     """`stalls` stop every worker, and `own_stalls` only the first.
 
     `script(trial)` may set alarms of its own before the run begins, and `adjust(plan)` change it.
     """
     data = {**data, "load": {"seed": 1, **data.get("load", {})}}
-    plan = make_plan(Spec.from_dict(data), simulated=True)
+    plan = make_plan(Spec.from_dict(data), simulated=True, functions=hooks)
     plan = adjust(plan) if adjust else plan
     trial = Trial(VirtualClock(stalls, busy))
     coordinator = _Coordinator(plan, trial, workers)
@@ -222,11 +243,14 @@ def run_virtually(
         transport = ScriptedTransport(plan, clock, share.worker, scripted, trial.sent)
         emit = coordinator.listener(share)
         monitor = AccessMonitor(plan, transport, emit)
-        transport.listener = Engine(plan, share, clock, transport, emit, monitor)
+        transport.listener = Engine(plan, share, clock, transport, emit, monitor, hooks)
         trial.engines.append(transport.listener)
     if script:
         script(trial)
     coordinator.start()
-    trial.clock.run()
+    if "scenario" in hooks:
+        asyncio.run(trial.clock.run_with_tasks())
+    else:
+        trial.clock.run()
     trial.result = coordinator.result()
     return trial

@@ -211,6 +211,7 @@ def test_a_timeout_names_its_phase_and_its_late_reply_is_nobodys(either):
     [
         ((403, "UnrecognizedClientException", "Invalid token"), "target.profile"),
         ((400, "ValidationError", "Endpoint demo of account 1 not found."), "target.endpoint"),
+        ((400, "ValidationError", "Inference Component Name header is required"), "send_as"),
     ],
 )
 def test_a_target_that_refuses_everything_stops_the_start(either, refusal, advice):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -111,3 +113,23 @@ def test_the_code_wins_over_the_status(status, header, body, right):
 def test_a_secret_is_masked_in_every_spelling_and_before_the_cut():
     assert redact("ab/c+d ab%2Fc%2Bd\nab\\/c+d", ["ab/c+d"]) == "*** *** ***"
     assert redact("x" * 490 + "secret" * 50 + "y" * 50, ["secret" * 50]).endswith("x***yyyy...")
+
+
+@pytest.mark.parametrize(
+    ("message", "key"),
+    [
+        ("Inference Component Name header is required for endpoints", "target.inference_component"),
+        ("Inference Component Name header is not allowed for", "Remove target.inference_component"),
+        ("Inference Component part of account 1 not found.", "target.inference_component"),
+        ("Endpoint e is not a multi-model endpoint and does not support", "Remove [models]"),
+        ("Request 18 is missing a target model header, which is required", "Add [models]"),
+        ("Variant green not found for Request 18", "target.variant"),
+        ("Inference Component has no capacity to process this request", ""),
+        ("Failed to download model data: the key was not found", ""),
+    ],
+)
+def test_a_request_that_is_routed_wrongly_is_a_refusal_that_names_our_key(message, key):
+    body = json.dumps({"message": message}).encode()
+    refusal = from_reply(400, "ValidationError", body, signed=True).refusal
+    assert key in refusal and bool(refusal) == bool(key)
+    assert not from_reply(424, "ModelError", body, signed=True).refusal

@@ -32,21 +32,28 @@ def submit(
     s3: str = flag("URI", "Where its files and results go.", "--s3", default=...),
     instance_type: str = flag("TYPE", "To run on.", default="ml.c5.2xlarge"),
     image: str | None = flag("URI", "With Python 3.11 or later. Default: AWS's PyTorch."),
+    subnet: list[str] | None = flag("ID", "Run in this subnet of your VPC. Repeatable."),
+    security_group: list[str] | None = flag("ID", "With --subnet: its firewall. Repeatable."),
+    kms_key: str | None = flag("KEY", "Encrypts the uploads, the disk and the results."),
+    max_runtime: str = flag("TIME", "When AWS ends the job.", default="24h"),
     wait: bool = switch("Wait, and exit with the command's code.", "--wait"),
     yes: bool = YES,
 ) -> None:
     """Upload asyncbench and a command's files, and start the job."""
     from asyncbench.sagemaker.job import api as job
+    from asyncbench.sagemaker.job.request import JobOptions
+    from asyncbench.sagemaker.job.submit import submit as submit_job
 
+    options = JobOptions(
+        role, s3, instance_type, image, subnet or (), security_group or (), kms_key, max_runtime
+    )
     bundle = _bundle(context, command[1:] if command[0] == "asyncbench" else command)
 
     async def work(prompts: "Prompts", aws: "Aws") -> int:
         if bundle.variables:
             names = ", ".join(f"${{{name}}}" for name in sorted(bundle.variables))
             prompts.warn(f"The job will not have {names}. Replace what uses them with --set.")
-        name = await job.submit(
-            aws, bundle, role=role, s3=s3, instance_type=instance_type, image=image, prompts=prompts
-        )
+        name = await submit_job(aws, bundle, options, prompts)
         print(name, flush=True)
         if not wait:
             return 0
@@ -113,7 +120,7 @@ def _with_aws(work: Callable[["Prompts", "Aws"], Awaitable[T]], *, yes: bool = F
     from asyncbench.sagemaker.client import Aws
 
     async def connected(prompts: "Prompts") -> T:
-        async with Aws() as aws:
+        async with Aws(prompts=prompts) as aws:
             return await work(prompts, aws)
 
     return with_console(connected, yes=yes)

@@ -17,6 +17,7 @@ _FORMAT_OF_SUFFIX = {".md": "markdown", ".html": "html", ".xml": "junit"}
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A saved result or experiment.")],
     format_: str = flag("FORMAT", f"One of {', '.join(FORMATS)}.", "--format", default="text"),
+    table: str | None = flag("NAME", "Give one table as CSV, such as by_tag, metrics or failures."),
     output: Path | None = flag("PATH", "Write here, not to stdout. For locust, a prefix."),
     cloudwatch: bool = switch(
         "First add CloudWatch's figures to the saved result.", "--cloudwatch"
@@ -26,6 +27,9 @@ def report(
     from asyncbench.results.experiment import holds_experiment, load_experiment
     from asyncbench.results.result import load_result
 
+    if table is not None and format_ not in ("text", "csv"):
+        message = f"gives CSV, so it cannot go with --format {format_}"
+        raise SpecError(Problem("--table", message, "leave out one of the two"))
     if cloudwatch:
         from asyncbench.api.sagemaker import add_cloudwatch_to_saved
         from asyncbench.cli.console import with_console
@@ -33,7 +37,9 @@ def report(
         with_console(lambda prompts: add_cloudwatch_to_saved(folder, prompts))
     saved = load_experiment(folder) if holds_experiment(folder) else load_result(folder)
     chosen = _known(format_)
-    if output:
+    if table is not None:
+        _write_table(saved, table, output)
+    elif output:
         write_report(saved, chosen, output)
     else:
         _print_report(saved, chosen)
@@ -92,6 +98,18 @@ def _arm(folder: Path, assignments: list[str] | None) -> object:
     if assignments or holds_experiment(folder):
         return load_experiment(folder).results(overrides_from(assignments))
     return folder
+
+
+def _write_table(saved: Any, table: str, output: Path | None) -> None:
+    from asyncbench.cli.printing import write_stdout
+    from asyncbench.reports.export.csv import render_table
+    from asyncbench.results.files import write_output
+
+    text = render_table(saved, table)
+    if output:
+        write_output(output, text)
+    else:
+        write_stdout(text.encode())
 
 
 def _print_report(subject: Any, format_: Format) -> None:

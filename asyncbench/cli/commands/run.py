@@ -44,12 +44,16 @@ def run(*, path: SpecPath = None, keys: SpecFlags, flags: RunFlags) -> None:
     """Run a spec. Flags win over it, and can stand in for it."""
     from asyncbench.api.runs import run_async
     from asyncbench.cli.flags import spec_from_flags
+    from asyncbench.cli.html_copy import HtmlCopyOutput
     from asyncbench.cli.load import make_load
+    from asyncbench.outputs.base import Output
     from asyncbench.outputs.cluster_json import ClusterJsonOutput
 
     spec = spec_from_flags(path, keys, flags.overrides())
     call = partial(run_async, spec, keep=flags.keep)
-    outputs = [ClusterJsonOutput()] if spec.cluster else []
+    outputs: list[Output] = [ClusterJsonOutput()] if spec.cluster else []
+    if flags.html:
+        outputs.append(HtmlCopyOutput(flags.html, keys))
     raise typer.Exit(make_load(call, spec.name, flags, outputs=outputs))
 
 

@@ -12,7 +12,7 @@ from asyncbench.cli.process import Exit
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
-    from asyncbench.api.specs import Probe
+    from asyncbench.api.specs import Finding, Probe
 
 _SHOWN_CHARACTERS = 2000
 
@@ -47,6 +47,7 @@ def init(
 def check(
     *,
     path: SpecPath = None,
+    aws: bool = switch("Ask AWS what would go wrong. It only reads.", "--aws"),
     probe: bool = switch("Send one request and show the reply.", "--probe"),
     keys: SpecFlags,
     flags: RunFlags,
@@ -58,15 +59,33 @@ def check(
     """
     import asyncio
 
-    from asyncbench.api.specs import check_spec, probe_target
+    from asyncbench.api.specs import check_aws, check_spec, probe_target
+    from asyncbench.cli.console import with_console
     from asyncbench.cli.flags import spec_from_flags
     from asyncbench.cli.printing import print_for_people
     from asyncbench.reports.formats import for_terminal
 
     planned = check_spec(spec_from_flags(path, keys, flags.overrides()), simulate=flags.simulate)
     print_for_people(for_terminal(planned.plan))
+    if aws:
+        findings = with_console(lambda prompts: check_aws(planned))
+        _show_findings(findings)
+        if any(each.status == "problem" for each in findings):
+            raise typer.Exit(Exit.COULD_NOT_START)
     if probe:
         raise typer.Exit(_show_probe(asyncio.run(probe_target(planned))))
+
+
+def _show_findings(findings: list["Finding"]) -> None:
+    from asyncbench.reports.figures import counted, printable
+
+    print("\nIn AWS")
+    for each in findings:
+        print(printable(f"  {each.status:<12} {each.subject}: {each.text}"))
+    statuses = [each.status for each in findings]
+    problems, unchecked = statuses.count("problem"), statuses.count("not checked")
+    summary = counted(problems, "problem") if problems else "No problem found"
+    print(f"{summary}, and {unchecked} not checked." if unchecked else f"{summary}.")
 
 
 def _show_probe(probe: "Probe") -> Exit:

@@ -29,15 +29,23 @@ class TallyTable(IntEnum):
     VARIANT = 6  # row: a key of Tally.variants
     WORKER = 7
     FIRST_CALL = 8  # row: model
-    JUDGED_MODEL = 9  # only for `per = "model"`: what the rules need, from the judged stages
+    SCOPE = 9  # row: what `slo.per` names, such as a model. It holds what the rules need.
     UNREAD = 10  # journals of format 1 may hold it
-    # The samples whose true values are uncertain, beside JUDGED_MODEL and beside PHASE.
-    MODEL_BOUNDS = 11  # row: (model, Version)
+    # The samples whose true values are uncertain, beside SCOPE and beside PHASE.
+    SCOPE_BOUNDS = 11  # row: (scope, Version)
     PHASE_BOUNDS = 12  # row: (phase, Version)
+    TAG = 13  # row: the number of a tag's Label
+    METRIC = 14  # row: the number of a recorded metric's Label
 
 
 # Every metric is in the phases, which give `total`, `warmup` and `stages`. These give the rest.
-BREAKDOWNS = (TallyTable.MODEL, TallyTable.REQUEST, TallyTable.VARIANT, TallyTable.WORKER)
+BREAKDOWNS = (
+    TallyTable.MODEL,
+    TallyTable.REQUEST,
+    TallyTable.VARIANT,
+    TallyTable.WORKER,
+    TallyTable.TAG,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +53,7 @@ class TimeMetric:
     """A distribution of times: `NAME_ms` in a result, and `NAME.p99` and the like in rules."""
 
     name: str
-    number: int  # stored in journals, so never changed or reused: from 0 to 62
+    number: int  # stored in journals, so never changed or reused: from 0 to 28
     nanoseconds: Formula | None = None  # None if it belongs to no request, and the engine times it
     where: Formula = lambda samples: samples["ok"]  # which samples have this time
     tables: tuple[TallyTable, ...] = (TallyTable.PHASE,)
@@ -65,7 +73,7 @@ class CounterMetric:
     """
 
     name: str
-    number: int  # stored in journals, so never changed or reused: a new one takes 47 to 999
+    number: int  # stored in journals, so never changed or reused: a new one takes 48 to 999
     unit: Literal["count", "bytes", "per_second"]
     amount: Formula
     tables: tuple[TallyTable, ...] = (TallyTable.PHASE, *BREAKDOWNS)

@@ -22,6 +22,9 @@ BYTES_RECEIVED = CounterMetric("bytes_received", 35, "bytes", lambda s: s["recei
 OUTPUT_TOKENS = CounterMetric(
     "output_tokens", 36, "count", lambda s: s["tokens"] * s["ok"], needs_tokens=True
 )
+INPUT_TOKENS = CounterMetric(
+    "input_tokens", 47, "count", lambda s: s["input_tokens"] * s["ok"], needs_tokens=True
+)
 # Tokens that came with the end of their reply. `metrics/token_rates.py` adds those of streams.
 TOKENS_PER_S = CounterMetric(
     "tokens_per_s",

@@ -1,8 +1,9 @@
 """The shapes that a stage's `rate` or `users` can take."""
 
+from decimal import Decimal
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 if TYPE_CHECKING:
     from asyncbench.core.shapes.base import Shape
@@ -28,3 +29,17 @@ def shape_of(value: Any) -> "Shape":
     shape = find_shape(value)
     assert shape
     return shape(value)
+
+
+def is_by_request(rate: Any) -> TypeGuard[dict[str, Any]]:
+    """Whether a stage's `rate` is a table with a rate for each named request."""
+    return isinstance(rate, dict) and find_shape(rate) is None
+
+
+def total_rate(rate: Any) -> Any:
+    """A stage's `rate` over all its requests. Straight lines add up to a straight line."""
+    if not is_by_request(rate):
+        return rate
+    ends = zip(*(shape_of(each).ends for each in rate.values()), strict=True)
+    start, end = (float(sum(Decimal(str(load)) for load in loads)) for loads in ends)
+    return start if start == end else (start, end)

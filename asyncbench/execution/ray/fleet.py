@@ -23,6 +23,8 @@ from asyncbench.execution.worker import Ready, Worker, events_from
 _RAY_SETTINGS = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # never start a cluster
     "RAY_NUM_REDIS_GET_RETRIES": "1",  # attempts to reach the head
+    # Under `uv run`, Ray would upload the working folder, and start each worker with uv.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 _CONNECT_S = 40
 _LEAST_LEAD_NS = 20 * MILLISECOND

@@ -8,7 +8,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from asyncbench.core.aio import new_loop
-from asyncbench.execution.worker_main import WorkerServer
+from asyncbench.execution.worker_main import WorkerServer, run_for_ever
 
 # A driver and its workers are in touch every second. After this long, each takes the other as lost.
 LONGEST_SILENCE_S = 8
@@ -23,7 +23,7 @@ class WorkerThread:
         self._outbox: SimpleQueue[object] = SimpleQueue()
         self._heard = threading.Event()
         serving = self._server.serve(self._outbox.put)
-        threading.Thread(target=self._loop.run_until_complete, args=[serving], daemon=True).start()
+        threading.Thread(target=run_for_ever, args=[self._loop, serving], daemon=True).start()
         threading.Thread(target=self._watch_driver, daemon=True).start()
 
     def prepare(self, plan: bytes, share: bytes) -> None:

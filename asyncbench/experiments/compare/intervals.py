@@ -4,23 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist, fmean
-from typing import Literal
+from statistics import fmean
 
-from asyncbench.core.request import Outcome
+from asyncbench.core.request import Outcome, count_unanswered
 from asyncbench.core.slo import Rule
-from asyncbench.metrics.histogram import rank_of
+from asyncbench.experiments.compare.estimates import Reading, of_count, of_failures, of_times
+from asyncbench.experiments.compare.hook_figures import HookEstimates, Tag
 from asyncbench.results.analysis import merged
 from asyncbench.results.comparison import Unit
-from asyncbench.results.confidence import CONFIDENCE, Estimate, difference_of_means, student_t
+from asyncbench.results.confidence import Estimate, difference_of_means
 from asyncbench.results.experiment import ExperimentRun
 from asyncbench.results.verdict.best_case import joined, read_best_times
 from asyncbench.results.verdict.bounds import RankedTimes, samples_needed
 
-# "measured" is the worst case where that is finite, and otherwise the best.
-Reading = Literal["measured", "best", "worst"]
 FEWEST_RUNS = 3
-_Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 # Stands for zero under a logarithm. It is below anything that can be measured.
 _TINY = 1e-9
 _UNKNOWN = Estimate(math.inf, -math.inf, math.inf)
@@ -37,19 +34,22 @@ class Measured:
 
 
 class RunSet:
-    """The requests of one run, or of several taken as one."""
+    """The requests of one run, or of several taken as one. With `tag`, only those that have it."""
 
-    def __init__(self, runs: Sequence[ExperimentRun]) -> None:
-        self.runs = runs
+    def __init__(self, runs: Sequence[ExperimentRun], tag: Tag | None = None) -> None:
+        self.runs, self._tag = runs, tag
+        self._from_hooks = HookEstimates(runs)
         self._versions: dict[str, tuple[RankedTimes, RankedTimes]] = {}
 
     @cached_property
     def each_run(self) -> list["RunSet"]:
-        return [RunSet([run]) for run in self.runs]
+        return [RunSet([run], self._tag) for run in self.runs]
 
     @property
     def unanswered(self) -> int:
-        return sum(map(self._count, (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)))
+        """How many requests, and scenarios, did not end by themselves."""
+        scenarios = sum(run.scenarios.cancelled for run in self.runs if run.scenarios)
+        return scenarios + sum(count_unanswered(run.total.outcomes) for run in self.runs)
 
     @property
     def is_exact(self) -> bool:
@@ -58,6 +58,10 @@ class RunSet:
 
     def estimate(self, metric: Rule, case: Reading = "measured") -> Estimate | None:
         """The figure, with an interval that takes the requests to be independent."""
+        if self._tag:
+            return self._from_hooks.of_tag(self._tag, metric, case)
+        if metric.is_from_hooks:
+            return self._from_hooks.estimate(metric, case)
         if metric.metric == "error_rate":
             return self._error_rate(case)
         if not metric.is_time:
@@ -66,9 +70,11 @@ class RunSet:
         if not worst.count:
             return None
         is_best = case == "best" or (case == "measured" and math.isinf(worst.figure_ms(metric)))
-        return (_percentile if metric.percentile else _mean)(metric, best if is_best else worst)
+        return of_times(metric, best if is_best else worst)
 
     def lacks_samples(self, metric: Rule) -> bool:
+        if metric.is_from_hooks:
+            return self._from_hooks.samples(metric).count < samples_needed(metric)
         return self._times(metric.metric)[0].count < samples_needed(metric)
 
     def _count(self, outcome: Outcome) -> int:
@@ -90,22 +96,15 @@ class RunSet:
 
     def _error_rate(self, case: Reading) -> Estimate | None:
         errors, cancelled = sum(r.total.errors for r in self.runs), self._count(Outcome.CANCELLED)
-        if not (ended := errors + self._count(Outcome.OK)):
-            return None
-        if case == "measured":
-            return _proportion(errors / ended, ended)
-        excused = sum(run.best_case.excused_errors for run in self.runs if run.best_case)
-        errors = max(0, errors - excused) if case == "best" else errors + cancelled
-        return _proportion(min(1, errors / (ended + cancelled)), ended + cancelled)
+        ended = errors + self._count(Outcome.OK)
+        return of_failures(self.runs, case, failed=errors, ended=ended, unknown=cancelled)
 
     def _rate(self, name: str, case: Reading) -> Estimate | None:
         seconds = sum(run.total.duration_s for run in self.runs)
         if not seconds or all(getattr(run.total, name) is None for run in self.runs):
             return None
         rate = sum(_rate_of(run, name, case) * run.total.duration_s for run in self.runs) / seconds
-        # The responses are counted as a Poisson process's would be.
-        spread = math.exp(_Z / math.sqrt(max(self._count(Outcome.OK), 1)))
-        return Estimate(rate, rate / spread, rate * spread)
+        return of_count(rate, self._count(Outcome.OK))
 
 
 def _rate_of(run: ExperimentRun, name: str, case: Reading) -> float:
@@ -113,33 +112,6 @@ def _rate_of(run: ExperimentRun, name: str, case: Reading) -> float:
     if case != "best" or not run.best_case:
         return rate
     return math.inf if run.best_case.rate_factor is None else rate * run.best_case.rate_factor
-
-
-def _percentile(metric: Rule, times: RankedTimes) -> Estimate:
-    # How many samples fall below the true percentile is binomial, which brackets it by rank.
-    percentile, count = metric.percentile or 0, times.count
-    share = percentile / 100
-    margin = _Z * math.sqrt(count * share * (1 - share))
-    low, high = math.floor(count * share - margin), math.ceil(count * share + margin) + 1
-    if share**count < (1 - CONFIDENCE) / 2:  # then the slowest is surely past it
-        high = min(high, count)
-    return Estimate(*map(times.at_rank_ms, (rank_of(percentile, count), low, high)))
-
-
-def _mean(metric: Rule, times: RankedTimes) -> Estimate:
-    mean, count = times.figure_ms(metric), times.histogram.count
-    if count < 2:
-        return Estimate.around(mean, math.inf)
-    error = times.histogram.stddev / math.sqrt(count - 1)
-    return Estimate.around(mean, student_t(count - 1) * error / 1000)
-
-
-def _proportion(share: float, count: int) -> Estimate:
-    """Wilson's interval, which has a width even when nothing failed."""
-    weight = _Z**2 / count
-    middle = (share + weight / 2) / (1 + weight)
-    margin = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return Estimate(share, middle - margin, middle + margin)
 
 
 def measure(
@@ -163,6 +135,8 @@ def measure(
     if unbounded := _unbounded_change(*(math.inf in side for side in readings)):
         return Measured(*ends, unbounded)
     relative = unit == "relative"
+    if relative and metric.recorded_name and any(0 in side for side in readings):
+        return Measured(*ends, None)  # zero is a usual value, and no ratio has a meaning there
     scale, unscale = (_log, math.exp) if relative else (float, float)
     change = _difference(Estimate(*map(scale, before)), Estimate(*map(scale, after)))
     if is_over_runs(base, new):

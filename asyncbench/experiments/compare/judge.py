@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from asyncbench.core.errors import Note
-from asyncbench.core.slo import Rule
+from asyncbench.core.slo import RECORDED, SCENARIO_COUNT, SCENARIO_DURATION, SCENARIOS_FAILED, Rule
+from asyncbench.experiments.compare.hook_figures import Tag
 from asyncbench.experiments.compare.intervals import (
     Measured,
     RunSet,
@@ -36,13 +37,23 @@ from asyncbench.results.comparison import (
 )
 from asyncbench.results.confidence import CONFIDENCE, Estimate
 from asyncbench.spec.problems import BadValue, Problems, show
-from asyncbench.spec.values import NUMBER, parse_duration, parse_metric
+from asyncbench.spec.values import NUMBER, PLAIN_NUMBER, parse_duration, parse_metric
 
-_RATES = ("throughput", "tokens_per_s", "error_rate")
-_RULE = re.compile(r"([\w.]+)\s*(<=|>=|<|>)\s*([-+])\s*(\S.*)", re.ASCII)
+_SHARES = ("error_rate", SCENARIOS_FAILED)
+_NUMBERS = ("throughput", "tokens_per_s", SCENARIO_COUNT, *_SHARES)
+_RULE = re.compile(r"([\w.-]+)\s*(<=|>=|<|>)\s*([-+])\s*(\S.*)", re.ASCII)
 _DEFAULT_RULE = "error_rate <= +1%"
 _ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
 _FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")
+_FOR_SCENARIOS = (
+    SCENARIO_COUNT,
+    SCENARIOS_FAILED,
+    f"{SCENARIO_DURATION}.p50",
+    f"{SCENARIO_DURATION}.p99",
+)
+_FOR_METRICS = ("p50", "p99", "mean")
+_FOR_TAGS = ("p50", "p99", "throughput", "error_rate")
+_SOME_LACK_IT = "some runs have no such figure"
 _WORST_FIRST: tuple[ChangeStatus, ...] = ("failed", "inconclusive")
 
 
@@ -99,37 +110,49 @@ def _parse_rules(texts: Iterable[str]) -> list[ChangeRule]:
 
 
 def _parse(text: str) -> ChangeRule:
-    if not (match := _RULE.fullmatch(text.lower())):
+    if not (match := _RULE.fullmatch(text)):
         fix = 'write it like "p99 <= +10%" or "throughput >= -5%"; fixed limits go under [slo]'
         raise BadValue(text, "must limit a change, with its sign", fix)
     name, op, sign, amount = match.groups()
-    metric = parse_metric(name)
-    if not (name in _RATES or metric.percentile or metric.statistic == "mean"):
+    metric, amount = parse_metric(name), amount.lower()
+    if not metric.recorded_name:  # whose letter case is its hook's
+        name = name.lower()
+    if not (name in _NUMBERS or metric.percentile or metric.statistic == "mean"):
         fix = "use a percentile such as p99, latency.mean, throughput, tokens_per_s or error_rate"
+        if metric.is_from_hooks:
+            fix = f"use a percentile or the mean, as in {metric.metric}.p99"
         raise BadValue(text, f"{name} cannot be compared", fix)
     unit: Unit
     if percentage := re.fullmatch(rf"({NUMBER})\s*%", amount):
-        unit, size = "points" if name == "error_rate" else "relative", float(percentage[1]) / 100
-    elif metric.is_time and amount[-1].isalpha():
+        unit, size = _usual_unit(name), float(percentage[1]) / 100
+    elif metric.recorded_name and PLAIN_NUMBER.fullmatch(amount):
+        unit, size = "absolute", float(amount)
+    elif metric.is_in_ms and amount[-1].isalpha():
         unit, size = "ms", parse_duration(amount) * 1000
     else:
-        also = ", or a time such as +20ms" if metric.is_time else ""
+        also = ", or a time such as +20ms" if metric.is_in_ms else ""
+        if metric.recorded_name:
+            also = ", or a plain number in the metric's own unit"
         raise BadValue(text, "must end in a percentage" + also, f"write {name} {op} {sign}10%")
     limit = -size if sign == "-" else size
     return ChangeRule(name, replace(metric, text=text, op=op, limit=limit), unit)  # type: ignore[arg-type]
 
 
+def _usual_unit(name: str) -> Unit:
+    return "points" if name in _SHARES else "relative"
+
+
 def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
     runs = usable_runs(pair.base), usable_runs(pair.new)
     base, new = (RunSet(side) for side in runs)
-    changes = []
-    for name in (*_ALWAYS, *_FOR_STREAMS):
-        unit: Unit = "points" if name == "error_rate" else "relative"
-        found, allowed = _measure(parse_metric(name), unit, base, new)
-        if name in _ALWAYS or found.base or found.new:
-            changes.append(Change(**_fields(name, unit, found, allowed)))
+    changes = [_change(name, base, new) for name in _ALWAYS]
+    of_streams = (_change(name, base, new) for name in _FOR_STREAMS)
+    changes += [each for each in of_streams if each.base or each.new]
+    if any(run.scenarios for side in runs for run in side):
+        changes += [_change(name, base, new) for name in _FOR_SCENARIOS]
+    changes += _metric_changes(base, new)
     generator_limited = any(is_generator_limited(run) for side in runs for run in side)
-    return Pairing(
+    pairing = Pairing(
         label=pair.label,
         values=pair.new.values,
         base_runs=len(base.runs),
@@ -138,6 +161,41 @@ def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
         changes=changes,
         rules=[_check(rule, base, new, generator_limited) for rule in rules],
     )
+    if by_tag := _tag_changes(base, new):
+        pairing.by_tag = by_tag
+    return pairing
+
+
+def _change(name: str, base: RunSet, new: RunSet) -> Change:
+    unit = _usual_unit(name)
+    return Change(**_fields(name, unit, *_measure(parse_metric(name), unit, base, new)))
+
+
+def _metric_changes(base: RunSet, new: RunSet) -> Iterator[Change]:
+    for recorded in sorted({name for run in (*base.runs, *new.runs) for name in run.metrics}):
+        for statistic in _FOR_METRICS:
+            # A hook may use a name that no rule could be written with.
+            metric = replace(parse_metric(f"latency.{statistic}"), metric=RECORDED + recorded)
+            unit: Unit = "relative"
+            found, allowed = _measure(metric, unit, base, new)
+            if not allowed:
+                unit = "absolute"
+                found, allowed = _measure(metric, unit, base, new)
+            yield Change(**_fields(f"{metric.metric}.{statistic}", unit, found, allowed))
+
+
+def _tag_changes(base: RunSet, new: RunSet) -> dict[str, dict[str, list[Change]]]:
+    tags = {
+        Tag(key, value)
+        for run in (*base.runs, *new.runs)
+        for key, values in run.by_tag.items()
+        for value in values
+    }
+    found: dict[str, dict[str, list[Change]]] = {}
+    for tag in sorted(tags):
+        sides = RunSet(base.runs, tag), RunSet(new.runs, tag)
+        found.setdefault(tag.key, {})[tag.value] = [_change(name, *sides) for name in _FOR_TAGS]
+    return found
 
 
 def _measure(
@@ -165,11 +223,13 @@ def _judge(
     rule: Rule, allowed: list[Estimate], base: RunSet, new: RunSet
 ) -> tuple[ChangeStatus, str]:
     if not allowed:
-        return "inconclusive", "a side has no such figure"
+        return "inconclusive", _why_unmeasured(rule, base, new)
     over_runs = is_over_runs(base, new)
     parts = [*base.each_run, *new.each_run] if over_runs else [base, new]
+    if rule.is_from_hooks and any(part.estimate(rule) is None for part in parts):
+        return "inconclusive", _SOME_LACK_IT
     if rule.percentile and any(part.lacks_samples(rule) for part in parts):
-        return "inconclusive", "too few requests for this percentile; make the runs longer"
+        return "inconclusive", f"too few {_samples(rule)} for this percentile; make the runs longer"
     low, high = _span(allowed)
     if rule.holds(low) == rule.holds(high):
         return "passed" if rule.holds(low) else "failed", ""
@@ -177,11 +237,35 @@ def _judge(
     if rule.default and all(rule.holds(change.value) for change in allowed):
         return "passed", ""
     if len({rule.holds(change.value) for change in allowed}) == 1:
-        more = "repeats" if over_runs else "requests, or repeats"
+        more = "repeats" if over_runs else f"{_samples(rule)}, or repeats"
         return "inconclusive", f"the interval spans the limit; it narrows with more {more}"
     if base.unanswered or new.unanswered:
         return "inconclusive", "it depends on requests that were never answered"
     return "inconclusive", "the generator's own delays may explain it; make the runs again"
+
+
+def _why_unmeasured(rule: Rule, base: RunSet, new: RunSet) -> str:
+    if not rule.is_from_hooks:
+        return "a side has no such figure"
+    lacking = [name for name, side in (("base", base), ("new", new)) if side.estimate(rule) is None]
+    if len(lacking) == 2 and rule.recorded_name:
+        return f"neither side recorded {rule.recorded_name!r}; check its spelling and letter case"
+    if lacking:
+        return (
+            f"the {lacking[0]} side has no such figure"
+            if not lacking[1:]
+            else "neither side has it"
+        )
+    if any(run.estimate(rule) is None for run in (*base.each_run, *new.each_run)):
+        return _SOME_LACK_IT
+    advice = "; limit the change in its own unit, such as +5" if rule.recorded_name else ""
+    return f"it is 0 in a run, so its change has no percentage{advice}"
+
+
+def _samples(rule: Rule) -> str:
+    return (
+        "scenarios" if rule.is_about_scenarios else "values" if rule.recorded_name else "requests"
+    )
 
 
 def _span(changes: list[Estimate]) -> tuple[float, float]:

@@ -213,6 +213,12 @@ def pair_warnings(pair: Pair) -> Iterator[Note]:
             "The two sides made different loads, which may explain any change. Check their stages, "
             "warm-up, models and [load].",
         )
+    if len({run.scenarios is None for run in (*base, *new)}) > 1:
+        yield Note(
+            "scenarios_differ",
+            "Only some of the runs had a scenario, so the same rate or users made different "
+            "loads. Check their hooks.",
+        )
     if {run.bodies_digest for run in base} != {run.bodies_digest for run in new}:
         yield Note(
             "bodies_differ",

@@ -104,7 +104,7 @@ class Search:
                 planned = await asyncio.to_thread(self._plan_trial, value)
                 result = await store.run(planned, values, repeat, adjust=with_early_stop)
                 experiment.warnings = warnings_of(experiment.runs, "trial")
-                if result.verdict.status == "interrupted":
+                if result.verdict.status == "interrupted" or runner.stop_token.reason:
                     return experiment
                 self._add_trial(value, result)
                 pause_s = recovery_seconds(result) + self._spec.sweep.cooldown
@@ -155,6 +155,12 @@ class Search:
                 "Latency was still climbing when the best trial ended, so a longer one may fail. "
                 "Make each trial longer.",
             )
+        if any(each.was_short for each in passes):
+            yield Note(
+                "short_trials",
+                "The best trial was under five scenarios long, so for much of it the target had "
+                "fewer calls than that load makes. Make each trial longer.",
+            )
         if not self._spec.slo.require:
             yield Note(
                 "no_slo",
@@ -191,7 +197,7 @@ def _takes_only_whole_numbers(spec: Spec, key: str, low: float, high: float) -> 
     if isinstance(low, float) or isinstance(high, float):
         return False
     # A body's own fields take anything as far as the spec knows, so the ends show their kind.
-    if "json" in key.split(".") or "environment" in key.split("."):
+    if not {"json", "environment", "Environment"}.isdisjoint(key.split(".")):
         return True
     try:
         spec.with_overrides({key: low + 0.5})

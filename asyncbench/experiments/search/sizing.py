@@ -10,6 +10,7 @@ from asyncbench.results.result import Result
 
 _FEWEST_ROWS = 6
 _CLIMB = 1.5
+_SCENARIOS_A_TRIAL = 5
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,21 @@ class Capacity:
     price_per_hour: float | None
     is_serverless: bool
     was_climbing: bool
+    was_short: bool  # beside the length of its scenarios
 
     @classmethod
     def of(cls, result: Result, key: str) -> Self:
         cost, deploy = result.extras.get("cost") or {}, result.spec.get("deploy") or {}
-        own_price = result.spec["report"].get("price_per_hour")
+        report = result.spec["report"]
+        is_from_aws = cost.get("instance_type") or cost.get("instance_pools")
         return cls(
             throughput=_throughput(result, key),
             instances=deploy.get("instance_count")
-            or (cost.get("instance_count") if cost.get("instance_type") else None),
-            price_per_hour=cost.get("price_per_hour", own_price),
+            or (cost.get("instance_count") if is_from_aws else report.get("instances")),
+            price_per_hour=cost.get("price_per_hour", report.get("price_per_hour")),
             is_serverless=bool(deploy.get("memory_mb") or cost.get("memory_mb")),
             was_climbing=_was_climbing(result),
+            was_short=_was_short(result),
         )
 
     def autoscaling(self, safety_factor: float) -> Autoscaling:
@@ -73,6 +77,14 @@ def _throughput(result: Result, key: str) -> float:
     seconds = sum(stage.duration_s for stage in stages)
     delivered = sum(stage.throughput * stage.duration_s for stage in stages)
     return round(delivered / seconds, 6) if seconds else 0.0
+
+
+def _was_short(result: Result) -> bool:
+    """Scenarios make their full rate of calls only once the first have ended."""
+    if not result.scenarios:
+        return False
+    ran_s = result.total.duration_s + (result.warmup.duration_s if result.warmup else 0)
+    return ran_s < _SCENARIOS_A_TRIAL * (result.scenarios.duration_ms.p50 or 0) / 1000
 
 
 def _was_climbing(result: Result) -> bool:

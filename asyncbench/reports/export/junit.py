@@ -6,7 +6,7 @@ from asyncbench.reports.document import Document
 from asyncbench.reports.figures import printable
 from asyncbench.reports.views import comparison as comparison_view
 from asyncbench.reports.views import run
-from asyncbench.reports.views.run_tables import rule_text
+from asyncbench.reports.views.tables.rules import rule_text
 from asyncbench.results.comparison import Comparison
 from asyncbench.results.model import ResultData
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.reports.export.csv import csv_text
+from asyncbench.reports.export.csv import MultilineText, csv_text
 from asyncbench.reports.views.advice import error_name
 from asyncbench.results.files import write_output
 from asyncbench.results.model import (
@@ -54,7 +54,8 @@ def write_result(
 ) -> None:
     """Writes the four files, or without `history`, all but that one."""
     started_at = datetime.fromisoformat(result.started_at).timestamp()
-    tables = LocustTables(result.spec, list(result.by_request), started_at, full_history)
+    names = None if result.scenarios else list(result.by_request)
+    tables = LocustTables(result.spec, names, started_at, full_history)
     rows: list[CsvRow] = [HEADERS[HISTORY], *tables.history(0, 0)]
     for row, interval in zip(result.timeline, result.intervals, strict=True):
         rows += tables.advance(row, interval)
@@ -141,10 +142,17 @@ class StatsEntry:
 
 
 class LocustTables:
-    """The rows of the four files, kept up interval by interval."""
+    """The rows of the four files, kept up interval by interval.
+
+    `names` are those of the spec's requests, or None if a scenario names its own as it goes.
+    """
 
     def __init__(
-        self, spec: dict[str, Any], names: Sequence[str], started_at: float, full_history: bool
+        self,
+        spec: dict[str, Any],
+        names: Sequence[str] | None,
+        started_at: float,
+        full_history: bool,
     ) -> None:
         self._types = _request_types(spec, names)
         self._started_at, self._full_history = started_at, full_history
@@ -182,7 +190,10 @@ class LocustTables:
         tables: dict[str, Iterable[CsvRow]] = {
             "stats": self._stats(elapsed_s),
             "failures": self._failures(errors),
-            "exceptions": ((error.count, _error_text(error), "", "local") for error in raised),
+            "exceptions": (
+                (error.count, _error_text(error), MultilineText(error.traceback or ""), "local")
+                for error in raised
+            ),
         }
         for kind, rows in tables.items():
             write_output(locust_path(prefix, kind), locust_csv([HEADERS[kind], *rows]))
@@ -210,9 +221,11 @@ class LocustTables:
         return f"{datetime.fromtimestamp(self._started_at + offset_s, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
-def _request_types(spec: dict[str, Any], names: Sequence[str]) -> dict[str, str]:
+def _request_types(spec: dict[str, Any], names: Sequence[str] | None) -> dict[str, str]:
     if not (spec.get("target") or {}).get("url"):
-        return dict.fromkeys(names, "InvokeEndpoint")
+        return defaultdict(lambda: "InvokeEndpoint")
+    if names is None:  # each call may choose its own method, and that is not recorded
+        return defaultdict(lambda: "HTTP")
     requests = spec.get("request") or [{}]
     return {
         name: request.get("method") or ("GET" if _BODY_KEYS.isdisjoint(request) else "POST")

@@ -1,12 +1,13 @@
 """The likely cause of an error, and what to do about it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from asyncbench.core.call import Failure
 from asyncbench.core.drops import OWN_DROPS
 from asyncbench.core.request import Outcome
-from asyncbench.results.model import ErrorDetail
+from asyncbench.results.model import ErrorDetail, FailedRequest
 from asyncbench.wire.failures import refusal_advice
 
 _BY_PHRASE = {
@@ -60,22 +61,57 @@ _BY_OUTCOME = {
         "connection limits of anything in between."
     ),
     "bad_response": (
-        "The reply was damaged, or did not meet `expect`. Look at one with "
+        "The reply was damaged, or was not what was wanted. Look at one with "
         "`asyncbench check --probe`."
     ),
-    "exception": "Your own send or body function raised this. Fix it, or return a Reply.",
+    "exception": "Your own code raised this, or your send function gave it in a Reply.",
     "dropped": (
         "The generator could not send these; the target never saw them. Raise load.processes, or "
         "lower the load."
     ),
 }
+# Of a bad_response.
+_BY_CODE = {
+    "expect": (
+        "The reply did not meet expect.status or expect.contains. If it is a right one, change "
+        "those."
+    ),
+    "expect.matches": (
+        "The pattern is nowhere in the reply. If the reply is a right one, change expect.matches."
+    ),
+    "expect.json": (
+        "expect.json needs a reply in JSON. Ask for one with the Accept header, or use "
+        "expect.matches."
+    ),
+    "encoding": (
+        "The reply could not be decompressed. Ask for gzip or deflate, or leave out the "
+        "Accept-Encoding header."
+    ),
+    "reply_size": (
+        "A reply is held whole for expect.json, expect.matches and hooks. Ask for a smaller one, "
+        "or check it with expect.contains alone."
+    ),
+}
+_WRONG_VALUE = (
+    "The reply has another value at that path. If it is a right one, change the path or the "
+    "wanted value in expect.json."
+)
+_CODE_OF_FAIL = re.compile(r".+:[0-9]+")  # the file and line that called response.fail
+_RAISED = (
+    "Your own scenario, on_response, send or body function raised this. The HTML report has the "
+    "first traceback."
+)
+_STUCK = (
+    "The scenario waited for something other than its user, such as a lock or a queue. Pause with "
+    "user.think, or raise load.timeout."
+)
 _EMPTY_STREAM = (
     "The server accepted the request and generated nothing. Read its log, and look at a reply with "
     "`asyncbench check --probe`."
 )
 _FULL = (
-    "Never sent: load.max_in_flight requests were already waiting for the target. Lower the rate, "
-    "or add capacity."
+    "Never sent: load.max_in_flight requests, or scenarios, were already under way. Lower the "
+    "rate, or add capacity."
 )
 
 
@@ -89,6 +125,11 @@ def advice_for(error: ErrorDetail, spec: Mapping[str, Any] | None = None) -> str
         return f"Never sent, because the generator {OWN_DROPS[error.code]}"
     if error.code == "empty_stream":
         return _EMPTY_STREAM
+    if error.outcome == "exception" and error.code == "stuck":
+        return _STUCK
+    # Their messages quote the reply or the user, so the phrases below could match by chance.
+    if error.outcome == "bad_response" and (checked := _check_advice(error.code or "")):
+        return checked
     is_url = bool(spec and (spec.get("target") or {}).get("url"))
     signed = not is_url and (error.code is not None or error.status != 401)  # AWS names a code
     failure = Failure(Outcome(error.outcome), error.status, error.code, error.message)
@@ -98,12 +139,21 @@ def advice_for(error: ErrorDetail, spec: Mapping[str, Any] | None = None) -> str
     )
     if not advice and error.outcome == "http_error" and error.status:
         advice = _BY_STATUS.get(error.status) or _BY_STATUS_CLASS.get(error.status // 100)
-    return advice or _BY_OUTCOME[error.outcome]
+    return advice or (_RAISED if error.traceback else _BY_OUTCOME[error.outcome])
 
 
-def error_name(error: ErrorDetail) -> str:
+def _check_advice(code: str) -> str | None:
+    """For a reply that failed a check."""
+    if code.startswith("expect.json."):
+        return _WRONG_VALUE
+    if _CODE_OF_FAIL.fullmatch(code):
+        return f"Your own check at {code} called response.fail for this reply."
+    return _BY_CODE.get(code)
+
+
+def error_name(error: ErrorDetail | FailedRequest) -> str:
     """The outcome with its status and code, as in "throttled (400 ThrottlingException)"."""
     detail = " ".join(str(part) for part in (error.status, error.code) if part)
-    if error.original_status is not None:
+    if isinstance(error, ErrorDetail) and error.original_status is not None:
         detail += f", original status {error.original_status}"
     return f"{error.outcome} ({detail})" if detail not in ("", error.outcome) else error.outcome

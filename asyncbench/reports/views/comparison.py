@@ -1,6 +1,9 @@
 """The report of a comparison: its verdict, its rules and each change."""
 
-from asyncbench.reports.cells import share, status_cell, tone_of
+from dataclasses import replace
+
+from asyncbench.core.slo import RECORDED, SCENARIO_COUNT
+from asyncbench.reports.cells import recorded, share, status_cell, tone_of
 from asyncbench.reports.document import (
     Axis,
     Banner,
@@ -14,8 +17,8 @@ from asyncbench.reports.document import (
     Section,
     Series,
 )
-from asyncbench.reports.figures import NONE, counted, number
-from asyncbench.reports.views.run_tables import rule_text
+from asyncbench.reports.figures import NONE, amount, clipped, counted, number
+from asyncbench.reports.views.tables.rules import rule_text
 from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
 
 _MEANINGS = {
@@ -24,14 +27,17 @@ _MEANINGS = {
     "inconclusive": "These runs cannot settle the question.",
 }
 _REASONS_SHOWN = 8
-_SUFFIXES = {"relative": "", "points": " pts", "ms": " ms"}
+_SUMMARY_CHANGES = 24  # of metrics, and of each tag
+_SUFFIXES = {"relative": "", "points": " pts", "ms": " ms", "absolute": ""}
 _HIGHER_IS_BETTER = {"throughput": "ok/s", "tokens_per_s": "tokens/s"}
 
 
 def document(comparison: Comparison, layout: Layout) -> Document:
     interval_heading = f"{comparison.confidence:.0%} interval"
     rules = Section("Rules", [_rule_table(comparison, interval_heading)])
-    changes = Section("Changes", [_change_table(p, interval_heading) for p in comparison.pairs])
+    limit = None if layout == "html" else _SUMMARY_CHANGES
+    tables = [_change_tables(pair, interval_heading, limit) for pair in comparison.pairs]
+    changes = Section("Changes", [table for each in tables for table in each])
     sections = [changes, rules] if layout == "text" else [rules, changes]
     if layout == "plot":
         sections = [Section("", [_change_chart(pair) for pair in comparison.pairs])]
@@ -73,15 +79,50 @@ def reason(check: ChangeCheck, pair: Pairing) -> str:
     return f"{check.rule} was missed{where}: it went {moved}, {_change(check).text}."
 
 
-def _change_table(pair: Pairing, interval_heading: str) -> DataTable:
+def _change_tables(pair: Pairing, interval_heading: str, limit: int | None) -> list[DataTable]:
     counts = f"{counted(pair.new_runs, 'new run')} against {counted(pair.base_runs, 'base run')}"
     how = "figures are averages, and intervals are" if pair.over == "runs" else "intervals are"
-    rows: list[list[Content]] = []
-    for each in pair.changes:
-        sides = (_side(each, each.base), _side(each, each.new))
-        rows.append([each.metric, *sides, _change(each), _interval(each), _direction(each)])
+    rows = [_row(each) for each in pair.changes if not _is_recorded(each)]
     headings = ["metric", "base", "new", "change", interval_heading, ""]
-    return DataTable(pair.label or "Changes", f"{counts}; {how} over {pair.over}.", headings, rows)
+    note = f"{counts}; {how} over {pair.over}."
+    tables = [replace(_bounded(pair.label or "Changes", headings, rows, None), note=note)]
+    where = f" at {pair.label}" if pair.label else ""
+    if rows := [_row(each) for each in pair.changes if _is_recorded(each)]:
+        tables.append(_bounded(f"Metrics{where}", headings, rows, limit))
+    for key, values in pair.by_tag.items():
+        rows = [
+            [clipped(value), *_row(each, of_tag=True)]
+            for value, changes in values.items()
+            for each in changes
+        ]
+        tables.append(_bounded(f"Tag: {key}{where}", ["value", *headings], rows, limit))
+    return tables
+
+
+def _row(each: Change, *, of_tag: bool = False) -> list[Content]:
+    # More of a metric, or more requests with a tag, may be good or bad.
+    is_neutral = _is_recorded(each) or each.metric == SCENARIO_COUNT
+    is_neutral |= of_tag and each.metric == "throughput"
+    sides = (_side(each, each.base), _side(each, each.new))
+    return [each.metric, *sides, _change(each), _interval(each), _direction(each, is_neutral)]
+
+
+def _bounded(
+    title: str, headings: list[str], rows: list[list[Content]], limit: int | None
+) -> DataTable:
+    """A table of changes. If it is too long, those that have a direction are kept first."""
+    note = ""
+    if limit and len(rows) > limit:
+        note = f"{limit} of {len(rows):,} changes, chosen for being clear. --format html has all."
+        kept = sorted(range(len(rows)), key=lambda at: not rows[at][-1])[:limit]
+        rows = [rows[at] for at in sorted(kept)]
+    if not any(row[-1] for row in rows):  # an empty column makes a terminal wrap the first
+        headings, rows = headings[:-1], [row[:-1] for row in rows]
+    return DataTable(title, note, headings, rows, sortable=len(rows) > _SUMMARY_CHANGES)
+
+
+def _is_recorded(each: Change) -> bool:
+    return each.metric.startswith(RECORDED)
 
 
 def _rule_table(comparison: Comparison, interval_heading: str) -> DataTable:
@@ -114,6 +155,8 @@ def _change_chart(pair: Pairing) -> Chart:
 def _side(each: Change, value: float | None) -> Quantity:
     if each.unit == "points":
         return share(value)
+    if _is_recorded(each) or each.metric == SCENARIO_COUNT:
+        return recorded(value)
     unit = _HIGHER_IS_BETTER.get(each.metric, "ms")
     return Quantity(NONE if value is None else f"{number(value)} {unit}", value=value, unit=unit)
 
@@ -121,6 +164,8 @@ def _side(each: Change, value: float | None) -> Quantity:
 def _signed(each: Change, value: float) -> str:
     if each.unit == "relative":
         return f"{value:+z,.1%}"
+    if each.unit == "absolute":
+        return f"+{amount(value)}" if value > 0 else amount(value or 0)
     return f"{value * 100:+z.2f}" if each.unit == "points" else f"{value:+z,.1f}"
 
 
@@ -134,17 +179,23 @@ def _interval(each: Change) -> Content:
     if each.change is None:
         return Quantity(NONE)
     if high is None:
-        return "unbounded" if low is None or low == -1 else f"{_signed(each, low)}{suffix} or more"
+        return (
+            "unbounded"
+            if low is None or (low == -1 and each.unit != "absolute")
+            else f"{_signed(each, low)}{suffix} or more"
+        )
     if low is None:
         return f"{_signed(each, high)}{suffix} or less"
     text = f"{_signed(each, low)} to {_signed(each, high)}{suffix}"
     return Quantity(text, value=low, unit=each.unit)
 
 
-def _direction(each: Change) -> Content:
+def _direction(each: Change, is_neutral: bool) -> Content:
     """Better or worse, but only if the whole interval is on one side of zero."""
     rose, fell = (each.low or 0) > 0, (each.high or 0) < 0
     if not (rose or fell):
         return ""
+    if is_neutral:
+        return "higher" if rose else "lower"
     is_better = rose == (each.metric in _HIGHER_IS_BETTER)
     return Cell("better", "good") if is_better else Cell("worse", "bad")

@@ -1,8 +1,7 @@
 """The report of a sweep or a search: its conclusion, its tables and its curves."""
 
-import math
+import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 from asyncbench.reports import cells
@@ -21,13 +20,10 @@ from asyncbench.reports.document import (
     Section,
     Tile,
 )
-from asyncbench.reports.figures import NONE, counted, decimals, dollars, duration, moment, number
-from asyncbench.reports.views.experiment_charts import (
-    experiment_charts,
-    is_number,
-    short_keys,
-    varied_keys,
-)
+from asyncbench.reports.figures import counted, dollars, duration, moment, number
+from asyncbench.reports.views.experiment_charts import experiment_charts
+from asyncbench.reports.views.tables.experiment_hooks import hook_tables
+from asyncbench.reports.views.tables.points import PointLabels, estimate_cell
 from asyncbench.results.confidence import CONFIDENCE
 from asyncbench.results.experiment import (
     Autoscaling,
@@ -36,7 +32,6 @@ from asyncbench.results.experiment import (
     FleetSize,
     Point,
     points_of,
-    show_value,
     show_values,
 )
 from asyncbench.results.files import REPORT
@@ -46,6 +41,7 @@ _INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
     "where there are several."
 )
+_RATE_KEY = re.compile(r"stage(\.[0-9]+)?\.rate(\..+)?")
 # By the name of each figure, its heading and its unit.
 _COLUMNS = {
     "throughput": ("ok/s", "ok/s"),
@@ -67,11 +63,12 @@ def document(experiment: Experiment, layout: Layout) -> Document:
             curves.append(Paragraph([_INTERVALS]))
         points = [replace(_point_table(experiment), note="")] if experiment.kind == "sweep" else []
         runs = _run_table(experiment, "Runs", linked=True)
-        sections = [Section("Curves", curves), Section("Results", points), Section("Runs", [runs])]
+        results = Section("Results", [*points, *hook_tables(experiment, whole=True)])
+        sections = [Section("Curves", curves), results, Section("Runs", [runs])]
     else:
         is_search = experiment.kind == "search"
         table = _run_table(experiment, "Trials") if is_search else _point_table(experiment)
-        sections = [Section("", [table, *curves])]
+        sections = [Section("", [table, *hook_tables(experiment, whole=False), *curves])]
     facts, banner, tiles = facts_of(experiment, layout), _conclusion(experiment), _tiles(experiment)
     return Document(experiment.name, facts, experiment.simulated, banner, sections, tiles)
 
@@ -111,7 +108,10 @@ def _of_search(experiment: Experiment) -> Banner:
     rising = experiment.plan["goal"] == "max"
     if best is None:
         return _of_nothing(experiment)
+    calls = _calls_a_scenario(experiment)
     found = f"{key} = {best:,}"
+    if calls is not None and _RATE_KEY.fullmatch(key):
+        found += " (scenarios a second)"
     if limit == "slo":
         sentence = f"{found} is the {'highest' if rising else 'lowest'} value that met the SLO."
         details = [_first_miss(experiment)]
@@ -127,9 +127,9 @@ def _of_search(experiment: Experiment) -> Banner:
         details = [f"It could not judge {_why(nearest)}"]
     if experiment.autoscaling:
         is_capacity = limit == "slo" and rising and key.startswith("stage.")
-        details += _scaling(experiment.autoscaling, "" if is_capacity else "at least ")
+        details += _scaling(experiment.autoscaling, "" if is_capacity else "at least ", calls)
     if experiment.fleet:
-        details.append(_fleet(experiment.fleet))
+        details.append(_fleet(experiment.fleet, calls))
     if experiment.autoscaling:
         details += _advice_warnings(experiment)
     return Banner("Found", "good" if limit == "slo" else "doubtful", sentence, details)
@@ -172,22 +172,35 @@ def _advice_warnings(experiment: Experiment) -> list[str]:
     return [said] if codes else []
 
 
-def _scaling(scaling: Autoscaling, at_least: str) -> list[str]:
+def _calls_a_scenario(experiment: Experiment) -> float | None:
+    """The mean in the trials that passed at the best value, or None if they had no scenario."""
+    key = experiment.plan["key"]
+    best = [run for run in experiment.runs if run.values[key] == experiment.best]
+    passed = [run for run in best if run.status == "passed"]
+    scenarios = sum(run.scenarios.count for run in passed if run.scenarios)
+    return sum(run.total.requests for run in passed) / scenarios if scenarios else None
+
+
+def _scaling(scaling: Autoscaling, at_least: str, calls: float | None) -> list[str]:
     basis = (
         f"on {counted(scaling.instances, 'instance')}"
         if scaling.instances_known
-        else "taken as one instance's; if the endpoint has several, divide by their number"
+        else "taken as one instance's; if the endpoint has several, set report.instances"
     )
+    each = f" It counts calls, and a scenario made {number(calls)} on average." if calls else ""
     return [
-        f"Capacity: {at_least}{number(scaling.capacity)} ok responses a second, {basis}.",
+        f"Capacity: {at_least}{number(scaling.capacity)} ok responses a second, {basis}.{each}",
         "Autoscaling: set the target of SageMakerVariantInvocationsPerInstance to "
         f"{number(scaling.target_invocations_per_instance)} a minute, which is one instance's "
         f"capacity at a safety factor of {scaling.safety_factor:g}.",
     ]
 
 
-def _fleet(fleet: FleetSize) -> str:
-    need = f"A peak of {number(fleet.peak)} a second needs {counted(fleet.instances, 'instance')}"
+def _fleet(fleet: FleetSize, calls: float | None) -> str:
+    peak = f"{number(fleet.peak)} a second"
+    if calls:
+        peak = f"{number(fleet.peak)} calls a second, or {number(fleet.peak / calls)} scenarios,"
+    need = f"A peak of {peak} needs {counted(fleet.instances, 'instance')}"
     if fleet.cost_per_hour is None:
         return f"{need}. For their cost, set report.price_per_hour."
     return (
@@ -196,29 +209,8 @@ def _fleet(fleet: FleetSize) -> str:
     )
 
 
-class _Labels:
-    """The columns that tell runs apart."""
-
-    def __init__(self, runs: Sequence[ExperimentRun]) -> None:
-        self._keys = varied_keys(runs)
-        self._named = len({run.name for run in runs}) > 1 or not self._keys
-        headings = list(short_keys(self._keys).values())
-        self.headings = ["spec", *headings] if self._named else headings
-
-    def of(self, row: Point | ExperimentRun) -> list[Content]:
-        values = [_value_cell(row.values, key) for key in self._keys]
-        return [row.name, *values] if self._named else values
-
-
-def _value_cell(values: cells.Fields, key: str) -> Content:
-    if key not in values:
-        return Quantity(NONE)
-    text = show_value(values[key])
-    return Quantity(text, value=values[key]) if is_number(values[key]) else text
-
-
 def _point_table(experiment: Experiment) -> DataTable:
-    labels, points = _Labels(experiment.runs), points_of(experiment.runs)
+    labels, points = PointLabels(experiment.runs), points_of(experiment.runs)
     columns = _COLUMNS | {
         name: column
         for name, column in _RARE_COLUMNS.items()
@@ -228,7 +220,7 @@ def _point_table(experiment: Experiment) -> DataTable:
         [
             *labels.of(point),
             count(len(point.counted)),
-            *(_estimate_cell(point, name, unit) for name, (_, unit) in columns.items()),
+            *(estimate_cell(point, name, unit) for name, (_, unit) in columns.items()),
             share(errors.value if (errors := point.estimate("error_rate")) else None),
             _verdict_cell(point),
         ]
@@ -241,7 +233,7 @@ def _point_table(experiment: Experiment) -> DataTable:
 
 
 def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> DataTable:
-    labels = _Labels(experiment.runs)
+    labels = PointLabels(experiment.runs)
     rows = [
         [
             report_link(f"run {place}", run.dir) if linked else str(place),
@@ -267,19 +259,6 @@ def _status_cell(run: ExperimentRun) -> Cell:
     return Cell(text, cells.tone_of(run.status))
 
 
-def _estimate_cell(point: Point, name: str, unit: str) -> Quantity:
-    if (estimate := point.estimate(name)) is None:
-        return figure(None, unit)
-    if name == "cost_per_million":
-        return money(estimate.value)
-    if name == "copies_that_fit":
-        return count(round(estimate.value))
-    cell = figure(estimate.value, unit)
-    if math.isinf(margin := estimate.high - estimate.value):
-        return cell
-    return replace(cell, text=f"{cell.text} +/-{margin:,.{decimals(estimate.value)}f}")
-
-
 def _verdict_cell(point: Point) -> Cell:
     counts = Counter[str](run.status for run in point.counted)
     worst = min(counts, key=cells.WORST_FIRST.index)
@@ -296,7 +275,8 @@ def _tiles(experiment: Experiment) -> list[Tile]:
         target = figure(scaling.target_invocations_per_instance, "a minute")
         tiles.append(Tile("Autoscaling target", target))
     if fleet := experiment.fleet:
-        tiles.append(Tile(f"Instances for {number(fleet.peak)}/s", count(fleet.instances)))
+        unit = " calls/s" if _calls_a_scenario(experiment) else "/s"
+        tiles.append(Tile(f"Instances for {number(fleet.peak)}{unit}", count(fleet.instances)))
         if fleet.cost_per_million is not None:
             tiles.append(Tile("A million requests", money(fleet.cost_per_million), aside=""))
     return tiles

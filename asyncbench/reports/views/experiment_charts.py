@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asyncbench.reports.document import PALETTE, Axis, Chart, Mark, Series, fitting_axis
+from asyncbench.reports.figures import clipped
 from asyncbench.results.confidence import Estimate
 from asyncbench.results.experiment import (
     Experiment,
     ExperimentRun,
+    FigureName,
     Point,
     points_of,
     show_value,
@@ -18,6 +20,7 @@ from asyncbench.results.experiment import (
 _ROOM_FOR_KEYS = 30
 _WIDE_RANGE = 16
 _MOST_TICKS = 12
+_CHARTED_METRICS = 4
 _P99 = "latency_ms.p99"
 
 
@@ -34,7 +37,13 @@ def experiment_charts(experiment: Experiment) -> list[Chart]:
         *grid.chart("Tokens", "tokens/s", "tokens_per_s"),
         *grid.chart("Time to first token, p50", "ms", "first_token_ms.p50"),
         *grid.chart("Cost", "$ a million requests", "cost_per_million"),
+        *grid.chart("Scenario duration p50", "ms", ("scenarios", "duration_ms", "p50")),
     ]
+    metrics = sorted({name for run in experiment.runs for name in run.metrics})
+    for name in metrics[:_CHARTED_METRICS]:
+        charts += grid.chart(
+            f"Metric {clipped(name)}, mean", "as recorded", ("metrics", name, "mean")
+        )
     if experiment.best is not None:
         charts = [replace(chart, marks=[Mark("best", experiment.best)]) for chart in charts]
     return [*charts, *grid.curve()]
@@ -71,7 +80,7 @@ class _Grid:
     def _tick(self, point: Point) -> str:
         return show_value(point.values.get(self._key, "not set")) if self._key else point.name
 
-    def chart(self, title: str, unit: str, figure: str, scale: float = 1) -> list[Chart]:
+    def chart(self, title: str, unit: str, figure: FigureName, scale: float = 1) -> list[Chart]:
         found = {
             name: [line[tick].estimate(figure) if tick in line else None for _, tick in self._ticks]
             for name, line in self._lines.items()

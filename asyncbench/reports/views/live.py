@@ -9,7 +9,7 @@ from asyncbench.reports.figures import counted, duration
 from asyncbench.reports.render.html import render_piece
 from asyncbench.reports.views.run import target_of
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
-from asyncbench.reports.views.run_tables import error_table
+from asyncbench.reports.views.tables.errors import error_table
 from asyncbench.results.model import Progress, TimelineRow
 
 _KEPT_S = 30 * 60
@@ -85,7 +85,8 @@ class LiveView:
             at = sum(not phase.warmup for phase in begun)
             stages = sum(not phase.warmup for phase in metadata.phases)
             banner = Banner("Running", "strong", f"{begun[-1].name} ({at} of {stages})")
-        offered = Tile("Offered", figure(row.offered, "requests/s"))
+        unit = "calls/s" if metadata.has_scenario else "requests/s"
+        offered = Tile("Offered", figure(row.offered, unit))
         tiles = [
             offered if metadata.phases[-1].is_open else Tile("Users", count(row.users or 0)),
             Tile("Throughput", figure(row.throughput, "ok/s")),

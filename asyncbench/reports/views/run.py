@@ -19,19 +19,27 @@ from asyncbench.reports.document import (
     Section,
     Tile,
 )
-from asyncbench.reports.figures import counted, duration, moment, percent
+from asyncbench.reports.figures import clipped, counted, duration, moment, percent
 from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.reports.saturation import find_saturation
 from asyncbench.reports.views import run_charts, run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
+from asyncbench.reports.views.tables.errors import error_table, failure_table, tracebacks
+from asyncbench.reports.views.tables.hooks import metric_table, scenario_table, tag_tables
+from asyncbench.reports.views.tables.rules import rule_table
+from asyncbench.reports.views.tables.stats import SUMMARY_ROWS
 from asyncbench.results.analysis import nodes_of, slow_nodes
-from asyncbench.results.model import FullStats, ResultData
+from asyncbench.results.model import ResultData
 
 _ERRORS_SHOWN = {"text": 6, "markdown": 10, "notebook": 3}
 _MODELS_SHOWN = 5
 _MESSAGE_CHARACTERS = 180
 _NAMED_STAGES = 3
+_NOTABLE_DRAIN = 0.1  # as a share of the last stage
+_KEPT_FAILURES = (
+    "The first of each kind, with request ids and replies, are saved in failures.jsonl."
+)
 _MEANINGS = {
     "passed": "The run ended as planned and broke no rule.",
     "failed": "The target broke a rule.",
@@ -46,20 +54,25 @@ def document(result: ResultData, layout: Layout) -> Document:
     if layout == "plot":
         return _plot(result)
     stages, tokens = run_tables.stage_table(result), run_tables.token_table(result)
-    errors = run_tables.error_table(result.error_details, result.spec, _ERRORS_SHOWN[layout])
+    errors = error_table(result.error_details, result.spec, _ERRORS_SHOWN[layout])
+    scenarios = scenario_table(result)
+    from_hooks = [*tag_tables(result, SUMMARY_ROWS), *metric_table(result, SUMMARY_ROWS)]
     if layout == "notebook":
         bare = [replace(table, title="", note="") for table in (stages, *tokens, *errors)]
-        return summary(result, bare, findings(result))
+        return summary(result, [*bare, *scenarios, *from_hooks], findings(result))
     details = [
+        *scenarios,
         *tokens,
         *run_tables.model_table(result, _MODELS_SHOWN),
-        *run_tables.breakdown_tables(result, run_tables.SUMMARY_ROWS),
+        *run_tables.breakdown_tables(result, SUMMARY_ROWS),
+        *from_hooks,
         *run_tables.node_table(result),
         *run_tables.extra_tables(result),
     ]
-    rules = run_tables.rule_table(result)
+    rules = rule_table(result)
     if layout == "markdown":
-        return summary(result, [stages, *details, *errors, *rules], findings(result))
+        kept = [Paragraph([_KEPT_FAILURES])] if errors and result.failures else []
+        return summary(result, [stages, *details, *errors, *kept, *rules], findings(result))
     found = [Paragraph([finding], indent=2) for finding in findings(result)]
     return summary(result, [stages, *found, *details, *_error_list(result), *rules])
 
@@ -74,22 +87,30 @@ def _page(result: ResultData) -> Document:
     sections = [
         Section("Over time", traffic_charts(history)),
         Section("Stages", [run_tables.stage_table(result), *run_charts.load_charts(result)]),
+        Section("Scenarios", scenario_table(result)),
         Section("Rules", _rules(result)),
         Section("Tokens", [*run_tables.token_table(result), *run_charts.token_charts(result)]),
         Section("Latency spectrum", run_charts.spectrum_charts(result)),
         Section(
             "Errors",
-            [*error_charts(history), *run_tables.error_table(result.error_details, result.spec)],
+            [
+                *error_charts(history),
+                *error_table(result.error_details, result.spec),
+                *tracebacks(result.error_details),
+                *failure_table(result.failures),
+            ],
         ),
         Section("Models", run_tables.model_table(result)),
         *(Section(table.title, [table]) for table in lone_tables),
+        Section("Tags", tag_tables(result)),
+        Section("Metrics", metric_table(result)),
         Section("Generator", run_tables.generator_tables(result)),
         Section("Reproduce", _reproduction(result)),
     ]
     verdict = banner(result, findings(result))
     slow = slow_nodes(nodes_of(result.workers)).values()
     verdict = replace(verdict, warnings=[*verdict.warnings, *slow])
-    tiles = _tiles(result.total)
+    tiles = _tiles(result)
     return Document(result.name, _facts(result), result.simulated, verdict, sections, tiles)
 
 
@@ -129,6 +150,12 @@ def findings(result: ResultData) -> list[str]:
     found = []
     if saturation := find_saturation(result):
         found.append(saturation.sentence)
+    last_s = result.stages[-1].duration_s if result.stages else result.drain_s
+    if result.scenarios and result.drain_s > _NOTABLE_DRAIN * last_s:
+        found.append(
+            f"Scenarios went on for {duration(result.drain_s)} after the last stage. Offered/s "
+            "counts the calls that they made then and OK/s does not, so a gap need not be overload."
+        )
     if unjudged := _unjudged_stages(result):
         which = ", ".join(map(repr, unjudged))
         if len(unjudged) > _NAMED_STAGES:
@@ -156,8 +183,9 @@ def _facts(result: ResultData) -> list[str]:
 
 def target_of(spec: dict[str, Any]) -> str:
     target = spec.get("target") or {}
-    if endpoint := target.get("endpoint"):
-        return f"endpoint {endpoint}"
+    named = (each.get("endpoint") or target.get("endpoint") for each in spec.get("request") or [{}])
+    if endpoints := list(dict.fromkeys(filter(None, named))):
+        return f"endpoint{'s' if endpoints[1:] else ''} {', '.join(endpoints)}"
     return str(target.get("url") or "")
 
 
@@ -169,18 +197,19 @@ def _error_list(result: ResultData) -> Iterator[Block]:
     shown = result.error_details[: _ERRORS_SHOWN["text"]]
     width = len(f"{max(error.count for error in shown):,}")
     for error in shown:
-        message = error.message
-        if len(message) > _MESSAGE_CHARACTERS:
-            message = message[:_MESSAGE_CHARACTERS] + "..."
+        message = clipped(error.message, _MESSAGE_CHARACTERS)
         parts: list[Content] = [Cell(error_name(error), "bad"), f": {message}" if message else ""]
         yield Paragraph(parts, indent=2, bullet=f"{error.count:>{width},}")
         yield Paragraph([Cell(advice_for(error, result.spec), "quiet")], indent=width + 3)
     if rest := result.error_details[len(shown) :]:
         more = f"{sum(error.count for error in rest):,} more, of {counted(len(rest), 'kind')}"
         yield Paragraph([f"{more}: see report.html."], indent=2)
+    if result.failures:
+        yield Paragraph([_KEPT_FAILURES], indent=2)
 
 
-def _tiles(total: FullStats) -> list[Tile]:
+def _tiles(result: ResultData) -> list[Tile]:
+    total = result.total
     tiles = [
         Tile("Requests", count(total.requests)),
         Tile("Mean throughput", figure(total.throughput, "ok/s")),
@@ -188,6 +217,9 @@ def _tiles(total: FullStats) -> list[Tile]:
         Tile("Latency p99", ms(total.latency_ms.p99)),
         Tile("Errors", count(total.errors), percent(total.error_rate) if total.errors else ""),
     ]
+    if scenarios := result.scenarios:
+        failed = f"{scenarios.failed:,} failed" if scenarios.failed else ""
+        tiles.insert(0, Tile("Scenarios", count(scenarios.count), failed))
     if total.first_token_ms.count:
         tiles.append(Tile("First token p50", ms(total.first_token_ms.p50)))
     if total.output_tokens:
@@ -196,11 +228,11 @@ def _tiles(total: FullStats) -> list[Tile]:
 
 
 def _rules(result: ResultData) -> list[Block]:
-    whole = run_tables.rule_table(result, whole=True)
+    whole = rule_table(result, whole=True)
     if len(result.verdict.rules) <= PAGE_ROWS:
         return [*whole]
     title = "Every check" if len(whole[0].rows) == len(result.verdict.rules) else "Worst checks"
-    return [*run_tables.rule_table(result), replace(whole[0], title=title)]
+    return [*rule_table(result), replace(whole[0], title=title)]
 
 
 def _reproduction(result: ResultData) -> list[Block]:

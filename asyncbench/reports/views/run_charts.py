@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from asyncbench.reports.document import Axis, Band, Chart, Color, Mark, Series, fitting_axis
-from asyncbench.reports.saturation import find_saturation, load_of, whole_rows
+from asyncbench.reports.saturation import find_saturation, load_of, loaded_stages, whole_rows
 from asyncbench.results.analysis import merged
 from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow
 
@@ -30,6 +30,7 @@ _MEDIAN_NINES = math.log10(2)
 _FEWEST_RAMP_ROWS = 4
 _RATE = Axis("requests/s")
 _OFFERED = Axis("Offered load (requests/s)")
+_SCENARIOS = Axis("Offered load (scenarios/s)")
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def error_charts(history: History) -> list[Chart]:
 
 
 def load_charts(result: ResultData) -> list[Chart]:
-    stages = _loaded_stages(result)
+    stages = loaded_stages(result)
     charts = _stage_charts(result, stages) if stages else _ramp_charts(result)
     if saturation := find_saturation(result):
         return [replace(chart, marks=[Mark("saturation", saturation.load)]) for chart in charts]
@@ -115,10 +116,10 @@ def load_charts(result: ResultData) -> list[Chart]:
 
 def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
     rates = _rates(stages, is_open=stages[0].mean_users is None)
-    charts = [_stage_chart("Throughput by stage", _RATE, stages, rates)]
+    charts = [_stage_chart(result, "Throughput by stage", _RATE, rates)]
     if result.total.ok:
         times = _percentiles([stage.latency_ms for stage in stages])
-        charts.append(_stage_chart("Latency by stage", fitting_axis("ms", times), stages, times))
+        charts.append(_stage_chart(result, "Latency by stage", fitting_axis("ms", times), times))
     return charts
 
 
@@ -144,7 +145,7 @@ def token_charts(result: ResultData) -> list[Chart]:
     total = result.total
     if not total.first_token_ms.count:
         return []
-    stages = _loaded_stages(result)
+    stages = loaded_stages(result)
     if not stages:
         return [
             *_spectrum("Time to first token", [("First token", total.first_token_ms, "teal")]),
@@ -153,8 +154,8 @@ def token_charts(result: ResultData) -> list[Chart]:
     waits = _percentiles([stage.first_token_ms for stage in stages])
     rates = [Series("Output", [stage.tokens_per_s for stage in stages])]
     return [
-        _stage_chart("Tokens by stage", Axis("tokens/s"), stages, rates),
-        _stage_chart("Time to first token by stage", fitting_axis("ms", waits), stages, waits),
+        _stage_chart(result, "Tokens by stage", Axis("tokens/s"), rates),
+        _stage_chart(result, "Time to first token by stage", fitting_axis("ms", waits), waits),
     ]
 
 
@@ -193,16 +194,12 @@ def _spectrum(title: str, curves: list[tuple[str, Distribution, Color]]) -> list
     return [Chart(title, x_axis, fitting_axis("ms", series), xs, series, labels=labels)]
 
 
-def _loaded_stages(result: ResultData) -> list[StageStats]:
-    """The stages in order of load, or none if the load never changed."""
-    stages = sorted((stage for stage in result.stages if stage.requests), key=load_of)
-    loads = {str((stage.users, stage.rate)) for stage in stages}
-    return stages if len(loads) > 1 else []
-
-
-def _stage_chart(title: str, y: Axis, stages: list[StageStats], series: list[Series]) -> Chart:
-    x = _OFFERED if stages[0].mean_users is None else Axis("Users (mean)")
-    xs, names = [load_of(stage) for stage in stages], [stage.name for stage in stages]
+def _stage_chart(result: ResultData, title: str, y: Axis, series: list[Series]) -> Chart:
+    stages = loaded_stages(result)
+    x = _SCENARIOS if result.scenarios else _OFFERED
+    if stages[0].mean_users is not None:
+        x = Axis("Users (mean)")
+    xs, names = [load_of(result, stage) for stage in stages], [stage.name for stage in stages]
     return Chart(title, x, y, xs, series, "points", labels=names)
 
 

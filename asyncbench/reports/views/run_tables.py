@@ -1,39 +1,33 @@
 """A run's tables. A function that returns a list gives an empty one if it has nothing to say."""
 
-import math
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from asyncbench.core.plan import SCENARIO_ITSELF
 from asyncbench.reports import cells
-from asyncbench.reports.cells import Fields, count, figure, ms, status_cell, table_of
+from asyncbench.reports.cells import Fields, count, figure, ms, table_of
 from asyncbench.reports.document import Cell, Content, DataTable, Quantity, as_cell
 from asyncbench.reports.figures import counted, dollars, duration, number
-from asyncbench.reports.views.advice import advice_for, error_name
+from asyncbench.reports.views.tables.stats import (
+    STATS_HEADINGS,
+    THE_REST,
+    TIME_HEADINGS,
+    error_count,
+    page_rows,
+    stats_cells,
+    stats_table,
+    time_cells,
+)
 from asyncbench.results.analysis import nodes_of, percentile_ms, slow_nodes
-from asyncbench.results.comparison import ChangeCheck
 from asyncbench.results.model import (
-    Distribution,
-    ErrorDetail,
     FullStats,
     ResultData,
-    RuleCheck,
     StageStats,
-    Stats,
 )
 
-SUMMARY_ROWS = 12
-_SUMMARY_SCOPES = 3
-_PAGE_MODELS = 10_000
-_PAGE_NAME_BYTES = 1_000_000
-_PAGE_CHECKS_A_MODEL = 3
-_THE_REST = "All are in result.json."
-_TIMES = ("p50 ms", "p90 ms", "p99 ms", "Max ms")
-_STATS = ("Requests", "Offered/s", "OK/s", "Errors", *_TIMES)
-_NO_MESSAGE = Cell("(none)", "quiet")
-
+_OWN_FAILURES = "The row 'scenario' counts the failures that belong to none of a scenario's calls."
 _SPLIT = {
     "client_ms": "Client ms",
     "model_latency_ms": "Model ms",
@@ -68,26 +62,13 @@ _FIT_ENDINGS = {
 }
 
 
-def _times(times: Distribution) -> list[Quantity]:
-    return [ms(value) for value in (times.p50, times.p90, times.p99, times.max)]
-
-
-def _errors(errors: int) -> Quantity:
-    return count(errors, "bad" if errors else None)
-
-
-def _stats(stats: Stats) -> list[Quantity]:
-    rates = (figure(stats.offered, "requests/s"), figure(stats.throughput, "ok/s"))
-    return [count(stats.requests), *rates, _errors(stats.errors), *_times(stats.latency_ms)]
-
-
 def _load(stats: FullStats) -> Quantity:
     if not isinstance(stats, StageStats):
         return Quantity("")
     load = stats.rate if stats.users is None else stats.users
     ends = load if isinstance(load, list) else [load]
     text = " to ".join(f"{end:,.0f}" if end == int(end or 0) else number(end) for end in ends)
-    return Quantity(text, value=ends[-1], unit="requests/s" if stats.users is None else "users")
+    return Quantity(text, value=ends[-1], unit="a second" if stats.users is None else "users")
 
 
 def _by_stage(
@@ -106,9 +87,12 @@ def _by_stage(
 
 def stage_table(result: ResultData) -> DataTable:
     closed = any(stage.users is not None for stage in result.stages)
-    headings = ("Stage", "Users" if closed else "Rate/s", *_STATS)
-    rows = _by_stage(result, lambda stats: [_load(stats), *_stats(stats)])
+    load = "Users" if closed else "Scenarios/s" if result.scenarios else "Rate/s"
+    headings = ("Stage", load, *STATS_HEADINGS)
+    rows = _by_stage(result, lambda stats: [_load(stats), *stats_cells(stats)])
     note = "Latency is of ok requests."
+    if result.scenarios:
+        note = f"From Requests on, the figures are of the scenarios' calls. {note}"
     if result.warmup:
         note += " The total leaves out the warm-up."
     return DataTable("Stages", note, headings, rows)
@@ -137,15 +121,15 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
     if not models:
         return []
     ranked = sorted(models, key=lambda at: (-models[at].slow, -(models[at].latency_ms.p99 or 0)))
-    most = limit or _page_rows(ranked)
+    most = limit or page_rows(ranked)
     if is_cut_for_page := not limit and len(ranked) > most:
         kept = set(sorted(ranked, key=lambda name: not models[name].errors)[:most])
         ranked = [name for name in ranked if name in kept]
     rows: list[list[Content]] = []
     for name in ranked[:most]:
         model = models[name]
-        counts = (count(model.requests), _errors(model.errors), count(model.slow))
-        rows.append([name, *counts, ms(model.first_latency_ms), *_times(model.latency_ms)])
+        counts = (count(model.requests), error_count(model.errors), count(model.slow))
+        rows.append([name, *counts, ms(model.first_latency_ms), *time_cells(model.latency_ms)])
     with_slow = sum(model.slow > 0 for model in models.values())
     slow_after = (result.spec.get("report") or {}).get("slow_after", 1)
     limit_text = slow_after if isinstance(slow_after, str) else duration(slow_after)
@@ -155,29 +139,20 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
         f"{': cold loads, or a queue' if with_slow else ''}."
     )
     if is_cut_for_page:
-        note += f" The page has {most:,}: those with errors, then the slowest. {_THE_REST}"
-    headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *_TIMES)
+        note += f" The page has {most:,}: those with errors, then the slowest. {THE_REST}"
+    headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *TIME_HEADINGS)
     title = "Models" if len(rows) == len(models) else "Slowest models"
     return [DataTable(title, note, headings, rows, sortable=True)]
 
 
-def _page_rows(names: Sequence[str]) -> int:
-    """For how many models the page has room. It is for fewer if their names are long."""
-    name_bytes = sum(len(name.encode(errors="replace")) for name in names)
-    return min(_PAGE_MODELS, _PAGE_NAME_BYTES * len(names) // max(1, name_bytes))
-
-
 def breakdown_tables(result: ResultData, limit: int | None = None) -> list[DataTable]:
     tables = []
-    for noun, by_name in (("Request", result.by_request), ("Variant", result.by_variant)):
-        if len(by_name) > 1:
-            names = list(by_name)
-            note = ""
-            if limit and len(names) > limit:
-                names = sorted(names, key=lambda name: -by_name[name].requests)[:limit]
-                note = f"The {limit} busiest of {len(by_name):,}."
-            rows = [[Cell(name), *_stats(by_name[name])] for name in names]
-            tables.append(DataTable(f"{noun}s", note, (noun, *_STATS), rows, sortable=True))
+    if len(result.by_request) > 1:
+        own = result.by_request.get(SCENARIO_ITSELF) if result.scenarios else None
+        note = _OWN_FAILURES if own and not own.ok else ""
+        tables.append(stats_table("Requests", "Request", result.by_request, limit, note))
+    if len(result.by_variant) > 1:
+        tables.append(stats_table("Variants", "Variant", result.by_variant, limit))
     return tables
 
 
@@ -197,86 +172,13 @@ def node_table(result: ResultData) -> list[DataTable]:
                 replace(size, text=f"{size.text} ({lost} lost)", tone="bad") if lost else size,
                 count(sum(worker.requests for worker in workers)),
                 figure(sum(worker.throughput for worker in workers), "ok/s"),
-                _errors(sum(worker.errors for worker in workers)),
+                error_count(sum(worker.errors for worker in workers)),
                 *(ms(percentile_ms(node.latency, at)) for at in (50, 90, 99, 100)),
                 cells.share(max(worker.busy for worker in workers)),
             ]
         )
-    headings = ("Node", "Workers", "Requests", "OK/s", "Errors", *_TIMES, "Busy")
+    headings = ("Node", "Workers", "Requests", "OK/s", "Errors", *TIME_HEADINGS, "Busy")
     return [DataTable("Nodes", " ".join(slow.values()), headings, rows, sortable=True)]
-
-
-def error_table(
-    errors: Sequence[ErrorDetail], spec: Fields, limit: int | None = None
-) -> list[DataTable]:
-    rows: list[list[Content]] = [
-        [
-            error_name(error),
-            count(error.count),
-            error.message or _NO_MESSAGE,
-            advice_for(error, spec),
-        ]
-        for error in errors[:limit]
-    ]
-    headings = ("Error", "Count", "First message", "Likely cause and fix")
-    note = f"The {limit} commonest of {len(errors)} kinds." if len(rows) < len(errors) else ""
-    return [DataTable("Errors", note, headings, rows)] if rows else []
-
-
-def rule_text(check: RuleCheck | ChangeCheck) -> str:
-    return f"{check.rule} (default)" if check.default else check.rule
-
-
-def rule_table(result: ResultData, *, whole: bool = False) -> list[DataTable]:
-    """The rules. Unless `whole`, one with many scopes gets a row of counts and its worst misses."""
-    by_rule: dict[str, list[RuleCheck]] = defaultdict(list)
-    for check in result.verdict.rules:
-        by_rule[rule_text(check)].append(check)
-    if not by_rule:
-        return []
-    room = _PAGE_CHECKS_A_MODEL * _page_rows([check.scope for check in result.verdict.rules])
-    most = max(SUMMARY_ROWS, room // len(by_rule))
-    note = ""
-    rows: list[list[Content]] = []
-    for rule, checks in by_rule.items():
-        all_passed = all(check.status == "passed" for check in checks)
-        if len(checks) > (_SUMMARY_SCOPES if all_passed and not whole else SUMMARY_ROWS):
-            checks = _worst_first(checks)
-            if not whole:
-                scope = f"worst of {len(checks):,}"
-                rows.append([rule, scope, *_finding(checks[0]), _status_counts(checks)])
-                missed = [check for check in checks if check.status in ("failed", "inconclusive")]
-                checks = missed[:_SUMMARY_SCOPES]
-            elif len(checks) > most:
-                checks = checks[:most]
-                note = f"The page has the worst {most:,} for each rule. {_THE_REST}"
-        rows += [[rule, check.scope, *_finding(check), check.note] for check in checks]
-    headings = ["Rule", "Scope", "Measured", "Result", "Note"]
-    if not any(row[-1] for row in rows):
-        headings.pop()
-        rows = [row[:-1] for row in rows]
-    return [DataTable("Rules", note, headings, rows, sortable=whole)]
-
-
-def _finding(check: RuleCheck) -> list[Content]:
-    measured = check.shown if check.value is None else Quantity(check.shown, value=check.value)
-    return [measured, status_cell(check.status)]
-
-
-def _status_counts(checks: list[RuleCheck]) -> str:
-    counts = Counter(status_cell(check.status).text for check in checks)
-    return ", ".join(f"{n:,} {status}" for status, n in counts.items()) if len(counts) > 1 else ""
-
-
-def _worst_first(checks: list[RuleCheck]) -> list[RuleCheck]:
-    """One rule's checks by status, and then from the value that is furthest on the failing side."""
-    is_floor = ">" in checks[0].rule or "≥" in checks[0].rule
-
-    def rank(check: RuleCheck) -> tuple[int, float]:
-        value = math.inf if check.value is None else check.value
-        return cells.WORST_FIRST.index(check.status), value if is_floor else -value
-
-    return sorted(checks, key=rank)
 
 
 def generator_tables(result: ResultData) -> list[DataTable]:
@@ -290,7 +192,7 @@ def generator_tables(result: ResultData) -> list[DataTable]:
         [
             Cell(f"{index} on {worker.host}"),
             Cell("lost", "bad") if worker.lost else cells.share(worker.busy),
-            *_stats(worker),
+            *stats_cells(worker),
         ]
         for index, worker in enumerate(result.workers)
     ]
@@ -305,7 +207,7 @@ def generator_tables(result: ResultData) -> list[DataTable]:
         DataTable(
             "Workers",
             "A worker over 90% busy may be what limits the load.",
-            ("Worker", "Busy", *_STATS),
+            ("Worker", "Busy", *STATS_HEADINGS),
             workers,
             sortable=True,
         ),
@@ -332,7 +234,9 @@ def extra_tables(result: ResultData) -> list[DataTable]:
 
 def _deploy(facts: Fields) -> Iterator[DataTable]:
     if facts["endpoint"]:
-        on = f"{facts['instance_count']} x {facts['instance_type']}"
+        pools = facts.get("instance_pools", {})
+        on = " and ".join(f"{count} x {name}" for name, count in pools.items() if count)
+        on = on or f"{facts['instance_count']} x {facts['instance_type'] or ' or '.join(pools)}"
         on = f"serverless with {facts['memory_mb']} MB" if facts["memory_mb"] else on
         yield DataTable("Deployment", f"{facts['endpoint']} in {facts['region']}: {on}.")
 
@@ -377,13 +281,18 @@ def _cost(cost: Fields, ok: int) -> Iterator[DataTable]:
         note += f", at ${cost['price_per_second']:.5f} a second and {whose} mean latency"
         yield DataTable("Cost", f"{note}. Price: {cost['source']}.")
         return
-    instances = counted(cost["instance_count"], f"{cost['instance_type'] or ''} instance".strip())
-    note += f", on {instances} at {dollars(cost['price_per_hour'])} an hour"
-    note += f"{' each' if cost['instance_count'] > 1 else ''}. Price: {cost['source']}."
+    pools = " and ".join(map(_priced_instances, cost.get("instance_pools") or [cost]))
+    note += f", on {pools}. Price: {cost['source']}."
     rows = [
         [Cell(str(stage["name"])), cells.money(stage["per_million"])] for stage in cost["stages"]
     ]
     yield DataTable("Cost", note, ("Stage", "A million ok"), rows if len(rows) > 1 else ())
+
+
+def _priced_instances(pool: Fields) -> str:
+    instances = counted(pool["instance_count"], f"{pool['instance_type'] or ''} instance".strip())
+    each = " each" if pool["instance_count"] > 1 else ""
+    return f"{instances} at {dollars(pool['price_per_hour'])} an hour{each}"
 
 
 def _user_extra(name: str, content: Any) -> Iterator[DataTable]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from asyncbench.core.errors import ResultError, argument
 from asyncbench.results import files
+from asyncbench.results.failures import holds_failures
 from asyncbench.results.model import ResultData
 from asyncbench.results.sample_log import holds_samples
 
@@ -129,6 +130,8 @@ def _our_files(folder: Path) -> Iterator[Path]:
     yield from (folder / name for name in names if (folder / name).is_file())
     if holds_samples(folder / files.SAMPLES):
         yield folder / files.SAMPLES
+    if holds_failures(folder / files.FAILURES):
+        yield folder / files.FAILURES
 
 
 def _run_folders(folder: Path) -> list[Path]:

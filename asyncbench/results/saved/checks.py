@@ -26,6 +26,7 @@ _FIGURES = (
     model.IntervalDetail,
     model.ResponseTimes,
     model.ErrorOccurrences,
+    model.ScenarioStats,
     model.BestCase,
     model.BestTimes,
 )
@@ -69,6 +70,7 @@ class _SavedTarget(SavedTable):
 
 
 class _SavedRequest(SavedTable):
+    endpoint: str = ""
     method: str = ""
     headers: dict[str, str] = {}
 
@@ -79,6 +81,7 @@ class _SavedStage(SavedTable):
 
 class _SavedReport(SavedTable):
     slow_after: float | str = 0
+    instances: PositiveInt = 1
     price_per_hour: float = 0
 
 
@@ -104,6 +107,7 @@ class _SavedHosting(SavedTable):
     instance_count: NonNegativeInt | None
     memory_mb: PositiveInt | None
     provisioned_concurrency: int | None
+    instance_pools: dict[str, NonNegativeInt] = {}
 
 
 class _SavedCost(SavedTable):
@@ -159,7 +163,7 @@ def check_record(value: Any, where: str) -> None:
         _check_sums(value, where)
     elif isinstance(value, list | dict):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(each, model.Record):
+            if isinstance(each, model.Record | dict):
                 check_record(each, f"{where}.{key}")
 
 
@@ -207,6 +211,9 @@ def _check_sums(record: model.Record, where: str) -> None:
             adds_up = record.requests == sum(outcomes.values()) == ok + cancelled + record.errors
             require(adds_up and record.ok == ok, where, "its counts do not add up")
             require(record.error_rate <= 1, where, "its error_rate is above 1")
+        case model.ScenarioStats(count=count, duration_ms=durations):
+            adds_up = count == record.failed + record.cancelled + durations.count
+            require(adds_up, where, "its counts do not add up")
         case model.IntervalDetail(hdr=str(hdr)) | model.BestTimes(hdr=str(hdr)):
             require(samples_in(hdr), f"{where}.hdr", "it is cut or altered")
         case model.ResponseTimes(rounded_ms=rounded):
@@ -232,13 +239,14 @@ def _check_spec(result: model.ResultData) -> None:
     slow_after = spec.report.slow_after
     require(isinstance(slow_after, str) or is_figure(slow_after), "spec", "slow_after is too long")
     kinds = len(spec.request) or 1
-    require(kinds == len(result.by_request), "by_request", "it does not fit the spec's requests")
+    fits = result.scenarios or kinds == len(result.by_request)  # a scenario names its own
+    require(fits, "by_request", "it does not fit the spec's requests")
     require(len(spec.stage) >= len(result.stages), "stages", "they are more than the spec has")
 
 
 def _has_stray_null(value: Any, key: str = "") -> bool:
-    """Only a JSON body, or a sweep's values, may hold one."""
-    if key in (".request.json", ".sweep"):
+    """Only a JSON body, what is expected of one, or a sweep's values may hold one."""
+    if key in (".request.json", ".request.expect.json", ".sweep"):
         return False
     if isinstance(value, dict):
         return any(_has_stray_null(each, f"{key}.{name}") for name, each in value.items())

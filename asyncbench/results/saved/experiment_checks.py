@@ -26,6 +26,18 @@ _WholeFigure = Annotated[int, AfterValidator(_in_range)]
 _FolderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)]
 
 
+class _SavedDistribution(SavedTable):
+    hdr: str | None  # which a result may leave out, but `compare` needs
+
+
+class _SavedTag(SavedTable):
+    latency_ms: _SavedDistribution
+
+
+class _SavedScenarios(SavedTable):
+    duration_ms: _SavedDistribution
+
+
 class _SavedRun(SavedTable):
     dir: _FolderName | None
     started_at: str = ""
@@ -33,6 +45,9 @@ class _SavedRun(SavedTable):
     repeat: _WholeFigure
     status: str
     users: _WholeFigure | None = None
+    by_tag: dict[str, dict[str, _SavedTag]] = Field({})
+    metrics: dict[str, _SavedDistribution] = Field({})
+    scenarios: _SavedScenarios | None = None
 
 
 class _SweptSpec(SavedSpec):

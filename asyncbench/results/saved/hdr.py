@@ -14,7 +14,7 @@ from asyncbench.metrics.histogram import bucket_of
 _OUTER = struct.Struct(">II")  # cookie, length
 _INNER = struct.Struct(">IIIIQQd")  # cookie, length, offset, digits, lowest, highest, ratio
 _COMPRESSED_V2, _V2 = 0x1C849314, 0x1C849313
-_HIGHEST_US = 2**52
+_HIGHEST = 2**62
 _MOST_BYTES = 2**20
 _LONGEST_NUMBER = 8  # bytes, of 7 bits each
 
@@ -39,7 +39,7 @@ def samples_in(hdr: str) -> int | None:
         return None
     counts = np.frombuffer(data, np.uint8, offset=_INNER.size).astype(np.int64)
     expected = ((_COMPRESSED_V2, len(raw) - _OUTER.size), [_V2, len(counts), 0, 3, 1])
-    if (outer, inner) != expected or not 1 < highest < _HIGHEST_US:
+    if (outer, inner) != expected or not 1 < highest < _HIGHEST:
         return None
 
     # The counts are ZigZag LEB128 numbers. A negative one stands for that many empty buckets.

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asyncbench.core.metrics import TIMES
-from asyncbench.core.request import Outcome
+from asyncbench.core.request import Outcome, count_unanswered
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.model import BestCase, BestTimes, FullStats
 from asyncbench.results.verdict.bounds import RankedTimes, best_times, rate_at_best
 from asyncbench.results.verdict.evidence import Evidence
-from asyncbench.results.verdict.generator import LONG_DELAY_US
+from asyncbench.results.verdict.notes.generator import LONG_DELAY_US
 
-_UNANSWERED = (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
 _NOTABLE_LOSS = 0.05
 
 
@@ -21,7 +20,7 @@ def best_case(evidence: Evidence) -> BestCase | None:
     conditions, outcomes = evidence.conditions, evidence.row.outcomes
     factor = rate_at_best(1, evidence)
     was_held_up = conditions.worst_delay_us > LONG_DELAY_US or factor > 1 + _NOTABLE_LOSS
-    if not (was_held_up or conditions.is_busy or any(outcomes[each] for each in _UNANSWERED)):
+    if not (was_held_up or conditions.is_busy or count_unanswered(outcomes)):
         return None
     times = {name: best_times(name, evidence) for name, time in TIMES.items() if time.until}
     return BestCase(
@@ -61,9 +60,12 @@ def read_best_times(
     if case or not TIMES[metric].until or (TIMES[metric].needs_tokens and not recorded.count):
         return RankedTimes(recorded)
     # A result may have been saved without the ages of its unanswered requests.
-    timeouts, cancelled, dropped = (total.outcomes.get(each, 0) for each in _UNANSWERED)
     if metric != "latency":
-        return RankedTimes(recorded, zeros=timeouts + cancelled + dropped)
+        return RankedTimes(recorded, zeros=count_unanswered(total.outcomes))
+    timeouts, cancelled, dropped = (
+        total.outcomes.get(each, 0)
+        for each in (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
+    )
     ages = Histogram.repeating(round((total.failed_latency_ms.max or 0) * 1000), timeouts)
     return RankedTimes(recorded.plus(ages), zeros=cancelled, unbounded=dropped)
 

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 from asyncbench.core.metrics import COUNTERS, TIMES
 from asyncbench.core.metrics.counters import THROUGHPUT
-from asyncbench.core.request import Outcome
-from asyncbench.core.slo import DISTRIBUTIONS, PER_SECOND, Rule
+from asyncbench.core.request import Outcome, count_unanswered
+from asyncbench.core.slo import DISTRIBUTIONS, PER_SECOND, SCENARIO_COUNT, SCENARIOS_FAILED, Rule
+from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram, rank_of
+from asyncbench.metrics.keys import WorkerCounter
+from asyncbench.metrics.tally import TallyRow
 from asyncbench.results.verdict.evidence import Evidence
 
 _FAILURES = {"errors", *(each.value for each in Outcome)} - {"ok", "cancelled"}
@@ -76,6 +79,8 @@ def samples_needed(rule: Rule) -> int:
 
 def bounds(rule: Rule, evidence: Evidence, *, answered_only: bool = False) -> Bounds:
     """`answered_only` leaves out of the worst value what the target gave no answer to."""
+    if rule.is_from_hooks:
+        return _hook_bounds(rule, evidence, answered_only)
     if rule.is_time:
         return _time_bounds(rule, evidence, answered_only)
     row = evidence.row
@@ -115,7 +120,9 @@ def worst_times(metric: str, evidence: Evidence) -> RankedTimes:
     if not TIMES[metric].until:
         return RankedTimes(histogram)
     unanswered = evidence.best.histogram(metric).count - histogram.count + evidence.waiting.count
-    return RankedTimes(histogram, unbounded=unanswered + evidence.row.outcomes[Outcome.DROPPED])
+    unanswered += evidence.row.outcomes[Outcome.DROPPED]
+    unanswered += count_unanswered(evidence.unlabelled.outcomes)
+    return RankedTimes(histogram, unbounded=unanswered)
 
 
 def rate_at_best(rate: float, evidence: Evidence) -> float:
@@ -133,17 +140,52 @@ def rate_at_best(rate: float, evidence: Evidence) -> float:
 
 def _time_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:
     best, worst = best_times(rule.metric, evidence), worst_times(rule.metric, evidence)
-    samples = worst.count
+    perhaps = count_unanswered(evidence.unlabelled.outcomes) if TIMES[rule.metric].until else 0
+    samples, known = worst.count - perhaps, worst.unbounded - perhaps
     if answered_only:
-        worst = replace(worst, unbounded=min(worst.unbounded, evidence.excused("errors")))
+        known = min(known, evidence.excused("errors"))
+        worst = replace(worst, unbounded=known)
     recorded = evidence.row.histogram(rule.metric)
-    value = RankedTimes(recorded if recorded.count else worst.histogram, unbounded=worst.unbounded)
+    value = RankedTimes(recorded if recorded.count else worst.histogram, unbounded=known)
     if rule.statistic == "stddev":
         at_best = _least_stddev_ms(rule.metric, evidence, best)
     else:
         lacking = max(0, samples_needed(rule) - best.count)
         at_best = replace(best, zeros=best.zeros + lacking).figure_ms(rule)
     return Bounds(value.figure_ms(rule), at_best, worst.figure_ms(rule), samples)
+
+
+def _hook_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:
+    row = evidence.row
+    if rule.recorded_name:
+        values = row.histogram(keys.RECORDED + rule.slot)
+        if rule.statistic == "count":
+            return Bounds(values.count, values.count, values.count, values.count)
+        value = round(RankedTimes(values).figure_ms(rule) * 1000) / keys.RECORDED_SCALE
+        return Bounds(value, value, value, values.count)
+    failed = row.count(WorkerCounter.SCENARIOS_FAILED)
+    cancelled = 0 if answered_only else row.count(WorkerCounter.SCENARIOS_CANCELLED)
+    excused = min(failed, evidence.excused("errors"))
+    if rule.metric == SCENARIOS_FAILED:
+        whole = max(1, row.scenarios) if rule.share else 1
+        counts = (failed, failed - excused, failed + cancelled)
+        value, best, worst = (count / whole for count in counts)
+        return Bounds(value, best, worst, row.scenarios)
+    durations, conditions = row.histogram(keys.SCENARIO_DURATION), evidence.conditions
+    if not rule.is_in_ms:
+        count = row.scenarios if rule.metric == SCENARIO_COUNT else durations.count
+        best = _stretched(count, conditions.duration_s, conditions.shortened_s)
+        return Bounds(count, best, count, row.scenarios)
+    at_best = row.histogram(keys.SCENARIO_DURATION_AT_BEST)
+    unanswered = 0 if answered_only else at_best.count - durations.count
+    value = RankedTimes(durations, unbounded=unanswered).figure_ms(rule)
+    lacking = max(0, samples_needed(rule) - at_best.count)
+    best = RankedTimes(at_best, lacking, allowance_us=conditions.worst_delay_us).figure_ms(rule)
+    if rule.statistic == "stddev":
+        best = max(0, best - conditions.worst_delay_us / 1000)
+    # Which scenarios were waiting while we were held up is not kept.
+    best *= max(0, 1 - conditions.lost_s / conditions.duration_s) if conditions.duration_s else 1
+    return Bounds(value, best, value, at_best.count)
 
 
 def _least_stddev_ms(metric: str, evidence: Evidence, best: RankedTimes) -> float:
@@ -167,16 +209,18 @@ def _number_bounds(
         value = (row.outcomes | row.numbers(conditions.duration_s))[metric]
     cancelled = 0 if answered_only else row.outcomes[Outcome.CANCELLED]
     unsent = evidence.uncertain.outcomes[Outcome.DROPPED]  # these could have ended in any way
+    unlabelled = TallyRow() if answered_only else evidence.unlabelled
     if metric in ("errors", "failed_latency"):
-        return value, max(0, value - evidence.excused("errors")), value + cancelled
+        worst = value + cancelled + unlabelled.errors
+        return value, max(0, value - evidence.excused("errors")), worst
     if metric in _FAILURES:
         more = 0 if metric == Outcome.DROPPED else cancelled + unsent
-        return value, value - evidence.excused(metric), value + more
+        return value, value - evidence.excused(metric), value + more + unlabelled.outcomes[metric]
     if metric == "duration_s":
         return value, max(0, value - (conditions.lost_s - conditions.shortened_s)), value
     if metric in ("slow", "retries"):
         best = max(0, evidence.best.count(COUNTERS[metric].number) - conditions.exposed)
-        more = cancelled + unsent if metric == "slow" else 0
+        more = cancelled + unsent + count_unanswered(unlabelled.outcomes) if metric == "slow" else 0
         return value, min(value, best), value + more
     return value, _amount_at_best(rule, value, evidence), value
 

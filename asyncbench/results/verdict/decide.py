@@ -7,11 +7,12 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import RunInfo, Status, Verdict
-from asyncbench.results.verdict.generator import missed_the_load, shortfalls
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES
+from asyncbench.results.verdict.notes.generator import missed_the_load, shortfalls
+from asyncbench.results.verdict.notes.hooks import hook_warnings, slow_hooks
+from asyncbench.results.verdict.notes.warnings import run_warnings
 from asyncbench.results.verdict.rules import RuleResult, judge_rules
 from asyncbench.results.verdict.stages import PhaseTotals
-from asyncbench.results.verdict.warnings import run_warnings
 
 _REASONS_PER_RULE = 3
 
@@ -28,12 +29,15 @@ def decide(
         *_nothing_judged(metadata, stages, results),
     ]
     warnings = [*metadata.warnings, *run_info.warnings, *run_warnings(tally, stages, results)]
+    warnings += hook_warnings(metadata, tally, stages)
     if not _judges_a_stage(metadata) and any(stage.row.requests for stage in stages):
         warnings.append(_unjudged_warning(stages))
     has_missed_load = any(missed_the_load(stage) for stage in stages if stage.planned.is_judged)
     if has_missed_load or any(doubt.code.startswith("generator") for doubt in doubts):
-        doubts = [*shortfalls(tally, stages), *doubts]
+        slow = slow_hooks(metadata, tally, stages, is_in_doubt=True)
+        doubts = [*slow, *shortfalls(tally, stages), *doubts]
     else:
+        warnings += slow_hooks(metadata, tally, stages, is_in_doubt=False)
         warnings += shortfalls(tally, stages)
     status: Status
     if run_info.cause == "interrupted":
@@ -79,6 +83,14 @@ def _nothing_judged(
             "or run for longer.",
         )
         return
+    slo = metadata.slo
+    has_scope = any(each.kind in ("variant", "tag") for each in results)
+    if slo.is_scoped_by_reply and _judges_a_stage(metadata) and not has_scope:
+        yield Note(
+            TOO_FEW_SAMPLES,
+            f'slo.per is "{slo.per}", but no request had one. Check its spelling, and that the '
+            "replies, report.group_by or a hook give it.",
+        )
     for rule, group in groupby(results, lambda result: result.check.rule):
         if all(each.check.status == "not_judged" and not each.check.default for each in group):
             message = f"{rule} could be judged nowhere. Run for longer, or judge a stage."

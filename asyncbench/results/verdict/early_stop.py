@@ -19,10 +19,12 @@ class EarlyStopMonitor:
         slo = metadata.slo
         self._most_requests = slo.early_stop
         # Any other rule may yet be met by requests to come.
-        self._rules = [r for r in slo.require if r.is_ceiling and r.metric not in PER_SECOND]
+        ceilings = [r for r in slo.require if r.is_ceiling and not r.is_from_hooks]
+        self._rules = [rule for rule in ceilings if rule.metric not in PER_SECOND]
         judged = tuple(at for at, phase in enumerate(metadata.phases) if phase.is_judged)
         scopes = [(at,) for at in judged] if slo.per == "stage" else [judged]
-        is_on = slo.early_stop and slo.per != "model"
+        # How many calls are to come from scenarios is not known.
+        is_on = slo.early_stop and not (slo.has_scopes or metadata.has_scenario)
         self._so_far = {phases: Evidence() for phases in scopes if is_on}
 
     def check(

@@ -80,6 +80,8 @@ class Evidence:
     uncertain_at_best: TallyRow = _EMPTY
     uncertain_at_worst: TallyRow = _EMPTY
     conditions: Conditions = Conditions()
+    # Requests that may belong here, but failed before a reply or a hook could say so.
+    unlabelled: TallyRow = _EMPTY
     # While the run goes on: the ages of requests in flight, and how many more may yet end.
     waiting: Histogram = NO_TIMES
     to_come: int = 0

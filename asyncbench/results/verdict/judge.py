@@ -14,6 +14,7 @@ from asyncbench.results.verdict.evidence import Evidence
 
 TOO_FEW_SAMPLES = "too_few_samples"
 UNANSWERED = "unanswered"
+_UNLABELLED = "unlabelled_failures"
 _NO_TOKENS = "no_tokens"
 _MOST_DECIMALS = 9
 
@@ -30,8 +31,7 @@ class Judgement:
     @property
     def value(self) -> float | None:
         """The measured value, or None if there were no samples to take it from."""
-        needs_samples = self.rule.is_time or self.rule.is_fraction
-        return None if needs_samples and not self.bounds.samples else self.bounds.value
+        return None if self.rule.needs_samples and not self.bounds.samples else self.bounds.value
 
     @property
     def looks_missed(self) -> bool:
@@ -49,6 +49,10 @@ class Judgement:
         code = self.doubt.code if self.doubt else ""
         if code == TOO_FEW_SAMPLES:
             return "Run for longer."
+        if code == _UNLABELLED:
+            return "Look at the errors. Those of a [[request]] with its own variant count under it."
+        if code == UNANSWERED and self.rule.is_about_scenarios:
+            return "Look at the errors, and keep load.timeout above a scenario's length."
         if code == UNANSWERED and not self.rule.is_time:
             return "They were cancelled when the run was cut short."
         if code == UNANSWERED:
@@ -61,7 +65,7 @@ class Judgement:
 def judge(rule: Rule, evidence: Evidence) -> Judgement:
     """Fails a rule that even the best value misses, and passes one that even the worst meets."""
     found = bounds(rule, evidence)
-    needed = samples_needed(rule) if rule.is_time or rule.is_fraction else 0
+    needed = samples_needed(rule) if rule.needs_samples else 0
     is_missed = not _holds_somewhere(rule, found.best, found.worst)
     if found.samples < needed and not (is_missed and found.samples and rule.is_ceiling):
         doubt = Note(TOO_FEW_SAMPLES, f"{found.samples:,} samples, and it needs {needed:,}")
@@ -95,12 +99,15 @@ def _doubt(rule: Rule, evidence: Evidence, found: Bounds) -> Note:
     at_best = f"so at best it is {show(rule, found.best)}"
     if math.isinf(found.best):
         at_best = "so it may be any higher"
+    if evidence.unlabelled.errors and rule.holds(answered.worst):
+        count = evidence.unlabelled.errors
+        return Note(_UNLABELLED, f"{count:,} requests failed with no variant or tag to place them")
     if rule.holds(answered.worst) and rule.holds(answered.value):
         return Note(UNANSWERED, "it depends on requests that had no answer")
     if conditions.own_drops:
         dropped = f"the generator dropped {conditions.own_drops:,} requests"
         return Note("generator_dropped", f"{dropped}, {at_best}")
-    if conditions.is_busy and (rule.is_time or rule.metric in PER_SECOND):
+    if conditions.is_busy and (rule.is_in_ms or rule.metric in PER_SECOND):
         return Note("generator_busy", f"a worker was {conditions.busy:.0%} busy, {at_best}")
     if evidence.row.outcomes["cancelled"] and not rule.is_ceiling:
         return Note(UNANSWERED, "it depends on requests that had no answer")
@@ -114,7 +121,7 @@ def show(rule: Rule, value: float | None) -> str:
         return "no samples"
     if math.isinf(value):
         return "above any limit (unanswered requests)"
-    scale, unit = (100, "%") if rule.is_fraction else (1, " ms" if rule.is_time else "")
+    scale, unit = (100, "%") if rule.is_fraction else (1, " ms" if rule.is_in_ms else "")
     figure = value * scale
     decimals = 3 if figure < 10 else 1
     if rule.is_fraction and figure:

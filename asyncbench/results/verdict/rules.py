@@ -1,38 +1,17 @@
-"""Has each `require` rule judged in each scope: the run, each stage or each model."""
+"""Has each `require` rule judged in each scope, and words the results."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import Rule
-from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import Cause, RuleCheck, RuleStatus
 from asyncbench.results.verdict.bounds import samples_needed
-from asyncbench.results.verdict.evidence import Conditions, Evidence
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, Judgement, judge
+from asyncbench.results.verdict.scopes import Scope, scopes_of
 from asyncbench.results.verdict.stages import PhaseTotals
-
-NO_MODEL = "(no model)"
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The requests on which a rule is judged: those of the whole run, one stage or one model."""
-
-    kind: Literal["run", "stage", "model"]
-    name: str
-    evidence: Evidence
-    skipped: str = ""  # why it is not judged
-
-    @property
-    def where(self) -> str:
-        if self.kind == "model" and self.name == NO_MODEL:
-            return " for the requests that name no model"
-        return "" if self.kind == "run" else f" for {self.kind} {self.name!r}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +19,14 @@ class RuleResult:
     """One rule judged in one scope, with the reason to give if it did not pass."""
 
     check: RuleCheck
+    kind: str  # of its scope
     reason: Note | None = None
     has_few_samples: bool = False  # judged, but on under ten times the samples that it needs
-    is_thin_model: bool = False  # not judged, for lack of samples
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether it was not judged for lack of samples."""
+        return self.check.status == "not_judged" and self.kind not in ("run", "stage")
 
 
 def judge_rules(
@@ -53,38 +37,13 @@ def judge_rules(
     results: list[list[RuleResult]] = [[] for _ in rules]
     # Scope by scope, so that only one of many thousand models is held at a time.
     last, judgements = None, []
-    for scope in _scopes(metadata, tally, stages):
+    for scope in scopes_of(metadata, tally, stages):
         if scope.evidence is not last:
             last, judgements = scope.evidence, [judge(rule, scope.evidence) for rule in rules]
         for found, judgement in zip(results, judgements, strict=True):
-            found.append(_result(judgement, scope, cause))
+            if scope.takes(judgement.rule, judgement.bounds.samples):
+                found.append(_result(judgement, scope, cause))
     return [result for found in results for result in found]
-
-
-def _scopes(metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals]) -> Iterator[Scope]:
-    per = metadata.slo.per
-    judged = [stage.evidence for stage in stages if stage.planned.is_judged]
-    if per == "run" and judged:
-        yield Scope("run", "run", Evidence.joined(judged))
-    for stage in stages:
-        phase = stage.planned
-        skipped = "" if phase.is_judged else "a pause" if phase.is_pause else "judge = false"
-        if skipped or per == "stage":
-            yield Scope("stage", phase.name, stage.evidence, skipped)
-    if per == "model":
-        conditions = Conditions.joined([each.conditions for each in judged])
-        yield from _model_scopes(metadata, tally, conditions)
-
-
-def _model_scopes(metadata: PlanMetadata, tally: Tally, conditions: Conditions) -> Iterator[Scope]:
-    uncalled = Evidence(conditions=conditions)
-    for index, name in enumerate((*metadata.models, NO_MODEL)):
-        row = tally.row(TallyTable.JUDGED_MODEL, index)
-        if len(row.sums.keys):
-            evidence = Evidence.read(tally, TallyTable.MODEL_BOUNDS, index, row, conditions)
-            yield Scope("model", name, evidence)
-        elif index < len(metadata.models):
-            yield Scope("model", name, uncalled)
 
 
 def _result(judgement: Judgement, scope: Scope, cause: Cause) -> RuleResult:
@@ -103,13 +62,16 @@ def _result(judgement: Judgement, scope: Scope, cause: Cause) -> RuleResult:
         )
         is_decided = status in ("passed", "failed")
         has_few_samples = is_decided and rule.percentile is not None and samples < 10 * needed
-        is_thin_model = status == "not_judged" and scope.kind == "model"
-        return RuleResult(check, reason, has_few_samples, is_thin_model)
+        return RuleResult(check, scope.kind, reason, has_few_samples)
 
     if scope.skipped:
         return result("not_judged", scope.skipped)
     has_no_miss = not (samples and judgement.looks_missed)
-    if (scope.kind == "model" or rule.default) and samples < needed and has_no_miss:
+    # A rare model or tag is no fault, nor is a request that never has the figure.
+    may_be_thin = scope.kind in ("model", "tag") or rule.default
+    if scope.kind in ("request", "variant") and not samples:
+        may_be_thin |= rule.needs_samples or not scope.evidence.row.requests
+    if may_be_thin and samples < needed and has_no_miss:
         return result("not_judged", f"{samples:,} samples, and it needs {needed:,}")
     if judgement.status == "passed":
         return result("passed")
@@ -132,6 +94,8 @@ def _lack(judgement: Judgement, scope: Scope, doubt: Note) -> Note:
     advice = judgement.advice
     if judgement.looks_missed:
         advice = f"So far it measured {judgement.shown}. {advice}"
+    elif rule.recorded_name and not judgement.bounds.samples:
+        advice = f"No hook recorded {rule.recorded_name!r}; check its spelling and letter case."
     elif rule.metric != "failed_latency" and row.errors > row.outcomes["ok"]:
         advice = "Most requests failed, and failures are left out of it. Look at the errors."
     elif row.requests and not judgement.bounds.samples:
@@ -144,6 +108,8 @@ def _lack(judgement: Judgement, scope: Scope, doubt: Note) -> Note:
 def _advice(rule: Rule, value: float | None, scope: Scope) -> str:
     if value == math.inf and not scope.evidence.row.errors:
         return "See whether the target hangs."
-    if scope.evidence.row.errors and (not rule.is_time or value == math.inf):
+    if scope.evidence.row.errors and (
+        not (rule.is_in_ms or rule.recorded_name) or value == math.inf
+    ):
         return "Look at the errors for the cause."
     return "Lower the load, add capacity, or relax the rule."

@@ -7,11 +7,12 @@ from urllib.parse import urlencode
 
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.units import GIB
-from asyncbench.sagemaker.client import Aws, AwsError
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.deploy.leftovers import down_command
 from asyncbench.sagemaker.deploy.manifest import Manifest, Resource
-from asyncbench.sagemaker.deploy.teardown import down_command
+from asyncbench.sagemaker.errors import AwsError
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, tag_values, tags_for
-from asyncbench.sagemaker.polling import for_each, shielded
+from asyncbench.sagemaker.polling import for_each
 
 _LARGEST_COPY = 5 * GIB
 
@@ -49,7 +50,7 @@ class Copies:
     async def make(self, source: S3Path, names: Sequence[str]) -> None:
         if missing := self.missing(names):
             self._manifest.add([Resource("object", str(self._prefix.child(n))) for n in missing])
-            await for_each(missing, lambda name: shielded(lambda: self._copy(source, name)))
+            await for_each(missing, lambda name: self._copy(source, name))
 
     def warnings(self) -> list[Note]:
         if not self._mismatched:
@@ -90,18 +91,21 @@ class Copies:
         self._present.add(name)
 
     async def _copy(self, source: S3Path, name: str) -> None:
+        path = self._prefix.child(name)
         try:
-            await self._aws.call(
-                "s3",
-                "copy_object",
-                **self._prefix.child(name).parameters,
-                CopySource=source.parameters,
-                IfNoneMatch="*",
-                MetadataDirective="REPLACE",
-                Metadata={"asyncbench-source": self._versions[source]},
-                TaggingDirective="REPLACE",
-                Tagging=urlencode(tag_values(tags_for(self._manifest.name))),
-            )
+            with self._manifest.creating(Resource("object", str(path))):
+                await self._aws.call(
+                    "s3",
+                    "copy_object",
+                    **path.parameters,
+                    CopySource=source.parameters,
+                    IfNoneMatch="*",
+                    MetadataDirective="REPLACE",
+                    Metadata={"asyncbench-source": self._versions[source]},
+                    TaggingDirective="REPLACE",
+                    Tagging=urlencode(tag_values(tags_for(self._manifest.name))),
+                    AnnotationDirective="EXCLUDE",  # copying them takes two more permissions
+                )
         except AwsError as error:
             if error.code != "PreconditionFailed":
                 raise

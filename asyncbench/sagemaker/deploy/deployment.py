@@ -8,16 +8,17 @@ from asyncbench.core.plan import Plan
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.extras import Extras, GpuFitExtras
-from asyncbench.sagemaker.client import Aws, AwsError
-from asyncbench.sagemaker.cost import Hosting
+from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.deploy import endpoints, gpu
 from asyncbench.sagemaker.deploy.copies import Copies
-from asyncbench.sagemaker.deploy.manifest import Manifest
+from asyncbench.sagemaker.deploy.manifest import Manifest, Resource
+from asyncbench.sagemaker.errors import AwsError
+from asyncbench.sagemaker.hosting import Hosting
 from asyncbench.sagemaker.names import S3Path, unique_name
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
-from asyncbench.spec.secrets import MASK
 from asyncbench.spec.sections import Deploy
+from asyncbench.wire.failures import masked
 
 
 def deploy_section(spec: Spec) -> Deploy:
@@ -27,37 +28,45 @@ def deploy_section(spec: Spec) -> Deploy:
 
 
 class Deployment:
-    def __init__(self, aws: Aws, spec: Spec, prompts: Prompts) -> None:
+    def __init__(self, aws: Aws, account: str | None, spec: Spec, prompts: Prompts) -> None:
         self.aws, self._prompts = aws, prompts
         self.section = deploy_section(spec)
         self.name = unique_name(spec.name)
-        self.manifest = Manifest(self.name, aws.region, aws.profile)
+        self.manifest = Manifest(self.name, aws.region, aws.profile, account)
+        self.hosting = Hosting.of(self.section)
         self.in_service = False
+        self.creation_s = 0.0  # how long its endpoint took to come into service
         self.copies: Copies | None = None
         self._fit: GpuFitExtras | None = None
+
+    @property
+    def has_endpoint(self) -> bool:
+        return Resource("endpoint", self.name) in self.manifest.standing
 
     async def prepare(self, plan: Plan) -> None:
         """Creates whatever the plan needs and is missing. If it raises, a teardown is still due."""
         names = plan.metadata.models[: plan.mix.count]
         try:
             if not self.in_service:
-                self.manifest.account = await self.aws.account()
                 await self._find_prefix()
             if self.copies:
                 await self._make_copies(self.copies, names)
             if not self.in_service:
-                await endpoints.create_endpoint(
+                began = time.monotonic()
+                self.hosting = await endpoints.create_endpoint(
                     self.aws, self.manifest, self.section, self._prompts
                 )
+                self.creation_s = time.monotonic() - began
                 idle = await self.usage() if self.section.metrics_model else None
                 if self.section.fit_gpu_memory:
                     self._fit = await self._fill_gpu(plan, names, idle)
                 self.in_service = True
         except AwsError as error:
             # AWS quotes what it refuses, the container's variables included.
-            for secret in plan.secrets:
-                error.text = error.text.replace(secret, MASK)
+            error.text = masked(error.text, plan.secrets)
             raise error from None
+        except endpoints.EndpointFailed as error:
+            raise endpoints.EndpointFailed(masked(str(error), plan.secrets)) from None
 
     def fit_overrides(self, planned: PlannedSpec) -> dict[str, Any]:
         """The overrides that limit a spec to the models that fit on the GPU."""
@@ -81,7 +90,7 @@ class Deployment:
         return await gpu.read_usage(self.aws, self.name, model)
 
     def extras(self) -> Extras:
-        extras = Extras(deploy=Hosting.of(self.section).as_extras(self.name, self.manifest.region))
+        extras = Extras(deploy=self.hosting.as_extras(self.name, self.manifest.region))
         if self._fit:
             extras["gpu_fit"] = self._fit
         return extras
@@ -149,6 +158,9 @@ class Deployment:
             try:
                 await gpu.invoke_model(self.aws, self.name, name, call)
             except AwsError as error:
+                # These say nothing of the GPU, so they must not pass for its limit.
+                if error.status is None or error.is_denied or error.is_bad_credentials:
+                    raise
                 if not fit["loads"]:
                     raise StartError(f"Not even one copy would load. {name}: {error}") from error
                 fit.update({"limited_by": "load_failed", "failure": f"{name}: {error}"})

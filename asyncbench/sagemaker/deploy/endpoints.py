@@ -1,18 +1,25 @@
 """Creates a model, its config and its endpoint."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from asyncbench.core.errors import StartError
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker import polling
-from asyncbench.sagemaker.client import Aws, AwsError
-from asyncbench.sagemaker.cost import Hosting
+from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.deploy.manifest import Manifest, Resource, ResourceKind
+from asyncbench.sagemaker.deploy.requests import config_request, model_request
 from asyncbench.sagemaker.deploy.teardown import describe, operation, parameter
-from asyncbench.sagemaker.names import METRICS_TAG, VARIANT, S3Path, tags_for, to_tag_value
+from asyncbench.sagemaker.errors import AwsError
+from asyncbench.sagemaker.hosting import Hosting
+from asyncbench.sagemaker.names import METRICS_TAG, S3Path, tags_for, to_tag_value
 from asyncbench.spec.sections import Deploy
 
 _PROGRESS_EVERY_S = 30
+
+
+class EndpointFailed(StartError):
+    """An endpoint was created, but never came into service."""
 
 
 async def existing_model(aws: Aws, name: str) -> dict[str, Any]:
@@ -23,7 +30,7 @@ async def existing_model(aws: Aws, name: str) -> dict[str, Any]:
     )
 
 
-def models_prefix(model: dict[str, Any]) -> S3Path | None:
+def models_prefix(model: Mapping[str, Any]) -> S3Path | None:
     """Where a multi-model endpoint looks for its models, from DescribeModel's answer."""
     for container in (model.get("PrimaryContainer", {}), *model.get("Containers", ())):
         if container.get("Mode") == "MultiModel" and container.get("ModelDataUrl"):
@@ -31,68 +38,37 @@ def models_prefix(model: dict[str, Any]) -> S3Path | None:
     return None
 
 
-async def create_endpoint(aws: Aws, manifest: Manifest, deploy: Deploy, prompts: Prompts) -> None:
-    """Creates the three resources, and waits until the endpoint is in service."""
+async def create_endpoint(
+    aws: Aws, manifest: Manifest, deploy: Deploy, prompts: Prompts
+) -> Hosting:
+    """Creates the three resources, waits until they are in service, and says on what."""
     name = manifest.name
     prompts.say(f"Creating {name} ({Hosting.of(deploy)})")
+    tags = tags_for(name, deploy.tags)
     if not deploy.model:
-        model = {"ExecutionRoleArn": deploy.role, "PrimaryContainer": _container(deploy)}
-        await _create(aws, manifest, "model", **model)
-    variant = {"VariantName": VARIANT, "ModelName": deploy.model or name, **_capacity(deploy)}
-    await _create(aws, manifest, "endpoint-config", ProductionVariants=[variant])
-    tags = tags_for(name)
+        await _create(aws, manifest, "model", **model_request(deploy), Tags=tags)
+    config = config_request(deploy, name)
+    await _create(aws, manifest, "endpoint-config", **config, Tags=tags)
     if deploy.metrics_model:
         metrics_model = S3Path.parse(deploy.metrics_model).file_name
         tags.append({"Key": METRICS_TAG, "Value": to_tag_value(metrics_model)})
     await _create(aws, manifest, "endpoint", EndpointConfigName=name, Tags=tags)
-    await _wait_for_service(aws, name, prompts)
-
-
-def _container(deploy: Deploy) -> dict[str, Any]:
-    container: dict[str, Any] = {"Image": deploy.image, "Environment": deploy.environment}
-    if deploy.multi_model:
-        container |= {"Mode": "MultiModel", "ModelDataUrl": deploy.model_data}
-    elif deploy.model_data and deploy.model_data.endswith("/"):
-        source = {"S3Uri": deploy.model_data, "S3DataType": "S3Prefix", "CompressionType": "None"}
-        container["ModelDataSource"] = {"S3DataSource": source}
-    elif deploy.model_data:
-        container["ModelDataUrl"] = deploy.model_data
-    return container
-
-
-def _capacity(deploy: Deploy) -> dict[str, Any]:
-    if not deploy.memory_mb:
-        return {"InstanceType": deploy.instance_type, "InitialInstanceCount": deploy.instance_count}
-    serverless = {"MemorySizeInMB": deploy.memory_mb, "MaxConcurrency": deploy.max_concurrency or 1}
-    if deploy.provisioned_concurrency:
-        serverless["ProvisionedConcurrency"] = deploy.provisioned_concurrency
-    return {"ServerlessConfig": serverless}
+    in_service = await _wait_for_service(aws, name, prompts)
+    return Hosting.described(config["ProductionVariants"][0], in_service)
 
 
 async def _create(aws: Aws, manifest: Manifest, kind: ResourceKind, **parameters: Any) -> None:
     resource = Resource(kind, manifest.name)
-    parameters = {
-        parameter(kind, "Name"): manifest.name,
-        "Tags": tags_for(manifest.name),
-        **parameters,
-    }
-
-    async def call() -> None:
-        manifest.in_doubt.add(resource)
-        try:
-            await aws.call("sagemaker", operation("create", kind), **parameters)
-        except AwsError as error:
-            if not error.is_transient:
-                manifest.in_doubt.discard(resource)
-            raise
-        manifest.confirmed.add(resource)
-
+    parameters[parameter(kind, "Name")] = manifest.name
     manifest.add([resource])
     async for _ in polling.polls(polling.VISIBLE_S):
         try:
-            # A call that is dropped halfway could land after the teardown has looked for it.
-            return await polling.shielded(call)
+            with manifest.creating(resource):
+                await aws.call("sagemaker", operation("create", kind), **parameters)
+            return
         except AwsError as error:
+            if error.is_duplicate and error.in_doubt:  # an attempt whose answer was lost made it
+                return
             # The resource created just before may not be visible yet.
             if not (error.is_missing and manifest.name in error.text):
                 raise
@@ -100,7 +76,7 @@ async def _create(aws: Aws, manifest: Manifest, kind: ResourceKind, **parameters
     raise failure
 
 
-async def _wait_for_service(aws: Aws, name: str, prompts: Prompts) -> None:
+async def _wait_for_service(aws: Aws, name: str, prompts: Prompts) -> dict[str, Any]:
     answered_at = reported_at = 0.0
     async for waited in polling.polls(polling.CREATE_S):
         try:
@@ -114,17 +90,17 @@ async def _wait_for_service(aws: Aws, name: str, prompts: Prompts) -> None:
         status = found["EndpointStatus"]
         if status == "InService":
             prompts.say(f"{name} is in service after {waited:,.0f} s")
-            return
+            return found
         if status != "Creating":
             reason = found.get("FailureReason", "AWS gave no reason").strip().rstrip(".")
-            raise StartError(
+            raise EndpointFailed(
                 f"The endpoint {name} did not start ({status}): {reason}. Its container's log is "
                 f"in CloudWatch Logs, under /aws/sagemaker/Endpoints/{name}."
             )
         if waited - reported_at >= _PROGRESS_EVERY_S:
             reported_at = waited
             prompts.say(f"{name} is still being created ({waited:,.0f} s)")
-    raise StartError(
+    raise EndpointFailed(
         f"The endpoint {name} was not in service after {polling.CREATE_S / 60:,.0f} minutes. "
         "AWS may be short of this instance type; try another, or another region."
     )

@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable
 from statistics import fmean
 from typing import Any
 
+from asyncbench.core.aio import cancel_and_wait
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.core.units import SECOND
 from asyncbench.outputs.base import Interval, Output, progress_of
-from asyncbench.sagemaker import polling
-from asyncbench.sagemaker.client import RUNTIME, Aws, AwsError
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.errors import RUNTIME
 
 UsageReading = dict[str, float]
 
@@ -33,18 +34,9 @@ _LONGEST_READ_S = 30
 
 
 async def invoke_model(aws: Aws, endpoint: str, model: str, call: dict[str, Any]) -> bytes:
-    """Invokes one model, and tries again while it is loading or the call is throttled."""
-    async for _ in polling.polls(polling.MODEL_LOAD_S):
-        try:
-            answer = await aws.call(
-                RUNTIME, "invoke_endpoint", EndpointName=endpoint, TargetModel=model, **call
-            )
-            return bytes(answer["Body"])
-        except AwsError as error:
-            if error.code not in ("ModelNotReadyException", "ThrottlingException"):
-                raise
-            failure = error
-    raise failure
+    """Invokes one model. Its loading is waited out, as a throttle is."""
+    named = {"EndpointName": endpoint, "TargetModel": model}
+    return bytes((await aws.call(RUNTIME, "invoke_endpoint", **named, **call))["Body"])
 
 
 def sample_call(plan: Plan) -> dict[str, Any]:
@@ -119,7 +111,7 @@ class StageReadings(Output):
         return rows, [Note("reading_failed", message)]
 
     async def close(self) -> None:
-        await polling.cancel_and_wait(set(self._tasks.values()))
+        await cancel_and_wait(set(self._tasks.values()))
 
     def _read_up_to(self, stages: int) -> None:
         if stages > len(self._tasks):

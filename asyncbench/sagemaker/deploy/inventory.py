@@ -1,17 +1,19 @@
 """Finds deployments by their manifests on this machine and their tags, and deletes them."""
 
-import asyncio
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from asyncbench.core.errors import StartError
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker import names, polling
-from asyncbench.sagemaker.client import Access, Aws, AwsError
+from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.deploy import endpoints, gpu, teardown
+from asyncbench.sagemaker.deploy.leftovers import LeftBehind, Leftover, leftovers_of
 from asyncbench.sagemaker.deploy.manifest import Manifest, Resource, ResourceKind
-from asyncbench.sagemaker.deploy.teardown import LeftBehind, Leftover, Teardown, describe, parameter
+from asyncbench.sagemaker.deploy.teardown import Teardown, describe, parameter
+from asyncbench.sagemaker.errors import AwsError
 from asyncbench.sagemaker.names import METRICS_TAG, NAME_TAG, OWNER_TAG, PREFIX, S3Path
+from asyncbench.transports.aws.access import Access
 
 _KINDS: tuple[ResourceKind, ...] = ("endpoint", "endpoint-config", "model")
 _DEFAULT_METRICS_MODEL = "metrics.tar.gz"
@@ -48,7 +50,7 @@ async def list_deployments(prompts: Prompts) -> list[DeploymentInfo]:
         prompts.alert(f"Only this machine's manifests are shown. {error}")
     for access in places:
         try:
-            async with Aws(access) as aws:
+            async with Aws(access, prompts) as aws:
                 for kind in _KINDS:
                     await _add_listed(aws, kind, found, only_known=access != current)
         except StartError as error:
@@ -101,38 +103,30 @@ def _read_manifest(name: str) -> Manifest | None:
 
 async def take_down(deployments: list[str], prompts: Prompts) -> None:
     """Deletes the deployments with these names. Raises LeftBehind if anything remains."""
-    manifests = []
-    for name in deployments:
-        manifest = _read_manifest(name)
-        async with Aws(_access(manifest)) as aws:
-            manifests.append(manifest or await _discover(aws, name, prompts))
+    manifests = [_read_manifest(name) or await _discover(name, prompts) for name in deployments]
     prompts.agree("\n".join(["This deletes:", *map(_summary, manifests)]))
     left: list[Leftover] = []
-    for manifest in manifests:
-        async with Aws(_access(manifest)) as aws:
-            if reason := await _why_unreachable(aws, manifest):
-                left += [Leftover(manifest, resource, reason) for resource in manifest.resources]
-                continue
-            deletion = Teardown(aws, manifest, prompts)
-            try:
-                await deletion.run()
-            except asyncio.CancelledError:
-                if left := left + deletion.leftovers:
-                    prompts.alert(str(LeftBehind(left)))
-                raise
-            left += deletion.leftovers
+    waiting = list(manifests)
+    try:
+        while waiting:
+            left += await _take_one_down(waiting[0], prompts)
+            del waiting[0]
+    except BaseException:
+        if left := left + [each for manifest in waiting for each in leftovers_of(manifest)]:
+            prompts.alert(str(LeftBehind(left)))
+        raise
     if left:
         raise LeftBehind(left)
 
 
-async def _why_unreachable(aws: Aws, manifest: Manifest) -> str | None:
-    """Why these credentials cannot delete it. From another account it would seem to be gone."""
-    try:
-        if manifest.account and (await aws.account() or manifest.account) != manifest.account:
-            return f"it is in the account {manifest.account}, and these credentials are not."
-    except StartError as error:  # One profile that has expired must not keep the others running.
-        return str(error)
-    return None
+async def _take_one_down(manifest: Manifest, prompts: Prompts) -> list[Leftover]:
+    async with Aws(_access(manifest), prompts) as aws:
+        try:
+            await teardown.check_account(aws, manifest)
+        except StartError as error:  # One expired profile must not keep the others running.
+            return leftovers_of(manifest, str(error))
+        await Teardown(aws, manifest, prompts).run()
+    return leftovers_of(manifest)
 
 
 def _summary(manifest: Manifest) -> str:
@@ -143,9 +137,20 @@ def _summary(manifest: Manifest) -> str:
     return f"  {manifest.name} in {manifest.region}: {', '.join(parts)}{busy}"
 
 
-async def _discover(aws: Aws, name: str, prompts: Prompts) -> Manifest:
+async def _discover(name: str, prompts: Prompts) -> Manifest:
     """Builds the manifest of a deployment that was made on another machine."""
-    manifest = Manifest(name, aws.region, aws.profile)
+    async with Aws(prompts=prompts) as aws:
+        manifest = Manifest(name, aws.region, aws.profile)
+        manifest.resources = await _find_resources(aws, name)
+        try:
+            manifest.resources += await _find_copies(aws, name)
+        except AwsError as error:  # That is no reason to leave the endpoint running.
+            prompts.alert(f"Any copies in S3 stay; their tag {NAME_TAG} is {name}. {error}")
+    return manifest
+
+
+async def _find_resources(aws: Aws, name: str) -> list[Resource]:
+    found = []
     for kind in _KINDS:
         if (tags := await teardown.tags_of(aws, Resource(kind, name))) is not None:
             if tags.get(NAME_TAG) != name:
@@ -153,14 +158,10 @@ async def _discover(aws: Aws, name: str, prompts: Prompts) -> Manifest:
                     f"The {kind} {name} was not made by asyncbench: it lacks the tag {NAME_TAG}. "
                     "Nothing was deleted."
                 )
-            manifest.resources.append(Resource(kind, name))
-    if not manifest.resources:
+            found.append(Resource(kind, name))
+    if not found:
         raise StartError(f"There is no {name} in {aws.region}. See: asyncbench endpoint list")
-    try:
-        manifest.resources += await _find_copies(aws, name)
-    except AwsError as error:  # That is no reason to leave the endpoint running.
-        prompts.alert(f"Any copies in S3 stay; their tag {NAME_TAG} is {name}. {error}")
-    return manifest
+    return found
 
 
 async def _find_copies(aws: Aws, name: str) -> list[Resource]:

@@ -8,6 +8,8 @@ import contextlib
 import json
 import os
 import sys
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, Self
@@ -15,8 +17,12 @@ from typing import BinaryIO, Literal, NamedTuple, Self
 from filelock import lock_descriptor
 
 from asyncbench.core.errors import StartError
+from asyncbench.results.files import write_atomically
+from asyncbench.sagemaker.errors import AwsError
 
 ResourceKind = Literal["endpoint", "object", "endpoint-config", "model"]
+# The endpoint comes first because it is what costs money, and it needs the rest.
+DELETION_ORDER: tuple[ResourceKind, ...] = ("endpoint", "object", "endpoint-config", "model")
 
 # Windows keeps readers out of a locked file, so there the lock is on a file beside the manifest.
 _LOCK_SUFFIX = ".lock" if sys.platform == "win32" else ".jsonl"
@@ -39,8 +45,11 @@ class Manifest:
     profile: str | None = None
     account: str | None = None
     resources: list[Resource] = field(default_factory=list)
-    confirmed: set[Resource] = field(default_factory=set)  # this process saw them created
+    # What this process knows of its own calls. None of it is saved.
+    never_made: set[Resource] = field(default_factory=set)
     in_doubt: set[Resource] = field(default_factory=set)  # AWS may have created them
+    created_at: dict[Resource, float] = field(default_factory=dict)  # by time.monotonic()
+    failures: dict[Resource, str] = field(default_factory=dict)  # why each was not deleted
     _lock_file: BinaryIO | None = None
 
     @property
@@ -68,10 +77,7 @@ class Manifest:
 
     def add(self, resources: list[Resource]) -> None:
         """Saves these to disk, and holds the lock from then on."""
-        lines: list[object] = list(resources)
-        if not self.resources:
-            heading = {"region": self.region, "profile": self.profile, "account": self.account}
-            lines.insert(0, heading)
+        lines = self._lines(resources, with_heading=not self.resources)
         try:
             if not self._lock_file:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +85,7 @@ class Manifest:
                 with contextlib.suppress(OSError):  # Some network file systems have no locks.
                     lock_descriptor(self._lock_file.fileno(), blocking=False)
             with self.path.open("ab") as file:
-                file.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+                file.write(lines)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
@@ -88,6 +94,40 @@ class Manifest:
                 "without a manifest there. Set XDG_STATE_HOME to a folder that can be written."
             ) from error
         self.resources += resources
+        self.never_made.update(set(resources) - self.in_doubt - self.created_at.keys())
+
+    @contextlib.contextmanager
+    def creating(self, resource: Resource) -> Iterator[None]:
+        """Notes what comes of the call that creates a resource which has been added."""
+        was_never_made = resource in self.never_made
+        self.never_made.discard(resource)
+        self.in_doubt.add(resource)
+        try:
+            yield
+        except AwsError as error:
+            if was_never_made and not error.in_doubt:
+                self.in_doubt.discard(resource)
+                self.never_made.add(resource)
+            raise
+        self.in_doubt.discard(resource)
+        self.created_at[resource] = time.monotonic()
+
+    @property
+    def standing(self) -> list[Resource]:
+        """The resources that exist, or may."""
+        return [each for each in dict.fromkeys(self.resources) if each not in self.never_made]
+
+    def save_remainder(self) -> None:
+        """Gives up the lock, and leaves on disk only what is still to be deleted."""
+        self.close()
+        with contextlib.suppress(OSError):  # then it names too much, which is safe
+            if self.path.exists():
+                write_atomically(self.path, self._lines(self.standing, with_heading=True))
+
+    def _lines(self, resources: list[Resource], *, with_heading: bool) -> bytes:
+        heading = {"region": self.region, "profile": self.profile, "account": self.account}
+        lines = [heading, *resources] if with_heading else resources
+        return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
 
     def is_in_use(self) -> bool:
         """Whether a run that is still going holds the lock."""

@@ -1,68 +1,21 @@
-"""Deletes a manifest's resources, if their tags say that they are ours, and lists the rest."""
+"""Deletes a manifest's resources, if their tags say that they are ours."""
 
-import shlex
+import math
 import time
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
+from asyncbench.core.aio import shielded
 from asyncbench.core.errors import StartError
 from asyncbench.outputs.prompts import Prompts
-from asyncbench.results.experiment import Experiment
-from asyncbench.results.result import Result
 from asyncbench.sagemaker import polling
-from asyncbench.sagemaker.client import Aws, AwsError
-from asyncbench.sagemaker.deploy.manifest import Manifest, Resource, ResourceKind
+from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.deploy.leftovers import down_command
+from asyncbench.sagemaker.deploy.manifest import DELETION_ORDER, Manifest, Resource, ResourceKind
+from asyncbench.sagemaker.errors import AwsError
 from asyncbench.sagemaker.names import NAME_TAG, S3Path, tag_values
 
-# The endpoint comes first because it is what costs money.
-_ORDER: tuple[ResourceKind, ...] = ("endpoint", "object", "endpoint-config", "model")
-
 _UNSETTLED = ("Creating", "Updating", "SystemUpdating", "RollingBack")
-_MOST_SHOWN = 12
-
-
-class Leftover(NamedTuple):
-    manifest: Manifest
-    resource: Resource
-    reason: str
-
-    def __str__(self) -> str:
-        kind, name = self.resource
-        words = ["aws", "sagemaker", f"delete-{kind}", f"--{kind}-name", name]
-        if kind == "object":
-            words = ["aws", "s3", "rm", name]
-        words += ["--region", self.manifest.region]
-        if self.manifest.profile:
-            words += ["--profile", self.manifest.profile]
-        return f"  {kind} {name}: {self.reason}\n    {shlex.join(words)}"
-
-
-class LeftBehind(StartError):
-    """Some AWS resources could not be deleted. The message gives the commands that delete them.
-
-    `result` is the call's result or experiment, if it got that far.
-    """
-
-    result: Result | Experiment | None = None
-
-    def __init__(self, leftovers: list[Leftover], earlier: BaseException | None = None) -> None:
-        super().__init__(leftovers)
-        self.leftovers = leftovers
-        self._earlier = str(earlier) if earlier else ""  # as text, which always pickles
-
-    def __str__(self) -> str:
-        objects = [each for each in self.leftovers if each.resource.kind == "object"]
-        others = [each for each in self.leftovers if each.resource.kind != "object"]
-        lines = [self._earlier] if self._earlier else []
-        lines.append("These could not be deleted, and may still cost money:")
-        lines += map(str, others + objects[:_MOST_SHOWN])
-        if objects[_MOST_SHOWN:]:
-            lines.append(f"  and {len(objects) - _MOST_SHOWN:,} more objects")
-        names = dict.fromkeys(each.manifest.name for each in self.leftovers)
-        return "\n".join(lines + [f"To try again: {down_command(name)}" for name in names])
-
-
-def down_command(name: str) -> str:
-    return f"asyncbench endpoint down {name}"
 
 
 def operation(verb: str, kind: ResourceKind) -> str:
@@ -85,62 +38,105 @@ async def tags_of(aws: Aws, resource: Resource) -> dict[str, str] | None:
     return await aws.tags(found[parameter(resource.kind, "Arn")]) if found else None
 
 
-class _CannotDelete(Exception):
-    pass
+class OtherAccount(StartError):
+    """The credentials are not of the deployment's account, so it would only seem to be gone."""
+
+
+async def check_account(aws: Aws, manifest: Manifest) -> None:
+    if manifest.account and (await aws.account() or manifest.account) != manifest.account:
+        raise OtherAccount(
+            f"it is in the account {manifest.account}, and these credentials are not."
+        )
 
 
 class Teardown:
-    """Deletes one deployment. It checks what exists at each step, so it can start again."""
+    """Deletes one deployment. What it cannot delete stays in the manifest, with the reason."""
 
     def __init__(self, aws: Aws, manifest: Manifest, prompts: Prompts) -> None:
         self._aws, self._manifest, self._prompts = aws, manifest, prompts
-        self._left: dict[Resource, str] = {}
+        self._gone: set[Resource] = set()
         self._failing_since: float | None = None
+        self._reason_to_keep = ""  # once there is one, nothing more is tried
 
     async def run(self, *, keep_objects: bool = False) -> None:
         """Deletes the resources. It runs to its end even if the caller is cancelled."""
-        if not self._manifest.resources:
-            self._manifest.erase()
+        manifest = self._manifest
+        if not manifest.standing:
+            manifest.erase()
             return
-        self._prompts.say(f"Deleting {self._manifest.name}")
-        kinds = [kind for kind in _ORDER if not (keep_objects and kind == "object")]
-        await polling.shielded(lambda: self._delete_all(kinds), self.print_cleanup_command)
-
-    @property
-    def leftovers(self) -> list[Leftover]:
-        return [Leftover(self._manifest, *each) for each in self._left.items()]
+        self._prompts.say(f"Deleting {manifest.name}")
+        kinds = [kind for kind in DELETION_ORDER if not (keep_objects and kind == "object")]
+        try:
+            await shielded(lambda: self._delete_all(kinds), self.print_cleanup_command)
+        finally:
+            manifest.resources = [each for each in manifest.standing if each not in self._gone]
+            if not manifest.resources:
+                manifest.erase()
+                self._prompts.say(f"Deleted {manifest.name}")
+            elif not keep_objects:
+                manifest.save_remainder()
 
     def print_cleanup_command(self) -> None:
         advice = f"If you kill this process, run: {down_command(self._manifest.name)}"
         self._prompts.alert(f"Still deleting {self._manifest.name}. {advice}")
 
     async def _delete_all(self, kinds: list[ResourceKind]) -> None:
-        manifest = self._manifest
-        self._left.clear()
         for kind in kinds:
-            of_kind = dict.fromkeys(each for each in manifest.resources if each.kind == kind)
+            standing = (each for each in self._manifest.standing if each not in self._gone)
+            of_kind = [each for each in standing if each.kind == kind]
             await polling.for_each(of_kind, self._delete)
-        remaining = [r for r in manifest.resources if r.kind not in kinds or r in self._left]
-        manifest.resources = remaining
-        if not manifest.resources:
-            manifest.erase()
-            self._prompts.say(f"Deleted {manifest.name}")
-        elif self._left:
-            manifest.close()
+            if kind == "endpoint" and not (self._gone.issuperset(of_kind) or self._reason_to_keep):
+                self._reason_to_keep = "the endpoint uses it, and must be deleted first."
 
     async def _delete(self, resource: Resource) -> None:
+        failures = self._manifest.failures
+        if self._reason_to_keep:
+            failures[resource] = self._reason_to_keep
+            return
+        try:
+            await self._delete_through_an_outage(resource)
+            await check_account(self._aws, self._manifest)  # last, since a call can change keys
+        except OtherAccount as error:
+            failures[resource] = self._reason_to_keep = str(error)
+        except StartError as error:
+            failures[resource] = str(error)
+            if isinstance(error, AwsError) and error.is_bad_credentials:
+                self._reason_to_keep = "AWS no longer accepts the credentials."
+            elif isinstance(error, AwsError) and error.is_throttle:
+                self._reason_to_keep = "AWS went on throttling."
+        except Exception as error:  # Not even a bug may keep the rest from being deleted.
+            failures[resource] = f"{type(error).__name__}: {error}"
+        else:
+            self._gone.add(resource)
+            self._failing_since = None
+            failures.pop(resource, None)
+
+    async def _delete_through_an_outage(self, resource: Resource) -> None:
         delete = self._delete_object if resource.kind == "object" else self._delete_resource
-        async for _ in polling.polls(polling.CREATE_S):
+        async for _ in polling.polls(math.inf):
             try:
                 await delete(resource)
-            except (StartError, _CannotDelete) as error:
-                self._left[resource] = str(error)
-                if isinstance(error, AwsError) and error.is_transient and self._may_retry():
-                    continue
-            else:
-                self._left.pop(resource, None)
-                self._failing_since = None
-            return
+                return
+            except AwsError as error:
+                if error.in_doubt and await self._is_gone(resource):
+                    return
+                # The call itself has waited a throttle out for as long as it may.
+                if error.is_throttle or not (error.is_transient and self._may_retry()):
+                    raise
+
+    async def _is_gone(self, resource: Resource) -> bool:
+        """Whether a deletion that got no clear answer took effect."""
+        if resource not in self._manifest.in_doubt:
+            with suppress(AwsError):
+                if resource.kind == "object":
+                    return not await self._object_tags(resource)
+                found = await describe(self._aws, resource)
+                if found and found.get("EndpointStatus") != "Deleting":
+                    return False
+                if found:
+                    await self._wait_until_gone(resource)
+                return True
+        return False
 
     def _may_retry(self) -> bool:
         """Whether an outage is still within its time limit, which all the resources share."""
@@ -150,10 +146,14 @@ class Teardown:
             self._prompts.alert(f"AWS is failing; trying again. If this ends first: {command}")
         return time.monotonic() - self._failing_since < polling.OUTAGE_S
 
-    async def _delete_object(self, resource: Resource) -> None:
+    async def _object_tags(self, resource: Resource) -> dict[str, Any] | None:
         where = S3Path.parse(resource.name).parameters
-        found = await self._aws.find("s3", "get_object_tagging", **where)
+        return await self._aws.find("s3", "get_object_tagging", **where)
+
+    async def _delete_object(self, resource: Resource) -> None:
+        found = await self._object_tags(resource)
         if found and tag_values(found["TagSet"]).get(NAME_TAG) == self._manifest.name:
+            where = S3Path.parse(resource.name).parameters
             # In a bucket with versions, a plain delete would only hide the copy.
             if found.get("VersionId") not in (None, "null"):
                 where["VersionId"] = found["VersionId"]
@@ -161,42 +161,53 @@ class Teardown:
 
     async def _delete_resource(self, resource: Resource) -> None:
         # A resource that we saw created needs no check, and so no permission to describe it.
-        if resource not in self._manifest.confirmed and not await self._exists_as_ours(resource):
+        if resource not in self._manifest.created_at and not await self._exists_as_ours(resource):
             return
-        kind, name = resource
-        named = {parameter(kind, "Name"): name}
         announced = False
         async for _ in polling.polls(polling.CREATE_S):
-            try:
-                await self._aws.find("sagemaker", operation("delete", kind), **named)
+            if not (status := await self._ask_to_delete(resource)):
                 break
-            except AwsError as error:
-                if kind != "endpoint" or error.code != "ValidationException":
-                    raise
-                status = await self._status(resource)
-                if status in (None, "Deleting"):
-                    break
-                if status not in _UNSETTLED and "in-progress" not in error.text:
-                    raise
             self._failing_since = None
             if not announced:
                 announced = True
                 self._prompts.say(
-                    f"AWS will not delete {name} until it has settled, so this waits."
+                    f"AWS will not delete {resource.name} until it has settled, so this waits."
                 )
                 self.print_cleanup_command()
         else:
-            raise _CannotDelete(f"it is still {status}.")
-        if kind == "endpoint":
+            raise StartError(f"it is still {status}.")
+        if resource.kind == "endpoint":
             await self._wait_until_gone(resource)
+
+    async def _ask_to_delete(self, resource: Resource) -> str | None:
+        """Returns None once AWS has agreed, or else the status that must pass first."""
+        kind, name = resource
+        named = {parameter(kind, "Name"): name}
+        try:
+            await self._aws.call("sagemaker", operation("delete", kind), **named)
+        except AwsError as error:
+            if error.is_missing:
+                # Just after its creation, "not found" can also mean not yet visible.
+                age_s = time.monotonic() - self._manifest.created_at.get(resource, -math.inf)
+                return "Creating" if age_s < polling.VISIBLE_S and not error.in_doubt else None
+            if kind != "endpoint" or not error.is_invalid:
+                raise
+            status = await self._status(resource)
+            if status in (None, "Deleting"):
+                return None
+            if status not in _UNSETTLED and "in-progress" not in error.text:
+                raise
+            return status
+        return None
 
     async def _exists_as_ours(self, resource: Resource) -> bool:
         # A creation that got no answer may yet show up.
         wait_s = polling.VISIBLE_S if resource in self._manifest.in_doubt else 0
         async for _ in polling.polls(wait_s):
             if (tags := await tags_of(self._aws, resource)) is not None:
+                self._manifest.in_doubt.discard(resource)
                 if tags.get(NAME_TAG) != self._manifest.name:
-                    raise _CannotDelete(f"it lacks the tag {NAME_TAG}, so it may not be ours.")
+                    raise StartError(f"it lacks the tag {NAME_TAG}, so it may not be ours.")
                 return True
         return False
 
@@ -215,4 +226,4 @@ class Teardown:
             status = await self._status(endpoint)
             if status in (None, "unknown"):
                 return
-        raise _CannotDelete(f"AWS agreed to delete it, but it is still {status}.")
+        raise StartError(f"AWS agreed to delete it, but it is still {status}.")

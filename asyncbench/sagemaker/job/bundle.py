@@ -11,15 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from asyncbench.core.errors import StartError, as_unicode
+from asyncbench.hooks.sources import find_code
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.overrides import parse_value
 from asyncbench.spec.paths import find_files
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import VARIABLE
+from asyncbench.spec.sections import OWN_ROUTING
 from asyncbench.spec.validation import names_file
 
 _FILE_FLAGS = ("--payload", "--invoke-args")
-_WRITING_FLAGS = ("--out", "--output", "--csv")
+_WRITING_FLAGS = ("--out", "--output", "--csv", "--html")
 
 
 def package_zip() -> bytes:
@@ -99,15 +101,25 @@ class JobBundle:
             self.variables.update(VARIABLE.findall(value) if _reads_variables(key) else ())
             if names_file(key) and not VARIABLE.search(value):
                 self._add_relative(key, path.parent, value)
+            elif key.startswith("hooks."):
+                self._add_hook(key, path.parent, value)
 
     def _add_override(self, word: str, *, several: bool) -> None:
         key, _, text = word.partition("=")
-        if not names_file(key.strip()):
+        is_hook = (key := key.strip()).startswith("hooks.")
+        if not (is_hook or names_file(key)):
             return
         values = [str(parse_value(each)) for each in (text.split(",") if several else [text])]
         for value in values:
             for folder in self._spec_folders or [Path.cwd()]:
-                self._add_relative(key, folder, value)
+                (self._add_hook if is_hook else self._add_relative)(key, folder, value)
+
+    def _add_hook(self, key: str, folder: Path, reference: str) -> None:
+        if (place := reference.strip().rpartition(":")[0]).endswith(".py"):
+            self._add_relative(key, folder, place)
+        if place:
+            code = find_code(key, reference.strip(), folder)
+            self.files.update(_absolute(Path(code.folder, file)) for file in code.sources)
 
     def _add_relative(self, key: str, folder: Path, pattern: str) -> None:
         if Path(pattern).anchor or pattern.startswith("~/"):
@@ -138,7 +150,8 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _reads_variables(key: str) -> bool:
-    return bool({"target", "deploy", "headers"}.intersection(key.split(".")))
+    is_routing = key in (f"request.{name}" for name in OWN_ROUTING)
+    return is_routing or bool({"target", "deploy", "headers"}.intersection(key.split(".")))
 
 
 def _absolute(path: str | Path) -> Path:

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import zipfile
 from pathlib import Path
 
@@ -23,6 +24,7 @@ _OLDEST_PYTHON = (3, 11)
 
 
 def main() -> int:
+    began = time.monotonic()
     inputs = Path(__file__).resolve().parent
     output = inputs.parent / "output"
     output.mkdir(exist_ok=True)
@@ -31,7 +33,8 @@ def main() -> int:
     message = _install(inputs)
     if not message:
         with tempfile.TemporaryDirectory() as scratch:
-            code = _run(job["command"], job["folder"], job["seconds"], inputs, Path(scratch))
+            seconds = job["seconds"] - (time.monotonic() - began)
+            code = _run(job["command"], job["folder"], seconds, inputs, Path(scratch))
         message = f"asyncbench ended with exit code {code}."
     print(message, flush=True)
     (output / EXIT_CODE_FILE).write_text(f"{code}\n", encoding="utf-8")
@@ -39,7 +42,7 @@ def main() -> int:
     exit_message.parent.mkdir(exist_ok=True)
     exit_message.write_text(message, encoding="utf-8")
     if code:
-        _upload(output, job["bucket"], job["output_key"])
+        _upload(output, job["bucket"], job["output_key"], job["encryption"])
     return code
 
 
@@ -95,7 +98,7 @@ def _run(command: "list[str]", folder: str, seconds: float, inputs: Path, scratc
     return code if code >= 0 else 128 - code
 
 
-def _upload(output: Path, bucket: str, prefix: str) -> None:
+def _upload(output: Path, bucket: str, prefix: str, encryption: "dict[str, str]") -> None:
     """Uploads the results of a failed job, since SageMaker does not promise to keep them."""
     try:
         import botocore.session
@@ -106,7 +109,7 @@ def _upload(output: Path, bucket: str, prefix: str) -> None:
             if path.is_file():
                 with path.open("rb") as file:
                     key = f"{prefix}/{path.relative_to(output).as_posix()}"
-                    s3.put_object(Bucket=bucket, Key=key, Body=file)
+                    s3.put_object(Bucket=bucket, Key=key, Body=file, **encryption)
     except Exception as error:  # The command's own exit code matters more.
         print(f"The results could not be uploaded: {error}", file=sys.stderr)
 

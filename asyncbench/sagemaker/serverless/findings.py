@@ -3,7 +3,8 @@
 from typing import Any
 
 from asyncbench.results.result import Result
-from asyncbench.sagemaker.cost import HOURS_A_MONTH, Price, break_even_per_month
+from asyncbench.sagemaker.cost import HOURS_A_MONTH, break_even_per_month
+from asyncbench.sagemaker.prices import Price
 
 SizingRow = dict[str, Any]
 

@@ -73,6 +73,8 @@ def base_spec(
     if not spec.deploy or not spec.deploy.memory_mb:
         fix = "leave out target.endpoint, target.url and deploy.instance_type"
         raise refusal("serverless", "makes its own serverless endpoints", fix)
+    if spec.hooks:
+        raise refusal("serverless", "runs no hooks", "leave them out, or sweep deploy.memory_mb")
     return spec
 
 

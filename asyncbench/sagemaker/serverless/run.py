@@ -9,25 +9,22 @@ from typing import Any
 from asyncbench.core.errors import Note, StartError, argument
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.warnings import warnings_of
-from asyncbench.outputs.prompts import Stopped
+from asyncbench.outputs.prompts import Stopped, unless_stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment, ExperimentRun
 from asyncbench.results.result import Result
 from asyncbench.sagemaker import polling
-from asyncbench.sagemaker.client import Aws, AwsError
 from asyncbench.sagemaker.cloudwatch import MISSING_DATA_CODES
-from asyncbench.sagemaker.cost import Prices
 from asyncbench.sagemaker.deploy.deployment import deploy_section
-from asyncbench.sagemaker.deploy.endpoints import existing_model
-from asyncbench.sagemaker.polling import unless_stopped
+from asyncbench.sagemaker.deploy.endpoints import EndpointFailed, existing_model
+from asyncbench.sagemaker.errors import AwsError
+from asyncbench.sagemaker.prices import Prices
+from asyncbench.sagemaker.quotas import spare_concurrency
 from asyncbench.sagemaker.runner import SageMakerSteps
 from asyncbench.sagemaker.serverless import findings, plan
 from asyncbench.sagemaker.serverless.findings import SizingRow
 from asyncbench.sagemaker.serverless.plan import SizingOptions
 from asyncbench.spec.model import Spec
-
-_CONCURRENCY_QUOTA = {"ServiceCode": "sagemaker", "QuotaCode": "L-96300102"}
-_LOWEST_KNOWN_QUOTA = 10
 
 
 class ServerlessSizer:
@@ -76,9 +73,12 @@ class ServerlessSizer:
     async def _check_quota_and_ask(self) -> None:
         options = self._options
         aws, self._prices = self._steps.manager.account(self._base)
+        limits = set(options.max_concurrency if options.concurrency else ())
+        deployments = 1 + len(limits)  # The sizes are deployed together, and each limit alone.
+        await self._steps.manager.log_in(self._base, options.cold_start_delay, deployments)
         if model := deploy_section(self._base).model:
             await existing_model(aws, model)
-        self._spare, notes = await _spare_concurrency(aws)
+        self._spare, notes = await spare_concurrency(aws)
         self._warn(notes)
         if not self._spare:
             raise StartError(
@@ -86,8 +86,7 @@ class ServerlessSizer:
                 " Delete one, or ask for more in Service Quotas."
             )
         price = await self._prices.per_second(max(options.memory))
-        limits = options.max_concurrency if options.concurrency else ()
-        count = len(set(options.memory)) + len(set(limits))
+        count = len(set(options.memory)) + len(limits)
         self._runner.prompts.agree(
             f"This creates up to {count} serverless endpoints in {aws.region}, and deletes them "
             f"afterwards. They cost nothing by the hour, and at most ${price.usd:.5f} a second of "
@@ -133,13 +132,15 @@ class ServerlessSizer:
         failed: dict[int, StartError] = {}
         if self._runner.simulated:
             return dict.fromkeys(batch, time.monotonic()), failed
-        self._steps.manager.expect([each.spec for each in batch.values()], agreed=True)
+        self._steps.manager.expect(list(batch.values()), agreed=True)
 
         async def deploy(size: int) -> None:
             try:
                 await self._steps.manager.acquire(batch[size])
                 ready[size] = time.monotonic()
             except StartError as error:
+                if not _is_of_one_size(error):
+                    raise
                 failed[size] = error
 
         await unless_stopped(self._stopping, polling.for_each(batch, deploy))
@@ -152,6 +153,8 @@ class ServerlessSizer:
         try:
             result = await self._store.run(planned, values)
         except StartError as error:
+            if not _is_of_one_size(error):
+                raise
             return None, {"status": "not_deployed", "reason": str(error)}
         return result, {"dir": self._store.experiment.runs[-1].dir, **findings.run_row(result)}
 
@@ -203,7 +206,7 @@ class ServerlessSizer:
                 for count in options.clients(limit)
             }
             if not self._runner.simulated:
-                self._steps.manager.expect([each.spec for each in runs.values()], agreed=True)
+                self._steps.manager.expect(list(runs.values()), agreed=True)
             for clients, planned in runs.items():
                 self._say(f"Measuring MaxConcurrency {limit} with {clients} clients")
                 values = {"deploy.memory_mb": size, "deploy.max_concurrency": limit}
@@ -236,28 +239,8 @@ class ServerlessSizer:
             setattr(self._store.experiment, name, value)
 
 
-async def _spare_concurrency(aws: Aws) -> tuple[int, list[Note]]:
-    notes = []
-    try:
-        answer = await aws.call("service-quotas", "get_service_quota", **_CONCURRENCY_QUOTA)
-        quota = int(answer["Quota"]["Value"])
-    except AwsError as error:
-        quota = _LOWEST_KNOWN_QUOTA
-        message = f"The account's serverless concurrency is taken to be {quota}. {error}"
-        notes.append(Note("quota_unknown", message))
-    taken: list[int] = []
-
-    async def count(name: str) -> None:
-        found = await aws.find("sagemaker", "describe_endpoint", EndpointName=name) or {}
-        for variant in found.get("ProductionVariants", ()):
-            taken.append(variant.get("CurrentServerlessConfig", {}).get("MaxConcurrency", 0))
-
-    try:
-        async with asyncio.timeout(polling.LOOK_UP_S):
-            listing = aws.items("sagemaker", "list_endpoints", "Endpoints", MaxResults=100)
-            await polling.for_each([each["EndpointName"] async for each in listing], count)
-    except (AwsError, TimeoutError) as error:
-        cause = str(error) or "AWS did not answer in time."
-        message = f"The concurrency that other endpoints hold may not all be counted. {cause}"
-        notes.append(Note("quota_use_unknown", message))
-    return max(0, quota - sum(taken)), notes
+def _is_of_one_size(error: StartError) -> bool:
+    """Whether another size could still be deployed. Any other error ends the sizing."""
+    if isinstance(error, AwsError):
+        return error.is_over_quota or error.is_invalid
+    return isinstance(error, EndpointFailed)

@@ -18,6 +18,7 @@ from asyncbench.wire.reply import ReplyParser
 _SLICE = 256 * KIB
 _SLICES_PER_TURN = 4
 _LARGEST_HELD = 16 * KIB
+_TASK_TURNS = 2  # a scenario goes on in the first, and its user's next round begins in the second
 
 
 class Owner(Protocol):
@@ -81,21 +82,35 @@ class Connection(asyncio.Protocol):
 
     def send(self, call: Call) -> None:
         encoder, now = self._encoder, perf_counter_ns()
+        outgoing = self._batch.outgoing
+        call.holder = self
+        self._call = call
         message = encoder.ready.get(call.pick)
         if message is None or now >= encoder.fresh_until or call.details is not None:
+            if outgoing is not None:
+                self._batch.unencoded.append(self)
+                outgoing.append(self)
+                return
             message = encoder.encode(call, now, time_ns())
+        # As in `encode`, but one more call would slow the commonest request.
         self._unsent, large_body, kind = message
         if large_body:
             self._upload = memoryview(large_body)
-        call.holder = self
-        self._call = call
         self._parser.expect(call, kind)
-        if (outgoing := self._batch.outgoing) is not None:
+        if outgoing is not None:
             outgoing.append(self)
             return
         if self.tls is not None:
             self.encrypt()
         self.write()
+
+    def encode(self) -> None:
+        if (call := self._call) is None:  # it was cancelled on its way through the batch
+            return
+        self._unsent, large_body, kind = self._encoder.encode(call, perf_counter_ns(), time_ns())
+        if large_body:
+            self._upload = memoryview(large_body)
+        self._parser.expect(call, kind)
 
     def encrypt(self) -> None:
         assert self.tls
@@ -154,7 +169,8 @@ class Connection(asyncio.Protocol):
     def finish(self) -> None:
         if (call := self._call) is None:
             return
-        self._call = None
+        # The parser keeps the call, so this spares a closed connection a wait for the collector.
+        self._call = call.holder = None
         self.idle_since = self._received_at
         if self._parser.is_reusable and self._upload is None and self._can_write:
             self._owner.release(self)
@@ -234,10 +250,17 @@ class Batch:
     The kernel, OpenSSL and the interpreter each fill a core's caches and branch predictors, so one
     step for every connection costs much less than every step for one. Arrival times are truer too,
     since no reply waits to be read while others are parsed and answered.
+
+    With `has_tasks`, replies set requests off through tasks, which run in the loop's next turns.
+    What those send in one turn is written together too.
     """
 
-    def __init__(self, on_crash: Callable[[BaseException], None], *, is_tls: bool) -> None:
+    def __init__(
+        self, on_crash: Callable[[BaseException], None], *, is_tls: bool, has_tasks: bool = False
+    ) -> None:
+        self._has_tasks = has_tasks
         self.outgoing: list[Connection] | None = None  # while it runs: what replies set off
+        self.unencoded: list[Connection] = []  # those of them that have no ready bytes
         self._incoming: list[Connection] = []
         self._on_crash, self._is_tls = on_crash, is_tls
         self._call_soon = asyncio.get_running_loop().call_soon
@@ -249,13 +272,32 @@ class Batch:
 
     def run(self) -> None:
         incoming, self._incoming = self._incoming, []
-        outgoing = self.outgoing = []
+        self.outgoing = self.outgoing or []
+        if self._has_tasks:
+            self._call_soon(self._gather, _TASK_TURNS)
         try:
             if self._is_tls:
                 for connection in incoming:
                     connection.decrypt()
             for connection in [each for each in incoming if each.parse()]:
                 connection.finish()
+        except Exception as error:
+            self._on_crash(error)
+        self._write(0)
+        if self._has_tasks:
+            self._call_soon(self._write, _TASK_TURNS)
+
+    def _gather(self, turns: int) -> None:
+        """Queued just before some tasks, as `_write` is just after, so no poll comes between."""
+        self.outgoing = self.outgoing or []
+        if turns > 1:
+            self._call_soon(self._gather, turns - 1)
+
+    def _write(self, turns: int) -> None:
+        outgoing, unencoded = self.outgoing or (), self.unencoded
+        try:
+            while unencoded:
+                unencoded.pop().encode()
             if self._is_tls:
                 for connection in outgoing:
                     connection.encrypt()
@@ -265,3 +307,5 @@ class Batch:
             self._on_crash(error)
         finally:
             self.outgoing = None
+        if turns > 1:
+            self._call_soon(self._write, turns - 1)

@@ -19,7 +19,7 @@ _RESERVE = 24  # for files and pipes that are opened later
 
 class NativeTransport:
     def __init__(self, plan: Plan, route: Route) -> None:
-        self._route = route
+        self._route, self._has_tasks = route, plan.metadata.has_scenario
         self._encoder = Encoder(plan, route.address, route.proxy, route.region, route.credentials)
         self.pool = Pool(
             Dialer(route),
@@ -33,7 +33,9 @@ class NativeTransport:
 
     async def open(self, listener: Listener) -> None:
         self._listener = listener
-        self._batch = Batch(listener.crash, is_tls=self._route.address.is_tls)
+        self._batch = Batch(
+            listener.crash, is_tls=self._route.address.is_tls, has_tasks=self._has_tasks
+        )
         await self.pool.open(listener)
         self._credentials_task = asyncio.create_task(
             self._route.watch_credentials(self._encoder.set_credentials, listener.halt)

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import re
+import shutil
 import signal
 import sys
 import time
@@ -178,6 +179,34 @@ def test_runs_share_their_workers_and_leave_the_callers_ray_as_it_was(embedded):
     assert len(first) == 2
     assert later == [first, first]
     assert embedded["is_kept"]
+
+
+def test_under_uv_run_the_nodes_need_no_uv(lab, tmp_path):
+    # Ray looks for an ancestor whose command line begins "uv run".
+    (tmp_path / "uv").symlink_to(shutil.which("sh"))
+    (lab.desk / "run").write_text('"$@"; exit $?', encoding="utf-8")
+    done = lab.run(tmp_path / "uv", "run", *COMMAND, "run", *BRIEF, *ON_NODES, "--json")
+    assert json.loads(done.stdout)["total"]["ok"] == 4, done.stderr
+    lab.seen()
+
+
+def test_a_scenario_and_the_module_beside_it_reach_nodes_that_lack_the_files(lab):
+    (lab.desk / "turns.py").write_text("COUNT = 3\n", encoding="utf-8")
+    (lab.desk / "chat.py").write_text(
+        "import turns\n"
+        "async def talk(user):\n"
+        "    for _ in range(turns.COUNT):\n"
+        "        (await user.invoke(name='turn')).tag('user', user.id)\n",
+        encoding="utf-8",
+    )
+    lab.seen()
+    hook = ("--set", "hooks.scenario=chat.py:talk")
+    done = lab.run(*COMMAND, "run", *BRIEF, *ON_NODES, *hook, "--json")
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert [each["ok"] for each in result["by_tag"]["user"].values()] == [3] * 4
+    assert [worker["ok"] for worker in result["workers"]] == [6, 6]
+    assert len(lab.seen()) == 12
 
 
 def test_a_node_without_credentials_is_named_before_any_load(lab):

@@ -6,7 +6,8 @@ import pytest
 
 from asyncbench.reports.views.run_tables import extra_tables
 from asyncbench.results.result import extended
-from asyncbench.sagemaker.cost import Hosting, Price, instance_cost
+from asyncbench.sagemaker.cost import instance_cost
+from asyncbench.sagemaker.prices import Price
 from asyncbench.wire.reply import ReplyParser
 from tests.support import virtual
 from tests.support.endings import DONE, finishing
@@ -130,7 +131,7 @@ def test_a_growing_queue_does_not_make_an_open_stage_short(run, first_ms, warned
 
 def test_a_cost_does_not_deny_successes_that_ended_after_the_stage(run):
     result = run(words(100), users(1))
-    cost = instance_cost(result, Hosting(instance_type="ml.g5.xlarge"), Price(1.0, "the spec"))
+    cost = instance_cost(result, {"ml.g5.xlarge": 1}, {"ml.g5.xlarge": Price(1.0, "the spec")})
     [table] = extra_tables(extended(result, {"cost": cost}))
     assert (result.total.ok, result.total.throughput) == (4, 0)
     assert table.note.startswith("No request ended within the stages")

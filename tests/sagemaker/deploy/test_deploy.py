@@ -9,8 +9,8 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.deploy import gpu
 from asyncbench.sagemaker.deploy.inventory import take_down
+from asyncbench.sagemaker.deploy.leftovers import LeftBehind
 from asyncbench.sagemaker.deploy.manifest import Manifest, Resource
-from asyncbench.sagemaker.deploy.teardown import LeftBehind
 from asyncbench.sagemaker.names import from_tag_value, to_tag_value, unique_name
 from asyncbench.spec.model import Spec
 from tests.sagemaker.account import BUCKET, LOOKALIKE, notebook_spec
@@ -130,8 +130,8 @@ async def test_copies_leave_no_version_behind(fake, account):
 
 
 async def test_a_failed_endpoint_shows_the_reason_and_is_deleted(fake, account):
-    fake.failure_of = lambda variant: "The container did not pass the ping health check."
-    with pytest.raises(StartError, match="did not pass the ping health check"):
+    fake.failure_of = lambda variant: "With hush-hush, it did not pass the ping health check."
+    with pytest.raises(StartError, match=r"With \*\*\*, it did not pass the ping health check"):
         await run(notebook_spec(**NO_FIT))
     assert not account.added()
 
@@ -217,7 +217,7 @@ async def test_the_question_names_the_price_and_a_no_creates_nothing(fake, accou
     with pytest.raises(StartError, match="answer was no"):
         await run(notebook_spec(deploy__instance_count=2), prompts=Prompts(confirm=decline))
     assert "2 x ml.g4dn.2xlarge, $2.50 an hour (AWS Price List API)" in asked[0]
-    assert set(fake.calls) == {"GetProducts"}
+    assert set(fake.calls) == {"GetCallerIdentity", "GetProducts"}
 
 
 @pytest.mark.parametrize(("order", "at_once"), [("aabb", 1), ("abab", 2)])

@@ -17,6 +17,8 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker.client import Aws
 from asyncbench.sagemaker.job import api
 from asyncbench.sagemaker.job.bundle import JobBundle
+from asyncbench.sagemaker.job.request import JobOptions
+from asyncbench.sagemaker.job.submit import submit as submit_job
 from asyncbench.sagemaker.names import S3Path
 from tests.sagemaker.account import BUCKET, ROLE
 from tests.sagemaker.commands import command, finish, launch, until_call
@@ -90,15 +92,25 @@ async def test_the_job_runs_from_what_was_uploaded(fake, account, spec, tmp_path
     pytest.importorskip("uvloop", reason="the job installs it, from what is installed here")
     fake.job_status = "InProgress"
     long_name = "n" * 300
+    hook = Path(spec).with_name("mark.py")
+    hook.write_text("def mark(response): response.tag('in', 'job')", encoding="utf-8")
     waiting = await launch(
-        *("job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}/bench/", "--wait", "--"),
+        *("job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}/bench/", "--wait"),
+        *("--subnet", "subnet-a", "--subnet", "subnet-b", "--security-group", "sg-a"),
+        *("--kms-key", "alias/bench", "--max-runtime", "2h", "--"),
         *("run", spec, "--simulate", "--slo", "latency.max < 1ms", "--csv", "locust/out"),
         *("--set", f"request.name={long_name}", "--out", "/nowhere"),
+        *("--set", "hooks.on_response=mark.py:mark"),
     )
     await until_call(fake, "DescribeProcessingJob", waiting)
     [request] = fake.requests["CreateProcessingJob"]
-    assert request["StoppingCondition"]["MaxRuntimeInSeconds"] == 86400
+    assert request["StoppingCondition"]["MaxRuntimeInSeconds"] == 7200
+    vpc = {"Subnets": ["subnet-a", "subnet-b"], "SecurityGroupIds": ["sg-a"]}
+    assert request["NetworkConfig"] == {"VpcConfig": vpc}
+    assert request["ProcessingOutputConfig"]["KmsKeyId"] == "alias/bench"
+    assert request["ProcessingResources"]["ClusterConfig"]["VolumeKmsKeyId"] == "alias/bench"
     (tmp_path / "bodies" / "1.json").unlink()
+    hook.unlink()
     root = tmp_path / "container"
     assert await play_sagemaker(request, account.s3, root) == 1
     assert "exit code 1" in (root / "opt/ml/output/message").read_text(encoding="utf-8")
@@ -108,9 +120,14 @@ async def test_the_job_runs_from_what_was_uploaded(fake, account, spec, tmp_path
     folder = (await command("job", "fetch", name)).stdout.strip()
     result = asyncbench.load_result(folder)
     assert (result.by_request[long_name].ok, result.total.bytes_sent) == (5, 15)
+    assert result.by_tag["in"]["job"].ok == 5
     assert (tmp_path / folder / "locust" / "out_stats.csv").is_file()
     assert "FAILED" in (await command("report", folder)).stdout
     assert all(key.startswith(f"s3://{BUCKET}/bench/{name}/") for _, key in account.added())
+    uploads = [each for each in fake.log if each.operation == "PutObject"]
+    assert {each.path.split("/")[4] for each in uploads} == {"input", "output"}
+    keys = {each.headers["x-amz-server-side-encryption-aws-kms-key-id"] for each in uploads}
+    assert keys == {"alias/bench"}
 
 
 def test_files_keep_their_relative_places(spec, tmp_path, monkeypatch):
@@ -127,8 +144,8 @@ def test_files_keep_their_relative_places(spec, tmp_path, monkeypatch):
 
 
 async def submit(aws):
-    settings = {"role": ROLE, "s3": f"s3://{BUCKET}", "instance_type": "ml.c5.xlarge"}
-    return await api.submit(aws, JobBundle.of(["demo"]), prompts=Prompts(), **settings)
+    options = JobOptions(ROLE, f"s3://{BUCKET}", "ml.c5.xlarge")
+    return await submit_job(aws, JobBundle.of(["demo"]), options, Prompts())
 
 
 @pytest.mark.parametrize(
@@ -138,6 +155,28 @@ def test_a_bad_spec_is_refused_before_a_job_is_paid_for(words, spec):
     submitting = ["job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}", "--"]
     with pytest.raises(asyncbench.SpecError, match=r"soon|did you mean rate"):
         app([*submitting, *words, str(spec)])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"subnets": ["subnet-a"]}, "--subnet and --security-group go together"),
+        ({"subnets": ["subnet-a,subnet-b"], "security_groups": ["sg-a"]}, "--subnet is .*pattern"),
+        ({"subnets": ["subnet-a"], "security_groups": list("abcdef")}, "at most 5 entries"),
+        ({"kms_key": "my key"}, "--kms-key"),
+        ({"kms_key": ""}, "--kms-key is empty"),
+        ({"max_runtime": "soon"}, "--max-runtime is soon"),
+        ({"max_runtime": "217h"}, "9 days"),
+    ],
+)
+def test_a_wrong_flag_is_named(options, message):
+    with pytest.raises(asyncbench.SpecError, match=message):
+        JobOptions(ROLE, f"s3://{BUCKET}", "ml.c5.xlarge", **options)
+
+
+@pytest.mark.parametrize(("runtime", "command_s"), [("24h", 23 * 3600), ("20m", 15 * 60)])
+def test_the_command_is_stopped_in_time_to_clean_up(runtime, command_s):
+    assert JobOptions(ROLE, "s3://b", "ml.c5.xlarge", max_runtime=runtime).command_s == command_s
 
 
 async def test_a_job_stopped_before_it_wrote_anything(fake):

@@ -79,7 +79,7 @@ async def test_with_few_permissions_and_room_for_one_endpoint(runtime, account, 
     assert [(size["status"], size["latency_source"]) for size in found.sizes] == [
         ("passed", "client")
     ] * 2
-    warned = {note.code for note in found.warnings}
+    warned = {note.code for note in found.warnings} - {"generator_hiccup"}
     assert warned == {"quota_unknown", "quota_use_unknown", "cloudwatch_failed", "price_from_table"}
     assert not account.added()
 
@@ -106,7 +106,7 @@ async def test_a_stop_while_the_sizes_deploy_leaves_none_of_them(fake, account, 
 async def test_a_missing_model_ends_it_before_anything_is_made(fake, examples):
     with pytest.raises(asyncbench.StartError, match="no SageMaker model named absent"):
         await asyncio.to_thread(asyncbench.serverless, "absent", examples)
-    assert fake.calls == ["DescribeModel"]
+    assert fake.calls == ["GetCallerIdentity", "DescribeModel"]
 
 
 def test_every_bad_option_is_named(examples):

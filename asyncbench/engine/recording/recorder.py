@@ -1,23 +1,23 @@
 """Records what a worker measures, at the least cost to each request."""
 
-import zlib
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from asyncbench.core import limits
 from asyncbench.core.call import Call, CallDetails, Failure, Notice
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS
 from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
 from asyncbench.engine.clock import Clock
-from asyncbench.engine.logs import ErrorLog, NoticeLog
+from asyncbench.engine.recording.logs import ErrorLog, FailureLog, NoticeLog
+from asyncbench.engine.recording.rows import RowFinder
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import Grouping, TallyBuilder
 from asyncbench.metrics.fold import SampleAggregator
 from asyncbench.metrics.histogram import Int64s
+from asyncbench.metrics.hook_figures import HookFigures
 from asyncbench.metrics.keys import TallyTable, WorkerCounter
 from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
 from asyncbench.metrics.tally import Tally
@@ -30,6 +30,9 @@ _FOLD_SIZE = 4096
 class FailureMonitor(Protocol):
     """Interprets failures, which the engine only counts. `ended` is the requests ended so far."""
 
+    def mask(self, text: str) -> str:
+        """The text without its secrets."""
+
     def redact(self, message: str) -> str:
         """The message as it may be saved and shown."""
 
@@ -38,16 +41,6 @@ class FailureMonitor(Protocol):
     def second_ended(self, ended: int) -> None: ...
 
     def run_ended(self, ended: int) -> None: ...
-
-
-class _VariantIds(dict[str, int]):
-    """Each variant's id. It is a hash of the name, so that all workers agree on it."""
-
-    def __missing__(self, name: str) -> int:
-        if len(self) > limits.VARIANTS and name != "other":
-            return self["other"]
-        self[name] = zlib.crc32(name.encode(errors="replace")) + 1
-        return self[name]
 
 
 class Recorder:
@@ -66,14 +59,17 @@ class Recorder:
         self._now, self._stalls = clock.now, stalls
         self._monitor = monitor
         self._phases = plan.metadata.phases
-        self._stride = plan.pick_stride
-        self._body_requests = plan.body_requests
+        self._plan = plan
         self._aggregator = SampleAggregator(plan, timetable, stalls, self.builder)
-        self._arrivals = TokenArrivals(timetable) if plan.metadata.streams else None
+        self._arrivals = TokenArrivals(timetable)
+        self._failures = FailureLog(monitor.mask, monitor.redact)
         self._errors = ErrorLog(monitor.redact)
         self._notices = NoticeLog(monitor.redact)
-        self._variant_ids = _VariantIds({"": 0})
+        self._finder = RowFinder(plan, monitor.redact)
+        self._variant_ids = self._finder.variant_ids
+        self.hook_figures = HookFigures(plan.metadata, self._finder.labels, self.builder)
         self._records: list[bytes] = []
+        self._tags: list[tuple[int, int]] = []  # a place among the records, and a tag's number
         self._folded = self._first_uncounted = 0
         self._keeps_samples = plan.samples
         self._kept: list[bytes] = []
@@ -106,13 +102,16 @@ class Recorder:
             self._fold()
 
     def _record_whole(self, call: Call, details: CallDetails) -> None:
-        failure = details.failure
+        failure, invocation = details.failure, details.invocation
+        rows = self._finder.rows(call, details)
+        for tag in rows.tags:
+            self._tags.append((len(self._records), tag))
         self._records.append(
             pack_whole(
                 call.index,
                 call.phase,
                 call.pick,
-                self._variant_ids[call.variant],
+                rows.variant,
                 call.received,
                 call.due,
                 call.waited,
@@ -132,18 +131,24 @@ class Recorder:
                 details.first_chunk,
                 details.first_token,
                 details.last_token,
+                details.input_tokens,
+                rows.request + 1,
+                rows.model + 1,
+                invocation is not None and invocation.kind.stream,
+                rows.scope,
             )
         )
-        if self._arrivals:
-            self._arrivals.end(call, details, self._variant_ids[call.variant])
+        if details.arrivals is not None:
+            self._arrivals.end(call, details, rows)
+        for name, value in details.values:
+            self.hook_figures.add_value(call.phase, rows.scope, name, value)
         for notice in details.notices:
             self.record_notice(notice, call.end)
-        if failure is None:
-            return
-        self._monitor.failed(failure, self.ended)
-        if failure.outcome is not Outcome.CANCELLED:
-            request = self._body_requests.item(call.pick // self._stride)
-            self._log(failure, call.phase, request, call.end, 1)
+        if failure is not None:
+            self._monitor.failed(failure, self.ended)
+            if failure.outcome is not Outcome.CANCELLED:
+                self._log(failure, call, rows.request, 1)
+        details.reply = None  # an idle connection keeps its last call
 
     def _may_be_ours(self, call: Call, failure: Failure) -> bool:
         if failure.is_own_drop:
@@ -157,11 +162,16 @@ class Recorder:
         """Records requests that were dropped in bulk. Each pick stands for its count of them."""
         requests = self._aggregator.fold_unsent(phase, dues, picks, counts)
         for request in np.unique(requests).tolist():
-            self._log(failure, phase, request, int(dues[0]), int(counts[requests == request].sum()))
+            first, theirs = Call(), requests == request
+            first.phase, first.pick, first.end = phase, int(picks[theirs][0]), int(dues[0])
+            self._log(failure, first, request, int(counts[theirs].sum()))
 
-    def _log(self, failure: Failure, phase: int, request: int, at: int, count: int) -> None:
-        at_us = (at - self._timetable.origin) // 1000
-        self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
+    def _log(self, failure: Failure, call: Call, request: int, count: int) -> None:
+        phase, at_us = call.phase, (call.end - self._timetable.origin) // 1000
+        key = self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
+        if self._failures.claim(key):
+            kind, _, model = call.resolve(self._plan)
+            self._failures.add(key, failure, at_us, kind.name, model, call.extend().reply)
         if failure.is_own_drop:
             self.builder.add(TallyTable.PHASE, phase, WorkerCounter.OWN_DROPS, count)
 
@@ -176,9 +186,9 @@ class Recorder:
     def take(self, in_flight: list[Call], started: int) -> Tally:
         """Everything since the last take, unmerged. `started` counts the requests so far."""
         self._fold()
-        if self._arrivals:
-            self._arrivals.follow(in_flight)
-            self._aggregator.fold_tokens(*self._arrivals.take())
+        self.hook_figures.fold()
+        self._arrivals.follow(in_flight)
+        self._aggregator.fold_tokens(*self._arrivals.take())
         # A request that hangs must still show in the second in which it was due.
         fresh = [call.due for call in in_flight if call.index >= self._first_uncounted]
         self._aggregator.count_offered(np.array(fresh, np.int64))
@@ -189,10 +199,14 @@ class Recorder:
                 grouping = Grouping.by(TallyTable.PHASE, phases)
                 self.builder.distribution(grouping, distribution, microseconds(nanoseconds))
                 times.clear()
-        named = self._variant_ids.items()
-        variants = {number: self._monitor.redact(name) for name, number in named if number}
-        errors, notices = self._errors.take(), self._notices.take()
-        return replace(self.builder.take(), errors=errors, variants=variants, notices=notices)
+        return replace(
+            self.builder.take(),
+            errors=self._errors.take(),
+            variants=self._finder.variants(),
+            notices=self._notices.take(),
+            labels=self._finder.take_labels(),
+            failures=self._failures.take(),
+        )
 
     def take_samples(self) -> list[bytes]:
         kept, self._kept = self._kept, []
@@ -205,6 +219,7 @@ class Recorder:
         self._folded += len(self._records)
         self._records.clear()
         self._stalls.catch_up(self._now())
-        self._aggregator.fold(batch, self._first_uncounted)
+        self._aggregator.fold(batch, self._first_uncounted, self._tags)
+        self._tags.clear()
         if self._keeps_samples:
             self._kept.append(batch)

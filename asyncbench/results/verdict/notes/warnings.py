@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from asyncbench.core.errors import Note
 from asyncbench.metrics.tally import Tally
-from asyncbench.results.verdict.generator import generator_warnings
+from asyncbench.results.verdict.notes.generator import generator_warnings
+from asyncbench.results.verdict.notes.streams import stream_warnings
 from asyncbench.results.verdict.rules import RuleResult
 from asyncbench.results.verdict.stages import PhaseTotals
-from asyncbench.results.verdict.streams import stream_warnings
 from asyncbench.wire.failures import CLOCK_ADVICE, is_clock_skew
 
 _STALL_US = 500_000
@@ -36,14 +36,16 @@ def _about_samples(results: list[RuleResult]) -> Iterator[Note]:
     for rule in dict.fromkeys(result.check.rule for result in results if result.has_few_samples):
         message = f"{rule} rests on fewer than ten samples in its tail. Run longer to trust it."
         yield Note("few_samples", message)
-    thin = [result.check for result in results if result.is_thin_model]
-    first_models = {check.rule: check.scope for check in reversed(thin)}
-    for rule, count in Counter(check.rule for check in thin).items():
+    thin = [result for result in results if result.is_thin]
+    firsts = {result.check.rule: result for result in reversed(thin)}
+    for rule, count in Counter(result.check.rule for result in thin).items():
+        kind, name = firsts[rule].kind, firsts[rule].check.scope
         others = f" and {count - 1:,} more" if count > 1 else ""
+        fix = ', or use pick = "round-robin"' if kind == "model" else ""
         yield Note(
             "not_judged",
-            f"{rule} was not judged for model {first_models[rule]!r}{others}: too few samples, "
-            'and no miss among them. Run for longer, or use pick = "round-robin".',
+            f"{rule} was not judged for {kind} {name!r}{others}: too few samples, "
+            f"and no miss among them. Run for longer{fix}.",
         )
 
 

@@ -1,64 +1,41 @@
-"""Checks what the keys of a spec mean for one another, before any file is read."""
+"""Checks the target, the requests, the models and the stages of a spec."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from string import Formatter
 
 from asyncbench.core import limits
-from asyncbench.core.shapes import shape_of
+from asyncbench.core.shapes import is_by_request, shape_of, total_rate
 from asyncbench.core.units import SECOND
 from asyncbench.spec import sections
+from asyncbench.spec.checks.checker import Checker
+from asyncbench.spec.checks.deploy import check_deploy
 from asyncbench.spec.paths import find_files, require_file
-from asyncbench.spec.problems import Problems, show
+from asyncbench.spec.problems import show, suggest
 from asyncbench.spec.secrets import VARIABLE
-from asyncbench.spec.sections import ENDINGS, LOADS, Deploy, SpecRoot, Stage, Warmup
-from asyncbench.spec.validation import SpecTable, dotted, unknown_key_fix
+from asyncbench.spec.sections import ENDINGS, LOADS, SpecRoot, Stage, Warmup
+from asyncbench.spec.validation import dotted, unknown_key_fix
 
 STREAM_WITH_TARGET_MODEL = (
     "is true, but SageMaker's streaming call takes no TargetModel",
-    'name no models, or set send_as = "inference_component" under [models]',
+    'name no models, or set send_as = "inference_component" or "body" under [models]',
+)
+_COMPONENT_TWICE = (
+    "is set, but [models] draws a component for each request",
+    "remove one of the two",
 )
 _FOR_ENDPOINTS = "a SageMaker endpoint, not a url"
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _SIGNING_HEADERS = ("authorization", "host", "x-amz-date", "x-amz-security-token")
 _LOOP_OF = {"rate": "open", "replay": "open", "users": "closed"}
-_MULTI_MODEL_ONLY = ("copies_of", "metrics_model", "fit_gpu_memory")
-
-
-class Checker:
-    """Collects problems. `damaged` names the tables that lost a wrong key, already reported."""
-
-    def __init__(self, damaged: set[str], problems: Problems) -> None:
-        self._damaged = damaged
-        self.problems = problems
-        self.add = problems.add
-
-    def is_whole(self, table: str) -> bool:
-        """Whether the table kept all its keys. The top level is named by an empty string."""
-        return table not in self._damaged
-
-    def missing(self, table: str, message: str, fix: str, *, code: str = "") -> None:
-        """Reports a missing key, unless the table lost one, which may be that very key."""
-        if self.is_whole(table):
-            self.add(table, message, fix, code=code)
-
-    def one_of(self, table: str, section: SpecTable, keys: Sequence[str]) -> list[str]:
-        """Refuses more than one of these keys, and returns those that are given."""
-        given = section.given(*keys)
-        if len(given) > 1:
-            message = f"has {' and '.join(given)}, but takes only one of {', '.join(keys)}"
-            self.add(table, message, "keep one and remove the rest")
-        return given
-
-    def unused(self, table: str, section: SpecTable, keys: Sequence[str], purpose: str) -> None:
-        """Refuses each of these keys that is given, since it is only for `purpose`."""
-        for key in section.given(*keys):
-            self.add(f"{table}.{key}", f"is set, but applies only to {purpose}", "remove it")
 
 
 def is_sagemaker(spec: SpecRoot) -> bool:
-    return bool(spec.deploy or (spec.target and spec.target.endpoint))
+    if spec.target and spec.target.url:
+        return bool(spec.deploy or spec.target.endpoint)
+    has_own = any(request.endpoint for request in spec.request)
+    return bool(spec.deploy or (spec.target and spec.target.endpoint) or has_own)
 
 
 def request_key(spec: SpecRoot, index: int) -> str:
@@ -75,8 +52,9 @@ def check_spec(spec: SpecRoot, check: Checker) -> None:
         _models(spec.models, check)
         _model_routing(spec, spec.models, check)
     _stages(spec, check)
+    _group_by(spec.report.group_by or [], check)
     if spec.deploy:
-        _deploy(spec, spec.deploy, check)
+        check_deploy(spec, spec.deploy, check)
     if spec.cluster and not spec.cluster.ray:
         check.missing("cluster", "has no ray address", 'add ray = "auto", or the head\'s address')
     for key, values in spec.sweep.vary.items():
@@ -99,7 +77,7 @@ def _target(spec: SpecRoot, target: sections.Target, check: Checker) -> None:
 
 
 def _requests(spec: SpecRoot, check: Checker) -> None:
-    names = set()
+    names, signed = set(), is_sagemaker(spec)
     for index, request in enumerate(spec.request):
         key = request_key(spec, index)
         check.one_of(key, request, sections.BODY_SOURCES)
@@ -110,11 +88,12 @@ def _requests(spec: SpecRoot, check: Checker) -> None:
             check.add(f"{key}.tensors", "is empty", "list at least one {name, shape, datatype}")
         if request.tensors is None and check.is_whole(f"request.{index}"):
             check.unused(key, request, ("binary",), "tensors")
-        if is_sagemaker(spec):
+        if signed:
             check.unused(key, request, ("method", "path"), "a url target")
         if request.path and re.match(r"https?://", request.path):
             check.add(f"{key}.path", "is a whole address", "put the host in target.url")
-        _headers(key, request, check, signed=is_sagemaker(spec))
+        _own_routing(spec, key, request, check, signed=signed)
+        _headers(key, request, check, signed=signed)
         for source in request.given("file", "lines", "invoke_args"):
             with check.problems.gathering():
                 find_files(f"{key}.{source}", getattr(request, source))
@@ -122,15 +101,44 @@ def _requests(spec: SpecRoot, check: Checker) -> None:
         check.add("request.weight", "is 0 for every request", "give one a weight above 0")
 
 
+def _own_routing(
+    spec: SpecRoot, key: str, request: sections.RequestSpec, check: Checker, *, signed: bool
+) -> None:
+    target = spec.target or sections.Target()
+    if target.url:
+        check.unused(key, request, sections.OWN_ROUTING, _FOR_ENDPOINTS)
+    has_endpoint = request.endpoint or target.endpoint or spec.deploy
+    if signed and check.is_whole("target") and not (has_endpoint or target.url):
+        check.missing(key, "has no endpoint", "give it one, or set target.endpoint")
+    if request.inference_component and spec.models and spec.models.send_as == "inference_component":
+        check.add(f"{key}.inference_component", *_COMPONENT_TWICE)
+
+
+def header_name_problem(name: str, *, signed: bool) -> tuple[str, str] | None:
+    """Why a request cannot be given a header of this name, and the fix."""
+    if not _HEADER_NAME.fullmatch(name):
+        fix = 'use letters, digits and hyphens, with no line break, as in X-Tenant = "a"'
+        return "is not a valid header name", fix
+    if name.lower() in _FRAMING_HEADERS + (_SIGNING_HEADERS if signed else ()):
+        return "is set by asyncbench on each request", "remove it"
+    return None
+
+
+def _group_by(names: list[str], check: Checker) -> None:
+    if len(names) > limits.TAG_KEYS:
+        check.add("report.group_by", f"has over {limits.TAG_KEYS} headers", "name fewer")
+    for name in names:
+        if not _HEADER_NAME.fullmatch(name):
+            fix = 'name a header of the replies, such as "x-cache"'
+            check.add("report.group_by", f"has {show(name)}, which is not a header's name", fix)
+
+
 def _headers(key: str, request: sections.RequestSpec, check: Checker, *, signed: bool) -> None:
     seen = set()
     for name in request.headers:
         where = dotted((key, "headers", name))
-        if not _HEADER_NAME.fullmatch(name):
-            fix = 'use letters, digits and hyphens, with no line break, as in X-Tenant = "a"'
-            check.add(where, "is not a valid header name", fix)
-        elif name.lower() in _FRAMING_HEADERS + (_SIGNING_HEADERS if signed else ()):
-            check.add(where, "is set by asyncbench on each request", "remove it")
+        if problem := header_name_problem(name, signed=signed):
+            check.add(where, *problem)
         elif name.lower() in seen:
             check.add(where, "is given twice, in different letter case", "keep one")
         seen.add(name.lower())
@@ -181,12 +189,13 @@ def _pattern(models: sections.Models, pattern: str, check: Checker) -> None:
 
 
 def _model_routing(spec: SpecRoot, models: sections.Models, check: Checker) -> None:
+    if models.send_as == "body":
+        return
     if spec.target and spec.target.url:
         check.unused("models", models, ("send_as",), _FOR_ENDPOINTS)
     elif models.send_as == "inference_component":
         if spec.target and spec.target.inference_component:
-            message = "is set, but [models] draws a component for each request"
-            check.add("target.inference_component", message, "remove one of the two")
+            check.add("target.inference_component", *_COMPONENT_TWICE)
     elif is_sagemaker(spec) and check.is_whole("models"):
         for index, request in enumerate(spec.request):
             if request.stream:
@@ -199,6 +208,8 @@ def _stages(spec: SpecRoot, check: Checker) -> None:
         check.add("stage", "is missing", fix)
     for index, stage in enumerate(spec.stage):
         _stage(f"stage.{index}", stage, check)
+        if is_by_request(stage.rate):
+            _named_requests(spec, f"stage.{index}.rate", stage.rate, check)
     loads = [stage.given(*LOADS) for stage in spec.stage]
     loops = {_LOOP_OF[given[0]] for given in loads if len(given) == 1}
     if len(loops) > 1:
@@ -207,10 +218,18 @@ def _stages(spec: SpecRoot, check: Checker) -> None:
     if spec.warmup:
         _warmup(spec.warmup, check, open_stages=loops == {"open"})
         loops |= {_LOOP_OF[key] for key in spec.warmup.given("rate", "users")}
-    if loops == {"open"}:
-        check.unused("load", spec.load, ("think",), "a closed loop (users)")
     if loops == {"closed"}:
         check.unused("load", spec.load, ("arrivals", "max_in_flight"), "an open loop (rate)")
+
+
+def _named_requests(spec: SpecRoot, key: str, names: Iterable[str], check: Checker) -> None:
+    if not all(check.is_whole(f"request.{index}") for index in range(len(spec.request))):
+        return
+    known = [request.name for request in spec.request if request.name]
+    for name in names:
+        if name not in known:
+            fix = suggest(name, known) if known else "give each [[request]] a name"
+            check.add(key, f"has a rate for {show(name)}, but no request has that name", fix)
 
 
 def _stage(key: str, stage: Stage, check: Checker) -> None:
@@ -237,7 +256,7 @@ def _counted_end(key: str, section: Stage | Warmup, check: Checker) -> None:
     is_open = section.rate is not None
     if is_open:
         check.unused(key, section, ("requests_per_user",), "a closed loop (users)")
-    load = section.rate if is_open else section.users
+    load = total_rate(section.rate) if is_open else section.users
     counted = section.given("requests", "requests_per_user")
     if load is None or not counted:
         return
@@ -260,54 +279,3 @@ def _warmup(warmup: Warmup, check: Checker, *, open_stages: bool) -> None:
         message = "has requests_per_user, but the stages have no users"
         check.missing("warmup", message, "give users here, or end by requests")
     _counted_end("warmup", warmup, check)
-
-
-def _deploy(spec: SpecRoot, deploy: Deploy, check: Checker) -> None:
-    if spec.target:
-        existing = ("endpoint", "url", "variant", "inference_component")
-        check.unused("target", spec.target, existing, "a spec without [deploy]")
-    if spec.models:
-        check.unused("models", spec.models, ("send_as",), "a spec without [deploy]")
-    _model(deploy, check)
-    _hosting(deploy, check)
-    if deploy.copies_of and not spec.models and check.is_whole(""):
-        check.add("deploy.copies_of", "needs [models] to name the copies", "add pattern and count")
-    needs = {"copies_of", "metrics_model"}.difference(deploy.given("copies_of", "metrics_model"))
-    if deploy.fit_gpu_memory and needs:
-        missing = " and ".join(sorted(needs))
-        check.missing("deploy", f"has fit_gpu_memory, which needs {missing}", f"add {missing}")
-    for key in deploy.given("copies_of", "metrics_model"):
-        if (uri := getattr(deploy, key)).endswith("/"):
-            check.add(f"deploy.{key}", f"is {show(uri)}, a prefix", "name the .tar.gz itself")
-
-
-def _model(deploy: Deploy, check: Checker) -> None:
-    if deploy.model:
-        purpose = "a new model, and model names an existing one"
-        check.unused("deploy", deploy, sections.NEW_MODEL, purpose)
-        return
-    if not deploy.image:
-        check.missing("deploy", "has no model", "name an existing model, or give image and role")
-        return
-    if not deploy.role:
-        check.missing("deploy", "has an image but no role", "add the execution role's ARN as role")
-    if not deploy.multi_model:
-        if check.is_whole("deploy"):
-            check.unused("deploy", deploy, _MULTI_MODEL_ONLY, "multi_model = true")
-    elif not (deploy.model_data or "").endswith(("/", "}")):
-        fix = 'set model_data to a prefix that ends in a slash, such as "s3://bucket/models/"'
-        check.missing("deploy", "is multi-model, but model_data is not an S3 prefix", fix)
-
-
-def _hosting(deploy: Deploy, check: Checker) -> None:
-    hosting = check.one_of("deploy", deploy, ("instance_type", "memory_mb"))
-    if not hosting:
-        check.missing("deploy", "has nothing to run on", "give instance_type, or memory_mb")
-    elif hosting == ["instance_type"]:
-        check.unused("deploy", deploy, sections.SERVERLESS, "a serverless endpoint (memory_mb)")
-    elif hosting == ["memory_mb"]:
-        keys = (*sections.ON_INSTANCES, "multi_model", *_MULTI_MODEL_ONLY)
-        check.unused("deploy", deploy, keys, "instances, and memory_mb makes this serverless")
-        if (deploy.provisioned_concurrency or 0) > (deploy.max_concurrency or 0):
-            message = "has provisioned_concurrency above max_concurrency"
-            check.missing("deploy", message, "set max_concurrency at least as high")

@@ -16,7 +16,8 @@ from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.units import MIB
 from asyncbench.metrics.keys import TallyTable
-from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally, merge, pack, unpack
+from asyncbench.metrics.labels import Label, LabelKind
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, KeptFailure, Tally, merge, pack, unpack
 from asyncbench.results.files import check_format
 from asyncbench.results.model import FORMAT, RunInfo, TimelineRow, WorkerInfo
 from asyncbench.results.saved.hdr import inflate
@@ -47,6 +48,8 @@ class _IntervalLine(BaseModel):
     original_statuses: list[int | None] | None = None
     notices: list[tuple[str, _Micros, str, _Micros, _Whole]] = []
     variants: list[tuple[int, str]]
+    labels: list[tuple[_Whole, LabelKind, str, str]] = []
+    failures: list[KeptFailure] = []
 
 
 def head_line(metadata: PlanMetadata, run_info: RunInfo) -> bytes:
@@ -59,12 +62,13 @@ def head_line(metadata: PlanMetadata, run_info: RunInfo) -> bytes:
     return orjson.dumps(head, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def interval_line(row: TimelineRow, tally: Tally) -> bytes:
-    # The table by model is left out: with thousands of models it would dwarf the rest.
+def interval_line(metadata: PlanMetadata, row: TimelineRow, tally: Tally) -> bytes:
+    # The tables by model are left out: with thousands of models they would dwarf the rest.
+    first_kept = TallyTable.PHASE_BOUNDS if metadata.slo.per == "model" else TallyTable.SCOPE
     kept = merge(
         tally.tables(TallyTable.SECOND, TallyTable.BUSY),
         tally.tables(TallyTable.REQUEST, TallyTable.WORKER),
-        tally.tables(TallyTable.PHASE_BOUNDS),
+        tally.tables(first_kept, TallyTable.METRIC),
     )
     line = row.to_dict() | {
         "tally": base64.b64encode(pack(kept)).decode(),
@@ -73,6 +77,10 @@ def interval_line(row: TimelineRow, tally: Tally) -> bytes:
         "notices": [[code, *group] for code, group in tally.notices.items()],
         "variants": list(tally.variants.items()),
     }
+    if tally.labels:
+        line["labels"] = [[number, *label] for (_, number), label in tally.labels.items()]
+    if tally.failures:
+        line["failures"] = [list(failure) for failure in tally.failures]
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
 
 
@@ -146,7 +154,14 @@ def _read_tally(line: _IntervalLine, metadata: PlanMetadata) -> Tally:
         ErrorKey(*group[:_KEY_WIDTH], status): ErrorGroup(*group[_KEY_WIDTH:])
         for group, status in zip(groups, statuses, strict=True)
     }
-    if any(key.request >= len(metadata.requests) for key in errors):
+    if not metadata.has_scenario and any(key.request >= len(metadata.requests) for key in errors):
         raise ValueError("an error of no known request")
     notices = {notice[0]: ErrorGroup(*notice[1:]) for notice in line.notices}
-    return replace(unpack(packed), errors=errors, variants=dict(line.variants), notices=notices)
+    return replace(
+        unpack(packed),
+        errors=errors,
+        variants=dict(line.variants),
+        notices=notices,
+        labels={(kind, number): Label(kind, name, key) for number, kind, name, key in line.labels},
+        failures=tuple(line.failures),
+    )

@@ -1,0 +1,1 @@
+"""Runs scenarios: coroutines whose calls depend on each other."""

@@ -1,0 +1,1 @@
+"""The warnings of a verdict, and its reasons that come from no rule."""

@@ -1,0 +1,1 @@
+"""Finds the region, the address and the credentials for calls to AWS."""
