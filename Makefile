@@ -28,7 +28,9 @@ mlserver: $(VENV)/.installed .venv-mlserver/.installed
 
 # These two get environments of their own, since their pins would clash with ours.
 .venv-locust/.installed: PACKAGES = locust boto3
-.venv-mlserver/.installed: PACKAGES = mlserver==1.7.1 mlserver-sklearn==1.7.1
+# MLServer leaves its two tracing packages unpinned, and their newest versions need not agree.
+.venv-mlserver/.installed: PACKAGES = mlserver==1.7.1 mlserver-sklearn==1.7.1 \
+	opentelemetry-instrumentation-fastapi==0.60b1 opentelemetry-instrumentation-grpc==0.60b1
 .venv-locust/.installed .venv-mlserver/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
