@@ -8,6 +8,7 @@ from benchmarks.rig import ENVIRONMENT, ROOT
 USUAL = (
     "throughput",
     "release",
+    "scenarios",
     "open_loop",
     "scale",
     "memory",

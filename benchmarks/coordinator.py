@@ -37,7 +37,7 @@ async def send(request: Request) -> None:
 
 
 async def record(plan: Plan, share: Share) -> list[Snapshot]:
-    worker = LocalWorker(spin=True, send=send)
+    worker = LocalWorker(spin=True, functions={"send": send})
     try:
         await worker.prepare(plan, share)
         worker.tell(StartAt(time.perf_counter_ns() + worker.lead_ns))
@@ -119,7 +119,7 @@ def main() -> None:
         "stage": [{"rate": options.rate, "duration": options.seconds}],
         "slo": {"stop_if": ["p99 > 10s"]},
     }
-    plan = Planner(has_send=True).plan(Spec.from_dict(spec)).plan
+    plan = Planner(functions={"send": print}).plan(Spec.from_dict(spec)).plan
     with asyncio.Runner(loop_factory=new_loop) as runner:
         shares = [Share(n, n, options.workers) for n in range(options.recorded)]
         recordings = [runner.run(record(plan, share)) for share in shares]

@@ -27,6 +27,9 @@ http {{
     client_body_buffer_size 8m;
     client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
     uwsgi_temp_path uwsgi; scgi_temp_path scgi;
+    map $http_x_amzn_sagemaker_session_id $new_session {{
+        NEW_SESSION "$connection-$connection_requests; Expires=2100-01-01T00:00:00Z";
+    }}
     server {{
         listen 127.0.0.1:{http} backlog=4096;
         listen 127.0.0.1:{https} ssl backlog=4096;
@@ -39,6 +42,7 @@ http {{
             default_type application/json;
             add_header x-Amzn-Invoked-Production-Variant AllTraffic;
             add_header x-amzn-RequestId $connection-$connection_requests;
+            add_header X-Amzn-SageMaker-New-Session-Id $new_session;
             echo_read_request_body;
             echo '{{"predictions": [0.5]}}';
         }}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.rig import CLIENT_CORE, ENVIRONMENT, ROOT, on_core
 
-_SCRIPTS = Path(__file__).with_name("peer_scripts")
+SCRIPTS = Path(__file__).with_name("peer_scripts")
 _PATH = "/endpoints/bench/invocations"
 K6 = shutil.which(os.environ.get("K6", "k6"))
 LOCUST = shutil.which(os.environ.get("LOCUST", str(ROOT / ".venv-locust/bin/locust")))
@@ -55,22 +55,22 @@ def _run(command: Sequence[object], load: Load) -> str:
 
 def wrk(load: Load) -> Figures:
     options = ["-t1", f"-c{load.users}", f"-d{load.seconds}s", "--timeout", "30s"]
-    output = _run(["wrk", *options, "-s", _SCRIPTS / "wrk.lua", load.url + _PATH], load)
+    output = _run(["wrk", *options, "-s", SCRIPTS / "wrk.lua", load.url + _PATH], load)
     return Figures(**json.loads(output.splitlines()[-1]))
 
 
 def k6(load: Load) -> Figures:
     output = _run(
-        [K6, "run", "--no-usage-report", "--quiet", "--address=", _SCRIPTS / "k6.js"], load
+        [K6, "run", "--no-usage-report", "--quiet", "--address=", SCRIPTS / "k6.js"], load
     )
     return Figures(**json.loads(output.splitlines()[-1]))
 
 
-def locust(load: Load) -> Figures:
+def locust(load: Load, script: str = "locustfile.py") -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         options = ["-u", load.users, "-r", load.users, "-t", load.seconds, "--csv", f"{folder}/run"]
         _run(
-            [LOCUST, "-f", _SCRIPTS / "locustfile.py", "--headless", "--only-summary", *options],
+            [LOCUST, "-f", SCRIPTS / script, "--headless", "--only-summary", *options],
             load,
         )
         with Path(folder, "run_stats.csv").open(encoding="utf-8") as file:
