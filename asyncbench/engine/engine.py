@@ -54,7 +54,8 @@ class Engine:
         self._recorder = recorder = Recorder(plan, clock, timetable, stalls, monitor)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
         draws, hooks = Draws(plan, share), hooks or {}
-        responses = Responses(plan, share, clock, recorder, hooks.get("on_response"), self.crash)
+        on_response = hooks.get("on_response")
+        responses = Responses(plan, share, clock, recorder, stalls, on_response, self.crash)
         common = (plan, share, clock, timetable, draws)
         self._scenarios: ScenarioRunner | None = None
         if "scenario" in hooks:

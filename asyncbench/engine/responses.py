@@ -8,8 +8,10 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.engine.clock import Clock, CollectorTimer
 from asyncbench.engine.recording.recorder import Recorder
+from asyncbench.engine.stalls import StallLog
 from asyncbench.hooks.functions import OnResponse
 from asyncbench.hooks.response import Response, mark_counted
+from asyncbench.metrics.uncertainty import SLOW_HOOK_US
 
 # The generator ended these, so the target has given nothing to look at.
 _NOT_SHOWN = (Outcome.DROPPED, Outcome.CANCELLED)
@@ -24,11 +26,13 @@ class Responses:
         share: Share,
         clock: Clock,
         recorder: Recorder,
+        stalls: StallLog,
         on_response: OnResponse | None,
         on_crash: Callable[[BaseException], None],
     ) -> None:
         self._plan, self._share, self._recorder = plan, share, recorder
         self._on_response, self._on_crash = on_response, on_crash
+        self._now, self._stalls = clock.now, stalls
         self.collector = CollectorTimer(clock)
 
     def show_and_count(self, call: Call) -> None:
@@ -45,9 +49,16 @@ class Responses:
             blame(call.extend(), error)
         except BaseException as error:  # such as pytest.fail(), which is meant for the caller
             self._on_crash(error)
-        held_ns = self.collector.net_now() - began
-        self._recorder.hook_figures.add_time("on_response", call.phase, held_ns)
+        self.time_hook("on_response", call.phase, began)
         return response
+
+    def time_hook(self, hook: str, phase: int, began: int) -> None:
+        """Notes that a hook has held the loop since `began`, which is by `collector.net_now`."""
+        now = self._now()
+        held_ns = now - self.collector.total_ns - began
+        self._recorder.hook_figures.add_time(hook, phase, held_ns)
+        if held_ns > SLOW_HOOK_US * 1000:
+            self._stalls.hook_ran(now - held_ns, now)
 
     def count(self, call: Call, response: Response) -> None:
         mark_counted(response)

@@ -34,6 +34,10 @@ class _Spans:
         self._edges += (start, end)
         self._totals += (self._totals[-1], self._totals[-1] + end - start)
 
+    @property
+    def last_end(self) -> int:
+        return self._edges[-1]
+
     def between(self, since: Int64s, until: Int64s) -> Int64s | int:
         first = max(0, bisect_right(self._edges, since.min()) - 1)
         edges, totals = self._edges[first:], self._totals[first:]
@@ -77,7 +81,7 @@ class StallLog:
 
     def __init__(self) -> None:
         self.beat_at = NEVER  # when the next heartbeat is due
-        self._short, self._long = _Spans(), _Spans()
+        self._short, self._long, self._hooks = _Spans(), _Spans(), _Spans()
         self._backlogs: list[_Backlog] = []
         self._unanswered: deque[_Backlog] = deque()  # ended, but their requests still hold places
         self._last_notable = (0, 0)  # the start and the end of a stall
@@ -111,6 +115,11 @@ class StallLog:
         if now - start >= _IDLE_CLOSE_NS:
             self._grow_backlog(start, now, self._in_flight)
 
+    def hook_ran(self, start: int, now: int) -> None:
+        """Notes that a hook held the loop, which may have been too brief to delay a heartbeat."""
+        self.catch_up(now)
+        self._hooks.add(start, now)
+
     def started_late(self, due: int, now: int, requests: int) -> None:
         """Notes requests that leave together, of which the first was due at `due`."""
         self._grow_backlog(due, now, requests)
@@ -124,11 +133,22 @@ class StallLog:
     def lost(self, since: Int64s, until: Int64s) -> Int64s | int:
         """How much stalls may have added to each wait. A short one delays only the reading."""
         just_before = np.maximum(since, until - 2 * HEARTBEAT_NS)
-        return self._long.between(since, until) + self._short.between(just_before, until)
+        short = self._short.between(just_before, until) + self._hooks.between(just_before, until)
+        return self._long.between(since, until) + short
+
+    def in_hooks(self, since: Int64s, until: Int64s) -> Int64s | int:
+        """How much of each wait was spent in slow hooks."""
+        return self._hooks.between(since, until)
+
+    def lost_to_hooks(self, since: int, until: int) -> int:
+        """`lost` for one wait, or 0 at little cost if no slow hook has run since it began."""
+        if self._hooks.last_end <= since:
+            return 0
+        return int(np.sum(self.lost(np.array([since]), np.array([until]))))
 
     def total(self, since: int, until: int, *, short_too: bool) -> int:
         ends = np.array([since]), np.array([until])
-        kinds = (self._long, self._short) if short_too else (self._long,)
+        kinds = (self._long, self._short, self._hooks) if short_too else (self._long,)
         return sum(int(np.sum(spans.between(*ends))) for spans in kinds)
 
     def backlog_delay(self, sent: Int64s) -> Int64s | int:
@@ -159,8 +179,8 @@ class StallLog:
         return False
 
     def forget(self, before: int) -> None:
-        self._short.forget(before)
-        self._long.forget(before)
+        for spans in (self._short, self._long, self._hooks):
+            spans.forget(before)
         self._backlogs = self._backlogs_since(before)
 
     def _backlogs_since(self, instant: int) -> list[_Backlog]:

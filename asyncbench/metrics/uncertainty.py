@@ -23,6 +23,9 @@ from asyncbench.metrics.samples import microseconds
 from asyncbench.metrics.tally import Tally
 from asyncbench.metrics.token_rates import PhaseTimes
 
+# A hook that holds the loop for longer is no noise, since it does so again in every run.
+SLOW_HOOK_US = 200
+
 _TIMEOUT, _CANCELLED, _DROPPED = (
     OUTCOME_NUMBERS[each] for each in (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
 )
@@ -37,6 +40,8 @@ class Stalls(Protocol):
     """What a worker knows of its own stalls. `engine/stalls.py` describes each method."""
 
     def lost(self, since: Int64s, until: Int64s) -> Int64s | int: ...
+
+    def in_hooks(self, since: Int64s, until: Int64s) -> Int64s | int: ...
 
     def backlog_delay(self, sent: Int64s) -> Int64s | int: ...
 
@@ -64,6 +69,7 @@ class UncertainSamples:
         own = early + self._stalls.lost(left, samples["end"])
         unanswered = (outcome == _TIMEOUT) | (outcome == _CANCELLED)
         wanted = (own > self._negligible_ns) | unanswered | (samples["excused"] > 0)
+        wanted |= self._stalls.in_hooks(samples["due"], samples["end"]) > 0
         if not wanted.any():
             return
         ages = samples["end"] - samples["due"]

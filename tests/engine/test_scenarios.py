@@ -134,6 +134,25 @@ def test_time_that_a_hook_holds_the_loop_is_lag_and_the_verdict_names_it(hook):
     assert f"`{hook}` ({hook} in test_scenarios.py" in reason.message
 
 
+def test_a_reply_that_waits_for_the_hook_of_another_does_not_fail_the_target():
+    clocks = []
+
+    def on_response(response):
+        clocks[0].time += 2 * MS
+
+    # Each pair of replies arrives at once, and the second is read when the first's hook is done.
+    result = run_virtually(
+        {"stage": {"rate": 20, "duration": 10}, "slo": {"require": "p90 < 61ms"}},
+        lambda sent: (10 if sent.index % 2 else 60) * MS + (sent.index % 2 == 0),
+        script=lambda trial: clocks.append(trial.clock),
+        on_response=on_response,
+    ).result
+
+    assert result.total.latency_ms.max == 62
+    assert result.verdict.status == "inconclusive"
+    assert result.verdict.reasons[0].code == "slow_hook"
+
+
 def test_responses_of_gathered_calls_can_still_be_failed_and_tagged():
     async def scenario(user):
         first, second = await asyncio.gather(user.invoke(name="a"), user.invoke(name="b"))

@@ -12,11 +12,12 @@ from asyncbench import compare, render
 from asyncbench.core.errors import ResultError, SpecError
 from asyncbench.experiments.search.sizing import Capacity
 from asyncbench.results.experiment import Experiment, ExperimentRun
-from asyncbench.results.model import BestCase, Stats
+from asyncbench.results.model import Stats
 from tests.experiments.virtual import result_of, spec_of
 from tests.reports import hooked
 from tests.reports.hooked import metric_of, scenarios_of
 from tests.support.runs import Server
+from tests.support.virtual import MS, run_virtually
 
 
 @cache
@@ -187,14 +188,65 @@ def test_rules_on_scenarios(new, rule, status, change):
     assert (check.status, check.change) == (status, change and pytest.approx(change))
 
 
+async def two_calls(user):
+    await user.invoke()
+    await user.invoke()
+
+
 def test_a_stall_of_the_generator_is_not_taken_for_slower_scenarios():
-    stalled = having(scenarios=scenarios_of([100] * 900 + [400] * 100))
-    base, rule = having(scenarios=scenarios_of([100] * 1000)), "scenarios.duration.p99 <= +10%"
-    assert check_of(base, stalled, rule).status == "failed"
-    delays = stalled.total.loop_delay_ms.model_copy(update={"max": 300.0})
-    stalled.total = stalled.total.model_copy(update={"loop_delay_ms": delays})
-    stalled.best_case = BestCase(excused_errors=0, rate_factor=1.15, times={})
-    assert check_of(base, stalled, rule).status == "inconclusive"
+    def result(answer=50 * MS, **faults):
+        spec = {"stage": {"rate": 100, "duration": 10}}
+        return run_virtually(spec, answer, scenario=two_calls, **faults).result
+
+    base, rule = result(), "scenarios.duration.p99 <= +10%"
+    slow_target = result(lambda sent: (350 if 5000 * MS < sent.at < 5300 * MS else 50) * MS)
+    assert check_of(base, slow_target, rule).status == "failed"
+    assert check_of(base, result(stalls=[(5000 * MS, 5300 * MS)]), rule).status == "inconclusive"
+
+
+LOADS = {
+    "one user": ({"users": 1}, {}),
+    "users who queue for the hook": ({"users": 8}, {}),
+    "users who think": ({"users": 4}, {"think": ["50ms", "150ms"]}),
+    "poisson": ({"rate": 40}, {"arrivals": "poisson"}),
+}
+
+
+def with_slow_hook(hook, load, *, hook_ms, target_ms=5):
+    clocks = []
+
+    def on_response(response):
+        clocks[0].time += hook_ms * MS
+
+    async def scenario(user):
+        for _ in range(2):
+            on_response(await user.invoke())
+
+    stage, settings = LOADS[load]
+    return run_virtually(
+        {"stage": {**stage, "duration": 3}, "load": settings},
+        target_ms * MS,
+        script=lambda trial: clocks.append(trial.clock),
+        **{hook: locals()[hook]},
+    ).result
+
+
+@pytest.mark.parametrize("load", LOADS)
+@pytest.mark.parametrize("hook", ["on_response", "scenario"])
+def test_a_slower_hook_is_not_taken_for_a_slower_target(hook, load):
+    rules = ["latency.mean <= +10%", "p50 <= +10%", "p99 <= +10%", "throughput >= -10%"]
+    if hook == "scenario":
+        rules += ["scenarios.duration.mean <= +10%", "scenarios.duration.p90 <= +10%"]
+    base = with_slow_hook(hook, load, hook_ms=0)
+
+    for hook_ms in (1, 8):  # both are too short for a heartbeat to show for sure
+        checks = compare(base, with_slow_hook(hook, load, hook_ms=hook_ms), rules).pairs[0].rules
+        assert [each.rule for each in checks if each.status == "failed"] == []
+
+    base, slower = (with_slow_hook(hook, load, hook_ms=1, target_ms=ms) for ms in (20, 40))
+    assert check_of(base, slower, "p50 <= +10%").status == "failed"
+    if hook == "scenario":
+        assert check_of(base, slower, "scenarios.duration.p50 <= +10%").status == "failed"
 
 
 def test_a_comparison_shows_tags_and_metrics_without_calling_more_of_one_worse():

@@ -2,6 +2,7 @@
 
 from asyncbench.core.call import Call
 from asyncbench.core.request import Outcome
+from asyncbench.engine.stalls import StallLog
 from asyncbench.metrics.hook_figures import NO_BOUND, HookFigures
 from asyncbench.metrics.keys import WorkerCounter
 
@@ -12,14 +13,15 @@ class RoundOutcome:
     """Counts a round once it has returned and its calls have ended, which may be later."""
 
     __slots__ = (
-        "_duration_ns", "_figures", "_is_cancelled", "_is_unanswered", "_lag_ns", "_open", "_phase",
-        "has_failed",
+        "_duration_ns", "_figures", "_is_cancelled", "_is_unanswered", "_open", "_own_ns", "_phase",
+        "_stalls", "has_failed",
     )  # fmt: skip
 
-    def __init__(self, figures: HookFigures, phase: int) -> None:
-        self._figures, self._phase = figures, phase
+    def __init__(self, figures: HookFigures, stalls: StallLog, phase: int) -> None:
+        self._figures, self._stalls, self._phase = figures, stalls, phase
         self.has_failed = self._is_unanswered = self._is_cancelled = False
-        self._duration_ns = self._lag_ns = 0
+        self._duration_ns = 0
+        self._own_ns = 0  # by how much its calls were sent and read late
         self._open = 1  # the scenario, and its calls that are not counted yet
 
     def call_started(self) -> None:
@@ -30,7 +32,8 @@ class RoundOutcome:
         if failure := call.extend().failure:
             self.has_failed |= failure.outcome is not Outcome.CANCELLED
             self._is_unanswered |= failure.outcome in _UNANSWERED
-        self._lag_ns += (call.sent or call.end) - call.due - call.waited
+        left = (call.sent or call.end) - call.waited
+        self._own_ns += left - call.due + self._stalls.lost_to_hooks(left, call.end)
         self._close_one()
 
     def scenario_ended(self, duration_ns: int, *, is_cancelled: bool) -> None:
@@ -44,7 +47,7 @@ class RoundOutcome:
                 self._count()
 
     def _count(self) -> None:
-        best_ns = max(0, self._duration_ns - self._lag_ns)
+        best_ns = max(0, self._duration_ns - self._own_ns)
         if self.has_failed:
             end = WorkerCounter.SCENARIOS_FAILED
             best_ns = best_ns if self._is_unanswered or self._is_cancelled else NO_BOUND

@@ -16,6 +16,7 @@ from asyncbench.engine.responses import Responses, blame
 from asyncbench.engine.scenarios.invocations import InvocationMaker
 from asyncbench.engine.scenarios.outcome import RoundOutcome
 from asyncbench.engine.scenarios.thinking import Thinkers
+from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.hooks.functions import Scenario
 from asyncbench.hooks.response import Response
@@ -40,6 +41,7 @@ class RoundServices:
     dispatcher: Dispatcher
     responses: Responses
     figures: HookFigures
+    stalls: StallLog
     invocations: InvocationMaker
     thinkers: Thinkers
     think_time: Callable[[], int]
@@ -78,7 +80,7 @@ class Round:
 
     def __init__(self, services: RoundServices, slot: Call, user: User) -> None:
         self.slot, self._services, self._user = slot, services, user
-        self.outcome = RoundOutcome(services.figures, slot.phase)
+        self.outcome = RoundOutcome(services.figures, services.stalls, slot.phase)
         self.active_at = slot.due  # when it began, or last had a response or a thought
         self.has_ended = self._has_begun = self._is_cancelled = self._is_stepping = False
         self._answered: list[RoundCall] = []
@@ -182,10 +184,8 @@ class Round:
         self.task.cancel()
 
     def _time_step(self, phase: int) -> None:
-        services = self._services
         if self._held_since:
-            now = services.responses.collector.net_now()
-            services.figures.add_time("scenario", phase, now - self._held_since)
+            self._services.responses.time_hook("scenario", phase, self._held_since)
             self._held_since = 0
 
     def _due(self) -> int:

@@ -54,6 +54,7 @@ class ScenarioRunner:
             dispatcher,
             responses,
             recorder.hook_figures,
+            stalls,
             InvocationMaker(plan, draws),
             Thinkers(clock, stalls),
             draws.think_times(),

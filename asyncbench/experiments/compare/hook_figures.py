@@ -12,6 +12,7 @@ from asyncbench.metrics.keys import RECORDED_SCALE
 from asyncbench.results.analysis import merged
 from asyncbench.results.confidence import Estimate
 from asyncbench.results.experiment import ExperimentRun
+from asyncbench.results.verdict.best_case import joined, read_best_durations
 from asyncbench.results.verdict.bounds import RankedTimes
 from asyncbench.results.verdict.notes.generator import LONG_DELAY_US
 
@@ -22,7 +23,7 @@ class Tag(NamedTuple):
 
 
 class HookEstimates:
-    """A run keeps no best case for these, so any of them may have met its worst delay."""
+    """A run keeps no best case for a tag, so any of its requests may have met the worst delay."""
 
     def __init__(self, runs: Sequence[ExperimentRun]) -> None:
         self._runs = runs
@@ -40,9 +41,11 @@ class HookEstimates:
             return None
         if metric.recorded_name:  # as the judge has it, they are what they are
             return _scaled(of_times(metric, samples), 1000 / RECORDED_SCALE)
+        if case == "best":
+            best = joined([_best_durations(run) for run in self._runs if run.scenarios])
+            return _scaled(of_times(metric, best), 1 / self._rate_factor)
         unfinished = sum(map(_unfinished_scenarios, self._runs))
-        found = of_times(metric, self._in_case(samples, unfinished, case))
-        return _scaled(found, 1 / self._rate_factor) if case == "best" else found
+        return of_times(metric, self._in_case(samples, unfinished, case))
 
     def samples(self, metric: Rule) -> RankedTimes:
         """The values of a recorded metric, or the durations of the scenarios."""
@@ -112,6 +115,13 @@ def _scaled(estimate: Estimate, factor: float) -> Estimate:
 def _untagged_unanswered(run: ExperimentRun, key: str) -> int:
     tagged = sum(count_unanswered(each.outcomes) for each in run.by_tag.get(key, {}).values())
     return max(0, count_unanswered(run.total.outcomes) - tagged)
+
+
+def _best_durations(run: ExperimentRun) -> RankedTimes:
+    assert run.scenarios
+    recorded = merged([run.scenarios.duration_ms])
+    best = read_best_durations(recorded, run.best_case)
+    return replace(best, zeros=max(0, recorded.count + _unfinished_scenarios(run) - best.count))
 
 
 def _unfinished_scenarios(run: ExperimentRun) -> int:

@@ -241,7 +241,10 @@ def _judge(
         return "inconclusive", f"the interval spans the limit; it narrows with more {more}"
     if base.unanswered or new.unanswered:
         return "inconclusive", "it depends on requests that were never answered"
-    return "inconclusive", "the generator's own delays may explain it; make the runs again"
+    return (
+        "inconclusive",
+        "delays of the generator or a hook may explain it; make the runs again",
+    )
 
 
 def _why_unmeasured(rule: Rule, base: RunSet, new: RunSet) -> str:
