@@ -1,6 +1,7 @@
 """Keeps every test, and every process that it starts, away from AWS and from the user's setup."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -15,6 +16,8 @@ for name in list(os.environ):
 
 # The tests start hundreds of processes, and each would compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# And in each, numpy would start threads that spin for a while.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 STATE = tempfile.mkdtemp(prefix="asyncbench-state-")
 atexit.register(shutil.rmtree, STATE, ignore_errors=True)
@@ -39,3 +42,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from scanning every test and module over and over."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)

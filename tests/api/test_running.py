@@ -84,11 +84,11 @@ async def test_both_ways_work_twice_in_a_running_loop_and_change_nothing(
 ):
     def surroundings():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
-        tuning = (sys.getswitchinterval(), gc.get_threshold(), gc.get_freeze_count())
+        tuning = (sys.getswitchinterval(), gc.get_threshold())
         return asyncio.get_running_loop(), asyncio.get_event_loop_policy(), handlers, tuning
 
     monkeypatch.chdir(tmp_path)
-    before = surroundings()
+    before, frozen = surroundings(), gc.get_freeze_count()
     async with leaving_nothing():
         with Server() as server:
             spec = at_url(server, {"users": 2, "requests": 10}, load={"processes": processes})
@@ -98,6 +98,7 @@ async def test_both_ways_work_twice_in_a_running_loop_and_change_nothing(
 
     assert len(server.log) == 40
     assert surroundings() == before
+    assert 0 < gc.get_freeze_count() <= frozen  # conftest.py froze some, which may be freed
     assert capfd.readouterr() == ("", "")
     assert list(tmp_path.iterdir()) == []
 

@@ -2,6 +2,7 @@ import logging
 
 import botocore.loaders
 import botocore.session
+import moto.backends
 import pytest
 from moto.server import ThreadedMotoServer
 
@@ -13,6 +14,7 @@ from tests.sagemaker.commands import end_launched
 from tests.sagemaker.fake_aws import FakeAws
 
 LOADER = botocore.loaders.create_loader()
+MOTO_SERVICES = list(moto.backends.list_of_moto_modules())
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +32,8 @@ def quick_and_contained(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     # Each session would otherwise parse the service models again.
     monkeypatch.setattr(botocore.session, "create_loader", lambda *_: LOADER)
+    # And moto would list its own folders for every request.
+    monkeypatch.setattr(moto.backends, "list_of_moto_modules", lambda: MOTO_SERVICES)
     monkeypatch.setattr(polling, "ATTEMPTS", 1)
     monkeypatch.setattr(polling, "FIRST_POLL_S", 0.002)
     monkeypatch.setattr(polling, "VISIBLE_S", 0.02)
