@@ -22,6 +22,7 @@ from asyncbench.wire.sigv4 import Credentials
 # GovCloud and the isolated partitions have no Price List API.
 _PRICE_LISTS = {"aws": "us-east-1", "aws-cn": "cn-northwest-1", "aws-eusc": "eusc-de-east-1"}
 _CREATING = ("create_", "copy_", "put_")
+_CREDENTIAL_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE")
 _NOTABLE_WAIT_S = 5
 
 
@@ -78,7 +79,10 @@ class Aws:
 
     @property
     def profile(self) -> str | None:
-        return self.access.profile or os.environ.get("AWS_PROFILE")
+        """The profile that the credentials come from, if one is named."""
+        # These win over AWS_PROFILE, but not over a profile that is asked for by name.
+        in_environment = any(map(os.environ.get, _CREDENTIAL_VARIABLES))
+        return self.access.profile or (None if in_environment else os.environ.get("AWS_PROFILE"))
 
     @property
     def price_list_region(self) -> str | None:

@@ -39,7 +39,7 @@ _BAD_CREDENTIALS = (
 )  # fmt: skip
 _DENIED = ("AccessDenied", "AccessDeniedException", "403")
 _NEVER_SENT = ("ParamValidationError", "SSLError", "ProxyConnectionError", "ConnectTimeoutError")
-_MISSING = ("NoSuchKey", "NoSuchBucket", "404", "ResourceNotFound", "NoSuchResourceException")
+_MISSING = ("NoSuchKey", "NoSuchBucket", "ResourceNotFound", "NoSuchResourceException")
 
 _IAM_PREFIXES = {RUNTIME: "sagemaker", "service-quotas": "servicequotas"}
 # The calls that need more than, or something other than, the IAM action of the same name.
@@ -89,7 +89,7 @@ class AwsError(StartError):
             return "Ask for more in Service Quotas, or delete what is not in use."
         if self.code == "SSLError":
             return CHECK_TRUST
-        if self.code in _NO_ANSWER:
+        if self.code in _NO_ANSWER or (self.code == "404" and not self.is_missing):
             return CHECK_NETWORK
         return "Try again later." if self.is_transient else ""
 
@@ -123,6 +123,8 @@ class AwsError(StartError):
 
     @property
     def is_missing(self) -> bool:
+        if self.code == "404":  # only HEAD's answer has no code; any other is not from AWS
+            return self.operation == "HeadObject"
         return self.code in _MISSING or (self.is_invalid and "could not find" in self.text.lower())
 
     @property

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import signal
+import sys
 import time
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from asyncbench.sagemaker.deploy import teardown
 from asyncbench.sagemaker.deploy.manifest import Manifest
 from asyncbench.sagemaker.errors import AwsError
 from tests.sagemaker.account import IMAGE, LOOKALIKE, ROLE, notebook_spec
-from tests.sagemaker.commands import launch, until_call, write_spec
+from tests.sagemaker.commands import finish, launch, until_call, write_spec
 from tests.sagemaker.fake_aws import Refusal
 from tests.sagemaker.idle_runner import IdleRunner
 from tests.support.server import Server
@@ -202,3 +204,14 @@ async def test_the_figures_are_saved_before_anything_is_deleted(fake, tmp_path):
     result = asyncbench.load_result("out/result.json")
     assert result.total.ok == 12
     assert result.extras["deploy"]["endpoint"] in fake.endpoints
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+async def test_ctrl_c_that_leaves_an_endpoint_is_exit_4(fake, account, tmp_path):
+    fake.denied, fake.creating_polls = {"DeleteEndpoint"}, 10**6
+    process = await launch(
+        "endpoint", "up", write_spec(tmp_path / "s.toml", notebook_spec(**NO_FIT))
+    )
+    await until_call(fake, "DescribeEndpoint", process)
+    process.send_signal(signal.SIGINT)
+    assert "To try again: asyncbench endpoint down" in (await finish(process, 4)).stderr

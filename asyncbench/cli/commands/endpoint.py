@@ -9,6 +9,7 @@ import typer
 from typer import Argument
 
 from asyncbench.cli.options import SET, YES, overrides_from, switch
+from asyncbench.cli.process import Exit
 from asyncbench.core.errors import Problem, SpecError
 
 if TYPE_CHECKING:
@@ -32,9 +33,15 @@ def up(
 
     planned = plan_deployment(load_spec(spec, overrides_from(set_)))
 
+    leftovers = []
+
     async def work(prompts: "Prompts") -> None:
-        async with DeploymentManager(prompts, keep=True) as manager:
-            show(await manager.acquire(planned), prompts)
+        manager = DeploymentManager(prompts, keep=True)
+        try:
+            async with manager:
+                show(await manager.acquire(planned), prompts)
+        finally:
+            leftovers.extend(manager.leftovers)
 
     def show(deployment: "Deployment", prompts: "Prompts") -> None:
         for note in deployment.warnings():
@@ -48,7 +55,12 @@ def up(
         words = [word for each in settings for word in ("--set", each)]
         prompts.say(f"To load it: {shlex.join(['asyncbench', 'run', str(spec), *words])}")
 
-    with_console(work, yes=yes)
+    try:
+        with_console(work, yes=yes)
+    except KeyboardInterrupt:
+        if leftovers:  # which have been listed
+            raise typer.Exit(Exit.COULD_NOT_START) from None
+        raise
 
 
 @app.command()

@@ -53,6 +53,10 @@ async def list_deployments(prompts: Prompts) -> list[DeploymentInfo]:
             async with Aws(access, prompts) as aws:
                 for kind in _KINDS:
                     await _add_listed(aws, kind, found, only_known=access != current)
+                for manifest in (each for each in manifests if _access(each) == access):
+                    info = found[manifest.name]
+                    if not (info.created or await teardown.is_own_account(aws, manifest)):
+                        info.status = "unknown"
         except StartError as error:
             if not manifests:
                 raise

@@ -49,12 +49,20 @@ async def check_account(aws: Aws, manifest: Manifest) -> None:
         )
 
 
+async def is_own_account(aws: Aws, manifest: Manifest) -> bool:
+    """Whether STS confirms that the credentials are of the deployment's account."""
+    with suppress(StartError):
+        return bool(manifest.account) and manifest.account == await aws.account()
+    return False
+
+
 class Teardown:
     """Deletes one deployment. What it cannot delete stays in the manifest, with the reason."""
 
     def __init__(self, aws: Aws, manifest: Manifest, prompts: Prompts) -> None:
         self._aws, self._manifest, self._prompts = aws, manifest, prompts
         self._gone: set[Resource] = set()
+        self._has_found_one = False  # in SageMaker, which shows that this is the right account
         self._failing_since: float | None = None
         self._reason_to_keep = ""  # once there is one, nothing more is tried
 
@@ -87,6 +95,21 @@ class Teardown:
             await polling.for_each(of_kind, self._delete)
             if kind == "endpoint" and not (self._gone.issuperset(of_kind) or self._reason_to_keep):
                 self._reason_to_keep = "the endpoint uses it, and must be deleted first."
+        if not self._has_found_one:
+            await self._doubt_the_missing()
+
+    async def _doubt_the_missing(self) -> None:
+        """Keeps what SageMaker did not find, unless it is known to have looked in our account."""
+        manifest = self._manifest
+        missing = {each for each in self._gone if each.kind != "object"}  # buckets are global
+        if not missing or await is_own_account(self._aws, manifest):
+            return
+        self._gone -= missing
+        manifest.failures |= dict.fromkeys(
+            missing,
+            "AWS does not find it, but STS did not confirm that this is the account that made it. "
+            f"If it is, you can remove {manifest.path}.",
+        )
 
     async def _delete(self, resource: Resource) -> None:
         failures = self._manifest.failures
@@ -121,7 +144,7 @@ class Teardown:
                 if error.in_doubt and await self._is_gone(resource):
                     return
                 # The call itself has waited a throttle out for as long as it may.
-                if error.is_throttle or not (error.is_transient and self._may_retry()):
+                if error.is_throttle or not (error.is_transient and self._may_retry(error)):
                     raise
 
     async def _is_gone(self, resource: Resource) -> bool:
@@ -138,12 +161,12 @@ class Teardown:
                 return True
         return False
 
-    def _may_retry(self) -> bool:
+    def _may_retry(self, error: AwsError) -> bool:
         """Whether an outage is still within its time limit, which all the resources share."""
         if self._failing_since is None:
             self._failing_since = time.monotonic()
             command = down_command(self._manifest.name)
-            self._prompts.alert(f"AWS is failing; trying again. If this ends first: {command}")
+            self._prompts.alert(f"{error}\nTrying again. If this ends first: {command}")
         return time.monotonic() - self._failing_since < polling.OUTAGE_S
 
     async def _object_tags(self, resource: Resource) -> dict[str, Any] | None:
@@ -185,6 +208,7 @@ class Teardown:
         named = {parameter(kind, "Name"): name}
         try:
             await self._aws.call("sagemaker", operation("delete", kind), **named)
+            self._has_found_one = True
         except AwsError as error:
             if error.is_missing:
                 # Just after its creation, "not found" can also mean not yet visible.
@@ -205,6 +229,7 @@ class Teardown:
         wait_s = polling.VISIBLE_S if resource in self._manifest.in_doubt else 0
         async for _ in polling.polls(wait_s):
             if (tags := await tags_of(self._aws, resource)) is not None:
+                self._has_found_one = True
                 self._manifest.in_doubt.discard(resource)
                 if tags.get(NAME_TAG) != self._manifest.name:
                     raise StartError(f"it lacks the tag {NAME_TAG}, so it may not be ours.")
