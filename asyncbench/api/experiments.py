@@ -12,6 +12,7 @@ from asyncbench.api.specs import require_spec
 from asyncbench.experiments.compare.judge import compare as compare
 from asyncbench.experiments.search.run import Search
 from asyncbench.experiments.store import ExperimentStore
+from asyncbench.experiments.sweep import check_combinations as check_combinations
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.hooks.functions import MakeBody, OnResponse, Scenario, Send, given_functions
 from asyncbench.outputs.base import Output

@@ -155,6 +155,13 @@ async def serverless_async(
 serverless = blocking(serverless_async)
 
 
+def serverless_spec(
+    model: str, invoke_args: str | PathLike[str], overrides: Mapping[str, Any]
+) -> Spec:
+    """The spec that `serverless` would start from. Raises SpecError."""
+    return base_spec(model, invoke_args, SizingOptions(), overrides)
+
+
 async def add_cloudwatch_to_saved(path: Path, prompts: Prompts) -> None:
     """Adds CloudWatch's figures to a saved result, or to each run of a saved experiment."""
     if path.is_file() and path.name not in (files.RESULT, files.EXPERIMENT):

@@ -55,6 +55,7 @@ def check_spec(spec: Spec, *, simulate: bool = False) -> PlannedSpec:
 
 async def check_aws(planned: PlannedSpec) -> list["Finding"]:
     """Asks AWS, by read calls alone, what would go wrong in a run of this plan."""
+    from asyncbench.experiments.sweep import plan_sweep
     from asyncbench.sagemaker.check.plan import check_plan_in_aws
 
     if planned.metadata.simulated:
@@ -63,7 +64,10 @@ async def check_aws(planned: PlannedSpec) -> list["Finding"]:
     if not is_sagemaker(planned.spec):
         fix = "set target.endpoint, or add [deploy]"
         raise refusal(argument("aws"), "needs a SageMaker endpoint, and the target is a url", fix)
-    return await check_plan_in_aws(planned)
+    runs = [planned]
+    if planned.spec.sweep.vary or planned.spec.sweep.repeat > 1:
+        runs = [each.planned for each, _ in plan_sweep(Planner(), [planned.spec]).runs()]
+    return await check_plan_in_aws(planned, runs)
 
 
 async def probe_target(planned: PlannedSpec) -> "Probe":

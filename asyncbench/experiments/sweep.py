@@ -9,10 +9,9 @@ from statistics import fmean
 from typing import Any
 
 from asyncbench.core.errors import Problem, SpecError
-from asyncbench.execution.runner import Runner
 from asyncbench.experiments.resume import resume_terms
 from asyncbench.experiments.store import ExperimentStore
-from asyncbench.experiments.variants import plan_variant
+from asyncbench.experiments.variants import Plans, plan_variant
 from asyncbench.experiments.warnings import warnings_of
 from asyncbench.planning.phases import distinct
 from asyncbench.planning.planner import PlannedSpec
@@ -61,7 +60,7 @@ class SweepPlan:
 
 
 def plan_sweep(
-    runner: Runner,
+    planner: Plans,
     specs: Sequence[Spec],
     vary: Mapping[str, Any] | None = None,
     repeat: int | None = None,
@@ -85,7 +84,7 @@ def plan_sweep(
     for spec in specs:
         with problems.gathering():
             shown = {key: _shown(key, values) for key, values in spec.sweep.vary.items()}
-            own = _combinations(runner, spec, shown, spec.name if specs[1:] else "")
+            own = _combinations(planner, spec, shown, spec.name if specs[1:] else "")
             combinations += own
             asked = {"vary": shown, "repeat": spec.sweep.repeat}
             terms.append(resume_terms(spec, (each.planned for each in own)) | asked)
@@ -94,14 +93,14 @@ def plan_sweep(
 
 
 def _combinations(
-    runner: Runner, spec: Spec, shown: dict[str, list[Any]], prefix: str
+    planner: Plans, spec: Spec, shown: dict[str, list[Any]], prefix: str
 ) -> list[Combination]:
     sweep, found = spec.sweep, []
     problems: dict[Problem, Problem] = {}
     for real, masked in zip(_product(sweep.vary), _product(shown), strict=True):
         label = f"{spec.name} with {show_values(masked)}" if masked else spec.name
         try:
-            variant = plan_variant(runner, spec, real, label)
+            variant = plan_variant(planner, spec, real, label)
         except SpecError as error:
             # A bad value spoils many combinations, and is told once.
             for problem in error.problems:
@@ -111,6 +110,13 @@ def _combinations(
     if problems:
         raise SpecError(problems.values())
     return found
+
+
+def check_combinations(spec: Spec, vary: Mapping[str, Any]) -> None:
+    """Checks the keys of each combination, and reads no file or variable. Raises SpecError."""
+    spec = spec.with_overrides({f"sweep.vary.{key}": values for key, values in vary.items()})
+    for values in itertools.islice(_product(spec.sweep.vary), MOST_RUNS):
+        spec.with_overrides({"sweep": None, **values})
 
 
 def _product(vary: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:

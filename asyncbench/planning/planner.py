@@ -41,7 +41,7 @@ from asyncbench.planning.target import (
 )
 from asyncbench.planning.traces import load_trace
 from asyncbench.schedule.ramps import unfinished_ramp_warnings
-from asyncbench.spec.checks.aws_settings import aws_setting_problems
+from asyncbench.spec.checks.aws_settings import aws_setting_problems, role_problems
 from asyncbench.spec.checks.checker import Checker
 from asyncbench.spec.checks.tables import is_sagemaker, request_key
 from asyncbench.spec.environment import Environment
@@ -260,7 +260,7 @@ class _PlanBuilder:
             with self.problems.gathering():
                 deploy = self.environment.section("deploy", spec.deploy, spec.base_dir)
                 if not (self.simulated or self.has_send):  # else it may hold placeholders
-                    self.problems.found += aws_setting_problems(deploy)
+                    self.problems.found += (*role_problems(deploy), *aws_setting_problems(deploy))
                     self.inputs.warnings += deploy_warnings(deploy)
         return target
 

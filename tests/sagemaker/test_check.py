@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from asyncbench import SpecError
 from asyncbench.api.specs import check_aws, check_spec
 from tests.sagemaker.account import BUCKET, IMAGE, LOOKALIKE, ROLE, notebook_spec
 from tests.sagemaker.commands import command as real_command
@@ -137,6 +138,15 @@ async def test_the_keys_must_last_for_the_whole_sweep(checked, monkeypatch):
     assert_problems((await checked(spec))[0], [])
     swept = spec.with_overrides({"sweep.repeat": 3, "sweep.vary": {"deploy.tags.n": [1, 2]}})
     assert_problems((await checked(swept))[0], ["needs about 1 h 36 min"])
+    swept = spec.with_overrides({"sweep.vary": {"stage.duration": ["1m", "5h"]}})
+    assert_problems((await checked(swept))[0], ["needs about 5 h 19 min"])
+
+
+async def test_a_misspelt_value_of_the_sweep_is_a_spec_error(checked, fake):
+    routing = {"deploy.variant.RoutingConfig.RoutingStrategy": ["RANDOM", "LEAST"]}
+    with pytest.raises(SpecError, match="LEAST_OUTSTANDING_REQUESTS"):
+        await checked(notebook_spec(sweep__vary=routing))
+    assert not fake.calls
 
 
 async def test_credentials_that_aws_refuses(checked, fake):

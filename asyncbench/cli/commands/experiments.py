@@ -4,12 +4,15 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument
 
 from asyncbench.cli.options import SLO, ExperimentFlags, LoadFlags, flag, switch
+
+if TYPE_CHECKING:
+    from asyncbench.spec.model import Spec
 
 _RANGE = "KEY=LOW..HIGH"
 # A quote opens a text only where a value can begin, so an apostrophe in a word is just that.
@@ -27,12 +30,21 @@ def sweep(
 ) -> None:
     """Run every combination of some values, and draw the curves."""
     from asyncbench.api.experiments import sweep_async
-    from asyncbench.api.specs import load_spec
     from asyncbench.results.experiment import sweep_name
+
+    specs, varied = read_sweep(paths, vary, flags.overrides())
+    call = partial(sweep_async, specs, varied, repeat=repeat)
+    raise _experiment("sweep", sweep_name(specs), call, flags)
+
+
+def read_sweep(
+    paths: list[Path], vary: list[str] | None, overrides: dict[str, Any]
+) -> tuple[list["Spec"], dict[str, list[Any]]]:
+    """A sweep's specs, and the values of --vary. Raises SpecError with every problem."""
+    from asyncbench.api.specs import load_spec
     from asyncbench.spec.problems import Problems
 
-    problems, overrides = Problems(), flags.overrides()
-    specs, varied = [], {}
+    problems, specs, varied = Problems(), [], {}
     with problems.gathering():
         varied = parse_vary(vary or [])
     for path in paths:
@@ -42,8 +54,7 @@ def sweep(
             fixed = {f"sweep.vary.{key}": None for key in overrides if key in spec.sweep.vary}
             specs.append(spec.with_overrides(fixed))
     problems.raise_any()
-    call = partial(sweep_async, specs, varied, repeat=repeat)
-    raise _experiment("sweep", sweep_name(specs), call, flags)
+    return specs, varied
 
 
 def search(
@@ -62,7 +73,7 @@ def search(
     from asyncbench.api.experiments import search_async
     from asyncbench.api.specs import load_spec
 
-    goal = _parse_goal(max_, min_)
+    goal = parse_goal(max_, min_)
     spec = load_spec(path, flags.overrides())
     call = partial(
         search_async, spec, **goal, precision=precision, safety_factor=safety_factor, peak=peak
@@ -159,7 +170,7 @@ def _split(text: str) -> list[str]:
     return [part.strip() for part in parts]
 
 
-def _parse_goal(highest: str | None, lowest: str | None) -> dict[str, Any]:
+def parse_goal(highest: str | None, lowest: str | None) -> dict[str, Any]:
     """--max or --min, as the argument of `search_async`."""
     from asyncbench.spec.overrides import parse_value
     from asyncbench.spec.problems import refusal, show

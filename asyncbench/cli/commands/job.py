@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from asyncbench.outputs.prompts import Prompts
     from asyncbench.sagemaker.client import Aws
     from asyncbench.sagemaker.job.bundle import JobBundle
+    from asyncbench.spec.model import Spec
 
 _NOT_PATHS = ("model", "name", "template")  # every other positional argument is one
 
@@ -145,14 +146,19 @@ def _bundle(context: typer.Context, words: list[str]) -> "JobBundle":
         if value and not parameter.opts[0].startswith("-") and parameter.name not in _NOT_PATHS:
             paths += map(str, value if isinstance(value, list | tuple) else [value])
     bundle = JobBundle.of(words, paths)
-    _check_specs(words[0], given, list(map(Path, paths)))
+    specs = _checked_specs(words[0], given, list(map(Path, paths)))
+    bundle.deploys = not given.get("simulate") and any(spec.deploy for spec in specs)
     if any("--out" in parameter.opts for parameter in command.params):
         bundle.command += ["--out", OUTPUT_MARK]
     return bundle
 
 
-def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None:
+def _checked_specs(command: str, given: dict[str, Any], paths: list[Path]) -> list["Spec"]:
+    """The specs that the command would run. Raises SpecError for them, or for a value to try."""
+    from asyncbench.api.experiments import check_combinations
+    from asyncbench.api.sagemaker import serverless_spec
     from asyncbench.api.specs import load_spec
+    from asyncbench.cli.commands.experiments import parse_goal, read_sweep
     from asyncbench.cli.flags import spec_from_flags
 
     overrides = overrides_from(given.get("set_"), given.get("ray"))
@@ -160,7 +166,16 @@ def _check_specs(command: str, given: dict[str, Any], paths: list[Path]) -> None
         flags = SpecFlags(given)
         flags.payload = Path(flags.payload) if flags.payload else None
         flags.slo = list(flags.slo or ()) or None
-        spec_from_flags(next(iter(paths), None), flags, overrides)
-    elif command in ("sweep", "search"):
-        for path in paths:
-            load_spec(path, overrides)
+        return [spec_from_flags(next(iter(paths), None), flags, overrides)]
+    if command == "serverless":
+        return [serverless_spec(given["model"], given["invoke_args"], overrides)]
+    if command == "sweep":
+        specs, varied = read_sweep(paths, given["vary"], overrides)
+    elif command == "search":
+        [(key, *ends)] = parse_goal(given["max_"], given["min_"]).values()
+        specs, varied = [load_spec(paths[0], overrides | {"sweep": None})], {key: ends}
+    else:
+        return []
+    for spec in specs:
+        check_combinations(spec, varied)
+    return specs

@@ -13,15 +13,17 @@ from asyncbench.sagemaker.check.findings import Finding, Findings
 from asyncbench.sagemaker.client import Aws, access_for
 from asyncbench.sagemaker.cloudwatch import REPORT_COMMAND
 from asyncbench.sagemaker.deploy import expiry
+from asyncbench.sagemaker.deploy.manager import sharing_key
 from asyncbench.sagemaker.errors import AwsError
 
 
-async def check_plan_in_aws(planned: PlannedSpec) -> list[Finding]:
+async def check_plan_in_aws(planned: PlannedSpec, runs: list[PlannedSpec]) -> list[Finding]:
+    """`runs` are those of its sweep, for all of which the credentials must last."""
     findings, spec = Findings(), planned.spec
     try:
         async with Aws(access_for(spec)) as aws:
             await _check_identity(aws, findings)
-            await _check_expiry(aws, planned, findings)
+            await _check_expiry(aws, runs, findings)
             plan = planned.plan
             for name, part in by_endpoint(plan).items():
                 if spec.deploy and plan.target and name == plan.target.endpoint:
@@ -42,15 +44,11 @@ async def _check_identity(aws: Aws, findings: Findings) -> None:
         findings.ok("Identity", f"{caller['Arn']}, in {aws.region}")
 
 
-async def _check_expiry(aws: Aws, planned: PlannedSpec, findings: Findings) -> None:
+async def _check_expiry(aws: Aws, runs: list[PlannedSpec], findings: Findings) -> None:
     refresher = await aws.log_in()
-    sweep = planned.spec.sweep
-    sizes = {key: len(values) for key, values in sweep.vary.items()}
-    load_s = expiry.planned_seconds([planned.metadata]) * math.prod(sizes.values()) * sweep.repeat
-    deployments = math.prod(size for key, size in sizes.items() if key.startswith("deploy"))
-    if warning := expiry.expiry_warning(
-        refresher, load_s, deployments if planned.spec.deploy else 0
-    ):
+    load_s = expiry.planned_seconds(each.metadata for each in runs)
+    deployments = len({sharing_key(each.spec) for each in runs if each.spec.deploy})
+    if warning := expiry.expiry_warning(refresher, load_s, deployments):
         findings.problem("Expiry", warning)
     elif math.isfinite(refresher.expires_at):
         left = duration(round(refresher.expires_at - time.time()))

@@ -11,7 +11,7 @@ from asyncbench.schedule.rates import durations_ns
 from asyncbench.transports.aws.credentials import CredentialRefresher
 
 _TIME_TO_DELETE_S = 3 * 60
-_TIME_TO_CREATE_S = 15 * 60
+TIME_TO_CREATE_S = 15 * 60
 _CREATION_SPREAD = 1.5  # how much longer one creation may take than an earlier one
 _RENEW = "Log in again for longer, or use a profile that renews its own credentials."
 
@@ -46,7 +46,7 @@ def stop_reason(refresher: CredentialRefresher) -> Note:
 def expiry_warning(refresher: CredentialRefresher, load_s: float, deployments: int) -> str | None:
     """A warning if the credentials cannot be renewed, and may end before the plan does."""
     left_s = refresher.expires_at - time.time()
-    needed_s = load_s + deployments * (_TIME_TO_CREATE_S + _TIME_TO_DELETE_S)
+    needed_s = load_s + deployments * (TIME_TO_CREATE_S + _TIME_TO_DELETE_S)
     if refresher.can_renew or left_s >= needed_s:
         return None
     message = (
@@ -54,7 +54,7 @@ def expiry_warning(refresher: CredentialRefresher, load_s: float, deployments: i
         f"but the plan needs about {duration(round(needed_s))}"
         f"{' to deploy, run and delete' if deployments else ''}, so it may not finish."
     )
-    if deployments and left_s < _TIME_TO_CREATE_S:
+    if deployments and left_s < TIME_TO_CREATE_S:
         message += (
             " AWS does not delete an endpoint that is still being created, so if they expire "
             "before it is ready, it stays billed."

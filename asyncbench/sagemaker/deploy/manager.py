@@ -24,7 +24,7 @@ from asyncbench.transports.aws.access import Access
 _EXPIRY_CHECK_S = 0.2
 
 
-def _sharing_key(spec: Spec) -> str:
+def sharing_key(spec: Spec) -> str:
     """A key that is equal for two specs if they can share an endpoint."""
     deploy, access = deploy_section(spec), access_for(spec)
     parts: list[object] = [deploy.model_dump(), access.region, access.profile]
@@ -81,13 +81,13 @@ class DeploymentManager:
 
     def expect(self, coming: Sequence[PlannedSpec], *, agreed: bool = False) -> None:
         """Sets the runs to come. Without them, a deployment lasts until another is needed."""
-        self._coming = [(_sharing_key(each.spec), each) for each in coming if each.spec.deploy]
+        self._coming = [(sharing_key(each.spec), each) for each in coming if each.spec.deploy]
         if agreed:
             self._agreed.update(key for key, _ in self._coming)
 
     async def acquire(self, planned: PlannedSpec) -> Deployment:
         spec = planned.spec
-        key = _sharing_key(spec)
+        key = sharing_key(spec)
         await self._delete_unneeded(keeping=key)  # first, so that none is billed during a question
         coming = self._coming or [(key, planned)]
         load_s = expiry.planned_seconds(each.metadata for _, each in coming)
@@ -110,12 +110,12 @@ class DeploymentManager:
 
     def is_last_use(self, spec: Spec) -> bool:
         """Whether `release` would now delete the spec's deployment."""
-        return not self._keep and [key for key, _ in self._coming].count(_sharing_key(spec)) == 1
+        return not self._keep and [key for key, _ in self._coming].count(sharing_key(spec)) == 1
 
     async def release(self, spec: Spec) -> None:
         """Marks an expected run as over, and deletes what no later run needs."""
         keys = [key for key, _ in self._coming]
-        if (key := _sharing_key(spec)) in keys:
+        if (key := sharing_key(spec)) in keys:
             del self._coming[keys.index(key)]
             await self._delete_unneeded()
 

@@ -48,6 +48,7 @@ class JobBundle:
     command: list[str] = field(default_factory=list)
     files: set[Path] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)  # which its specs read from the environment
+    deploys: bool = False  # whether the command creates endpoints
     _spec_folders: set[Path] = field(default_factory=set)
 
     @classmethod

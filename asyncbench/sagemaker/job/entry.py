@@ -15,11 +15,13 @@ import threading
 import time
 import zipfile
 from pathlib import Path
+from typing import IO
 
 EXIT_CODE_FILE = "exit-code.txt"
 OUTPUT_MARK = "{output}"
 
 _COULD_NOT_START = 4
+_LAST_LINES_S = 5  # a process that the command left behind may hold its stderr open
 _OLDEST_PYTHON = (3, 11)
 
 
@@ -35,7 +37,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             seconds = job["seconds"] - (time.monotonic() - began)
             code = _run(job["command"], job["folder"], seconds, inputs, Path(scratch))
-        message = f"asyncbench ended with exit code {code}."
+            message = f"asyncbench ended with exit code {code}.{_left_deployed(Path(scratch))}"
     print(message, flush=True)
     (output / EXIT_CODE_FILE).write_text(f"{code}\n", encoding="utf-8")
     exit_message = inputs.parents[1] / "output" / "message"
@@ -69,12 +71,14 @@ def _run(command: "list[str]", folder: str, seconds: float, inputs: Path, scratc
     workdir.mkdir(parents=True, exist_ok=True)
     uploaded = set(workdir.rglob("*"))
     arguments = [str(output) if word == OUTPUT_MARK else word for word in command]
+    settings = {"PYTHONPATH": str(package), "PYTHONUTF8": "1", "XDG_STATE_HOME": str(scratch)}
     child = subprocess.Popen(
         [sys.executable, "-P", "-m", "asyncbench", *arguments],
         cwd=workdir,
-        env={**os.environ, "PYTHONPATH": str(package), "PYTHONUTF8": "1"},
+        env={**os.environ, **settings},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     )
     # Told to stop, the command saves its results and deletes what it deployed.
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -82,20 +86,35 @@ def _run(command: "list[str]", folder: str, seconds: float, inputs: Path, scratc
     deadline = threading.Timer(seconds, child.terminate)
     deadline.daemon = True
     deadline.start()
-    assert child.stdout
-    printed = []
-    for line in child.stdout:
-        sys.stdout.buffer.write(line)
-        sys.stdout.buffer.flush()
-        printed.append(line)
+    assert child.stdout and child.stderr
+    errors = (child.stderr, sys.stderr.buffer, output / "stderr.txt")
+    copier = threading.Thread(target=_copy, args=errors, daemon=True)
+    copier.start()
+    _copy(child.stdout, sys.stdout.buffer, output / "stdout.txt")
     code = child.wait()
-    (output / "stdout.txt").write_bytes(b"".join(printed))
+    copier.join(_LAST_LINES_S)
     for path in set(workdir.rglob("*")) - uploaded:
         if path.is_file():
             kept = output / path.relative_to(workdir)
             kept.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, kept)
     return code if code >= 0 else 128 - code
+
+
+def _copy(printed: IO[bytes], log: IO[bytes], path: Path) -> None:
+    """Passes what the command prints on to the job's log, and keeps it among the results."""
+    with path.open("wb") as file:
+        for line in printed:
+            for each in (log, file):
+                each.write(line)
+                each.flush()
+
+
+def _left_deployed(state: Path) -> str:
+    """Names each deployment that still has a manifest, which will be lost with the container."""
+    names = sorted(path.stem for path in state.glob("asyncbench/deployments/*.jsonl"))
+    commands = "; ".join(f"asyncbench endpoint down {name}" for name in names)
+    return f" What it deployed may still cost money. Run: {commands}" if names else ""
 
 
 def _upload(output: Path, bucket: str, prefix: str, encryption: "dict[str, str]") -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.figures import duration
 from asyncbench.sagemaker import polling
 from asyncbench.sagemaker.client import Aws
+from asyncbench.sagemaker.deploy.expiry import TIME_TO_CREATE_S
 from asyncbench.sagemaker.errors import AwsError
 from asyncbench.sagemaker.job import entry
 from asyncbench.sagemaker.job.bundle import JobBundle, package_zip, requirements
 from asyncbench.sagemaker.job.request import JobOptions, job_request
 from asyncbench.sagemaker.names import S3Path, unique_name
+from asyncbench.spec.checks.aws_shapes import aws_shape, nearest
 
 
 async def submit(aws: Aws, bundle: JobBundle, options: JobOptions, prompts: Prompts) -> str:
@@ -24,10 +27,13 @@ async def submit(aws: Aws, bundle: JobBundle, options: JobOptions, prompts: Prom
     request = job_request(name, folder, options, aws.region)
     inputs = _inputs(bundle, folder, options)
     await aws.log_in()
+    for warning in _warnings(bundle, options):
+        prompts.warn(warning)
+    endpoints = " The command creates endpoints, which are billed too." if bundle.deploys else ""
     prompts.agree(
         f"This uploads asyncbench and {len(bundle.files):,} of your files to {folder}/input, and "
         f"runs a Processing job on an {options.instance_type} in {aws.region}, which is billed "
-        f"until the command ends, or for {duration(options.runtime_s)} at most."
+        f"until the command ends, or for {duration(options.runtime_s)} at most.{endpoints}"
     )
     submission = _Submission(aws, name, prompts)
     try:
@@ -39,6 +45,21 @@ async def submit(aws: Aws, bundle: JobBundle, options: JobOptions, prompts: Prom
         if not (has_started and isinstance(error, AwsError)):
             raise
     return name
+
+
+def _warnings(bundle: JobBundle, options: JobOptions) -> Iterator[str]:
+    known = aws_shape("ProcessingInstanceType").enum
+    if (named := options.instance_type) not in known:
+        yield (
+            f"This botocore knows no instance type {named} for jobs, so AWS may refuse it. Did "
+            f"you mean {nearest(named, known)}?"
+        )
+    # Stopped during a creation, the command must wait for its end before it can delete.
+    if bundle.deploys and options.command_s < TIME_TO_CREATE_S:
+        yield (
+            f"AWS ends the job after {duration(options.runtime_s)}. An endpoint that is still "
+            "being created then cannot be deleted, and stays billed. Raise --max-runtime."
+        )
 
 
 def _inputs(bundle: JobBundle, folder: S3Path, options: JobOptions) -> dict[str, bytes]:

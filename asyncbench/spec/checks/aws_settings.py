@@ -7,6 +7,7 @@ from typing import Any
 
 from asyncbench.core.errors import Problem
 from asyncbench.spec.checks.aws_shapes import aws_shape, paths_to, shape_problems
+from asyncbench.spec.problems import show
 from asyncbench.spec.secrets import VARIABLE
 from asyncbench.spec.sections import Deploy
 from asyncbench.spec.validation import dotted
@@ -53,6 +54,11 @@ _REFUSED = {
     "model_options.Containers": ("cannot go beside the one container of [deploy]", _NO_PIPELINE),
     "model_options.Tags": _has_own_key("deploy.tags"),
 }
+_NOT_FOR_SERVERLESS = (
+    ("model_options", "VpcConfig"),
+    ("model_options", "EnableNetworkIsolation"),
+    ("endpoint_config", "DataCaptureConfig"),
+)
 _MOST_TAGS = 47  # of AWS's 50, since asyncbench adds up to three
 _TAG_TEXT = re.compile(r"[\w .:/=+@-]*")
 
@@ -67,7 +73,15 @@ def aws_setting_problems(deploy: Deploy) -> Iterator[Problem]:
         shape, supplied = aws_shape(_SHAPES[table]), _supplied(deploy)
         yield from map(_with_its_home, shape_problems(settings, shape, ("deploy", table), supplied))
     yield from _model_data_problems(deploy)
+    yield from _serverless_problems(deploy)
     yield from _tag_problems(deploy.tags or {})
+
+
+def role_problems(deploy: Deploy) -> Iterator[Problem]:
+    """For a real deployment only, since a simulated one may have any placeholder."""
+    if deploy.role and any(shape_problems(deploy.role, aws_shape("RoleArn"), ("deploy", "role"))):
+        fix = "write it like arn:aws:iam::123456789012:role/Name"
+        yield Problem("deploy.role", f"is {show(deploy.role)}, not a role's ARN", fix)
 
 
 def _supplied(deploy: Deploy) -> dict[str, Any]:
@@ -111,6 +125,13 @@ def _model_data_problems(deploy: Deploy) -> Iterator[Problem]:
     elif has_source and data and not is_prefix and not data.endswith("}"):
         message = "goes only with a model_data prefix of one model's uncompressed files"
         yield Problem("deploy.container.ModelDataSource", message, "remove one of the two")
+
+
+def _serverless_problems(deploy: Deploy) -> Iterator[Problem]:
+    for table, name in _NOT_FOR_SERVERLESS if deploy.memory_mb else ():
+        if (getattr(deploy, table) or {}).get(name):
+            fix = "remove it, or use instance_type in place of memory_mb"
+            yield Problem(f"deploy.{table}.{name}", "is not offered on serverless endpoints", fix)
 
 
 def _tag_problems(tags: dict[str, str]) -> Iterator[Problem]:

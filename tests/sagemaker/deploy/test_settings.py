@@ -156,3 +156,18 @@ async def test_the_example_compares_two_routing_strategies(runtime, account, exa
     assert [(run.values[ROUTING], run.total.ok) for run in runs] == [(s, 6) for s in strategies]
     assert all(run.total.output_tokens for run in runs) and "RANDOM" in done.stdout
     assert runtime.most_endpoints == 1 and not account.added()
+
+
+def test_a_role_must_be_an_arn_unless_the_run_is_simulated():
+    spec = spec_with({"role": "MyRole"})
+    assert check_spec(spec, simulate=True).metadata.simulated
+    with pytest.raises(asyncbench.SpecError, match=r"deploy\.role .* not a role's ARN"):
+        check_spec(spec)
+
+
+def test_a_setting_that_serverless_lacks_is_refused():
+    serverless = {"instance_type": None, "memory_mb": 1024, "model_data": None}
+    isolation = "model_options.EnableNetworkIsolation"
+    assert spec_with({**serverless, isolation: False}).deploy.memory_mb == 1024
+    with pytest.raises(asyncbench.SpecError, match="not offered on serverless"):
+        spec_with({**serverless, isolation: True})

@@ -15,13 +15,14 @@ import asyncbench
 from asyncbench.cli.app import app
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.sagemaker.client import Aws
-from asyncbench.sagemaker.job import api
+from asyncbench.sagemaker.deploy.manifest import Manifest, Resource
+from asyncbench.sagemaker.job import api, entry
 from asyncbench.sagemaker.job.bundle import JobBundle
 from asyncbench.sagemaker.job.request import JobOptions
 from asyncbench.sagemaker.job.submit import submit as submit_job
 from asyncbench.sagemaker.names import S3Path
-from tests.sagemaker.account import BUCKET, ROLE
-from tests.sagemaker.commands import command, finish, launch, until_call
+from tests.sagemaker.account import BUCKET, ROLE, notebook_spec
+from tests.sagemaker.commands import command, finish, launch, until_call, write_spec
 
 SPEC = """
 [target]
@@ -122,6 +123,7 @@ async def test_the_job_runs_from_what_was_uploaded(fake, account, spec, tmp_path
     assert (result.by_request[long_name].ok, result.total.bytes_sent) == (5, 15)
     assert result.by_tag["in"]["job"].ok == 5
     assert (tmp_path / folder / "locust" / "out_stats.csv").is_file()
+    assert "done" in (tmp_path / folder / "stderr.txt").read_text(encoding="utf-8")
     assert "FAILED" in (await command("report", folder)).stdout
     assert all(key.startswith(f"s3://{BUCKET}/bench/{name}/") for _, key in account.added())
     uploads = [each for each in fake.log if each.operation == "PutObject"]
@@ -149,7 +151,14 @@ async def submit(aws):
 
 
 @pytest.mark.parametrize(
-    "words", [("run", "--slo", "p99 < soon"), ("sweep", "--set", "stage.rat=1")]
+    "words",
+    [
+        ("run", "--slo", "p99 < soon"),
+        ("sweep", "--set", "stage.rat=1"),
+        ("sweep", "--vary", "load.timeout=1s,soon"),
+        ("search", "--max", "stage.rat=1..9"),
+        ("serverless", "model", "--set", "stage.rat=1", "--invoke-args"),
+    ],
 )
 def test_a_bad_spec_is_refused_before_a_job_is_paid_for(words, spec):
     submitting = ["job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}", "--"]
@@ -172,6 +181,25 @@ def test_a_bad_spec_is_refused_before_a_job_is_paid_for(words, spec):
 def test_a_wrong_flag_is_named(options, message):
     with pytest.raises(asyncbench.SpecError, match=message):
         JobOptions(ROLE, f"s3://{BUCKET}", "ml.c5.xlarge", **options)
+
+
+async def test_a_job_that_deploys_says_so_and_warns_of_too_little_time(fake, tmp_path):
+    done = await command(
+        *("job", "submit", "--role", ROLE, "--s3", f"s3://{BUCKET}", "--max-runtime", "10m"),
+        *("--instance-type", "ml.c5.2xlarg", "--", "sweep", "--vary", "stage.users=1,2"),
+        write_spec(tmp_path / "spec.toml", notebook_spec()),
+    )
+    for text in ("creates endpoints", "Raise --max-runtime", "Did you mean ml.c5.2xlarge?"):
+        assert text in done.stderr
+    assert "ml.c5.2xlarg" in fake.invalid.pop()  # sent all the same, since botocore may be old
+
+
+def test_the_exit_message_names_what_is_still_deployed(tmp_path):
+    assert entry._left_deployed(tmp_path / "state") == ""
+    manifest = Manifest("asyncbench-left", "us-east-1")
+    manifest.add([Resource("endpoint", manifest.name)])
+    manifest.close()
+    assert "asyncbench endpoint down asyncbench-left" in entry._left_deployed(tmp_path / "state")
 
 
 @pytest.mark.parametrize(("runtime", "command_s"), [("24h", 23 * 3600), ("20m", 15 * 60)])
