@@ -108,7 +108,7 @@ class User:
     async def think(self, seconds: float | None = None) -> None:
         """Pauses for `load.think`, or for the seconds given."""
         if seconds is not None and not 0 <= seconds * SECOND <= limits.DURATION_NS:
-            raise ValueError(f"think() takes seconds, from 0 to a year, not {seconds!r:.40}")
+            raise ValueError(f"think() takes seconds, from 0 to a year, not {seconds!r}")
         await self._actions.think(None if seconds is None else round(seconds * SECOND))
 
     def record(self, name: str, value: float) -> None:

@@ -16,7 +16,7 @@ def checked_value(name: str, value: float) -> tuple[str, float]:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
-        raise TypeError(f"The value of {name} must be a number, not {value!r:.40}") from None
+        raise TypeError(f"The value of {name} must be a number, not {value!r}") from None
     if not 0 <= number <= limits.METRIC_VALUE:
         raise ValueError(
             f"The value of {name} must be from 0 to {limits.METRIC_VALUE:,}, not {number}. "
@@ -27,5 +27,5 @@ def checked_value(name: str, value: float) -> tuple[str, float]:
 
 def _name(what: str, name: object) -> str:
     if not (isinstance(name, str) and name.strip()):
-        raise TypeError(f"{what} must be text that is not empty, not {name!r:.40}")
+        raise TypeError(f"{what} must be text that is not empty, not {name!r}")
     return name

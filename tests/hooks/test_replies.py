@@ -57,6 +57,17 @@ def test_the_wrong_models_answer_is_caught_exactly_and_its_request_ids_are_kept(
         assert line["body"] == '{"model": "other", "echo": "***"}'
 
 
+def test_no_part_of_a_secret_is_kept_from_a_value_that_a_hook_cannot_record(server):
+    server.script = replying(b"y" * 25 + b"hunter2-key-of-some-length")
+    request = {"headers": {"X-Api-Key": "hunter2-key-of-some-length"}}
+    spec = ab.Spec(target={"url": server.url}, request=request, stage={"users": 1, "requests": 1})
+
+    result = ab.run(spec, on_response=lambda response: response.record("n", response.text))
+
+    assert "must be a number" in result.error_details[0].message
+    assert "hunter" not in str(result.to_dict())
+
+
 def test_a_users_own_failures_file_is_kept_and_an_earlier_runs_is_not(server, tmp_path):
     def run(status):
         server.script = replying(b"", status)

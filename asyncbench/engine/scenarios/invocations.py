@@ -79,7 +79,7 @@ class InvocationMaker:
             headers += (_header(_SESSION_HEADER, options.session_id),)
         for name, value in options.headers.items() if options.headers else ():
             if problem := header_name_problem(name, signed=self._is_signed):
-                raise ValueError(f"The header {name!r:.80} {problem[0]}: {problem[1]}")
+                raise ValueError(f"The header {name!r} {problem[0]}: {problem[1]}")
             headers += (_header(name, value),)
         return headers
 
@@ -138,9 +138,9 @@ def _checked(argument: str, check: Callable[[object], str], value: object) -> st
     try:
         text = check(value)
     except BadValue as error:
-        raise ValueError(f"{argument} is {value!r:.80}, but {error.cause}") from None
+        raise ValueError(f"{argument} is {value!r}, but {error.cause}") from None
     if text != as_unicode(text):
-        raise ValueError(f"{argument} is {value!r:.80}, which is not valid Unicode")
+        raise ValueError(f"{argument} is {value!r}, which is not valid Unicode")
     return text
 
 
