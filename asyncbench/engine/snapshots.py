@@ -112,7 +112,10 @@ class SnapshotMaker:
         else:
             counter, span_us = WorkerCounter.WALL_US, (until - since) // 1000
         add(TallyTable.PHASE, phase, counter, span_us)
-        add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, span_us * lost_ns // (until - since))
+        # A hook holds up every user but its own, whose wait is counted as lag.
+        others_us = span_us - (until - since) // 1000
+        lost = max(span_us * lost_ns, others_us * self.stalls.total_in_hooks(since, until))
+        add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, lost // (until - since))
 
     def _describe_second(self, until: int, in_flight: int) -> None:
         phase = self.timetable.phase_at(until - 1)

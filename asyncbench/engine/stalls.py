@@ -34,9 +34,11 @@ class _Spans:
         self._edges += (start, end)
         self._totals += (self._totals[-1], self._totals[-1] + end - start)
 
-    @property
-    def last_end(self) -> int:
-        return self._edges[-1]
+    def total(self, since: int, until: int) -> int:
+        """`between` for one wait. It is quick where there is no span."""
+        if self._edges[-1] <= since:
+            return 0
+        return int(np.sum(self.between(np.array([since]), np.array([until]))))
 
     def between(self, since: Int64s, until: Int64s) -> Int64s | int:
         first = max(0, bisect_right(self._edges, since.min()) - 1)
@@ -133,23 +135,21 @@ class StallLog:
     def lost(self, since: Int64s, until: Int64s) -> Int64s | int:
         """How much stalls may have added to each wait. A short one delays only the reading."""
         just_before = np.maximum(since, until - 2 * HEARTBEAT_NS)
-        short = self._short.between(just_before, until) + self._hooks.between(just_before, until)
-        return self._long.between(since, until) + short
+        long = self._long.between(since, until)
+        # Hooks also delay the heartbeat, so the two counts overlap.
+        hooks = self._hooks.between(np.maximum(since, just_before - long), until)
+        return np.maximum(long + self._short.between(just_before, until), hooks)
 
     def in_hooks(self, since: Int64s, until: Int64s) -> Int64s | int:
         """How much of each wait was spent in slow hooks."""
         return self._hooks.between(since, until)
 
-    def lost_to_hooks(self, since: int, until: int) -> int:
-        """`lost` for one wait, or 0 at little cost if no slow hook has run since it began."""
-        if self._hooks.last_end <= since:
-            return 0
-        return int(np.sum(self.lost(np.array([since]), np.array([until]))))
+    def total_in_hooks(self, since: int, until: int) -> int:
+        return self._hooks.total(since, until)
 
     def total(self, since: int, until: int, *, short_too: bool) -> int:
-        ends = np.array([since]), np.array([until])
-        kinds = (self._long, self._short, self._hooks) if short_too else (self._long,)
-        return sum(int(np.sum(spans.between(*ends))) for spans in kinds)
+        kinds = (self._long, self._short) if short_too else (self._long,)
+        return sum(spans.total(since, until) for spans in kinds)
 
     def backlog_delay(self, sent: Int64s) -> Int64s | int:
         """How much longer each request may have queued at the target, behind a burst of ours.

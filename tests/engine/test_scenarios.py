@@ -153,6 +153,67 @@ def test_a_reply_that_waits_for_the_hook_of_another_does_not_fail_the_target():
     assert result.verdict.reasons[0].code == "slow_hook"
 
 
+def test_a_slow_hook_does_not_excuse_a_throughput_that_is_far_too_low():
+    clocks = []
+
+    def on_response(response):
+        clocks[-1].time += 2 * MS
+
+    def status(least):
+        return run_virtually(
+            {"stage": {"users": 1, "duration": 3}, "slo": {"require": f"throughput >= {least}"}},
+            10 * MS,
+            script=lambda trial: clocks.append(trial.clock),
+            on_response=on_response,
+        ).result.verdict.status
+
+    # It measures 83 a second, of the 100 that one user could have.
+    assert [status(least) for least in (80, 99, 105)] == ["passed", "inconclusive", "failed"]
+
+
+@pytest.mark.parametrize("place", ["before gather", "in each task"])
+def test_work_around_gathered_calls_does_not_fail_the_target(place):
+    clocks = []
+
+    async def call(user):
+        clocks[0].time += 2 * MS * (place == "in each task")
+        await user.invoke()
+
+    async def scenario(user):
+        for _ in range(5):
+            clocks[0].time += 4 * MS * (place == "before gather")
+            await asyncio.gather(call(user), call(user))
+
+    result = run_virtually(
+        {"stage": {"rate": 5, "duration": 4}, "slo": {"require": "scenarios.duration.p50 < 55ms"}},
+        10 * MS,
+        script=lambda trial: clocks.append(trial.clock),
+        scenario=scenario,
+    ).result
+
+    assert result.scenarios.duration_ms.p50 == 70
+    assert result.verdict.status == "inconclusive"
+    assert result.verdict.reasons[0].code == "slow_hook"
+
+
+@pytest.mark.parametrize("turns_apart", range(5))
+def test_each_response_of_as_completed_can_be_tagged(turns_apart):
+    async def call(user, turns):
+        response = await user.invoke()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return response
+
+    async def scenario(user):
+        calls = [call(user, turns_apart * each) for each in range(3)]
+        for coming in asyncio.as_completed(calls):
+            (await coming).tag("seen", "yes")
+
+    result = run_virtually({"stage": {"users": 1, "requests": 2}}, scenario=scenario).result
+
+    assert result.total.requests == result.by_tag["seen"]["yes"].ok == 6
+
+
 def test_responses_of_gathered_calls_can_still_be_failed_and_tagged():
     async def scenario(user):
         first, second = await asyncio.gather(user.invoke(name="a"), user.invoke(name="b"))

@@ -2,7 +2,6 @@
 
 from asyncbench.core.call import Call
 from asyncbench.core.request import Outcome
-from asyncbench.engine.stalls import StallLog
 from asyncbench.metrics.hook_figures import NO_BOUND, HookFigures
 from asyncbench.metrics.keys import WorkerCounter
 
@@ -13,15 +12,14 @@ class RoundOutcome:
     """Counts a round once it has returned and its calls have ended, which may be later."""
 
     __slots__ = (
-        "_duration_ns", "_figures", "_is_cancelled", "_is_unanswered", "_open", "_own_ns", "_phase",
-        "_stalls", "has_failed",
+        "_duration_ns", "_figures", "_hooks_ns", "_is_cancelled", "_is_unanswered", "_lag_ns",
+        "_open", "_phase", "has_failed",
     )  # fmt: skip
 
-    def __init__(self, figures: HookFigures, stalls: StallLog, phase: int) -> None:
-        self._figures, self._stalls, self._phase = figures, stalls, phase
+    def __init__(self, figures: HookFigures, phase: int) -> None:
+        self._figures, self._phase = figures, phase
         self.has_failed = self._is_unanswered = self._is_cancelled = False
-        self._duration_ns = 0
-        self._own_ns = 0  # by how much its calls were sent and read late
+        self._duration_ns = self._lag_ns = self._hooks_ns = 0
         self._open = 1  # the scenario, and its calls that are not counted yet
 
     def call_started(self) -> None:
@@ -32,12 +30,12 @@ class RoundOutcome:
         if failure := call.extend().failure:
             self.has_failed |= failure.outcome is not Outcome.CANCELLED
             self._is_unanswered |= failure.outcome in _UNANSWERED
-        left = (call.sent or call.end) - call.waited
-        self._own_ns += left - call.due + self._stalls.lost_to_hooks(left, call.end)
+        self._lag_ns += (call.sent or call.end) - call.due - call.waited
         self._close_one()
 
-    def scenario_ended(self, duration_ns: int, *, is_cancelled: bool) -> None:
-        self._duration_ns, self._is_cancelled = duration_ns, is_cancelled
+    def scenario_ended(self, duration_ns: int, hooks_ns: int, *, is_cancelled: bool) -> None:
+        """`hooks_ns` of its duration were spent in slow hooks, its own or another user's."""
+        self._duration_ns, self._hooks_ns, self._is_cancelled = duration_ns, hooks_ns, is_cancelled
         self._close_one()
 
     def _close_one(self) -> None:
@@ -47,7 +45,7 @@ class RoundOutcome:
                 self._count()
 
     def _count(self) -> None:
-        best_ns = max(0, self._duration_ns - self._own_ns)
+        best_ns = max(0, self._duration_ns - max(self._lag_ns, self._hooks_ns))
         if self.has_failed:
             end = WorkerCounter.SCENARIOS_FAILED
             best_ns = best_ns if self._is_unanswered or self._is_cancelled else NO_BOUND

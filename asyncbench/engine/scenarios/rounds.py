@@ -48,6 +48,7 @@ class RoundServices:
     on_end: Callable[["Round"], None]
     on_crash: Callable[[BaseException], None]
     is_closed: bool = False  # the run is over
+    makes_tasks: bool = False  # the scenario has been seen to make calls from tasks of its own
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -74,16 +75,17 @@ class Round:
 
     __slots__ = (
         "_answered", "_children", "_has_begun", "_held_since", "_is_cancelled", "_is_stepping",
-        "_late_ns", "_ready_at", "_services", "_user", "_waits", "active_at", "has_ended",
-        "outcome", "slot", "task",
+        "_late_ns", "_ready_at", "_services", "_undelivered", "_user", "_waits", "active_at",
+        "has_ended", "outcome", "slot", "task",
     )  # fmt: skip
 
     def __init__(self, services: RoundServices, slot: Call, user: User) -> None:
         self.slot, self._services, self._user = slot, services, user
-        self.outcome = RoundOutcome(services.figures, services.stalls, slot.phase)
+        self.outcome = RoundOutcome(services.figures, slot.phase)
         self.active_at = slot.due  # when it began, or last had a response or a thought
         self.has_ended = self._has_begun = self._is_cancelled = self._is_stepping = False
         self._answered: list[RoundCall] = []
+        self._undelivered: list[RoundCall] = []  # see `_count_at_await`
         self._children: set[asyncio.Task[Any]] | None = None  # its own tasks that have made calls
         self._waits = self._late_ns = self._ready_at = self._held_since = 0
         self.task = services.loop.create_task(self._run())
@@ -101,6 +103,7 @@ class Round:
             self._count_only([call for call in self._answered if call.task is task])
             self._children = self._children or set()
             self._children.add(task)
+            services.makes_tasks = True
         collector = services.responses.collector
         began, call = collector.net_now(), RoundCall(self.slot.user)
         services.invocations.prepare(call, options, self.slot.pick, self._user.id)
@@ -112,6 +115,8 @@ class Round:
         services.dispatcher.start_prepared(call)
         if self._held_since:  # sending is our own time
             self._held_since += collector.net_now() - began
+        if task is None and self._children:
+            self._count_answered()
         self._waits += 1
         try:
             await call.ended
@@ -133,6 +138,8 @@ class Round:
         if services.is_closed:
             await _cancel_caller()
         until = self._due() + (services.think_time() if nanoseconds is None else nanoseconds)
+        if self._is_stepping:
+            self._count_answered()
         self._waits += 1
         try:
             await services.thinkers.until(until)
@@ -183,6 +190,9 @@ class Round:
         self._end(is_cancelled=True)
         self.task.cancel()
 
+    def _begin_step(self) -> None:
+        self._held_since = self._services.responses.collector.net_now()
+
     def _time_step(self, phase: int) -> None:
         if self._held_since:
             self._services.responses.time_hook("scenario", phase, self._held_since)
@@ -225,6 +235,9 @@ class Round:
         services, collector = self._services, self._services.responses.collector
         thrown: BaseException | None = None
         while not self.has_ended:
+            # The first steps of the tasks that this step makes come between these two callbacks.
+            if times_tasks := services.makes_tasks:
+                services.loop.call_soon(self._begin_step)
             began = services.now()
             self._is_stepping, self._ready_at = True, began - self._late_ns
             self._held_since = began - collector.total_ns
@@ -234,8 +247,10 @@ class Round:
                 return
             finally:
                 self._is_stepping, thrown = False, None
-                self._time_step(services.timetable.phase_at(began))
-            self._count_answered()
+                self._time_step(phase := services.timetable.phase_at(began))
+                if times_tasks:
+                    services.loop.call_soon(self._time_step, phase)
+            self._count_at_await()
             try:
                 yield awaited
             except (Exception, asyncio.CancelledError) as error:
@@ -265,7 +280,23 @@ class Round:
         details = services.invocations.for_scenario(pick, self._user.id)
         services.dispatcher.drop(now, services.timetable.phase_at(now), pick, failure, details)
 
+    def _count_at_await(self) -> None:
+        """Counts its responses, but leaves those of its tasks until the await after this one.
+
+        `asyncio.as_completed` hands a task's response over some turns of the loop after it came.
+        A scenario that awaits `invoke` or `think` is not waiting for that, so they count them all.
+        """
+        if not self._children:
+            self._count_answered()
+            return
+        of_tasks = [call for call in self._answered if call.task is not None]
+        self._answered = [call for call in self._answered if call.task is None]
+        self._count_answered()
+        self._undelivered = of_tasks
+
     def _count_answered(self) -> None:
+        if self._undelivered:
+            self._answered[:0], self._undelivered = self._undelivered, []
         for call in self._answered:
             self.count(call)
         self._answered.clear()
@@ -283,7 +314,9 @@ class Round:
         ended_with_call = self._answered and self._answered[-1].end == self._ready_at
         self.slot.end = self._ready_at if ended_with_call else self._services.now()
         self._count_answered()
-        self.outcome.scenario_ended(self.slot.end - self.slot.due, is_cancelled=is_cancelled)
+        due, end = self.slot.due, self.slot.end
+        hooks_ns = self._services.stalls.total_in_hooks(due, end)
+        self.outcome.scenario_ended(end - due, hooks_ns, is_cancelled=is_cancelled)
         self._services.on_end(self)
 
 
