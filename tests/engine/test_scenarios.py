@@ -176,42 +176,45 @@ def test_work_around_gathered_calls_does_not_fail_the_target(place):
     clocks = []
 
     async def call(user):
-        clocks[0].time += 2 * MS * (place == "in each task")
+        clocks[0].time += MS * (place == "in each task")
         await user.invoke()
 
     async def scenario(user):
         for _ in range(5):
-            clocks[0].time += 4 * MS * (place == "before gather")
+            clocks[0].time += 2 * MS * (place == "before gather")
             await asyncio.gather(call(user), call(user))
 
     result = run_virtually(
-        {"stage": {"rate": 5, "duration": 4}, "slo": {"require": "scenarios.duration.p50 < 55ms"}},
+        {"stage": {"rate": 5, "duration": 4}, "slo": {"require": "scenarios.duration.p50 < 52ms"}},
         10 * MS,
         script=lambda trial: clocks.append(trial.clock),
         scenario=scenario,
     ).result
 
-    assert result.scenarios.duration_ms.p50 == 70
+    assert result.scenarios.duration_ms.p50 == 60
     assert result.verdict.status == "inconclusive"
     assert result.verdict.reasons[0].code == "slow_hook"
 
 
 @pytest.mark.parametrize("turns_apart", range(5))
 def test_each_response_of_as_completed_can_be_tagged(turns_apart):
+    both = asyncio.Barrier(2)  # the virtual clock would let one task end before the next reply
+
     async def call(user, turns):
         response = await user.invoke()
+        await both.wait()
         for _ in range(turns):
             await asyncio.sleep(0)
         return response
 
     async def scenario(user):
-        calls = [call(user, turns_apart * each) for each in range(3)]
+        calls = [call(user, 0), call(user, turns_apart)]
         for coming in asyncio.as_completed(calls):
             (await coming).tag("seen", "yes")
 
     result = run_virtually({"stage": {"users": 1, "requests": 2}}, scenario=scenario).result
 
-    assert result.total.requests == result.by_tag["seen"]["yes"].ok == 6
+    assert result.total.requests == result.by_tag["seen"]["yes"].ok == 4
 
 
 def test_responses_of_gathered_calls_can_still_be_failed_and_tagged():
