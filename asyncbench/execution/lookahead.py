@@ -64,7 +64,8 @@ class Forecast:
                     most = min(most, _MOST_ON_ASSUMPTION)
             else:
                 most = self._users_at(later, later_offset_ns)
-                rise = most - users_now
+                sending = self._sending_at(later, later_offset_ns)
+                rise = min(most - users_now, max(sending, _MOST_ON_ASSUMPTION))
             need = min(most, in_use + math.ceil(_HEADROOM * rise))
             if rise > 0 and need:
                 yield max(0, need - max(0, ahead_ns - margin_ns) // self.dial_gap_ns)
@@ -83,9 +84,20 @@ class Forecast:
     def _users_at(self, phase: int, offset_ns: int) -> int:
         return self._users[phase].at(offset_ns) if phase in self._users else 0
 
+    def _sending_at(self, phase: int, offset_ns: int) -> float:
+        """A closed loop's requests in flight: its new users, and others who are not thinking."""
+        latency_ns = self._likely_latency_ns()
+        earlier_ns = offset_ns - max(latency_ns, _TICK_NS)  # so that no step is missed
+        settled = self._users_at(phase, earlier_ns) if earlier_ns >= 0 else 0
+        think_ns = sum(self._plan.think_ns) / 2
+        return self._users_at(phase, offset_ns) - settled * think_ns / (think_ns + latency_ns)
+
+    def _likely_latency_ns(self) -> int:
+        return self.latency_ns or _ASSUMED_LATENCY_NS[self._is_tls]
+
     def _due_at(self, phase: int, offset_ns: int) -> float:
         """An open loop's requests in flight: those that come due within one latency."""
-        latency_ns = self.latency_ns or _ASSUMED_LATENCY_NS[self._is_tls]
+        latency_ns = self._likely_latency_ns()
         if curve := self._curves.get(phase):
             step_ns = min(_TICK_NS, curve.duration_ns - offset_ns)
             per_ns = (curve.area_at(offset_ns + step_ns) - curve.area_at(offset_ns)) / step_ns

@@ -59,6 +59,24 @@ def test_a_ramp_of_users_who_think_needs_only_a_few_spare():
     assert ahead.during(0, 300 * SECOND, 15) == 15 + 20
 
 
+def test_a_fast_ramp_of_users_who_think_is_sized_by_those_who_send():
+    def wanted(think, latency_ms):
+        ramp = {"users": 10_000, "spawn_rate": 1000, "duration": 40}
+        ahead = forecast(ramp, load={"think": think})
+        ahead.latency_ns = latency_ms * MILLISECOND
+        return ahead.at_start_of(0)
+
+    # Whoever does not think needs one, less the 2,250 that there is time to open meanwhile.
+    assert wanted(0, 10) == 7750
+    assert 500 < wanted(3, 10) < 600
+    # Twice the 1,000 who are new and a quarter of the rest, less the same 2,250.
+    assert wanted(3, 1000) == pytest.approx(4250, abs=2)
+
+
+def test_users_who_think_but_come_at_once_each_get_a_connection():
+    assert step("users", 1, 2000, load={"think": 30}).during(0, 59 * SECOND, 1) == 2000
+
+
 def test_a_burst_in_a_trace(tmp_path):
     trace = tmp_path / "trace.csv"
     trace.write_text("timestamp\n0\n" + "30.1\n" * 100 + "60\n", encoding="utf-8")
