@@ -171,8 +171,9 @@ def test_a_slow_hook_does_not_excuse_a_throughput_that_is_far_too_low():
     assert [status(least) for least in (80, 99, 105)] == ["passed", "inconclusive", "failed"]
 
 
+@pytest.mark.parametrize("stalls", [(), [(1100 * MS, 1130 * MS)]], ids=["alone", "and a stall"])
 @pytest.mark.parametrize("place", ["before gather", "in each task"])
-def test_work_around_gathered_calls_does_not_fail_the_target(place):
+def test_work_around_gathered_calls_does_not_fail_the_target(place, stalls):
     clocks = []
 
     async def call(user):
@@ -185,13 +186,14 @@ def test_work_around_gathered_calls_does_not_fail_the_target(place):
             await asyncio.gather(call(user), call(user))
 
     result = run_virtually(
-        {"stage": {"rate": 5, "duration": 4}, "slo": {"require": "scenarios.duration.p50 < 52ms"}},
+        {"stage": {"rate": 10, "duration": 4}, "slo": {"require": "scenarios.duration.p50 < 52ms"}},
         10 * MS,
+        stalls=stalls,
         script=lambda trial: clocks.append(trial.clock),
         scenario=scenario,
     ).result
 
-    assert result.scenarios.duration_ms.p50 == 60
+    assert result.scenarios.duration_ms.min == 60
     assert result.verdict.status == "inconclusive"
     assert result.verdict.reasons[0].code == "slow_hook"
 

@@ -12,6 +12,7 @@ from asyncbench.results.verdict.notes.generator import LONG_DELAY_US
 from asyncbench.results.verdict.stages import PhaseTotals
 
 _NOTABLE_SHARE = 0.25
+_NOTABLE_SHARE_IN_DOUBT = 0.05  # so that one longer stall does not hide a hook that is always slow
 
 
 def slow_hooks(
@@ -29,7 +30,9 @@ def slow_hooks(
     )
     for hook, (counter, peak) in HOOK_TIMES.items():
         share, longest_us = min(1, row.count(counter) / max(1, wall_us)), row.peak(peak) or 0
-        explains_doubt = is_in_doubt and 2 * longest_us > worst_delay_us
+        explains_doubt = is_in_doubt and (
+            2 * longest_us > worst_delay_us or share > _NOTABLE_SHARE_IN_DOUBT
+        )
         if share > _NOTABLE_SHARE or longest_us > LONG_DELAY_US or explains_doubt:
             yield Note(
                 "slow_hook",
