@@ -13,7 +13,7 @@ from asyncbench.core.units import SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
 from tests.support.figures import codes
-from tests.support.virtual import MS, ORIGIN, run_virtually
+from tests.support.virtual import MS, ORIGIN, hold_loop, run_virtually, running_clock
 
 BROKEN = Failure(Outcome.HTTP_ERROR, 500, "Broken")
 ONCE = {"users": 1, "requests": 1}
@@ -88,12 +88,11 @@ def test_a_users_state_and_seeded_numbers_last_over_its_rounds():
 
 
 def test_the_first_call_is_timed_from_its_arrival_and_a_sleep_is_not_latency():
-    clocks = []
-
     async def scenario(user):
         slept = asyncio.get_running_loop().create_future()
         await user.invoke(name="first")
-        clocks[0].at(clocks[0].now() + SECOND, lambda: slept.set_result(None))
+        clock = running_clock.get()
+        clock.at(clock.now() + SECOND, lambda: slept.set_result(None))
         await slept
         await user.invoke(name="second")
 
@@ -101,7 +100,6 @@ def test_the_first_call_is_timed_from_its_arrival_and_a_sleep_is_not_latency():
         {"stage": [{"rate": 0, "duration": 1}, {"rate": 1, "requests": 1}]},
         10 * MS,
         stalls=[(900 * MS, 1300 * MS)],
-        script=lambda trial: clocks.append(trial.clock),
         scenario=scenario,
     ).result
 
@@ -111,10 +109,8 @@ def test_the_first_call_is_timed_from_its_arrival_and_a_sleep_is_not_latency():
 
 @pytest.mark.parametrize("hook", ["scenario", "on_response"])
 def test_time_that_a_hook_holds_the_loop_is_lag_and_the_verdict_names_it(hook):
-    clocks = []
-
     def on_response(response):
-        clocks[0].time += 80 * MS
+        hold_loop(80 * MS)
 
     async def scenario(user):
         for _ in range(2):
@@ -123,7 +119,6 @@ def test_time_that_a_hook_holds_the_loop_is_lag_and_the_verdict_names_it(hook):
     result = run_virtually(
         {"stage": {"users": 1, "duration": 20}, "slo": {"require": "p50 < 50ms"}},
         10 * MS,
-        script=lambda trial: clocks.append(trial.clock),
         **{hook: locals()[hook]},
     ).result
 
@@ -135,16 +130,13 @@ def test_time_that_a_hook_holds_the_loop_is_lag_and_the_verdict_names_it(hook):
 
 
 def test_a_reply_that_waits_for_the_hook_of_another_does_not_fail_the_target():
-    clocks = []
-
     def on_response(response):
-        clocks[0].time += 2 * MS
+        hold_loop(2 * MS)
 
     # Each pair of replies arrives at once, and the second is read when the first's hook is done.
     result = run_virtually(
         {"stage": {"rate": 20, "duration": 10}, "slo": {"require": "p90 < 61ms"}},
         lambda sent: (10 if sent.index % 2 else 60) * MS + (sent.index % 2 == 0),
-        script=lambda trial: clocks.append(trial.clock),
         on_response=on_response,
     ).result
 
@@ -154,16 +146,13 @@ def test_a_reply_that_waits_for_the_hook_of_another_does_not_fail_the_target():
 
 
 def test_a_slow_hook_does_not_excuse_a_throughput_that_is_far_too_low():
-    clocks = []
-
     def on_response(response):
-        clocks[-1].time += 2 * MS
+        hold_loop(2 * MS)
 
     def status(least):
         return run_virtually(
             {"stage": {"users": 1, "duration": 3}, "slo": {"require": f"throughput >= {least}"}},
             10 * MS,
-            script=lambda trial: clocks.append(trial.clock),
             on_response=on_response,
         ).result.verdict.status
 
@@ -174,22 +163,19 @@ def test_a_slow_hook_does_not_excuse_a_throughput_that_is_far_too_low():
 @pytest.mark.parametrize("stalls", [(), [(1100 * MS, 1130 * MS)]], ids=["alone", "and a stall"])
 @pytest.mark.parametrize("place", ["before gather", "in each task"])
 def test_work_around_gathered_calls_does_not_fail_the_target(place, stalls):
-    clocks = []
-
     async def call(user):
-        clocks[0].time += MS * (place == "in each task")
+        hold_loop(MS * (place == "in each task"))
         await user.invoke()
 
     async def scenario(user):
         for _ in range(5):
-            clocks[0].time += 2 * MS * (place == "before gather")
+            hold_loop(2 * MS * (place == "before gather"))
             await asyncio.gather(call(user), call(user))
 
     result = run_virtually(
         {"stage": {"rate": 10, "duration": 4}, "slo": {"require": "scenarios.duration.p50 < 52ms"}},
         10 * MS,
         stalls=stalls,
-        script=lambda trial: clocks.append(trial.clock),
         scenario=scenario,
     ).result
 
@@ -404,10 +390,8 @@ def test_rules_on_scenarios(rule, status, per):
 
 
 def test_a_garbage_collection_that_a_hook_meets_is_not_put_down_to_it():
-    clocks = []
-
     def slow_collection(step, details):
-        clocks[0].time += 200 * MS * (step == "stop")
+        hold_loop(200 * MS * (step == "stop"))
 
     def on_response(response):
         gc.callbacks.insert(0, slow_collection)
@@ -417,7 +401,6 @@ def test_a_garbage_collection_that_a_hook_meets_is_not_put_down_to_it():
     before = list(gc.callbacks)
     result = run_virtually(
         {"stage": {"users": 1, "requests": 5}},
-        script=lambda trial: clocks.append(trial.clock),
         on_response=on_response,
     ).result
 
@@ -427,19 +410,16 @@ def test_a_garbage_collection_that_a_hook_meets_is_not_put_down_to_it():
 
 
 def test_a_hooks_time_in_every_call_cannot_fail_a_rule_on_the_duration():
-    clocks = []
-
     async def scenario(user):
         for _ in range(10):
             await user.invoke()
-            clocks[0].time += 8 * MS
+            hold_loop(8 * MS)
 
     result = run_virtually(
         {
             "stage": {"rate": 1, "duration": 30},
             "slo": {"require": "scenarios.duration.mean < 60ms"},
         },
-        script=lambda trial: clocks.append(trial.clock),
         scenario=scenario,
     ).result
 
@@ -503,15 +483,12 @@ def test_an_exception_among_a_scenarios_tasks_is_counted_once(scenario, blamed):
 
 
 def test_blocking_in_a_scenarios_own_task_is_put_down_to_it():
-    clocks = []
-
     async def block(user):
         await user.invoke()
-        clocks[0].time += 100 * MS
+        hold_loop(100 * MS)
 
     result = run_virtually(
         {"stage": {"users": 1, "requests": 3}},
-        script=lambda trial: clocks.append(trial.clock),
         scenario=lambda user: asyncio.gather(block(user), block(user)),
     ).result
 

@@ -17,7 +17,7 @@ from tests.experiments.virtual import result_of, spec_of
 from tests.reports import hooked
 from tests.reports.hooked import metric_of, scenarios_of
 from tests.support.runs import Server
-from tests.support.virtual import MS, run_virtually
+from tests.support.virtual import MS, hold_loop, run_virtually
 
 
 @cache
@@ -213,10 +213,8 @@ LOADS = {
 
 
 def with_slow_hook(hook, load, *, hook_ms, target_ms=5):
-    clocks = []
-
     def on_response(response):
-        clocks[0].time += hook_ms * MS
+        hold_loop(hook_ms * MS)
 
     async def scenario(user):
         for _ in range(2):
@@ -226,7 +224,6 @@ def with_slow_hook(hook, load, *, hook_ms, target_ms=5):
     return run_virtually(
         {"stage": {**stage, "duration": 3}, "load": settings},
         target_ms * MS,
-        script=lambda trial: clocks.append(trial.clock),
         **{hook: locals()[hook]},
     ).result
 

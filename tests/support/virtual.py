@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 from collections import defaultdict
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -21,6 +22,12 @@ from tests.support.plans import plan as make_plan
 
 MS = MILLISECOND
 ORIGIN = 1000 * SECOND
+running_clock = ContextVar("running_clock")  # of the latest `run_virtually`, for its hooks
+
+
+def hold_loop(nanoseconds):
+    """Makes the hook that calls it take that long."""
+    running_clock.get().time += nanoseconds
 
 
 class VirtualClock:
@@ -236,6 +243,7 @@ def run_virtually(
     plan = make_plan(Spec.from_dict(data), simulated=True, functions=hooks)
     plan = adjust(plan) if adjust else plan
     trial = Trial(VirtualClock(stalls, busy))
+    running_clock.set(trial.clock)
     coordinator = _Coordinator(plan, trial, workers)
     scripted = answer if callable(answer) else lambda sent: answer
     for share in (Share(index, index, workers) for index in range(workers)):
