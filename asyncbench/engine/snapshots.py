@@ -103,6 +103,7 @@ class SnapshotMaker:
     def _describe_span(self, phase: int, since: int, until: int) -> None:
         """Adds some of a phase's time, and the part of it that was lost."""
         add = self.recorder.builder.add
+        wall_us = (until - since) // 1000
         # An open loop makes up for a short stall at once.
         lost_ns = self.stalls.total(since, until, short_too=phase in self.user_steps)
         if phase in self.user_steps:
@@ -110,10 +111,10 @@ class SnapshotMaker:
             counter = WorkerCounter.USER_US
             span_us = round(self.user_steps[phase].user_seconds(since - start, until - start) * 1e6)
         else:
-            counter, span_us = WorkerCounter.WALL_US, (until - since) // 1000
+            counter, span_us = WorkerCounter.WALL_US, wall_us
         add(TallyTable.PHASE, phase, counter, span_us)
         # A hook holds up every user but its own, whose wait is counted as lag.
-        others_us = span_us - (until - since) // 1000
+        others_us = span_us - wall_us
         lost = max(span_us * lost_ns, others_us * self.stalls.total_in_hooks(since, until))
         add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, lost // (until - since))
 

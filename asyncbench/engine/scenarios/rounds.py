@@ -115,8 +115,7 @@ class Round:
         services.dispatcher.start_prepared(call)
         if self._held_since:  # sending is our own time
             self._held_since += collector.net_now() - began
-        if task is None and self._children:
-            self._count_answered()
+        self._count_before_waiting_for_us()
         self._waits += 1
         try:
             await call.ended
@@ -138,8 +137,7 @@ class Round:
         if services.is_closed:
             await _cancel_caller()
         until = self._due() + (services.think_time() if nanoseconds is None else nanoseconds)
-        if self._is_stepping:
-            self._count_answered()
+        self._count_before_waiting_for_us()
         self._waits += 1
         try:
             await services.thinkers.until(until)
@@ -284,7 +282,6 @@ class Round:
         """Counts its responses, but leaves those of its tasks until the await after this one.
 
         `asyncio.as_completed` hands a task's response over some turns of the loop after it came.
-        A scenario that awaits `invoke` or `think` is not waiting for that, so they count them all.
         """
         if not self._children:
             self._count_answered()
@@ -293,6 +290,11 @@ class Round:
         self._answered = [call for call in self._answered if call.task is None]
         self._count_answered()
         self._undelivered = of_tasks
+
+    def _count_before_waiting_for_us(self) -> None:
+        """A scenario that awaits `invoke` or `think` is not waiting for its tasks' responses."""
+        if self._is_stepping and self._children:
+            self._count_answered()
 
     def _count_answered(self) -> None:
         if self._undelivered:
