@@ -49,12 +49,15 @@ if TYPE_CHECKING:
     from asyncbench.results.model import (
         BestCase,
         BestTimes,
+        CacheSize,
+        DistanceRange,
         Distribution,
         ErrorDetail,
         ErrorOccurrences,
         FailedRequest,
         FullStats,
         IntervalDetail,
+        ModelCache,
         ModelStats,
         ResponseTimes,
         RuleCheck,
@@ -100,6 +103,7 @@ __all__ = [
     "Autoscaling",
     "BestCase",
     "BestTimes",
+    "CacheSize",
     "Change",
     "ChangeCheck",
     "CloudWatchExtras",
@@ -108,6 +112,7 @@ __all__ = [
     "CostExtras",
     "Deploy",
     "DeployExtras",
+    "DistanceRange",
     "Distribution",
     "Endpoint",
     "ErrorDetail",
@@ -125,6 +130,7 @@ __all__ = [
     "IntervalDetail",
     "LeftBehind",
     "Load",
+    "ModelCache",
     "ModelStats",
     "Models",
     "Note",
@@ -195,7 +201,7 @@ _MODULES = {
     "results.model": (
         "BestCase BestTimes Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail "
         "ModelStats ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "
-        "FailedRequest ScenarioStats"
+        "FailedRequest ScenarioStats CacheSize DistanceRange ModelCache"
     ),
     "results.result": "Result load_result",
     "sagemaker.deploy.leftovers": "LeftBehind",

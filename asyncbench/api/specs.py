@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from asyncbench.core.errors import SpecError, argument
 from asyncbench.planning.planner import PlannedSpec, Planner, problems_in_data_files
-from asyncbench.spec.checks.tables import is_sagemaker
+from asyncbench.spec.checks.routing import is_sagemaker
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.model import Spec
 from asyncbench.spec.overrides import apply_overrides

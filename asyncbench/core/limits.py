@@ -33,6 +33,9 @@ ERROR_MESSAGE_CHARACTERS = 500
 VARIANTS = 64
 FAILURES_KEPT = 5  # of each error group
 
+SAMPLED_MODEL_CALLS = 2**18  # whose times the model cache is estimated from
+WAITING_MODEL_CALLS = 2_000_000  # for an earlier call to end, so that they can be put in order
+
 SCENARIO_REQUEST_NAMES = 100
 SCENARIO_MODELS = 1_000
 TAG_KEYS = 16

@@ -222,12 +222,15 @@ class RequestKind:
 
 @dataclass(frozen=True)
 class ModelMix:
-    """How to draw among the first `count` models. Traces and bodies name the rest."""
+    """How to draw among some of the plan's models. Traces and bodies may name others."""
 
-    count: int = 0
+    numbers: tuple[int, ...] = field(default=(), repr=False)  # into PlanMetadata.models
     weights: tuple[float, ...] | None = None  # None is uniform; zipf arrives as weights
     round_robin: bool = False
-    send_as: Literal["target_model", "inference_component", "body"] = "target_model"
+
+    @property
+    def count(self) -> int:
+        return len(self.numbers)
 
 
 @dataclass(frozen=True)
@@ -299,10 +302,15 @@ class PlanMetadata:
     hooks: dict[str, str] = field(default_factory=dict)  # such as "scenario": "chat.py:talk"
     group_by: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()  # that requests have as their own
+    endpoint_count: int = 1
 
     @property
     def has_scenario(self) -> bool:
         return "scenario" in self.hooks
+
+    @property
+    def may_call_models(self) -> bool:
+        return bool(self.models) or self.has_scenario
 
 
 @dataclass(frozen=True)
@@ -314,6 +322,8 @@ class Plan:
     requests: tuple[RequestKind, ...]
     seed: int
     mix: ModelMix = ModelMix()
+    own_mixes: dict[int, ModelMix] = field(default_factory=dict)  # by phase, in place of `mix`
+    send_as: Literal["target_model", "inference_component", "body"] = "target_model"
     traces: dict[int, Trace] = field(default_factory=dict)  # by phase
     poisson: bool = False
     think_ns: tuple[int, int] = (0, 0)
@@ -343,6 +353,20 @@ class Plan:
     def body_sizes(self) -> NDArray[np.integer]:
         """The size of every body."""
         return np.concatenate([kind.body_sizes for kind in self.requests])
+
+    def mix_of(self, phase: int) -> ModelMix:
+        """The models that a phase draws. The warm-up has those of the first stage with load."""
+        phases = self.metadata.phases
+        if phases[phase].warmup:
+            loaded = (at for at, each in enumerate(phases) if not (each.warmup or each.is_pause))
+            phase = next(loaded, phase)
+        return self.own_mixes.get(phase, self.mix)
+
+    @property
+    def drawn_models(self) -> tuple[str, ...]:
+        """The models of all the mixes, which come first among the plan's."""
+        mixes = (self.mix, *self.own_mixes.values())
+        return self.metadata.models[: max(max(mix.numbers, default=-1) for mix in mixes) + 1]
 
     @property
     def traced_models(self) -> NDArray[np.int64] | None:

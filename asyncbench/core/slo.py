@@ -32,6 +32,7 @@ SIZES = tuple(c.name for c in REPORTED_COUNTERS.values() if c.unit == "bytes")
 RECORDED = "metrics."  # followed by the name that a hook records under
 SCENARIO_COUNT, SCENARIOS_FAILED = "scenarios.count", "scenarios.failed"
 SCENARIO_DURATION = "scenarios.duration"
+COLD_SHARE = "cold_share"
 PER_TAG = "tag:"  # followed by the tag's key
 
 
@@ -73,6 +74,10 @@ class Rule:
         return self.is_about_scenarios or self.recorded_name is not None
 
     @property
+    def is_about_cache(self) -> bool:
+        return self.metric == COLD_SHARE
+
+    @property
     def is_in_ms(self) -> bool:
         return self.is_time or (self.metric == SCENARIO_DURATION and self.statistic != "count")
 
@@ -96,7 +101,7 @@ class Rule:
 
     @property
     def is_fraction(self) -> bool:
-        return self.share or self.metric == "error_rate"
+        return self.share or self.metric in ("error_rate", COLD_SHARE)
 
     @property
     def is_total(self) -> bool:

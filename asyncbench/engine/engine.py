@@ -53,7 +53,8 @@ class Engine:
         self._stalls = stalls = StallLog()
         self._recorder = recorder = Recorder(plan, clock, timetable, stalls, monitor)
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
-        draws, hooks = Draws(plan, share), hooks or {}
+        self._draws = draws = Draws(plan, share)
+        hooks = hooks or {}
         on_response = hooks.get("on_response")
         responses = Responses(plan, share, clock, recorder, stalls, on_response, self.crash)
         common = (plan, share, clock, timetable, draws)
@@ -142,6 +143,7 @@ class Engine:
 
     def _begin_next(self) -> None:
         self._phase += 1
+        self._draws.begin(self._phase)
         self._current_loop().begin(self._phase)
 
     def _current_loop(self) -> OpenLoop | ClosedLoop:

@@ -7,6 +7,7 @@ from typing import Self
 
 from asyncbench.core.errors import Note
 from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.reuse.calls import ModelCalls
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.sample_log import RawSamples
 
@@ -40,6 +41,7 @@ class Snapshot:
     draining: bool = False
     backlog_us: int = 0  # the delay behind any burst of this worker's that the target was meeting
     worker: int = 0
+    model_calls: ModelCalls | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
+from asyncbench.metrics.reuse.calls import ModelCalls
 from asyncbench.metrics.samples import microseconds
 from asyncbench.results.sample_log import RawSamples
 from asyncbench.schedule.users import UserSteps
@@ -64,7 +65,8 @@ class SnapshotMaker:
         in_flight = list(self.dispatcher.in_flight)
         if self.next_at - SECOND < self.timetable.ends[-1] or in_flight:
             self._describe_second(until, len(in_flight))
-        tally = self.recorder.take([*in_flight, *self.dispatcher.held], self.dispatcher.started)
+        unrecorded = [*in_flight, *self.dispatcher.held]
+        tally = self.recorder.take(unrecorded, self.dispatcher.started)
         slo = self.plan.metadata.slo
         waiting = self._waiting(in_flight, now) if slo.stop_if or slo.early_stop else {}
         # Other workers' requests that queued behind a burst may end a little after it has cleared.
@@ -77,8 +79,21 @@ class SnapshotMaker:
         draining = draining and self.timetable.ends[-1] < self.next_at
         self.second += 1
         return Snapshot(
-            self.second - 1, tally, waiting, samples, draining, backlog_us, self.share.worker
+            self.second - 1,
+            tally,
+            waiting,
+            samples,
+            draining,
+            backlog_us,
+            self.share.worker,
+            self._model_calls(unrecorded, now),
         )
+
+    def _model_calls(self, unrecorded: list[Call], now: int) -> ModelCalls | None:
+        if not self.plan.metadata.may_call_models:
+            return None
+        oldest = min((call.started for call in unrecorded), default=now)
+        return ModelCalls(self.recorder.take_model_calls(), oldest - self.timetable.origin)
 
     def _waiting(self, in_flight: list[Call], now: int) -> dict[int, Histogram]:
         if not in_flight:

@@ -14,6 +14,7 @@ from asyncbench.engine.events import Snapshot
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.renumbering import Renumbering
+from asyncbench.metrics.reuse.history import CallHistory
 from asyncbench.metrics.tally import Tally, merge
 from asyncbench.metrics.uncertainty import exposure
 from asyncbench.results import files
@@ -37,6 +38,7 @@ class Aggregator:
         self._folder = folder
         self._run_info = run_info
         self._totals = RunTotals(plan.metadata)
+        self._history = CallHistory(plan.metadata)
         self._renumbering = Renumbering(plan.metadata)
         self._stop_if = StopIfMonitor(plan.metadata)
         self._early_stop = EarlyStopMonitor(plan.metadata)
@@ -63,6 +65,7 @@ class Aggregator:
         tallies = [self._renumbering.apply(each.worker, each.tally) for each in snapshots]
         tally = merge(*tallies, exposure(tallies, [snapshot.backlog_us for snapshot in snapshots]))
         self._totals.add(tally)
+        self._add_model_calls(snapshots)
         progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
         line = journal.interval_line(self._metadata, progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
@@ -74,7 +77,8 @@ class Aggregator:
 
     def result(self) -> Result:
         samples = self._samples.source() if self._samples else None
-        return make_result(summarize(self._totals, self._run_info), samples)
+        self._history.finish()
+        return make_result(summarize(self._totals, self._run_info, self._history), samples)
 
     def close(self, *, discard: bool) -> None:
         with suppress(OSError):
@@ -86,6 +90,12 @@ class Aggregator:
                 (self._folder / files.INTERVALS).unlink(missing_ok=True)
                 remove_samples(self._folder / files.SAMPLES)
                 save_failures(self._folder, [])
+
+    def _add_model_calls(self, snapshots: Sequence[Snapshot]) -> None:
+        reported = [(each.worker, each.model_calls) for each in snapshots if each.model_calls]
+        if reported:
+            parts = [calls.records(self._renumbering.new_models(at)) for at, calls in reported]
+            self._history.add(parts, min(calls.complete_until_ns for _, calls in reported))
 
     def _check_rules(
         self, second: int, tally: Tally, snapshots: Sequence[Snapshot]

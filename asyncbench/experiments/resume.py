@@ -123,6 +123,9 @@ def _models(planned: PlannedSpec) -> Iterator[object]:
         models and models.pick == "zipf"
     ):  # the spec gives those, and platforms round them apart
         yield plan.mix.weights
+    stages = (stage.models for stage in planned.spec.stage if stage.models)
+    for own, mix in zip(stages, plan.own_mixes.values(), strict=True):
+        yield mix.numbers, None if own.pick == "zipf" else mix.weights
 
 
 def _headers(planned: PlannedSpec) -> Iterator[object]:

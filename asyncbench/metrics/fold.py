@@ -23,6 +23,7 @@ from asyncbench.metrics.keys import (
     pair_row,
     scope_row,
 )
+from asyncbench.metrics.reuse.calls import pack_calls
 from asyncbench.metrics.samples import SampleReader, microseconds
 from asyncbench.metrics.tally import Tally, merge
 from asyncbench.metrics.token_rates import PhaseTimes, TokenCredit
@@ -80,6 +81,7 @@ class SampleAggregator:
         self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
         self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]
         self._no_model = len(metadata.models)
+        self._model_calls: list[bytes] = []
         # A scenario may name more models, and after those comes the pooled one.
         self._first_due = np.full(self._no_model + limits.SCENARIO_MODELS + 2, NEVER)
         metrics = TIMES | COUNTERS
@@ -110,7 +112,7 @@ class SampleAggregator:
             self._add_breakdown(TallyTable.REQUEST, samples["request"], everything, batch)
         if (variant := samples["variant"]).any():
             self._add_breakdown(TallyTable.VARIANT, variant, variant > 0, batch)
-        if self._metadata.models or self._metadata.has_scenario:
+        if self._metadata.may_call_models:
             self._add_models(batch)
         if slo.has_scopes:
             self._add_breakdown(TallyTable.SCOPE, samples["scope"], everything, batch)
@@ -169,6 +171,11 @@ class SampleAggregator:
             self._builder.counter(Grouping.by(TallyTable.TAG, tags), TOKENS_PER_S.number, amounts)
         for table, rows, covered in tables:
             self._builder.counter(Grouping.by(table, rows), TOKENS_PER_S.number, tokens * covered)
+
+    def take_model_calls(self) -> bytes:
+        """The records of the calls to models that were folded since the last take."""
+        packed, self._model_calls = self._model_calls, []
+        return b"".join(packed)
 
     def count_offered(self, dues: Int64s) -> None:
         if len(dues):
@@ -230,6 +237,7 @@ class SampleAggregator:
             }
             batch = replace(batch, times=coarse)
         self._add_breakdown(TallyTable.MODEL, model, named, batch)
+        self._model_calls.append(pack_calls(samples, named, self._phase_times.starts[0]))
         first = named & (due < self._first_due[model])
         if first.any():
             first &= samples["was_sent"] & (samples["outcome"] != _CANCELLED)

@@ -56,6 +56,10 @@ class Renumbering:
         sums, peaks = (self._moved(part, changes) for part in (tally.sums, tally.peaks))
         return merge(replace(tally, sums=sums, peaks=peaks, errors=errors))
 
+    def new_models(self, worker: int) -> dict[int, int]:
+        """The run's number for each model that the worker has numbered otherwise."""
+        return self._changes[worker].get(LabelKind.MODEL, {})
+
     def _moved(self, part: Sparse, changes: dict[LabelKind, dict[int, int]]) -> Sparse:
         moved = part.keys.copy()
         for kind, numbers in changes.items():

@@ -12,7 +12,7 @@ from asyncbench.core.units import MIB
 from asyncbench.planning.bodies import TRITON_BINARY
 from asyncbench.planning.target import SAGEMAKER
 from asyncbench.spec.checks.aws_shapes import aws_shape, nearest
-from asyncbench.spec.checks.tables import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
+from asyncbench.spec.checks.routing import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, show
 from asyncbench.spec.sections import Deploy
@@ -52,7 +52,7 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
         if replace(request, expect_contains=None).expects_model and not has_model:
             fix = "add [models], or write the name itself"
             problems.add(f"{key}.expect", "has {model}, but there is no model to put there", fix)
-        as_target_model = plan.target.endpoint and plan.mix.send_as == "target_model"
+        as_target_model = plan.target.endpoint and plan.send_as == "target_model"
         if request.stream and as_target_model and _may_have_model(plan, request):
             problems.add(f"{key}.stream", *STREAM_WITH_TARGET_MODEL)
 
@@ -60,7 +60,7 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
 def _check_slo(metadata: PlanMetadata, problems: Problems) -> None:
     slo, hooks = metadata.slo, metadata.hooks
     can_record = hooks.keys() - {"body"}
-    if slo.per == "model" and not (metadata.models or metadata.has_scenario):
+    if slo.per == "model" and not metadata.may_call_models:
         message = 'is "model", but there are no models, so no rule would be judged'
         problems.add("slo.per", message, "add [models], or remove it")
     if slo.tag_key and slo.tag_key not in metadata.group_by and not can_record:
@@ -73,6 +73,12 @@ def _check_slo(metadata: PlanMetadata, problems: Problems) -> None:
             if rule.is_about_scenarios and not metadata.has_scenario:
                 fix = "name one under [hooks], or remove the rule"
                 problems.add(key, f"has {show(rule.text)}, but there is no scenario", fix)
+            elif rule.is_about_cache and key == "slo.stop_if":
+                cause = f"has {show(rule.text)}, but that is estimated only when the run has ended"
+                problems.add(key, cause, "put it under slo.require")
+            elif rule.is_about_cache and not metadata.may_call_models:
+                fix = "add [models], or remove the rule"
+                problems.add(key, f"has {show(rule.text)}, but no models are called", fix)
             elif rule.recorded_name and not can_record:
                 fix = "record it in on_response or a scenario, or remove the rule"
                 problems.add(key, f"has {show(rule.text)}, but there is no hook to record it", fix)
@@ -91,21 +97,25 @@ def _lacking(request: RequestKind, marker: bytes) -> str:
 
 
 def always_has_model(plan: Plan, request: RequestKind) -> bool:
-    if plan.mix.count or None not in request.named_models:
+    if None not in request.named_models:
         return True
-    traces = (
-        plan.traces.get(index)
-        for index, phase in enumerate(plan.metadata.phases)
-        # These two kinds of warm-up take their models from the traces.
-        if not (phase.is_pause or phase.kind == "each_model" or (phase.warmup and phase.is_open))
-    )
-    return plan.traced_models is not None and all(
-        trace and trace.models is not None and trace.models.min() >= 0 for trace in traces
-    )
+    phases = range(len(plan.metadata.phases))
+    return bool(plan.metadata.models) and all(_names_every_model(plan, at) for at in phases)
+
+
+def _names_every_model(plan: Plan, index: int) -> bool:
+    """Whether a phase gives each of its requests a model, whatever the body."""
+    phase, trace = plan.metadata.phases[index], plan.traces.get(index)
+    if plan.mix_of(index).count or phase.is_pause or phase.kind == "each_model":
+        return True
+    if phase.warmup:  # an open one takes its models from the traces
+        return phase.is_open and plan.traced_models is not None
+    return trace is not None and trace.models is not None and trace.models.min() >= 0
 
 
 def _may_have_model(plan: Plan, request: RequestKind) -> bool:
-    return bool(plan.mix.count or plan.traced_models is not None or request.named_models != {None})
+    has_mix = plan.drawn_models or plan.traced_models is not None
+    return bool(has_mix or request.named_models != {None})
 
 
 def plan_warnings(spec: Spec, plan: Plan) -> Iterator[Note]:

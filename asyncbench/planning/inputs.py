@@ -13,7 +13,7 @@ from asyncbench.spec.fields import model_name, resource_name
 from asyncbench.spec.paths import SizeCheck, find_files, read_bytes
 from asyncbench.spec.problems import BadValue, refusal
 from asyncbench.spec.secrets import Secrets
-from asyncbench.spec.sections import Models
+from asyncbench.spec.sections import SendAs
 
 T = TypeVar("T")
 
@@ -51,9 +51,9 @@ class FileCache:
 class PlanInputs:
     """The models, secrets and warnings of one plan. Models are numbered as they are named."""
 
-    def __init__(self, cache: FileCache, models: Models | None) -> None:
-        self.cache = cache
-        self.are_components = models is not None and models.send_as == "inference_component"
+    def __init__(self, cache: FileCache, send_as: SendAs) -> None:
+        self.cache, self._send_as = cache, send_as
+        self.are_components = send_as == "inference_component"
         self.models: dict[str, int] = {}
         self.secrets = Secrets()
         self.warnings: list[Note] = []
@@ -76,8 +76,7 @@ class PlanInputs:
         """
 
         def read_alone() -> tuple[T, dict[str, int], Secrets, list[Note]]:
-            own = PlanInputs(self.cache, None)
-            own.are_components = self.are_components
+            own = PlanInputs(self.cache, self._send_as)
             return read(own), own.models, own.secrets, own.warnings
 
         made, names, secrets, warnings = self.cache.once(

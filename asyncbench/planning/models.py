@@ -48,22 +48,19 @@ def name_in(cell: Any) -> str:
     return name
 
 
-def load_mix(models: Models, inputs: PlanInputs) -> ModelMix:
-    """How to draw the models of [models]. They must be the first that `inputs` is given."""
-    return inputs.load("models", repr(models), partial(_read_mix, models))[0]
+def load_mix(key: str, models: Models, inputs: PlanInputs) -> ModelMix:
+    """How to draw the models of the table at `key`. Mixes must be loaded before other files."""
+    weights, numbers = inputs.load(key, repr(models), partial(_read_weights, key, models))
+    # Plans with the same models share the numbers, of which there may be 100,000.
+    shared = inputs.cache.once(("numbers", numbers), lambda: numbers)
+    return ModelMix(shared, weights, round_robin=models.pick == "round-robin")
 
 
-def _read_mix(models: Models, inputs: PlanInputs) -> ModelMix:
-    weights = _from_file(models, inputs) if models.file else _from_spec(models, inputs)
-    count = len(inputs.models)
+def _read_weights(key: str, models: Models, inputs: PlanInputs) -> tuple[float, ...] | None:
+    weights = (_from_file if models.file else _from_spec)(key, models, inputs)
     if models.pick == "zipf":
-        weights = [rank**-models.skew for rank in range(1, count + 1)]
-    return ModelMix(
-        count=count,
-        weights=None if weights is None else tuple(weights),
-        round_robin=models.pick == "round-robin",
-        send_as=models.send_as,
-    )
+        weights = [rank**-models.skew for rank in range(1, len(inputs.models) + 1)]
+    return None if weights is None else tuple(weights)
 
 
 def _add(name: str, inputs: PlanInputs) -> None:
@@ -73,22 +70,22 @@ def _add(name: str, inputs: PlanInputs) -> None:
         raise BadValue(name, "is there twice", fix)
 
 
-def _from_spec(models: Models, inputs: PlanInputs) -> list[float] | None:
-    key, listed = "models.names", models.names or []
+def _from_spec(key: str, models: Models, inputs: PlanInputs) -> list[float] | None:
+    source, listed = "names", models.names or []
     if models.pattern:
         figures = range(models.start, models.start + (models.count or 0))
-        key, listed = "models.pattern", [models.pattern.format(i=i) for i in figures]
+        source, listed = "pattern", [models.pattern.format(i=i) for i in figures]
     for name in listed:
         try:
             _add(name, inputs)
         except BadValue as error:
             message = f"gives the name {show(name)}, which {error.cause}"
-            raise refusal(key, message, error.fix) from None
+            raise refusal(f"{key}.{source}", message, error.fix) from None
     return models.weights
 
 
-def _from_file(models: Models, inputs: PlanInputs) -> list[float] | None:
-    table = read_table("models.file", str(models.file), _FORMAT, inputs)
+def _from_file(key: str, models: Models, inputs: PlanInputs) -> list[float] | None:
+    table = read_table(f"{key}.file", str(models.file), _FORMAT, inputs)
     if "name" not in table.columns:
         raise table.refusal("has no name column", 'write each line like {"name": "a.tar.gz"}')
     if table.last_row:  # JSON leaves no doubt about what is a model
@@ -100,14 +97,14 @@ def _from_file(models: Models, inputs: PlanInputs) -> list[float] | None:
     rivals = models.given("pick", "weights")
     if any(cell not in (None, "") for cell in table.columns.get("weight", ())):
         if rivals:
-            fix = f"remove models.{rivals[0]}, or the file's weights"
-            raise table.refusal(f"has weights, but models.{rivals[0]} is set too", fix)
+            fix = f"remove {key}.{rivals[0]}, or the file's weights"
+            raise table.refusal(f"has weights, but {key}.{rivals[0]} is set too", fix)
         return _weights(table)
     if not rivals:
         inputs.warnings += _missing_weights(table)
     if models.weights is not None and len(models.weights) != len(table.lines):
         message = f"has {len(models.weights):,} weights for {len(table.lines):,} models"
-        raise refusal("models.weights", message, "give one weight to each model")
+        raise refusal(f"{key}.weights", message, "give one weight to each model")
     return models.weights
 
 

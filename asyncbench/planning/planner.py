@@ -43,7 +43,7 @@ from asyncbench.planning.traces import load_trace
 from asyncbench.schedule.ramps import unfinished_ramp_warnings
 from asyncbench.spec.checks.aws_settings import aws_setting_problems, role_problems
 from asyncbench.spec.checks.checker import Checker
-from asyncbench.spec.checks.tables import is_sagemaker, request_key
+from asyncbench.spec.checks.routing import is_sagemaker, request_key
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.expectations import wanted_values
 from asyncbench.spec.model import Spec
@@ -142,7 +142,7 @@ class _PlanBuilder:
         )
         self.has_send, self.has_body = "send" in self.hooks, "body" in self.hooks
         self.slo = _slo(spec.slo)
-        self.inputs = PlanInputs(cache, spec.models)
+        self.inputs = PlanInputs(cache, spec.send_as)
         self.secrets = self.inputs.secrets
         # A `send` function never sees the target or the headers.
         self.environment = Environment(
@@ -156,15 +156,15 @@ class _PlanBuilder:
         if "send" in self.hooks.code:
             check_own_send(spec, self.problems, simulated=self.simulated)
         target = self._target()
-        mix = ModelMix()
-        if spec.models:
+        mixes = {}
+        for key, models in spec.model_tables.items():
             with self.problems.gathering():
-                mix = load_mix(spec.models, self.inputs)
+                mixes[key] = load_mix(key, models, self.inputs)
         requests = self._requests(target)
         traces = self._traces()
         self.problems.raise_any()
 
-        template = self._assemble(target, mix, requests, traces)
+        template = self._assemble(target, mixes, requests, traces)
         recipes = {index: each.recipe for index, each in enumerate(self.sources) if each.recipe}
         draft = PlannedSpec(spec, template, recipes, make_bodies).plan
         check_plan(spec, draft, self.problems)
@@ -182,7 +182,7 @@ class _PlanBuilder:
     def _assemble(
         self,
         target: Target,
-        mix: ModelMix,
+        mixes: dict[str, ModelMix],
         requests: tuple[RequestKind, ...],
         traces: dict[int, Trace],
     ) -> Plan:
@@ -208,6 +208,7 @@ class _PlanBuilder:
             inference_components=() if target.url else named_components(requests),
             hooks=self.hooks.descriptions,
             variants=tuple(dict.fromkeys(each.variant for each in requests if each.variant)),
+            endpoint_count=len({each.endpoint or target.endpoint for each in requests}),
             group_by=tuple(spec.report.group_by or ()),
         )
         default_endpoint = "simulated" if self.simulated else "to-be-deployed"
@@ -219,7 +220,13 @@ class _PlanBuilder:
             target=None if self.has_send else plan_target(target, default_endpoint),
             requests=requests,
             seed=self.seed,
-            mix=mix,
+            mix=mixes.get("models", ModelMix()),
+            own_mixes={
+                warmups + index: mixes[f"stage.{index}.models"]
+                for index, stage in enumerate(spec.stage)
+                if stage.models
+            },
+            send_as=spec.send_as,
             traces={warmups + stage: trace for stage, trace in traces.items()},
             poisson=load.arrivals == "poisson",
             think_ns=(nanoseconds(load.think[0]), nanoseconds(load.think[1])),
@@ -296,7 +303,7 @@ class _PlanBuilder:
             endpoint=self.environment.resource(f"{key}.endpoint", request.endpoint),
             variant=self.environment.resource(f"{key}.variant", request.variant),
             order=request.order or "random",
-            model_in_body=bool(self.spec.models and self.spec.models.send_as == "body"),
+            model_in_body=self.spec.send_as == "body",
             stream=request.stream,
             unique=request.unique.encode() if request.unique else None,
             expect_status=tuple(expect.status) if expect else (),
@@ -327,10 +334,11 @@ def problems_in_data_files(spec: Spec, damaged: set[str]) -> list[Problem]:
     check = Checker(damaged, Problems())
     if not check.is_whole("models"):
         return []
-    inputs = PlanInputs(FileCache(), spec.models)
-    if spec.models and spec.models.file:
-        with check.problems.gathering():
-            load_mix(spec.models, inputs)
+    inputs = PlanInputs(FileCache(), spec.send_as)
+    for key, models in spec.model_tables.items():
+        if models.file:
+            with check.problems.gathering():
+                load_mix(key, models, inputs)
     bodies = BodyLoader(inputs)
     for index, request in enumerate(spec.request):
         if request.invoke_args and check.is_whole(f"request.{index}"):

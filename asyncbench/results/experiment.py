@@ -62,6 +62,7 @@ _FIGURES = (
     "first_token_ms.p99",
     "per_token_ms.p50",
 )
+_CACHE_FIGURES = ("cold_share", "models_held")
 _TAG_FIGURES = ("requests", "throughput", "error_rate", "latency_ms.p50", "latency_ms.p99")
 _DISTRIBUTION_FIGURES = ("count", "mean", "p50", "p90", "p99", "max")
 
@@ -94,6 +95,8 @@ class ExperimentRun(Record):
     by_tag: dict[str, dict[str, Stats]] = Field(default_factory=dict)
     metrics: dict[str, Distribution] = Field(default_factory=dict)
     scenarios: ScenarioStats | None = None
+    models_held: int | None = None  # these two are the estimates of the result's `model_cache`
+    cold_share: float | None = None
 
     _extra_figures: dict[str, float] = PrivateAttr(default_factory=dict)
     _result: _ResultSource = PrivateAttr(default_factory=_ResultSource)
@@ -124,6 +127,8 @@ class ExperimentRun(Record):
         for name in ("best_case", "by_tag", "metrics", "scenarios"):
             if found := getattr(result, name):
                 setattr(run, name, found)
+        if cache := result.model_cache:
+            run.models_held, run.cold_share = cache.held, cache.cold_share
         run._take_figures(result.extras)
         return run
 
@@ -140,6 +145,8 @@ class ExperimentRun(Record):
     def _figure(self, name: FigureName) -> float | None:
         if name in _EXTRA_FIGURES:
             return self._extra_figures.get(name)
+        if name in _CACHE_FIGURES:
+            name = (name,)
         found = attrgetter(name)(self.total) if isinstance(name, str) else self._at(name)
         return None if found is None else float(found)
 
@@ -383,7 +390,8 @@ def show_values(values: Mapping[str, Any]) -> str:
 def run_row(run: ExperimentRun) -> dict[str, Any]:
     standing = {"repeat": run.repeat, "status": run.status, "dir": run.dir}
     from_hooks = {".".join(path): run._at(path) for path in run._hook_paths()}
-    return _labels(run.name, run.values) | standing | flatten(run.total) | from_hooks
+    cache = {name: getattr(run, name) for name in _CACHE_FIGURES if name in run.model_fields_set}
+    return _labels(run.name, run.values) | standing | flatten(run.total) | cache | from_hooks
 
 
 def _labels(name: str, values: dict[str, Any]) -> dict[str, Any]:
@@ -396,7 +404,7 @@ def _labels(name: str, values: dict[str, Any]) -> dict[str, Any]:
 def _point_row(point: Point) -> dict[str, Any]:
     row = _labels(point.name, point.values) | {"runs": len(point.counted)}
     paths = dict.fromkeys(path for run in point.counted for path in run._hook_paths())
-    names: list[FigureName] = [*_FIGURES, *paths]
+    names: list[FigureName] = [*_FIGURES, *_CACHE_FIGURES, *paths]
     for name in names:
         if estimate := point.estimate(name):
             figure = name if isinstance(name, str) else ".".join(name)

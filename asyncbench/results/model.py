@@ -27,10 +27,10 @@ _StatsClass = TypeVar("_StatsClass", bound=type["Record"])
 class Record(BaseModel):
     """A part of a result. A field that was never set is left out of `to_dict` and of the file."""
 
-    model_config = ConfigDict(defer_build=True)
+    model_config = ConfigDict(defer_build=True, protected_namespaces=())
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_unset=True)
+        return self.model_dump(mode="json", exclude_unset=True, by_alias=True)
 
 
 class LeanRecord(Record):
@@ -186,6 +186,43 @@ class ScenarioStats(Record):
     duration_ms: Distribution  # of those that neither failed nor were cancelled
 
 
+class DistanceRange(Record):
+    """The calls with a reuse distance from `from_` to `to`, both included, and their times.
+
+    The file and `to_dict` name the first key "from".
+    """
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    from_: int = Field(alias="from")
+    to: int
+    count: int
+    p50_ms: float | None
+    p90_ms: float | None
+
+
+class CacheSize(Record):
+    """The share of the calls that a least-recently-used cache of `held` models would miss."""
+
+    held: int
+    share: float
+
+
+class ModelCache(Record):
+    """An estimate of the endpoint's model cache, from how a call's time depends on its reuse.
+
+    `held`, `cold_share` and `cold_ms` are None if there is no clear step, and `warm_ms` is then of
+    all the ok calls. Times run from sending, and for a stream, to its first token.
+    """
+
+    held: int | None
+    cold_share: float | None
+    warm_ms: Distribution
+    cold_ms: Distribution | None
+    by_distance: list[DistanceRange]
+    cold_share_if_held: list[CacheSize]
+
+
 class FailedRequest(Record):
     """One of the first failures of an error group: a line of failures.jsonl. Secrets are masked."""
 
@@ -333,6 +370,7 @@ class ResultData(Record):
     by_tag: dict[str, dict[str, Stats]] = {}  # by key, then by value
     metrics: dict[str, Distribution] = {}  # that hooks recorded
     scenarios: ScenarioStats | None = None
+    model_cache: ModelCache | None = None  # if its stages called models
     failures: list[FailedRequest] = []
     best_case: BestCase | None = None  # only where it differs from `total` by more than jitter
     # Read and written as any dict, so that no key of a program's own is refused or lost.

@@ -13,11 +13,13 @@ from asyncbench.core.version import VERSION
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, split_pair
-from asyncbench.metrics.labels import LabelKind, Names
+from asyncbench.metrics.labels import POOLED, Label, LabelKind, Names
+from asyncbench.metrics.reuse.history import CallHistory
 from asyncbench.metrics.tally import Tally, TallyRow, merge_rows
 from asyncbench.results import model
 from asyncbench.results.failures import error_details, failed_requests
 from asyncbench.results.model import RunInfo
+from asyncbench.results.model_cache.estimate import CacheEstimate
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.best_case import best_case
 from asyncbench.results.verdict.decide import decide
@@ -29,10 +31,15 @@ _MODELS_AT_ONCE = 1_000
 _PERCENTILES = {"p50": 50, "p75": 75, "p90": 90, "p95": 95, "p99": 99, "p99_9": 99.9}
 
 
-def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
-    """The fields of a Result."""
+def summarize(
+    totals: RunTotals, run_info: RunInfo, history: CallHistory | None = None
+) -> dict[str, Any]:
+    """The fields of a Result. A journal does not keep the `history` of calls to models."""
     metadata, tally = totals.metadata, totals.total()
     phases = phase_totals(metadata, tally)
+    cache = None
+    if history and not history.is_empty:
+        cache = CacheEstimate(history, is_one_cache=_has_one_cache(metadata, tally))
     stages = [phase for phase in phases if not phase.planned.warmup]
     warmup = [phase for phase in phases if phase.planned.warmup]
     tables = _ResultTables(metadata, tally, total_seconds(stages), _uncounted(metadata, phases))
@@ -52,7 +59,7 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "drain_s": _drain_s(phases),
         "spec": metadata.spec,
         "bodies_digest": metadata.bodies_digest,
-        "verdict": decide(metadata, tally, stages, run_info),
+        "verdict": decide(metadata, tally, stages, run_info, cache),
         "total": model.FullStats(**tables.merged(stages)),
         "warmup": model.FullStats(**tables.merged(warmup)) if warmup else None,
         "stages": [
@@ -73,6 +80,7 @@ def summarize(totals: RunTotals, run_info: RunInfo) -> dict[str, Any]:
         "by_tag": tables.by_tag(),
         "metrics": tables.metrics(),
         "scenarios": _scenarios(stages) if metadata.has_scenario else None,
+        "model_cache": cache and _model_cache(cache, [stage.index for stage in stages]),
         "failures": failed_requests(tally),
         "best_case": best_case(Evidence.joined([stage.evidence for stage in stages])),
     }
@@ -95,6 +103,36 @@ def _scenarios(stages: list[PhaseTotals]) -> model.ScenarioStats:
         failed=row.count(WorkerCounter.SCENARIOS_FAILED),
         cancelled=row.count(WorkerCounter.SCENARIOS_CANCELLED),
         duration_ms=describe(row.histogram(keys.SCENARIO_DURATION)),
+    )
+
+
+def _has_one_cache(metadata: PlanMetadata, tally: Tally) -> bool:
+    """Each endpoint and variant has a cache of its own, and pooled models cannot be told apart."""
+    is_pooled = Label(LabelKind.MODEL, POOLED) in tally.labels.values()
+    return metadata.endpoint_count <= 1 and len(tally.variants) <= 1 and not is_pooled
+
+
+def _model_cache(cache: CacheEstimate, stages: list[int]) -> model.ModelCache | None:
+    cold_share, cold_times = cache.cold_share(stages), cache.cold_times(stages)
+    if not cold_share.calls:
+        return None
+    ranges = []
+    for row in cache.by_distance(stages):
+        times = describe(row.times, hdr=False)
+        ranges.append(
+            model.DistanceRange(
+                from_=row.first, to=row.last, count=row.calls, p50_ms=times.p50, p90_ms=times.p90
+            )
+        )
+    return model.ModelCache(
+        held=cache.held,
+        cold_share=cold_share.value,
+        warm_ms=describe(cache.warm_times(stages)),
+        cold_ms=cold_times and describe(cold_times),
+        by_distance=ranges,
+        cold_share_if_held=[
+            model.CacheSize(held=held, share=share) for held, share in cache.shares_if_held(stages)
+        ],
     )
 
 

@@ -105,7 +105,8 @@ async def with_cloudwatch_later(result: Result, prompts: Prompts) -> Result:
 
 def _components(result: Result, target: Target) -> list[str]:
     """The inference components that the run called."""
-    if result.spec.get("models", {}).get("send_as") == "inference_component":
+    mixes = (table.get("models", {}) for table in (result.spec, *result.spec.get("stage", ())))
+    if any(mix.get("send_as") == "inference_component" for mix in mixes):
         return list(result.by_model)
     if result.inference_components:
         return result.inference_components

@@ -171,7 +171,7 @@ def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) 
     else:
         times = _along(curve, plan, share, phase)
     models = plan.traced_models
-    if plan.metadata.phases[phase].warmup and not plan.mix.count and models is not None:
+    if plan.metadata.phases[phase].warmup and not plan.mix_of(phase).count and models is not None:
         return WithTraceModels(times, models[models >= 0], turns)
     return times
 

@@ -6,7 +6,7 @@ from itertools import chain, count
 import numpy as np
 from numpy.typing import NDArray
 
-from asyncbench.core.plan import Phase, Plan, Share
+from asyncbench.core.plan import ModelMix, Phase, Plan, Share
 from asyncbench.core.shapes import shape_of
 from asyncbench.schedule.order import BodySequence
 from asyncbench.schedule.seeds import Stream, generator
@@ -20,12 +20,11 @@ class Draws:
     """One worker's random choices."""
 
     def __init__(self, plan: Plan, share: Share) -> None:
-        self._plan = plan
+        self._plan, self._share = plan, share
         self._random = {stream: generator(plan.seed, stream, share.worker) for stream in Stream}
         self._body_counts = np.array([len(kind.bodies) for kind in plan.requests])
         self._first_bodies = np.array(plan.first_bodies)
         self._request_edges = _cumulative_shares([kind.weight for kind in plan.requests])
-        self._model_edges = _cumulative_shares(plan.mix.weights) if plan.mix.weights else None
         self._sequences = {
             request: BodySequence(plan, share, request)
             for request, kind in enumerate(plan.requests)
@@ -36,6 +35,18 @@ class Draws:
         if any(kind.named_models != {None} for kind in plan.requests):
             models = (body.model for kind in plan.requests for body in kind.bodies)
             self._fixed_models = np.fromiter((-1 if at is None else at for at in models), np.int32)
+        self._use(plan.mix_of(0))
+
+    def begin(self, phase: int) -> None:
+        """Draws from the phase's mix of models from now on."""
+        if (mix := self._plan.mix_of(phase)) is not self._mix:
+            self._give_back_unused()
+            self._use(mix)
+
+    def _use(self, mix: ModelMix) -> None:
+        plan, share = self._plan, self._share
+        self._mix, self._model_numbers = mix, np.array(mix.numbers, np.int64)
+        self._model_edges = _cumulative_shares(mix.weights) if mix.weights else None
         # Open-loop workers interleave into one round; users share no common pace, so each worker
         # goes round all the models by itself.
         if plan.metadata.phases[-1].is_open:
@@ -43,7 +54,7 @@ class Draws:
             self._turn = 0
         else:
             self._turns = Turns(Share(), plan.max_in_flight)
-            self._turn = share.index * plan.mix.count // share.count
+            self._turn = share.index * mix.count // share.count
 
     def take(
         self, size: int, named_models: Ints | None = None, requests: Ints | None = None
@@ -84,7 +95,7 @@ class Draws:
     def each_model(self, requests: int) -> Callable[[], int]:
         """Picks in rounds of every model, the least used first, so the most used stay cached."""
         usage = np.zeros(self._plan.pick_stride - 1)
-        usage[: self._plan.mix.count] = self._plan.mix.weights or 1
+        usage[self._model_numbers] = self._mix.weights or 1
         for trace in self._plan.traces.values():
             if trace.models is not None:
                 usage += np.bincount(trace.models[trace.models >= 0], minlength=len(usage))
@@ -106,12 +117,17 @@ class Draws:
 
     def _put_in_order(self, bodies: Ints) -> None:
         # An open loop goes on with the bodies that a closed warm-up drew and never sent.
-        unused = np.fromiter(self._unused_picks, np.int64) // self._plan.pick_stride
-        requests, given_back = self._plan.body_requests[bodies], self._plan.body_requests[unused]
+        self._give_back_unused()
+        requests = self._plan.body_requests[bodies]
         for request, sequence in self._sequences.items():
-            sequence.taken -= int(np.count_nonzero(given_back == request))
             if size := int(np.count_nonzero(own := requests == request)):
                 bodies[own] = self._first_bodies[request] + sequence.take(size)
+
+    def _give_back_unused(self) -> None:
+        unused = np.fromiter(self._unused_picks, np.int64) // self._plan.pick_stride
+        if not self._plan.metadata.has_scenario:  # whose picks take no turn in an order
+            for request, sequence in self._sequences.items():
+                sequence.taken -= int(np.count_nonzero(self._plan.body_requests[unused] == request))
 
     def _for_models(self, models: Ints) -> Ints:
         bodies = self._bodies(len(models))
@@ -133,9 +149,12 @@ class Draws:
         return bodies
 
     def _models(self, size: int) -> Ints:
-        mix, random = self._plan.mix, self._random[Stream.MODELS]
-        if not mix.count:
+        if not self._mix.count:
             return np.full(size, self._plan.pick_stride - 1)
+        return self._model_numbers[self._places_in_mix(size)]
+
+    def _places_in_mix(self, size: int) -> Ints:
+        mix, random = self._mix, self._random[Stream.MODELS]
         if mix.round_robin:
             turns = self._turns.numbers(self._turn, self._turn + size)
             self._turn += size

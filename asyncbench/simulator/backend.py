@@ -13,7 +13,7 @@ from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import Settings
 
 
-class ModelCache:
+class LoadedModels:
     """Holds the models used most recently. A model takes its place once it has loaded."""
 
     def __init__(self, size: int, load_time: float, counts: Counts) -> None:
@@ -86,7 +86,7 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.counts = Counts()
-        self.models = ModelCache(settings.cache, settings.load_time, self.counts)
+        self.models = LoadedModels(settings.cache, settings.load_time, self.counts)
         self._workers = Workers(settings.workers, settings.queue)
         self._random = random.Random(settings.seed)
 

@@ -26,19 +26,21 @@ def _rivals(*groups: Sequence[str]) -> dict[str, set[str]]:
 
 
 _ENDINGS = _rivals(*([key] for key in sections.ENDINGS))
+_MODELS = _rivals(["names"], ["file"], ["pattern", "count", "start"])
+_MODELS |= _rivals(["pick", "skew"], ["weights"])
 _REPLACES = {
     "target": _rivals(["url"], ["endpoint", *sections.ENDPOINT_ONLY]),
     "request": _rivals(
         *([key, "binary"] if key == "tensors" else [key] for key in sections.BODY_SOURCES)
     ),
-    "models": _rivals(["names"], ["file"], ["pattern", "count", "start"])
-    | _rivals(["pick", "skew"], ["weights"]),
+    "models": _MODELS,
     "stage": _ENDINGS
     | _rivals(
         ["rate", *sections.ENDINGS],
         ["users", "spawn_rate", *sections.ENDINGS],
         ["replay", "speed"],
     ),
+    "stage.models": _MODELS,
     "warmup": _ENDINGS | _rivals(["rate"], ["users"]),
     "deploy": _rivals(["model"], sections.NEW_MODEL)
     | _rivals(sections.ON_INSTANCES, sections.SERVERLESS),

@@ -10,6 +10,7 @@ from typing import cast
 from asyncbench.core import limits
 from asyncbench.core.request import Outcome
 from asyncbench.core.slo import (
+    COLD_SHARE,
     DISTRIBUTIONS,
     NUMBERS,
     PER_SECOND,
@@ -135,7 +136,7 @@ def parse_metric(name: str) -> Rule:
 
 def _metric(text: str, written: str) -> Rule:
     name = written.lower()
-    if name in (*NUMBERS, *_OUTCOMES, SCENARIO_COUNT, SCENARIOS_FAILED):
+    if name in (*NUMBERS, *_OUTCOMES, SCENARIO_COUNT, SCENARIOS_FAILED, COLD_SHARE):
         return Rule(text, name, "<", 0.0)
     if name.startswith(RECORDED):
         metric, statistic = _recorded(text, written)
@@ -173,7 +174,8 @@ def _distribution(text: str, name: str) -> tuple[str, str]:
     if metric in STATISTICS and not statistic:
         raise BadValue(text, "must name a distribution", f"did you mean latency.{metric}?")
     if metric not in DISTRIBUTIONS:
-        known: tuple[str, ...] = DISTRIBUTIONS if statistic else ("p99", *NUMBERS, *_OUTCOMES[1:])
+        bare = ("p99", *NUMBERS, *_OUTCOMES[1:], COLD_SHARE)
+        known: tuple[str, ...] = DISTRIBUTIONS if statistic else bare
         if metric.endswith("_ms") and metric[:-3] in DISTRIBUTIONS:
             known = (metric[:-3],)
         raise BadValue(text, f"names the unknown metric {metric[:40]}", suggest(metric, known))
@@ -192,7 +194,7 @@ def _percentile(text: str, statistic: str) -> float:
 
 
 def _limit(text: str, name: str, value: str) -> float:
-    if name == "error_rate":
+    if name in ("error_rate", COLD_SHARE):
         return _fraction(text, value)
     if name == "duration_s":
         return _seconds(text, value)

@@ -36,7 +36,7 @@ def headers_of(plan: Plan, kind: RequestKind, body: Body, model: str | None) -> 
     """A request's headers. A later one replaces an earlier one, in any letter case."""
     headers = [*kind.headers, *body.headers]
     if model is not None and plan.endpoint_of(kind) and not kind.model_in_body:
-        headers.append((MODEL_HEADERS[plan.mix.send_as], model))
+        headers.append((MODEL_HEADERS[plan.send_as], model))
     if plan.target and not plan.target.keep_alive:
         headers.append(("Connection", "close"))
     return dict({name.lower(): (name, value) for name, value in headers}.values())

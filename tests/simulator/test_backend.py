@@ -1,6 +1,6 @@
 import pytest
 
-from asyncbench.simulator.backend import Backend, ModelCache, Workers
+from asyncbench.simulator.backend import Backend, LoadedModels, Workers
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import Settings
 
@@ -49,7 +49,7 @@ def test_a_seed_repeats_latencies_and_failures():
 
 def test_the_cache_evicts_the_model_used_longest_ago():
     counts = Counts()
-    cache = ModelCache(size=2, load_time=1, counts=counts)
+    cache = LoadedModels(size=2, load_time=1, counts=counts)
     waits = [cache.ready_at(model, 10 * i) - 10 * i for i, model in enumerate("abacab")]
     assert waits == [1, 1, 0, 1, 0, 1]
     cache.finish_loads(100)
@@ -58,6 +58,6 @@ def test_the_cache_evicts_the_model_used_longest_ago():
 
 def test_callers_share_a_load_even_when_the_cache_is_too_small():
     counts = Counts()
-    cache = ModelCache(size=1, load_time=10, counts=counts)
+    cache = LoadedModels(size=1, load_time=10, counts=counts)
     assert [cache.ready_at(model, now) for now, model in enumerate("abcab")] == [10, 11, 12, 10, 11]
     assert counts.loads == 3

@@ -208,6 +208,9 @@ class Recorder:
             failures=self._failures.take(),
         )
 
+    def take_model_calls(self) -> bytes:
+        return self._aggregator.take_model_calls()
+
     def take_samples(self) -> list[bytes]:
         kept, self._kept = self._kept, []
         return kept

@@ -49,7 +49,7 @@ class InvocationMaker:
         model = self._models[drawn_model if planned.model is None else planned.model]
         if options.model is not None:
             model = self._model(options.model)
-        if kind.stream and model and self._is_signed and self._plan.mix.send_as == "target_model":
+        if kind.stream and model and self._is_signed and self._plan.send_as == "target_model":
             raise ValueError("SageMaker's streaming call takes no TargetModel. Set models.send_as")
         body = Body(planned.data, planned.headers + self._headers(options, request))
         call.pick = number * self._stride + drawn_model

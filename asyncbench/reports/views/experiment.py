@@ -41,6 +41,7 @@ _INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
     "where there are several."
 )
+_CACHE_ESTIMATES = "Cold and models held are estimates, from the runs that showed a clear step."
 _RATE_KEY = re.compile(r"stage(\.[0-9]+)?\.rate(\..+)?")
 # By the name of each figure, its heading and its unit.
 _COLUMNS = {
@@ -51,6 +52,8 @@ _COLUMNS = {
 _RARE_COLUMNS = {
     "tokens_per_s": ("tokens/s", "tokens/s"),
     "first_token_ms.p50": ("first token ms", "ms"),
+    "cold_share": ("cold", "%"),
+    "models_held": ("models held", ""),
     "copies_that_fit": ("copies", ""),
     "cost_per_million": ("a million", "$"),
 }
@@ -227,6 +230,8 @@ def _point_table(experiment: Experiment) -> DataTable:
         for point in points
     ]
     note = _INTERVALS if any(len(point.counted) > 1 for point in points) else ""
+    if "cold_share" in columns:
+        note = f"{note} {_CACHE_ESTIMATES}".strip()
     measured = [heading for heading, _ in columns.values()]
     headings = [*labels.headings, "runs", *measured, "errors", "verdict"]
     return DataTable("Results", note, headings, rows, sortable=True)
@@ -234,6 +239,7 @@ def _point_table(experiment: Experiment) -> DataTable:
 
 def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> DataTable:
     labels = PointLabels(experiment.runs)
+    has_cold = any(run.cold_share is not None for run in experiment.runs)
     rows = [
         [
             report_link(f"run {place}", run.dir) if linked else str(place),
@@ -243,12 +249,14 @@ def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> D
             figure(run.total.throughput, "ok/s"),
             ms(run.total.latency_ms.p50),
             ms(run.total.latency_ms.p99),
+            *([share(run.cold_share)] if has_cold else []),
             share(run.total.error_rate),
             _status_cell(run),
         ]
         for place, run in enumerate(experiment.runs, 1)
     ]
-    measured = ["requests", "ok/s", "p50 ms", "p99 ms", "errors", "verdict"]
+    cold = ["cold"] if has_cold else []
+    measured = ["requests", "ok/s", "p50 ms", "p99 ms", *cold, "errors", "verdict"]
     return DataTable(title, "", ["run", *labels.headings, "repeat", *measured], rows, sortable=True)
 
 

@@ -34,6 +34,7 @@ def experiment_charts(experiment: Experiment) -> list[Chart]:
         *grid.chart("Latency p99", "ms", _P99),
         *grid.chart("Latency p50", "ms", "latency_ms.p50"),
         *(grid.chart("Errors", "%", "error_rate", scale=100) if has_errors else ()),
+        *grid.chart("Cold calls, estimated", "%", "cold_share", scale=100),
         *grid.chart("Tokens", "tokens/s", "tokens_per_s"),
         *grid.chart("Time to first token, p50", "ms", "first_token_ms.p50"),
         *grid.chart("Cost", "$ a million requests", "cost_per_million"),

@@ -1,7 +1,7 @@
 """The report of a plan: its target, requests, rules and stages."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from asyncbench.core.plan import Phase, Plan, RequestKind
 from asyncbench.core.shapes import shape_of
@@ -81,8 +81,10 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     if metadata.group_by:
         yield "Group by", ", ".join(metadata.group_by)
     if models := metadata.models:
-        names = ", ".join(models if len(models) <= 3 else (models[0], "...", models[-1]))
-        yield "Models", f"{len(models):,}: {names}"
+        yield "Models", _some_of(models)
+    for phase, mix in plan.own_mixes.items():
+        own = _some_of([models[number] for number in mix.numbers])
+        yield "Models", f"{metadata.phases[phase].name} draws from {own}"
     loop = "open loop" if metadata.phases[-1].is_open else "closed loop"
     extras = [loop, f"timeout {_span(plan.timeout_ns)}", f"processes {plan.processes}"]
     if plan.poisson:
@@ -96,6 +98,11 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     yield "Require", f"{rules} (per {metadata.slo.per})"
     if metadata.slo.stop_if:
         yield "Stop if", "; ".join(rule.text for rule in metadata.slo.stop_if)
+
+
+def _some_of(models: Sequence[str]) -> str:
+    names = ", ".join(models if len(models) <= 3 else (models[0], "...", models[-1]))
+    return f"{len(models):,}: {names}"
 
 
 def _span(nanoseconds: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from asyncbench.reports.cells import count, figure, ms, tone_of
+from asyncbench.reports.cells import count, figure, ms, share, tone_of
 from asyncbench.reports.document import (
     PAGE_ROWS,
     Banner,
@@ -24,6 +24,7 @@ from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.reports.saturation import find_saturation
 from asyncbench.reports.views import run_charts, run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
+from asyncbench.reports.views.model_cache import cache_blocks, cache_charts, cache_findings
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
 from asyncbench.reports.views.tables.errors import error_table, failure_table, tracebacks
 from asyncbench.reports.views.tables.hooks import metric_table, scenario_table, tag_tables
@@ -100,6 +101,7 @@ def _page(result: ResultData) -> Document:
                 *failure_table(result.failures),
             ],
         ),
+        Section("Model cache", cache_blocks(result)),
         Section("Models", run_tables.model_table(result)),
         *(Section(table.title, [table]) for table in lone_tables),
         Section("Tags", tag_tables(result)),
@@ -122,6 +124,7 @@ def _plot(result: ResultData) -> Document:
         *run_charts.load_charts(result),
         *run_charts.token_charts(result),
         *run_charts.spectrum_charts(result),
+        *cache_charts(result),
     ]
     sections = [Section("", charts)]
     return Document(result.name, [result.verdict.status], result.simulated, sections=sections)
@@ -147,7 +150,7 @@ def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
 
 def findings(result: ResultData) -> list[str]:
     """Sentences on what is easy to miss in the tables."""
-    found = []
+    found = cache_findings(result)
     if saturation := find_saturation(result):
         found.append(saturation.sentence)
     last_s = result.stages[-1].duration_s if result.stages else result.drain_s
@@ -220,6 +223,9 @@ def _tiles(result: ResultData) -> list[Tile]:
     if scenarios := result.scenarios:
         failed = f"{scenarios.failed:,} failed" if scenarios.failed else ""
         tiles.insert(0, Tile("Scenarios", count(scenarios.count), failed))
+    if (cache := result.model_cache) and cache.held:
+        tiles.append(Tile("Models held", count(cache.held), "estimate"))
+        tiles.append(Tile("Cold calls", share(cache.cold_share), "estimate"))
     if total.first_token_ms.count:
         tiles.append(Tile("First token p50", ms(total.first_token_ms.p50)))
     if total.output_tokens:

@@ -138,6 +138,10 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
         f"(over {limit_text}, timed out or not ready)"
         f"{': cold loads, or a queue' if with_slow else ''}."
     )
+    cold_ms = result.model_cache.cold_ms if result.model_cache else None
+    if cold_ms and cold_ms.count and not with_slow:
+        note = f"Cold calls took {number(cold_ms.p50)} ms at the median. Slow counts only those "
+        note += f"over {limit_text}, timed out or not ready."
     if is_cut_for_page:
         note += f" The page has {most:,}: those with errors, then the slowest. {THE_REST}"
     headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *TIME_HEADINGS)

@@ -27,6 +27,9 @@ _FIGURES = (
     model.ResponseTimes,
     model.ErrorOccurrences,
     model.ScenarioStats,
+    model.ModelCache,
+    model.DistanceRange,
+    model.CacheSize,
     model.BestCase,
     model.BestTimes,
 )
@@ -77,6 +80,7 @@ class _SavedRequest(SavedTable):
 
 class _SavedStage(SavedTable):
     judge: bool
+    models: dict[str, Any] = {}
 
 
 class _SavedReport(SavedTable):
@@ -214,6 +218,12 @@ def _check_sums(record: model.Record, where: str) -> None:
         case model.ScenarioStats(count=count, duration_ms=durations):
             adds_up = count == record.failed + record.cancelled + durations.count
             require(adds_up, where, "its counts do not add up")
+        case model.ModelCache(held=held, cold_share=share, cold_share_if_held=sizes):
+            is_whole = (held is None) == (share is None) == (record.cold_ms is None)
+            require(is_whole and sizes, where, "a part of its estimate is missing")
+            require((share or 0) <= 1, where, "its cold_share is above 1")
+        case model.CacheSize(held=held, share=share):
+            require(held and share <= 1, where, "it is no size with its share")
         case model.IntervalDetail(hdr=str(hdr)) | model.BestTimes(hdr=str(hdr)):
             require(samples_in(hdr), f"{where}.hdr", "it is cut or altered")
         case model.ResponseTimes(rounded_ms=rounded):

@@ -98,7 +98,7 @@ def recover(path: Path) -> tuple[RunTotals, RunInfo]:
         Note(
             "recovered",
             "The run was killed, or is still going. These figures were rebuilt from its "
-            "intervals, without the last second or two or the table of models.",
+            "intervals, without the last second or two, the table of models or the model cache.",
         )
     )
     if damage:

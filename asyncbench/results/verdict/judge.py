@@ -9,6 +9,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.metrics.counters import OUTPUT_TOKENS, TOKENS_PER_S
 from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.tally import TallyRow
+from asyncbench.results.model_cache.estimate import ColdShare
 from asyncbench.results.verdict.bounds import Bounds, bounds, samples_needed
 from asyncbench.results.verdict.evidence import Evidence
 
@@ -16,6 +17,7 @@ TOO_FEW_SAMPLES = "too_few_samples"
 UNANSWERED = "unanswered"
 _UNLABELLED = "unlabelled_failures"
 _NO_TOKENS = "no_tokens"
+_NO_STEP = "no_cache_step"
 _MOST_DECIMALS = 9
 
 
@@ -31,6 +33,8 @@ class Judgement:
     @property
     def value(self) -> float | None:
         """The measured value, or None if there were no samples to take it from."""
+        if math.isnan(self.bounds.value):
+            return None
         return None if self.rule.needs_samples and not self.bounds.samples else self.bounds.value
 
     @property
@@ -39,6 +43,9 @@ class Judgement:
 
     @property
     def shown(self) -> str:
+        if self.value is None and self.bounds.samples and self.rule.is_about_cache:
+            at_most = self.bounds.worst
+            return f"at most {show(self.rule, at_most)}" if at_most < 1 else "no clear step"
         if self.value == math.inf and 0 < self.bounds.best < math.inf:
             return f"at least {show(self.rule, self.bounds.best)} (unanswered requests)"
         return show(self.rule, self.value)
@@ -59,6 +66,8 @@ class Judgement:
             return "Look at the errors, and keep load.timeout above the rule's limit."
         if code == _NO_TOKENS:
             return "See the warnings. A `send` function must return Reply(output_tokens=...)."
+        if code == _NO_STEP:
+            return "Run for longer, at a load that leaves no queue, with models picked at random."
         return MORE_WORKERS
 
 
@@ -79,6 +88,20 @@ def judge(rule: Rule, evidence: Evidence) -> Judgement:
         return Judgement(rule, "failed", found)
     else:
         doubt = _doubt(rule, evidence, found)
+    return Judgement(rule, "inconclusive", found, doubt)
+
+
+def judge_cold_share(rule: Rule, share: ColdShare) -> Judgement:
+    """With no step there is no value, and only a limit to the share can pass a rule."""
+    if share.value is not None:
+        found = Bounds(share.value, share.value, share.value, share.calls)
+        return Judgement(rule, "passed" if rule.holds(share.value) else "failed", found)
+    found = Bounds(math.nan, 0.0, share.at_most, share.calls)
+    if not share.calls:
+        return Judgement(rule, "inconclusive", found, Note(TOO_FEW_SAMPLES, "no call to a model"))
+    if rule.is_ceiling and rule.holds(share.at_most):
+        return Judgement(rule, "passed", found)
+    doubt = Note(_NO_STEP, "latency has no clear step that tells cold calls from warm ones")
     return Judgement(rule, "inconclusive", found, doubt)
 
 

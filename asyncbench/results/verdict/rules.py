@@ -8,8 +8,9 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import Rule
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import Cause, RuleCheck, RuleStatus
+from asyncbench.results.model_cache.estimate import CacheEstimate, ColdShare
 from asyncbench.results.verdict.bounds import samples_needed
-from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, Judgement, judge
+from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, Judgement, judge, judge_cold_share
 from asyncbench.results.verdict.scopes import Scope, scopes_of
 from asyncbench.results.verdict.stages import PhaseTotals
 
@@ -30,7 +31,11 @@ class RuleResult:
 
 
 def judge_rules(
-    metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals], cause: Cause
+    metadata: PlanMetadata,
+    tally: Tally,
+    stages: list[PhaseTotals],
+    cause: Cause,
+    cache: CacheEstimate | None,
 ) -> list[RuleResult]:
     """The results, rule by rule. `cause` is why the run ended."""
     rules = metadata.slo.require
@@ -39,11 +44,18 @@ def judge_rules(
     last, judgements = None, []
     for scope in scopes_of(metadata, tally, stages):
         if scope.evidence is not last:
-            last, judgements = scope.evidence, [judge(rule, scope.evidence) for rule in rules]
+            last, judgements = scope.evidence, [_judged(rule, scope, cache) for rule in rules]
         for found, judgement in zip(results, judgements, strict=True):
             if scope.takes(judgement.rule, judgement.bounds.samples):
                 found.append(_result(judgement, scope, cause))
     return [result for found in results for result in found]
+
+
+def _judged(rule: Rule, scope: Scope, cache: CacheEstimate | None) -> Judgement:
+    if not rule.is_about_cache:
+        return judge(rule, scope.evidence)
+    share = cache.cold_share(scope.phases) if cache and scope.phases else ColdShare()
+    return judge_cold_share(rule, share)
 
 
 def _result(judgement: Judgement, scope: Scope, cause: Cause) -> RuleResult:
@@ -81,6 +93,9 @@ def _result(judgement: Judgement, scope: Scope, cause: Cause) -> RuleResult:
         return result("inconclusive", "the generator stopped the run")
     if cause != "planned" and rule.is_total and not rule.is_ceiling:
         return result("inconclusive", "the run was cut short")
+    if doubt and value is None and rule.is_about_cache:
+        message = f"{rule.text} is undecided{scope.where}: {doubt.message}. {judgement.advice}"
+        return result("inconclusive", doubt.message, Note(doubt.code, message))
     measured = f"{scope.where}: it measured {judgement.shown}"
     if doubt:
         message = f"{rule.text} is undecided{measured}, but {doubt.message}. {judgement.advice}"
@@ -106,6 +121,8 @@ def _lack(judgement: Judgement, scope: Scope, doubt: Note) -> Note:
 
 
 def _advice(rule: Rule, value: float | None, scope: Scope) -> str:
+    if rule.is_about_cache:
+        return "Use instances that hold more models; the report shows what each size would give."
     if value == math.inf and not scope.evidence.row.errors:
         return "See whether the target hangs."
     if scope.evidence.row.errors and (

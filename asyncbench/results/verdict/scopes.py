@@ -27,6 +27,7 @@ class Scope:
     # Where `slo.per` names something else, the run still judges what no such scope can.
     is_backstop: bool = False
     has_strays: bool = False
+    phases: tuple[int, ...] = ()  # of the run or a stage
 
     @property
     def where(self) -> str:
@@ -37,6 +38,8 @@ class Scope:
         return "" if self.kind == "run" else f" for {self.kind} {self.name!r}"
 
     def takes(self, rule: Rule, samples: int) -> bool:
+        if rule.is_about_cache:  # all the models share it
+            return self.kind in ("run", "stage")
         if self.is_backstop:
             return rule.is_from_hooks or (self.has_strays and rule.needs_samples)
         if self.kind == STRAYS:
@@ -53,12 +56,20 @@ def scopes_of(metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals]) -
     strays = tally.row(TallyTable.SCOPE, stray_row) if stray_name else TallyRow()
     if per != "stage" and judged:
         whole = Evidence.joined(judged)
-        yield Scope("run", "run", whole, is_backstop=per != "run", has_strays=strays.requests > 0)
+        phases = tuple(stage.index for stage in stages if stage.planned.is_judged)
+        yield Scope(
+            "run",
+            "run",
+            whole,
+            is_backstop=per != "run",
+            has_strays=strays.requests > 0,
+            phases=phases,
+        )
     for stage in stages:
         phase = stage.planned
         skipped = "" if phase.is_judged else "a pause" if phase.is_pause else "judge = false"
         if skipped or per == "stage":
-            yield Scope("stage", phase.name, stage.evidence, skipped)
+            yield Scope("stage", phase.name, stage.evidence, skipped, phases=(stage.index,))
     if not metadata.slo.has_scopes:
         return
     conditions = Conditions.joined([each.conditions for each in judged])

@@ -16,6 +16,7 @@ _SHORTEST_BUSY_US = 200_000
 class PhaseTotals:
     """What all workers recorded in one phase, and how well the generator kept up in it."""
 
+    index: int
     planned: Phase
     evidence: Evidence
     start_us: int
@@ -48,7 +49,7 @@ def phase_totals(metadata: PlanMetadata, tally: Tally) -> list[PhaseTotals]:
     for index, evidence in phase_evidence(metadata.phases, tally).items():
         start, end = evidence.row.peak(Peak.START_US), evidence.row.peak(Peak.END_US)
         if start is not None and end is not None:
-            phases.append(PhaseTotals(metadata.phases[index], evidence, start, end))
+            phases.append(PhaseTotals(index, metadata.phases[index], evidence, start, end))
     return phases
 
 

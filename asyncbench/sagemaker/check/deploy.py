@@ -61,7 +61,7 @@ async def _check_model(
             key = "the model" if deploy.model else "[deploy]"
             await model_data.check_stored(aws, uri, key, findings)
         return
-    copied = plan.mix.count if deploy.copies_of else 0
+    copied = len(plan.drawn_models) if deploy.copies_of else 0
     if is_suited and (names := routing.target_models(plan)[copied:]):
         await model_data.check_models(aws, prefix, names, findings)
     else:

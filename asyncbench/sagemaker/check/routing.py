@@ -24,7 +24,7 @@ def sent_as(plan: Plan, argument: str) -> set[str | None]:
 
 def target_models(plan: Plan) -> tuple[str, ...]:
     """The models that requests name: drawn, in rows of a file, or in the spec's headers."""
-    planned = plan.metadata.models if plan.mix.send_as == "target_model" else ()
+    planned = plan.metadata.models if plan.send_as == "target_model" else ()
     in_headers = {
         name
         for request in _without_planned_model(plan)
@@ -39,7 +39,7 @@ def _without_planned_model(plan: Plan) -> list[RequestKind]:
 
 
 def components(plan: Plan) -> tuple[str, ...]:
-    drawn = plan.metadata.models if plan.mix.send_as == "inference_component" else ()
+    drawn = plan.metadata.models if plan.send_as == "inference_component" else ()
     return drawn or plan.metadata.inference_components
 
 

@@ -45,7 +45,7 @@ class Deployment:
 
     async def prepare(self, plan: Plan) -> None:
         """Creates whatever the plan needs and is missing. If it raises, a teardown is still due."""
-        names = plan.metadata.models[: plan.mix.count]
+        names = plan.drawn_models
         try:
             if not self.in_service:
                 await self._find_prefix()

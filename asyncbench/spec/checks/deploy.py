@@ -13,13 +13,16 @@ def check_deploy(spec: SpecRoot, deploy: Deploy, check: Checker) -> None:
     if spec.target:
         existing = ("endpoint", "url", "variant", "inference_component")
         check.unused("target", spec.target, existing, "a spec without [deploy]")
-    if spec.models:
-        check.unused("models", spec.models, ("send_as",), "a spec without [deploy]")
+    for key, models in spec.model_tables.items():
+        check.unused(key, models, ("send_as",), "a spec without [deploy]")
+        if deploy.fit_gpu_memory and key != "models":
+            message = "is set, but deploy.fit_gpu_memory decides which models are called"
+            check.add(key, message, "use [models] alone")
     _model(deploy, check)
     _hosting(deploy, check)
     check.unused("report", spec.report, ("instances",), "a spec without [deploy]")
     check.problems.found += aws_setting_problems(deploy)
-    if deploy.copies_of and not spec.models and check.is_whole(""):
+    if deploy.copies_of and not spec.model_tables and check.is_whole(""):
         check.add("deploy.copies_of", "needs [models] to name the copies", "add pattern and count")
     needs = {"copies_of", "metrics_model"}.difference(deploy.given("copies_of", "metrics_model"))
     if deploy.fit_gpu_memory and needs:

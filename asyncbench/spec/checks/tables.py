@@ -1,8 +1,7 @@
-"""Checks the target, the requests, the models and the stages of a spec."""
+"""Checks the target, the requests and the stages of a spec."""
 
 import re
 from collections.abc import Iterable
-from string import Formatter
 
 from asyncbench.core import limits
 from asyncbench.core.shapes import is_by_request, shape_of, total_rate
@@ -10,37 +9,18 @@ from asyncbench.core.units import SECOND
 from asyncbench.spec import sections
 from asyncbench.spec.checks.checker import Checker
 from asyncbench.spec.checks.deploy import check_deploy
+from asyncbench.spec.checks.models import check_models
+from asyncbench.spec.checks.routing import COMPONENT_TWICE, FOR_ENDPOINTS, is_sagemaker, request_key
 from asyncbench.spec.paths import find_files, require_file
 from asyncbench.spec.problems import show, suggest
 from asyncbench.spec.secrets import VARIABLE
 from asyncbench.spec.sections import ENDINGS, LOADS, SpecRoot, Stage, Warmup
 from asyncbench.spec.validation import dotted, unknown_key_fix
 
-STREAM_WITH_TARGET_MODEL = (
-    "is true, but SageMaker's streaming call takes no TargetModel",
-    'name no models, or set send_as = "inference_component" or "body" under [models]',
-)
-_COMPONENT_TWICE = (
-    "is set, but [models] draws a component for each request",
-    "remove one of the two",
-)
-_FOR_ENDPOINTS = "a SageMaker endpoint, not a url"
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 _SIGNING_HEADERS = ("authorization", "host", "x-amz-date", "x-amz-security-token")
 _LOOP_OF = {"rate": "open", "replay": "open", "users": "closed"}
-
-
-def is_sagemaker(spec: SpecRoot) -> bool:
-    if spec.target and spec.target.url:
-        return bool(spec.deploy or spec.target.endpoint)
-    has_own = any(request.endpoint for request in spec.request)
-    return bool(spec.deploy or (spec.target and spec.target.endpoint) or has_own)
-
-
-def request_key(spec: SpecRoot, index: int) -> str:
-    """The dotted key of a request. A spec's only request has no index."""
-    return f"request.{index}" if len(spec.request) > 1 else "request"
 
 
 def check_spec(spec: SpecRoot, check: Checker) -> None:
@@ -48,9 +28,7 @@ def check_spec(spec: SpecRoot, check: Checker) -> None:
     if spec.target:
         _target(spec, spec.target, check)
     _requests(spec, check)
-    if spec.models:
-        _models(spec.models, check)
-        _model_routing(spec, spec.models, check)
+    check_models(spec, check)
     _stages(spec, check)
     _group_by(spec.report.group_by or [], check)
     if spec.deploy:
@@ -69,8 +47,8 @@ def _target(spec: SpecRoot, target: sections.Target, check: Checker) -> None:
     if target.endpoint and target.url:
         check.one_of("target", target, ("endpoint", "url"))
     elif target.url:
-        check.unused("target", target, sections.ENDPOINT_ONLY, _FOR_ENDPOINTS)
-        check.unused("report", spec.report, ("cloudwatch",), _FOR_ENDPOINTS)
+        check.unused("target", target, sections.ENDPOINT_ONLY, FOR_ENDPOINTS)
+        check.unused("report", spec.report, ("cloudwatch",), FOR_ENDPOINTS)
     if target.ca_bundle and not VARIABLE.search(target.ca_bundle):
         with check.problems.gathering():
             require_file("target.ca_bundle", target.ca_bundle)
@@ -106,12 +84,12 @@ def _own_routing(
 ) -> None:
     target = spec.target or sections.Target()
     if target.url:
-        check.unused(key, request, sections.OWN_ROUTING, _FOR_ENDPOINTS)
+        check.unused(key, request, sections.OWN_ROUTING, FOR_ENDPOINTS)
     has_endpoint = request.endpoint or target.endpoint or spec.deploy
     if signed and check.is_whole("target") and not (has_endpoint or target.url):
         check.missing(key, "has no endpoint", "give it one, or set target.endpoint")
-    if request.inference_component and spec.models and spec.models.send_as == "inference_component":
-        check.add(f"{key}.inference_component", *_COMPONENT_TWICE)
+    if request.inference_component and spec.send_as == "inference_component":
+        check.add(f"{key}.inference_component", *COMPONENT_TWICE)
 
 
 def header_name_problem(name: str, *, signed: bool) -> tuple[str, str] | None:
@@ -142,64 +120,6 @@ def _headers(key: str, request: sections.RequestSpec, check: Checker, *, signed:
         elif name.lower() in seen:
             check.add(where, "is given twice, in different letter case", "keep one")
         seen.add(name.lower())
-
-
-def _models(models: sections.Models, check: Checker) -> None:
-    if not check.one_of("models", models, sections.MODEL_SOURCES):
-        check.missing(
-            "models", "names no models", "give names, file, or pattern with count", code="no_models"
-        )
-    if models.pattern:
-        _pattern(models, models.pattern, check)
-    elif models.names is not None or models.file:
-        check.unused("models", models, ("count", "start"), "pattern")
-    if models.file:
-        with check.problems.gathering():
-            require_file("models.file", models.file)
-    if models.names is not None and not 0 < len(models.names) <= limits.MODELS:
-        message = f"has {len(models.names):,} names, but must have 1 to {limits.MODELS:,}"
-        check.add("models.names", message, "list the models to call")
-    if models.pick != "zipf" and check.is_whole("models"):
-        check.unused("models", models, ("skew",), 'pick = "zipf"')
-    if models.weights is not None:
-        check.one_of("models", models, ("pick", "weights"))
-        count = len(models.names) if models.names else models.count
-        if count and count != len(models.weights):
-            message = f"has {len(models.weights):,} weights for {count:,} models"
-            check.add("models.weights", message, "give one weight to each model")
-        elif not any(models.weights):
-            check.add("models.weights", "has no weight above 0", "give at least one model a share")
-
-
-def _pattern(models: sections.Models, pattern: str, check: Checker) -> None:
-    if models.count is None:
-        check.missing("models", "has a pattern but no count", "add one, such as count = 50")
-    try:
-        fields = [part[1:] for part in Formatter().parse(pattern) if part[1] is not None]
-        # A huge width would be allocated before the name's length could be checked.
-        valid = all(
-            name == "i" and not re.search(r"\d{4}|[{c]", form or "") for name, form, _ in fields
-        )
-        valid = valid and bool(fields or models.count == 1) and bool(pattern.format(i=0))
-    except ValueError:
-        valid = False
-    if not valid:
-        message = f"is {show(pattern)}, but must hold {{i}} and no other braces"
-        check.add("models.pattern", message, 'write it like "bert-v{i}.tar.gz" or "m-{i:03}"')
-
-
-def _model_routing(spec: SpecRoot, models: sections.Models, check: Checker) -> None:
-    if models.send_as == "body":
-        return
-    if spec.target and spec.target.url:
-        check.unused("models", models, ("send_as",), _FOR_ENDPOINTS)
-    elif models.send_as == "inference_component":
-        if spec.target and spec.target.inference_component:
-            check.add("target.inference_component", *_COMPONENT_TWICE)
-    elif is_sagemaker(spec) and check.is_whole("models"):
-        for index, request in enumerate(spec.request):
-            if request.stream:
-                check.add(f"{request_key(spec, index)}.stream", *STREAM_WITH_TARGET_MODEL)
 
 
 def _stages(spec: SpecRoot, check: Checker) -> None:

@@ -14,7 +14,8 @@ from pydantic import Field, StrictBool, StrictInt
 from asyncbench.core import limits
 from asyncbench.spec import fields
 from asyncbench.spec.fields import numeric, whole
-from asyncbench.spec.sections.base import DurationLike, NestedTable, StrPath, key
+from asyncbench.spec.sections.base import DurationLike, NestedTable, StrPath, UntypedDict, key
+from asyncbench.spec.sections.models import Models, ModelsDict
 
 ArrivalPattern = Literal["constant", "poisson"]
 LOADS = ("rate", "users", "replay")
@@ -51,6 +52,7 @@ class StageDict(StageEndDict, total=False):
     spawn_rate: float | None
     replay: StrPath | None
     speed: float | None
+    models: Models | ModelsDict | UntypedDict | None
     judge: bool | None
 
 
@@ -65,6 +67,7 @@ class Stage(StageEnd):
     spawn_rate: fields.Factor | None = key("With users: how many come or go each second.")
     replay: fields.FilePath | None = key("A trace to send again, with its own timing.")
     speed: fields.Factor | None = key("With replay: how many times as fast to send it.")
+    models: Models | None = key("The models to call in this stage, in place of [models].")
     judge: StrictBool = key("Whether slo.require applies to this stage.", True)
 
     if TYPE_CHECKING:

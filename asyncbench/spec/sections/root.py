@@ -22,7 +22,7 @@ from asyncbench.spec.sections.load import (
     Warmup,
     WarmupDict,
 )
-from asyncbench.spec.sections.models import Models, ModelsDict
+from asyncbench.spec.sections.models import Models, ModelsDict, SendAs
 from asyncbench.spec.sections.request import RequestDict, RequestSpec
 from asyncbench.spec.sections.results import Report, ReportDict, Slo, SloDict
 from asyncbench.spec.sections.simulator import Simulator, SimulatorDict
@@ -68,6 +68,18 @@ class SpecRoot(SpecTable):
     cluster: Cluster | None = key("A Ray cluster to send the load from.")
     deploy: Deploy | None = key("An endpoint to create for the run.")
     sweep: Sweep = Field(default_factory=Sweep, description="The keys that a sweep varies.")
+
+    @property
+    def model_tables(self) -> dict[str, Models]:
+        """[models], and then each stage's own, by dotted key."""
+        own = {f"stage.{index}.models": stage.models for index, stage in enumerate(self.stage)}
+        return {name: table for name, table in ({"models": self.models} | own).items() if table}
+
+    @property
+    def send_as(self) -> SendAs:
+        """How the target is told the model. It is the same in every stage."""
+        tables = [self.models] if self.models else self.model_tables.values()
+        return next((each.send_as for each in tables if each.given("send_as")), "target_model")
 
 
 NestedTable._root = SpecRoot

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from asyncbench.reports.cells import Fields, count, figure, money
+from asyncbench.reports.cells import Fields, count, figure, money, share
 from asyncbench.reports.document import Content, Quantity
 from asyncbench.reports.figures import NONE, decimals
 from asyncbench.reports.views.experiment_charts import is_number, short_keys, varied_keys
@@ -37,7 +37,9 @@ def estimate_cell(point: Point, name: FigureName, unit: str) -> Quantity:
         return figure(None, unit)
     if name == "cost_per_million":
         return money(estimate.value)
-    if name == "copies_that_fit":
+    if name == "cold_share":
+        return share(estimate.value)
+    if name in ("copies_that_fit", "models_held"):
         return count(round(estimate.value))
     cell = figure(estimate.value, unit)
     if math.isinf(margin := estimate.high - estimate.value):

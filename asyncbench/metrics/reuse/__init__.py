@@ -1,0 +1,1 @@
+"""Reuse distances: how many other models were called since a model's last call."""
