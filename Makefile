@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint bench mlserver
+.PHONY: demo test lint bench mlserver mms
 
 demo: $(VENV)/.installed
 	$(BIN)/asyncbench demo
@@ -26,12 +26,17 @@ mlserver: $(VENV)/.installed .venv-mlserver/.installed
 	.venv-mlserver/bin/python examples/mlserver/serve_and_load.py \
 		$(BIN)/asyncbench run examples/mlserver/spec.toml
 
-# These two get environments of their own, since their pins would clash with ours.
+mms: $(VENV)/.installed .venv-mms/.installed
+	.venv-mms/bin/python examples/mms/serve_and_load.py \
+		$(BIN)/asyncbench run examples/mms/spec.toml
+
+# These get environments of their own, since their pins would clash with ours.
 .venv-locust/.installed: PACKAGES = locust boto3
 # MLServer leaves its two tracing packages unpinned, and their newest versions need not agree.
 .venv-mlserver/.installed: PACKAGES = mlserver==1.7.1 mlserver-sklearn==1.7.1 \
 	opentelemetry-instrumentation-fastapi==0.60b1 opentelemetry-instrumentation-grpc==0.60b1
-.venv-locust/.installed .venv-mlserver/.installed:
+.venv-mms/.installed: PACKAGES = multi-model-server==1.1.11 sagemaker-inference==1.10.1 scikit-learn
+.venv-locust/.installed .venv-mlserver/.installed .venv-mms/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
 	touch $@

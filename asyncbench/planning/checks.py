@@ -15,7 +15,7 @@ from asyncbench.spec.checks.aws_shapes import aws_shape, nearest
 from asyncbench.spec.checks.routing import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, show
-from asyncbench.spec.sections import Deploy
+from asyncbench.spec.sections import MADE_UP_MODEL, Deploy, Simulator
 
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB
@@ -32,6 +32,8 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
     if is_all_open and spec.load.given("think") and not plan.metadata.has_scenario:
         message = "is set, but applies only to a closed loop (users) or a scenario"
         problems.add("load.think", message, "remove it")
+    if plan.metadata.simulated and spec.simulator.container:
+        _check_container(spec.simulator, plan, problems)
     has_body = _makes_bodies(plan)
     for index, request in enumerate(plan.requests):
         key = request_key(spec, index)
@@ -55,6 +57,15 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
         as_target_model = plan.target.endpoint and plan.send_as == "target_model"
         if request.stream and as_target_model and _may_have_model(plan, request):
             problems.add(f"{key}.stream", *STREAM_WITH_TARGET_MODEL)
+
+
+def _check_container(simulator: Simulator, plan: Plan, problems: Problems) -> None:
+    if plan.target and plan.target.origin:
+        fix = "remove target.url, or aim it at the container itself and do not simulate"
+        problems.add("simulator.container", "is set, but takes only SageMaker's calls", fix)
+    elif plan.metadata.models and plan.send_as == "target_model" and not simulator.model_dir:
+        fix = 'say where it finds them, as in model_dir = "/opt/ml/models/{model}/model"'
+        problems.add("simulator", "has a container but no model_dir, and models are called", fix)
 
 
 def _check_slo(metadata: PlanMetadata, problems: Problems) -> None:
@@ -126,6 +137,13 @@ def plan_warnings(spec: Spec, plan: Plan) -> Iterator[Note]:
     if plan.target is None:
         yield from _send_warnings(spec, plan)
         return
+    if plan.metadata.simulated and spec.simulator.container:
+        unused = MADE_UP_MODEL if spec.simulator.model_dir else (*MADE_UP_MODEL, "cache")
+        if given := spec.simulator.given(*unused):
+            message = (
+                f"The container serves the requests, so [simulator] ignores {', '.join(given)}."
+            )
+            yield Note("simulator_ignored", message)
     if not plan.target.verify and not plan.metadata.simulated:
         yield Note(
             "unverified_tls",

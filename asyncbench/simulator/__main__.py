@@ -24,6 +24,7 @@ async def _serve_parent() -> None:
         while line := await asyncio.to_thread(sys.stdin.buffer.readline):
             command = json.loads(line)
             if "reset" in command:
+                await runtime.close()
                 runtime.reset(Settings.from_spec(command["reset"]))
             answer = json.dumps({"url": url, "counts": vars(runtime.counts())})
             print(ANSWER_MARK + answer, flush=True)

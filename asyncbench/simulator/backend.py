@@ -9,6 +9,7 @@ import random
 from collections import OrderedDict, deque
 from typing import NamedTuple
 
+from asyncbench.simulator.container.proxy import ContainerProxy
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import Settings
 
@@ -89,6 +90,19 @@ class Backend:
         self.models = LoadedModels(settings.cache, settings.load_time, self.counts)
         self._workers = Workers(settings.workers, settings.queue)
         self._random = random.Random(settings.seed)
+        self._container: ContainerProxy | None = None
+
+    @property
+    def container(self) -> ContainerProxy | None:
+        """What serves the requests in place of the rest of this, if the settings name one."""
+        if self.settings.container and not self._container:  # it needs the running loop
+            self._container = ContainerProxy(self.settings, self.counts)
+        return self._container
+
+    async def close(self) -> None:
+        container, self._container = self._container, None
+        if container:
+            await container.close()
 
     def admit(self, now: float, *, stream: bool) -> Invocation | None:
         """Books a worker for a request, or gives None if it is to be throttled."""

@@ -1,6 +1,6 @@
 """Reads a request's body, and keeps only its size, its hash and the keys that shape the reply.
 
-The bytes are not kept: a full queue of image tensors would take gigabytes.
+The bytes are kept only for a container: a full queue of image tensors would take gigabytes.
 """
 
 import hashlib
@@ -28,10 +28,11 @@ class RequestBody(NamedTuple):
     has_inputs: bool
     model: str | None
     asks_to_close: bool
+    data: bytes  # empty unless it was asked for
 
 
 async def read_body(
-    request: web.BaseRequest, *, signed: bool, words: tuple[bytes, ...]
+    request: web.BaseRequest, *, signed: bool, words: tuple[bytes, ...], keep: bool = False
 ) -> RequestBody:
     """Reads a body. It is hashed only if `signed`, and parsed only if it holds one of `words`."""
     if request.headers.get("Expect", "").lower() == "100-continue":
@@ -48,7 +49,7 @@ async def read_body(
             raise faults.invalid(message, status=413)
         if signed:
             digest.update(chunk)
-        if words:
+        if words or keep:
             kept += chunk
     # Parsing a large tensor would hold up every other reply, so first see if it could matter.
     fields = _json_object(kept) if _holds_any(kept, words) else {}
@@ -60,6 +61,7 @@ async def read_body(
         has_inputs="inputs" in fields,
         model=model if isinstance(model, str) and len(model) <= _MODEL_CHARACTERS else None,
         asks_to_close=fields.get("requestType") == "CLOSE",
+        data=bytes(kept) if keep else b"",
     )
 
 

@@ -35,13 +35,30 @@ def not_ready(model: str) -> Fault:
     return Fault(429, "ModelNotReadyException", {"Message": message})
 
 
-def model_error(endpoint: str, region: str) -> Fault:
+def not_multi_model(endpoint: str) -> Fault:
+    return invalid(
+        f"Endpoint {endpoint} is not a multi-model endpoint and does not support target model "
+        "header."
+    )
+
+
+def no_target_model(endpoint: str) -> Fault:
+    return invalid(f"Request to endpoint {endpoint} is missing a target model header.")
+
+
+def model_error(
+    endpoint: str, region: str, status: int = 500, message: str = _MODEL_FAILURE
+) -> Fault:
+    """`status` is the container's own, or 0 if it gave none."""
+    side = "client" if 400 <= status < 500 else "server"
     log_group = f"/aws/sagemaker/Endpoints/{endpoint}"
     body = {
-        "ErrorCode": "INTERNAL_FAILURE_FROM_MODEL",
+        "ErrorCode": "CLIENT_ERROR_FROM_MODEL"
+        if side == "client"
+        else "INTERNAL_FAILURE_FROM_MODEL",
         "LogStreamArn": f"arn:aws:logs:{region}:000000000000:log-group:{log_group}",
-        "Message": f'Received server error (500) from primary with message "{_MODEL_FAILURE}".',
-        "OriginalMessage": _MODEL_FAILURE,
-        "OriginalStatusCode": 500,
+        "Message": f'Received {side} error ({status}) from primary with message "{message}".',
+        "OriginalMessage": message,
+        "OriginalStatusCode": status,
     }
     return Fault(424, "ModelError", body)

@@ -42,10 +42,16 @@ class SimulatorProcess:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._end()
+        try:
+            if self._settings.model_dir:  # a reset unloads the container's models
+                with contextlib.suppress(StartError):
+                    await self.reset(Settings())
+        finally:
+            self._end()
 
     async def reset(self, settings: Settings) -> None:
         """Applies `settings`, and empties the cache, the queue and the counts."""
+        self._settings = settings
         self.url = (await self._ask({"reset": dataclasses.asdict(settings)}))["url"]
 
     async def counts(self) -> Counts:

@@ -14,12 +14,11 @@ from aiohttp import web
 from asyncbench.simulator import faults, streams
 from asyncbench.simulator.backend import Backend, Invocation
 from asyncbench.simulator.bodies import RequestBody, accepts_events, read_body
+from asyncbench.simulator.container.proxy import SignedCall
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.sessions import NEW_SESSION, OpenSession, Sessions
-from asyncbench.simulator.settings import Settings
+from asyncbench.simulator.settings import MODEL_WAIT_SECONDS, Settings
 from asyncbench.simulator.signatures import Verifier
-
-MODEL_WAIT_SECONDS = 60.0
 
 _TIMER_STEP = 0.001
 _INVOCATION = re.compile(r"/endpoints/([^/?]+)/invocations(-response-stream)?(?:\?|$)")
@@ -29,6 +28,7 @@ _MODEL_IN_PATH = re.compile(
     r"[^?]*?/models/([^/?]+?)(?::(?:predict|classify|regress|explain))?(?:[/?]|$)"
 )
 _TARGET_MODEL = "X-Amzn-SageMaker-Target-Model"
+_INVOKED_VARIANT = "x-Amzn-Invoked-Production-Variant"
 _COMPONENT = "X-Amzn-SageMaker-Inference-Component"
 
 
@@ -46,6 +46,10 @@ class Runtime:
         """Starts a new backend. Requests in flight finish on the old one, and are not counted."""
         self._backend = Backend(settings)
         self._sessions.close_all()
+
+    async def close(self) -> None:
+        """Lets go of any container. Call it before a reset too."""
+        await self._backend.close()
 
     def counts(self) -> Counts:
         self._backend.models.finish_loads(perf_counter())
@@ -88,12 +92,17 @@ class _Exchange:
             words += (b'"inputs"',)
         if session_id:
             words += (b'"requestType"',)
-        body = await read_body(request, signed=True, words=words)
+        container = self._backend.container
+        body = await read_body(request, signed=True, words=words, keep=container is not None)
         now = perf_counter()
         region = verifier.verify(request.raw_path, request.raw_headers, body.sha256, time.time())
         variant = request.headers.get("X-Amzn-SageMaker-Target-Variant", "AllTraffic")
         if not _VARIANT.fullmatch(variant):
             raise faults.invalid(f"Variant {variant} not found for endpoint {endpoint}.")
+        if container:
+            headers = self.headers | {_INVOKED_VARIANT: variant}
+            call = SignedCall(request, body.data, endpoint, region, headers)
+            return await (container.invoke_with_stream if stream else container.invoke)(call)
         session = self._sessions.find(session_id, time.time()) if session_id else None
 
         if model:
@@ -102,7 +111,7 @@ class _Exchange:
         if job is None:
             raise faults.throttled()
 
-        self.headers["x-Amzn-Invoked-Production-Variant"] = variant
+        self.headers[_INVOKED_VARIANT] = variant
         model = model or body.model
         session_fields = {}
         if session_id and not job.fails:
@@ -113,7 +122,7 @@ class _Exchange:
                 closes = body.asks_to_close and session_id != NEW_SESSION
                 session_fields = self._count_call(session, closes=closes)
         if stream:
-            self.headers["Content-Type"] = "application/vnd.amazon.eventstream"
+            self.headers["Content-Type"] = streams.EVENT_STREAM
             self.headers["X-Amzn-SageMaker-Content-Type"] = "text/event-stream"
             return await self._stream(job, body, model, framed=True)
         await _sleep_until(job.first_output)
@@ -122,6 +131,8 @@ class _Exchange:
         return self.reply(200, _prediction(body, model) | session_fields)
 
     async def serve_plain(self) -> web.StreamResponse:
+        if self._backend.container:
+            raise faults.unknown_operation()
         request = self._request
         wants_events = accepts_events(request)
         words = (b'"model"', b'"inputs"' if wants_events else b'"stream"')

@@ -59,6 +59,7 @@ async def listening(runtime: Runtime, port: int) -> AsyncIterator[str]:
         server.close()
         for connection in http.connections:
             connection.force_close()
+        await runtime.close()
 
 
 def run_as_server(main: Coroutine[Any, Any, None]) -> None:

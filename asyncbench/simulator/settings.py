@@ -7,6 +7,7 @@ from typing import Any, Self
 ACCESS_KEY_ID = "simulator"
 SECRET_ACCESS_KEY = "simulator-secret"
 REGION = "us-east-1"
+MODEL_WAIT_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Settings:
     error_rate: float = 0.0
     tokens: int = 32
     token_time: float = 0.01
+    container: str | None = None
+    model_dir: str | None = None
     seed: int | None = None
 
     @classmethod

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 T = TypeVar("T")
+EVENT_STREAM = "application/vnd.amazon.eventstream"
 _WORDS = (" The", " simulated", " model", " writes", " one", " word", " per", " token.")
 _FAILURE = "The simulated model failed while streaming."
 _STRING_HEADER = 7
@@ -50,16 +51,20 @@ def _cycled(items: Sequence[T], count: int) -> list[T]:
 
 
 def _framed(events: Script) -> Script:
-    failure = _frame(
-        {
-            ":exception-type": "ModelStreamError",
-            ":content-type": "application/json",
-            ":message-type": "exception",
-        },
-        orjson.dumps({"Message": _FAILURE, "ErrorCode": "StreamBroken"}),
+    tokens = [payload_part(token) for token in events.tokens]
+    return Script(
+        payload_part(events.opening), tokens, payload_part(events.closing), stream_error(_FAILURE)
     )
-    tokens = [_part(token) for token in events.tokens]
-    return Script(_part(events.opening), tokens, _part(events.closing), failure)
+
+
+def stream_error(message: str) -> bytes:
+    """The frame that ends a stream whose model failed."""
+    headers = {
+        ":exception-type": "ModelStreamError",
+        ":content-type": "application/json",
+        ":message-type": "exception",
+    }
+    return _frame(headers, orjson.dumps({"Message": message, "ErrorCode": "StreamBroken"}))
 
 
 def _openai(count: int, model: str) -> Script:
@@ -100,7 +105,7 @@ def _event(data: dict[str, Any]) -> bytes:
     return b"data: " + orjson.dumps(data) + b"\n\n"
 
 
-def _part(payload: bytes) -> bytes:
+def payload_part(payload: bytes) -> bytes:
     headers = {
         ":event-type": "PayloadPart",
         ":content-type": "application/octet-stream",

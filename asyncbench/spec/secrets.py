@@ -32,7 +32,7 @@ def is_secret_name(name: str) -> bool:
 def may_hold_secret(key: str) -> bool:
     """Whether a message about this dotted key must leave its value out."""
     parts = set(key.split("."))
-    return key == "deploy.container" or not parts.isdisjoint(
+    return key in ("deploy.container", "simulator.container") or not parts.isdisjoint(
         (*_ADDRESSES, *_NAMED_VALUES, "custom_attributes", "vary")
     )
 

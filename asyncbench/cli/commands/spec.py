@@ -140,6 +140,8 @@ def simulate(
 
     def ready(url: str) -> None:
         print(f"Simulating the SageMaker runtime at {url}")
+        if shape.container:
+            print(f"It forwards each call to {shape.container}")
         print(f"Use it with AWS_ENDPOINT_URL_SAGEMAKER_RUNTIME={url} and any keys.", flush=True)
 
     serve(Settings.from_spec(shape.model_dump()), port, ready)

@@ -23,6 +23,7 @@ _BY_PHRASE = {
         "in each request."
     ),
     "insufficient memory": "The model ran out of memory. Use a larger size, or fewer models.",
+    "could not connect to http": "Nothing listens at simulator.container. Start the container.",
     "server error (0)": (
         "The container dropped the connection, and may have crashed. Read its CloudWatch log."
     ),

@@ -63,7 +63,11 @@ def document(plan: Plan) -> Document:
 def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     metadata, target = plan.metadata, plan.target
     if metadata.simulated:
-        yield "Target", "the built-in simulator"
+        container = metadata.spec["simulator"].get("container")
+        yield (
+            "Target",
+            "the built-in simulator" + (f", in front of {container}" if container else ""),
+        )
     elif metadata.spec.get("deploy"):
         yield "Target", "an endpoint that the run deploys, and then deletes"
     elif "send" in metadata.hooks:

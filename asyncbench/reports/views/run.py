@@ -151,6 +151,8 @@ def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
 def findings(result: ResultData) -> list[str]:
     """Sentences on what is easy to miss in the tables."""
     found = cache_findings(result)
+    if result.simulated and (container := result.spec.get("simulator", {}).get("container")):
+        found.append(f"The simulator stood in front of {container}, which made the replies.")
     if saturation := find_saturation(result):
         found.append(saturation.sentence)
     last_s = result.stages[-1].duration_s if result.stages else result.drain_s

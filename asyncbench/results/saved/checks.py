@@ -100,6 +100,7 @@ class SavedSpec(SavedTable):
     report: _SavedReport
     load: dict[str, Any] = {}
     models: dict[str, Any] = {}
+    simulator: dict[str, Any] = {}
     deploy: _SavedDeploy | None = None
 
 

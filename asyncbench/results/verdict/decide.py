@@ -33,7 +33,11 @@ def decide(
         *run_info.doubts,
         *_nothing_judged(metadata, stages, results),
     ]
-    warnings = [*metadata.warnings, *run_info.warnings, *run_warnings(tally, stages, results)]
+    warnings = [
+        *metadata.warnings,
+        *run_info.warnings,
+        *run_warnings(tally, stages, results, cache),
+    ]
     warnings += hook_warnings(metadata, tally, stages)
     if not _judges_a_stage(metadata) and any(stage.row.requests for stage in stages):
         warnings.append(_unjudged_warning(stages))

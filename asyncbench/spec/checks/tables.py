@@ -31,6 +31,8 @@ def check_spec(spec: SpecRoot, check: Checker) -> None:
     check_models(spec, check)
     _stages(spec, check)
     _group_by(spec.report.group_by or [], check)
+    if not spec.simulator.container and check.is_whole("simulator"):
+        check.unused("simulator", spec.simulator, ("model_dir",), "simulator.container")
     if spec.deploy:
         check_deploy(spec, spec.deploy, check)
     if spec.cluster and not spec.cluster.ray:

@@ -44,7 +44,7 @@ from asyncbench.spec.sections.request import (
 )
 from asyncbench.spec.sections.results import Report, ReportDict, Slo, SloDict
 from asyncbench.spec.sections.root import RequestLike, SpecDict, SpecRoot, StageLike
-from asyncbench.spec.sections.simulator import Simulator, SimulatorDict
+from asyncbench.spec.sections.simulator import MADE_UP_MODEL, Simulator, SimulatorDict
 from asyncbench.spec.sections.sweep import Sweep, SweepDict
 from asyncbench.spec.sections.target import ENDPOINT_ONLY, Target, TargetDict, TransportName
 
@@ -53,6 +53,7 @@ __all__ = [
     "ENDINGS",
     "ENDPOINT_ONLY",
     "LOADS",
+    "MADE_UP_MODEL",
     "MEMORY_SIZES_MB",
     "MODEL_SOURCES",
     "NEW_MODEL",

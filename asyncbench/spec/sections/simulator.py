@@ -3,12 +3,34 @@
 from collections.abc import Sequence
 from typing import (
     TYPE_CHECKING,
+    Annotated,
     TypedDict,
     Unpack,
 )
 
+from pydantic import BeforeValidator
+
 from asyncbench.spec import fields
+from asyncbench.spec.fields import matching
 from asyncbench.spec.sections.base import DurationLike, NestedTable, key
+
+# The keys that describe a made-up model, which a real container has no use for.
+MADE_UP_MODEL = ("latency", "workers", "queue", "load_time", "error_rate", "tokens", "token_time")
+
+_container = matching(
+    r"http://(?:[\w.-]+|\[[0-9A-Fa-f:]+\])(?::[0-9]{1,5})?/?",
+    "must be an http:// address with no login or path",
+    'write it like "http://127.0.0.1:8080"',
+    variables=False,
+)
+_model_dir = matching(
+    r".*\{model\}.*",
+    "must hold {model}",
+    'write it like "/opt/ml/models/{model}/model"',
+    variables=False,
+)
+_Container = Annotated[str, BeforeValidator(_container)]
+_ModelDir = Annotated[str, BeforeValidator(_model_dir)]
 
 
 class SimulatorDict(TypedDict, total=False):
@@ -20,6 +42,8 @@ class SimulatorDict(TypedDict, total=False):
     error_rate: float | None
     tokens: int | None
     token_time: DurationLike | None
+    container: str | None
+    model_dir: str | None
 
 
 class Simulator(NestedTable):
@@ -35,6 +59,8 @@ class Simulator(NestedTable):
     error_rate: fields.Proportion | None = key("The fraction of requests that fail.")
     tokens: fields.Count | None = key("The number of tokens in a streamed response.")
     token_time: fields.Duration | None = key("The time between two tokens.")
+    container: _Container | None = key("The address of a real model container to forward to.")
+    model_dir: _ModelDir | None = key("With container: each model's folder in it, with {model}.")
 
     if TYPE_CHECKING:
 

@@ -153,6 +153,11 @@ def test_the_models_that_scenarios_name_are_one_set_over_all_workers():
     assert cache.cold_share == sum(lru_misses([each.model for each in trial.sent], 12)) / 2000
 
 
+def test_a_load_is_not_taken_for_a_stall():
+    result = run(CachingEndpoint(25, 900), stage={"users": 8, "requests": 500}).result
+    assert (result.model_cache.held, result.verdict.warnings) == (25, [])
+
+
 def test_a_run_with_no_models_has_no_estimate():
     result = run_virtually({"stage": {"rate": 10, "duration": 1}}).result
     assert result.model_cache is None

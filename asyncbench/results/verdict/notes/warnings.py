@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from asyncbench.core.errors import Note
 from asyncbench.metrics.tally import Tally
+from asyncbench.results.model_cache.estimate import CacheEstimate
 from asyncbench.results.verdict.notes.generator import generator_warnings
 from asyncbench.results.verdict.notes.streams import stream_warnings
 from asyncbench.results.verdict.rules import RuleResult
@@ -15,11 +16,11 @@ _STALL_US = 500_000
 
 
 def run_warnings(
-    tally: Tally, stages: list[PhaseTotals], results: list[RuleResult]
+    tally: Tally, stages: list[PhaseTotals], results: list[RuleResult], cache: CacheEstimate | None
 ) -> Iterator[Note]:
     yield from generator_warnings(stages)
     yield from _about_errors(tally)
-    if stalled := next(filter(_stalled, stages), None):
+    if stalled := next((stage for stage in stages if _stalled(stage, cache)), None):
         yield Note(
             "target_stalled",
             f"The target stalled in {stalled.planned.name!r}. Waiting users send nothing, so a "
@@ -68,10 +69,14 @@ def _about_errors(tally: Tally) -> Iterator[Note]:
         )
 
 
-def _stalled(phase: PhaseTotals) -> bool:
+def _stalled(phase: PhaseTotals, cache: CacheEstimate | None) -> bool:
     times = phase.row.histogram("service_time")
     if phase.planned.is_open or not times.count:
         return False
     [median] = times.percentiles(50)
     longest = max(times.highest, phase.row.histogram("failed_latency").highest)
-    return longest > max(_STALL_US, 10 * median, 2 * phase.conditions.worst_delay_us)
+    cold = cache.cold_times([phase.index]) if cache else None
+    [cold_median] = cold.percentiles(50) if cold and cold.count else [0]
+    return longest > max(
+        _STALL_US, 10 * median, 3 * cold_median, 2 * phase.conditions.worst_delay_us
+    )

@@ -1,0 +1,1 @@
+"""Stands in front of a real model container, as SageMaker's runtime does."""
