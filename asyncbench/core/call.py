@@ -4,8 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from asyncbench.core.bodies.base import Body, CapturedReply
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Body, Plan, RequestKind
+from asyncbench.core.plan import Plan, RequestKind
 from asyncbench.core.request import Outcome
 
 
@@ -86,6 +87,7 @@ class CallDetails:
         "arrivals",
         "body",
         "body_ns",
+        "captured",
         "earlier_received",
         "earlier_sends",
         "failure",
@@ -114,6 +116,7 @@ class CallDetails:
         self.sent_body: bytes | None = None  # with its markers replaced, if it is not as planned
         self.body_ns = 0  # spent on making that; `due` has been moved by as much
         self.reply: KeptReply | None = None
+        self.captured: CapturedReply | None = None  # that the reply must equal
         self.tags: dict[str, str] | None = None
         self.values: tuple[tuple[str, float], ...] = ()  # recorded, each with its metric's name
         self.resized = 0  # bytes sent, less the size of the planned body

@@ -1,22 +1,24 @@
 """A spec made ready to run: seed drawn, files read, defaults filled in. It can be pickled."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from asyncbench.core.bodies.base import Body, Headers
+from asyncbench.core.bodies.packed import PackedBodies, groups_of, models_of, sizes_of
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.errors import Note
 from asyncbench.core.shapes import shape_of
 from asyncbench.core.shapes.base import Shape
 from asyncbench.core.slo import SloRules
 from asyncbench.core.units import SECOND
 
-Headers = tuple[tuple[str, str], ...]
+DATA_CAPTURE = "SageMaker Data Capture"
 MODEL_MARK = "{model}"
 SCENARIO_ITSELF = "scenario"  # the request of a failure that belongs to none of a scenario's calls
 
@@ -65,72 +67,32 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class TraceReading:
+    """How a trace's files were read, for `check` to say."""
+
+    format: str = ""
+    files: int = 1
+    rows: int = 0  # that were read; `since` and `until` may leave some out
+    time_unit: str = ""
+    used: tuple[tuple[str, str], ...] = ()  # each column, and its heading in the files
+    ignored: tuple[str, ...] = ()
+    start: str = ""  # the time of the first row that is sent, if it is a date
+    span_s: float = 0.0  # as recorded
+    speed: float = 1.0
+    spread_s: float = 0.0
+
+
+@dataclass(frozen=True)
 class Trace:
     """The recorded requests that a replay sends."""
 
     offsets_ns: NDArray[np.int64]  # sorted, from the start of the phase, with `speed` applied
     models: NDArray[np.int64] | None = None  # into PlanMetadata.models; -1 where the row names none
+    reading: TraceReading = TraceReading()
+    first_row: int | None = None  # in any RowBodies, if its rows have bodies or arguments
 
 
-@dataclass(frozen=True, slots=True)
-class Body:
-    """One payload, with any headers and model of its own."""
-
-    data: bytes
-    headers: Headers = field(default=(), repr=False)  # they replace the request's of the same name
-    model: int | None = None  # into PlanMetadata.models, when this body is for one model only
-
-
-class Sliceable(Protocol):
-    """Bytes, in memory or on disk."""
-
-    def __getitem__(self, part: slice, /) -> bytes: ...
-
-
-class BodyBlock(NamedTuple):
-    """The bytes of several bodies, which share their own headers and model."""
-
-    data: Sliceable
-    headers: Headers = ()
-    model: int | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class PackedBodies:
-    """Many bodies as slices of a few blocks, since an object for each would double their memory.
-
-    The arrays have an item for each body.
-    """
-
-    blocks: tuple[BodyBlock, ...] = field(repr=False)
-    block_numbers: NDArray[np.integer]
-    starts: NDArray[np.integer]
-    sizes: NDArray[np.integer]
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def __getitem__(self, index: int) -> Body:
-        block, start = self.blocks[self.block_numbers.item(index)], self.starts.item(index)
-        return Body(block.data[start : start + self.sizes.item(index)], block.headers, block.model)
-
-    def __iter__(self) -> Iterator[Body]:
-        whole = [(data[:], headers, model) for data, headers, model in self.blocks]
-        places = zip(self.block_numbers.data, self.starts.data, self.sizes.data, strict=True)
-        for number, start, size in places:
-            data, headers, model = whole[number]
-            yield Body(data[start : start + size], headers, model)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, PackedBodies) or len(self) != len(other):
-            return False
-        return all(mine == theirs for mine, theirs in zip(self, other, strict=True))
-
-    def __hash__(self) -> int:
-        return len(self)
-
-
-Bodies = tuple[Body, ...] | PackedBodies
+Bodies = tuple[Body, ...] | PackedBodies | RowBodies
 
 
 class Wanted(NamedTuple):
@@ -167,6 +129,7 @@ class RequestKind:
     expect_matches: str | None = None
     expect_json: tuple[Wanted, ...] = ()
     expected_model: str | None = None  # for {model} in those three; set as each request is sent
+    captured_tolerance: float | None = None  # set if replies must equal the captured ones
     keep_reply: bool = False  # whole, for a hook or a probe
     keep_head: bool = False  # for report.group_by
     keep_alive: bool = True  # False if it is sent with `Connection: close`
@@ -181,11 +144,15 @@ class RequestKind:
 
     @cached_property
     def checks_body(self) -> bool:
-        return bool(self.expect_contains or self.expect_matches or self.expect_json)
+        return bool(self.expect_contains) or self._checks_whole_body
 
     @property
     def needs_whole_body(self) -> bool:
-        return bool(self.keep_reply or self.expect_matches or self.expect_json)
+        return self.keep_reply or self._checks_whole_body
+
+    @cached_property
+    def _checks_whole_body(self) -> bool:
+        return bool(self.expect_matches or self.expect_json) or self.captured_tolerance is not None
 
     @cached_property
     def expects_model(self) -> bool:
@@ -197,14 +164,19 @@ class RequestKind:
 
     @property
     def body_sizes(self) -> NDArray[np.integer]:
-        if isinstance(self.bodies, PackedBodies):
-            return self.bodies.sizes
-        return np.array([len(body.data) for body in self.bodies], np.uint32)
+        return self.bodies.sizes if isinstance(self.bodies, RowBodies) else sizes_of(self.bodies)
+
+    @property
+    def body_models(self) -> NDArray[np.integer] | None:
+        """The model that each body is for, or -1. None if all are for every model."""
+        return self.bodies.models if isinstance(self.bodies, RowBodies) else models_of(self.bodies)
 
     @property
     def named_models(self) -> set[int | None]:
         """The models that its bodies are for, with None if any body is for every model."""
-        return {each.model for each in self._blocks}
+        models = self.body_models
+        numbers = [-1] if models is None else np.unique(models).tolist()
+        return {None if number < 0 else number for number in numbers}
 
     def header_values(self, name: str) -> set[str | None]:
         """The values that it is sent with for this header, with None if any body lacks it."""
@@ -213,11 +185,14 @@ class RequestKind:
             return next((value for key, value in headers if key.lower() == name.lower()), None)
 
         shared = value_in(self.headers)
-        return {value_in(own) or shared for own in {each.headers for each in self._blocks}}
+        return {value_in(own) or shared for own in _header_sets(self.bodies)}
 
-    @property
-    def _blocks(self) -> tuple[Body | BodyBlock, ...]:
-        return self.bodies.blocks if isinstance(self.bodies, PackedBodies) else self.bodies
+
+def _header_sets(bodies: Bodies) -> set[Headers]:
+    if not isinstance(bodies, RowBodies):
+        return {each.headers for each in groups_of(bodies)}
+    own = _header_sets(bodies.own) if bodies.own else {()}
+    return {of_row + of_body for of_row in bodies.routings for of_body in own}
 
 
 @dataclass(frozen=True)
@@ -303,10 +278,20 @@ class PlanMetadata:
     group_by: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()  # that requests have as their own
     endpoint_count: int = 1
+    sends_recorded_bodies: bool = False
+    model_column: str = ""  # the heading of a trace's models
 
     @property
     def has_scenario(self) -> bool:
         return "scenario" in self.hooks
+
+    @property
+    def model_column_fix(self) -> str:
+        """A sentence to add to advice against sending models, if a trace gives them."""
+        return self.model_column and (
+            f"The trace's column {self.model_column!r} is taken as the model; to leave it out, set "
+            "columns = { model = false } under [[stage]]."
+        )
 
     @property
     def may_call_models(self) -> bool:
@@ -390,6 +375,15 @@ class Plan:
         A model number one past the last means no model.
         """
         return len(self.metadata.models) + 1
+
+    def place_of(self, pick: int) -> str | None:
+        """The file and line of the trace's row that a pick stands for, if it stands for one."""
+        body = pick // self.pick_stride
+        request = bisect_right(self.first_bodies, body) - 1
+        rows = self.requests[request].bodies
+        return (
+            rows.place(body - self.first_bodies[request]) if isinstance(rows, RowBodies) else None
+        )
 
     def resolve(self, pick: int) -> tuple[RequestKind, Body, str | None]:
         """The request, body and model name that a pick stands for."""

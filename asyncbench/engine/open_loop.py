@@ -73,9 +73,9 @@ class OpenLoop:
         self.stop()
 
     def _refill(self) -> None:
-        offsets, models, requests = self._arrivals.take(BATCH)
+        offsets, models, requests, rows = self._arrivals.take(BATCH)
         self._dues = (offsets + self._timetable.starts[self._phase]).tolist()
-        self._picks = self._draws.take(len(offsets), models, requests).tolist()
+        self._picks = self._draws.take(len(offsets), models, requests, rows).tolist()
         self._next = 0
 
     def _wait(self) -> None:

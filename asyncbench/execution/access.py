@@ -5,7 +5,7 @@ from collections.abc import Callable
 from asyncbench.core.call import Failure, Transport
 from asyncbench.core.plan import Plan
 from asyncbench.engine.events import Event, Refused
-from asyncbench.wire.failures import masked, redact
+from asyncbench.wire.failures import masked, redact, refusal_for
 
 _DECISIVE_REFUSALS = 20
 
@@ -14,7 +14,7 @@ class AccessMonitor:
     """The FailureMonitor of a real run."""
 
     def __init__(self, plan: Plan, transport: Transport, emit: Callable[[Event], None]) -> None:
-        self._secrets = plan.secrets
+        self._secrets, self._metadata = plan.secrets, plan.metadata
         self._transport = transport
         self._emit = emit
         self._first_refusal: Failure | None = None
@@ -51,4 +51,5 @@ class AccessMonitor:
     def _report_if_all_refused(self, ended: int) -> None:
         if (failure := self._first_refusal) and self._refused == ended - self._unanswered:
             reply = self.redact(f"{failure.status} {failure.code or ''}: {failure.message}")
-            self._emit(Refused(f"The target refused every request ({reply}). {failure.refusal}"))
+            advice = refusal_for(failure, self._metadata)
+            self._emit(Refused(f"The target refused every request ({reply}). {advice}"))

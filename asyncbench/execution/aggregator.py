@@ -23,6 +23,7 @@ from asyncbench.results.model import Progress, RunInfo
 from asyncbench.results.result import Result, make_result
 from asyncbench.results.sample_log import SampleFormatter, SampleLog, remove_samples
 from asyncbench.results.saved import journal
+from asyncbench.results.saved.privacy import without_recorded_data
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.early_stop import EarlyStopMonitor
@@ -47,6 +48,7 @@ class Aggregator:
         self._samples: SampleLog | None = None
         self._unwritable: set[str] = set()
         self._later_seconds = Tally()
+        self._failures = Tally()  # whole, as only failures.jsonl may have them
         self._phase_starts_s: list[float] = []
         self._ended: Counter[int] = Counter()  # by phase: what its count is of
         self._requests = self._error_count = 0
@@ -64,6 +66,10 @@ class Aggregator:
         """Adds one second. Returns the progress, unless it is empty, and any reason to stop."""
         tallies = [self._renumbering.apply(each.worker, each.tally) for each in snapshots]
         tally = merge(*tallies, exposure(tallies, [snapshot.backlog_us for snapshot in snapshots]))
+        if tally.failures:
+            self._failures = merge(self._failures, Tally(failures=tally.failures))
+        if self._metadata.sends_recorded_bodies:
+            tally = without_recorded_data(self._metadata, tally)
         self._totals.add(tally)
         self._add_model_calls(snapshots)
         progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
@@ -78,7 +84,11 @@ class Aggregator:
     def result(self) -> Result:
         samples = self._samples.source() if self._samples else None
         self._history.finish()
-        return make_result(summarize(self._totals, self._run_info, self._history), samples)
+        fields = summarize(self._totals, self._run_info, self._history)
+        is_withheld = self._metadata.sends_recorded_bodies
+        return make_result(
+            fields, samples, failed_requests(self._failures) if is_withheld else None
+        )
 
     def close(self, *, discard: bool) -> None:
         with suppress(OSError):
@@ -133,7 +143,7 @@ class Aggregator:
 
     def _save_failures(self) -> None:
         if self._folder:
-            save_failures(self._folder, failed_requests(self._totals.names))
+            save_failures(self._folder, failed_requests(self._failures))
 
     def _write(self, name: str, write: Callable[[], object]) -> None:
         """Writes to a file. A failure, such as a full disk, ends that file and gives a warning."""

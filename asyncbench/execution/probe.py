@@ -5,6 +5,8 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from time import perf_counter_ns
 
+import numpy as np
+
 from asyncbench.core import limits
 from asyncbench.core.call import Call, Failure, Notice
 from asyncbench.core.errors import Note
@@ -14,7 +16,7 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.execution.local import LocalWorker
 from asyncbench.schedule.draws import Draws
 from asyncbench.transports.function import BodyMaker
-from asyncbench.wire.failures import masked
+from asyncbench.wire.failures import masked, refusal_for
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ async def probe(plan: Plan) -> Probe:
     waiter = _Waiter()
     worker = LocalWorker(spin=False)
     named = None if plan.traced_models is None else plan.traced_models[:1]
-    call.pick = int(Draws(plan, Share()).take(1, named)[0])
+    call.pick = int(Draws(plan, Share()).take(1, named, rows=np.zeros(1, np.int64))[0])
     async with AsyncExitStack() as stack:
         stack.push_async_callback(worker.close)
         hooks = worker.hooks_of(plan)
@@ -80,7 +82,8 @@ async def probe(plan: Plan) -> Probe:
     reply = details.reply
     status, body = (reply.status, reply.body[: limits.ERROR_BODY_BYTES]) if reply else (None, b"")
     failure = details.failure and details.failure._replace(
-        message=masked(details.failure.message, secrets)
+        message=masked(details.failure.message, secrets),
+        refusal=refusal_for(details.failure, plan.metadata),
     )
     took_ms = (call.end - began) / MILLISECOND
     text = masked(body.decode(errors="replace"), secrets)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from asyncbench.core.bodies.base import Headers
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.errors import StartError
-from asyncbench.core.plan import Headers, PlannedTarget
+from asyncbench.core.plan import PlannedTarget
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.planning.target import ARGUMENT_HEADERS
 from asyncbench.results.experiment import Experiment, show_value
@@ -101,6 +103,8 @@ def _hooks(planned: PlannedSpec) -> Iterator[object]:
 
 
 def _traces(planned: PlannedSpec) -> Iterator[object]:
+    if any(trace.first_row is not None for trace in planned.plan.traces.values()):
+        yield planned.metadata.bodies_digest
     for trace in planned.plan.traces.values():
         for column in (trace.offsets_ns, trace.models):
             yield None if column is None else np.ascontiguousarray(column, "<i8").data
@@ -111,7 +115,9 @@ def _bodies(planned: PlannedSpec) -> Iterator[object]:
     yield plan.metadata.bodies_digest
     for request in plan.requests:
         yield len(request.bodies)
-        for place, body in enumerate(request.bodies):
+        # What the rows of a trace add is in the digest already.
+        own = request.bodies.own if isinstance(request.bodies, RowBodies) else request.bodies
+        for place, body in enumerate(own or ()):
             if body.headers or body.model is not None:
                 yield place, cleaned(body.headers), body.model
 

@@ -22,6 +22,7 @@ from asyncbench.metrics.sparse import EMPTY, Sparse, combine, run_starts
 
 _Key = TypeVar("_Key")
 
+NOTICE_EXAMPLE = " The first: "  # in a notice's message, before text from the server
 _MERGED_AT_ONCE = 16
 _LENGTHS = struct.Struct("<II")
 
@@ -69,6 +70,8 @@ class KeptFailure(NamedTuple):
     request_id: str | None
     body: str | None
     traceback: str | None
+    trace_row: str | None = None
+    captured: str | None = None
 
     @property
     def group(self) -> tuple[object, ...]:

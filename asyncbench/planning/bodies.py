@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 
 from asyncbench.core import limits
-from asyncbench.core.plan import Bodies, Body, BodyBlock, Headers, PackedBodies
+from asyncbench.core.bodies.base import Body, Headers
+from asyncbench.core.bodies.packed import BodyBlock, PackedBodies
+from asyncbench.core.plan import Bodies
 from asyncbench.planning import tensors
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.lines import as_sent, find_lines
@@ -57,6 +59,7 @@ _FORMAT = TableFormat(
     "Body",
     models="TargetModel",
     has_bodies=True,
+    has_comments=False,
 )
 _SECRET = ("Body", "BodyBase64", "CustomAttributes")
 _CONVERT_PICKLE = """if you trust the file, convert it to JSON Lines with this Python:
@@ -285,7 +288,7 @@ def read_invoke_args(key: str, path: Path, inputs: PlanInputs, *, streams: bool)
                 continue
             try:
                 if argument in ("Body", "BodyBase64"):
-                    data = _body(argument, cell, data)
+                    data = body_in(argument, cell, data)
                 elif argument == model_argument:
                     model = inputs.model_number(name_in(cell))
                 elif argument == "TargetModel":
@@ -320,7 +323,8 @@ def _table(key: str, path: Path, inputs: PlanInputs) -> DataFile:
     return table
 
 
-def _body(argument: str, cell: Any, earlier: bytes | None) -> bytes:
+def body_in(argument: str, cell: Any, earlier: bytes | None) -> bytes:
+    """The body in a cell under Body or BodyBase64. Raises BadValue."""
     if argument == "Body":
         return (cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)).encode()
     if earlier:

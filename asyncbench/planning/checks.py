@@ -56,7 +56,9 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
             problems.add(f"{key}.expect", "has {model}, but there is no model to put there", fix)
         as_target_model = plan.target.endpoint and plan.send_as == "target_model"
         if request.stream and as_target_model and _may_have_model(plan, request):
-            problems.add(f"{key}.stream", *STREAM_WITH_TARGET_MODEL)
+            cause, fix = STREAM_WITH_TARGET_MODEL
+            fix = f"{fix}. {plan.metadata.model_column_fix}".rstrip(". ")
+            problems.add(f"{key}.stream", cause, fix)
 
 
 def _check_container(simulator: Simulator, plan: Plan, problems: Problems) -> None:
@@ -155,7 +157,8 @@ def plan_warnings(spec: Spec, plan: Plan) -> Iterator[Note]:
         yield Note(
             "model_not_sent",
             "Models are drawn, but the target is never told which, so the figures by model mean "
-            'nothing. Put {model} in target.url or request.path, or set models.send_as = "body".',
+            'nothing. Put {model} in target.url or request.path, or set models.send_as = "body". '
+            f"{plan.metadata.model_column_fix}".rstrip(),
         )
     is_about_one = spec.report.cloudwatch or spec.report.price_per_hour is not None or spec.deploy
     if is_about_one and len(plan.endpoints) > 1:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from asyncbench.core import limits
+from asyncbench.core.bodies.base import Sliceable
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Sliceable
 from asyncbench.planning.spool import spooled
 from asyncbench.spec.fields import model_name, resource_name
 from asyncbench.spec.paths import SizeCheck, find_files, read_bytes
@@ -58,10 +58,14 @@ class PlanInputs:
         self.secrets = Secrets()
         self.warnings: list[Note] = []
 
+    def checked_name(self, name: str) -> str:
+        """The name as it is sent. Raises BadValue."""
+        return resource_name(name) if self.are_components else model_name(name)
+
     def model_number(self, name: str) -> int:
         """The model's number, new or not. Raises BadValue for a name that cannot be sent."""
         if name not in self.models:
-            name = resource_name(name) if self.are_components else model_name(name)
+            name = self.checked_name(name)
         number = self.models.setdefault(name, len(self.models))
         if number >= limits.MODELS:
             raise BadValue(name, f"is past the limit of {limits.MODELS:,} models", "use fewer")

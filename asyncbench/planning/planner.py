@@ -7,16 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from random import SystemRandom
 
+from asyncbench.core.bodies.base import Body
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.errors import Problem, argument
-from asyncbench.core.plan import (
-    Body,
-    ModelMix,
-    Plan,
-    PlanMetadata,
-    PlannedCluster,
-    RequestKind,
-    Trace,
-)
+from asyncbench.core.plan import ModelMix, Plan, PlanMetadata, PlannedCluster, RequestKind
 from asyncbench.core.slo import Rule, SloRules
 from asyncbench.hooks.functions import HookFunctions
 from asyncbench.planning.bodies import (
@@ -32,6 +26,8 @@ from asyncbench.planning.hooks import check_own_send, find_hooks
 from asyncbench.planning.inputs import FileCache, PlanInputs
 from asyncbench.planning.models import load_mix
 from asyncbench.planning.phases import distinct, plan_phases
+from asyncbench.planning.replay.requests import Replays
+from asyncbench.planning.replay.trace import load_trace, read_options
 from asyncbench.planning.target import (
     merge_headers,
     named_components,
@@ -39,7 +35,6 @@ from asyncbench.planning.target import (
     request_path,
     spec_headers,
 )
-from asyncbench.planning.traces import load_trace
 from asyncbench.schedule.ramps import unfinished_ramp_warnings
 from asyncbench.spec.checks.aws_settings import aws_setting_problems, role_problems
 from asyncbench.spec.checks.checker import Checker
@@ -47,13 +42,14 @@ from asyncbench.spec.checks.routing import is_sagemaker, request_key
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.expectations import wanted_values
 from asyncbench.spec.model import Spec
-from asyncbench.spec.paths import require_file
+from asyncbench.spec.paths import S3, require_file
 from asyncbench.spec.problems import Problems
-from asyncbench.spec.sections import BODY_SOURCES, RequestSpec, Slo, Target
+from asyncbench.spec.sections import BODY_SOURCES, Expect, RequestSpec, Slo, Target
 from asyncbench.spec.values import nanoseconds, parse_rule
 
 _TIMEOUT_S = 70
 _STREAM_TIMEOUT_S = 8 * 60
+_TOLERANCE = 1e-6
 _DEFAULT_RULE = "error_rate < 1%"
 
 _SeededBodyMaker = Callable[[tuple[BodyRecipe, ...], int], list[Body]]
@@ -94,7 +90,9 @@ class PlannedSpec:
         bodies = self._make_bodies(tuple(self._recipes.values()), template.seed)
         requests = list(template.requests)
         for index, body in zip(self._recipes, bodies, strict=True):
-            requests[index] = replace(requests[index], bodies=(body,))
+            rows = requests[index].bodies
+            made = replace(rows, own=(body,)) if isinstance(rows, RowBodies) else (body,)
+            requests[index] = replace(requests[index], bodies=made)
         return replace(template, requests=tuple(requests))
 
 
@@ -161,10 +159,12 @@ class _PlanBuilder:
             with self.problems.gathering():
                 mixes[key] = load_mix(key, models, self.inputs)
         requests = self._requests(target)
-        traces = self._traces()
+        replays = Replays(spec, target, self.inputs, self.problems, has_body_hook=self.has_body)
+        self.problems.raise_any()
+        requests = replays.with_rows(requests, self.problems, sagemaker=not target.url)
         self.problems.raise_any()
 
-        template = self._assemble(target, mixes, requests, traces)
+        template = self._assemble(target, mixes, requests, replays)
         recipes = {index: each.recipe for index, each in enumerate(self.sources) if each.recipe}
         draft = PlannedSpec(spec, template, recipes, make_bodies).plan
         check_plan(spec, draft, self.problems)
@@ -184,8 +184,9 @@ class _PlanBuilder:
         target: Target,
         mixes: dict[str, ModelMix],
         requests: tuple[RequestKind, ...],
-        traces: dict[int, Trace],
+        replays: Replays,
     ) -> Plan:
+        traces = replays.traces
         spec, load = self.spec, self.spec.load
         models = tuple(self.inputs.models)
         names = tuple(request.name for request in requests)
@@ -195,6 +196,7 @@ class _PlanBuilder:
         timeout = load.timeout or (_STREAM_TIMEOUT_S if streams else _TIMEOUT_S)
         as_run = spec.to_dict()
         as_run["load"]["seed"] = self.seed
+        own_digest = self.cache.once(tuple(self.sources), lambda: bodies_digest(self.sources))
         metadata = PlanMetadata(
             name=spec.name,
             spec=self.secrets.mask(as_run),
@@ -204,7 +206,9 @@ class _PlanBuilder:
             slo=self.slo,
             streams=streams,
             simulated=self.simulated,
-            bodies_digest=self.cache.once(tuple(self.sources), lambda: bodies_digest(self.sources)),
+            bodies_digest=replays.digest_with(own_digest),
+            sends_recorded_bodies=replays.sends_bodies,
+            model_column=replays.model_column,
             inference_components=() if target.url else named_components(requests),
             hooks=self.hooks.descriptions,
             variants=tuple(dict.fromkeys(each.variant for each in requests if each.variant)),
@@ -243,14 +247,6 @@ class _PlanBuilder:
             hook_code=self.hooks.code,
             url_path=request_path(target.url, None) if target.url else "",
         )
-
-    def _traces(self) -> dict[int, Trace]:
-        traces = {}
-        for index, stage in enumerate(self.spec.stage):
-            if stage.replay:
-                with self.problems.gathering():
-                    traces[index] = load_trace(index, stage, self.inputs)
-        return traces
 
     def _target(self) -> Target:
         spec = self.spec
@@ -310,10 +306,15 @@ class _PlanBuilder:
             expect_contains=expect.contains.encode() if expect and expect.contains else None,
             expect_matches=expect.matches if expect else None,
             expect_json=tuple(wanted_values(expect.json_value or {})) if expect else (),
+            captured_tolerance=_tolerance(expect) if expect and expect.captured else None,
             keep_reply="scenario" in self.hooks or "on_response" in self.hooks,
             keep_head=bool(self.spec.report.group_by),
             read_usage=not request.stream and self.slo.counts_tokens,
         )
+
+
+def _tolerance(expect: Expect) -> float:
+    return _TOLERANCE if expect.tolerance is None else expect.tolerance
 
 
 def _slo(slo: Slo) -> SloRules:
@@ -345,7 +346,7 @@ def problems_in_data_files(spec: Spec, damaged: set[str]) -> list[Problem]:
             with check.problems.gathering():
                 bodies.load(request_key(spec, index), request, sagemaker=False)
     for index, stage in enumerate(spec.stage):
-        if stage.replay and check.is_whole(f"stage.{index}"):
+        if stage.replay and not stage.replay.startswith(S3) and check.is_whole(f"stage.{index}"):
             with check.problems.gathering():
-                load_trace(index, stage, inputs)
+                load_trace(stage, read_options(index, stage), Target(), inputs)
     return check.problems.found

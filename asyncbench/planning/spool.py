@@ -7,16 +7,16 @@ import weakref
 from tempfile import TemporaryFile
 from typing import Any
 
-from asyncbench.core.plan import Sliceable
+from asyncbench.core.bodies.base import Sliceable
 from asyncbench.core.units import MIB
 
-_MOST_IN_MEMORY = 32 * MIB
+MOST_IN_MEMORY = 32 * MIB
 
 
 def spooled(data: bytes | bytearray) -> Sliceable:
     """The same bytes: on disk if they are many, and there is room."""
     try:
-        return Spool(data) if len(data) > _MOST_IN_MEMORY else bytes(data)
+        return Spool(data) if len(data) > MOST_IN_MEMORY else bytes(data)
     except OSError:
         return bytes(data)
 

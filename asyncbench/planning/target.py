@@ -3,7 +3,8 @@
 import base64
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-from asyncbench.core.plan import MODEL_MARK, Headers, PlannedTarget, RequestKind
+from asyncbench.core.bodies.base import Headers
+from asyncbench.core.plan import MODEL_MARK, PlannedTarget, RequestKind
 from asyncbench.spec.environment import Environment
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.secrets import Secrets

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -9,7 +10,7 @@ import orjson
 from asyncbench.core import limits
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.labels import Names
-from asyncbench.metrics.tally import ErrorGroup, ErrorKey, Tally
+from asyncbench.metrics.tally import ErrorGroup, ErrorKey, KeptFailure, Tally
 from asyncbench.results import files, model
 
 _LINE_START = b'{"t_s":'
@@ -51,7 +52,25 @@ def error_details(metadata: PlanMetadata, tally: Tally) -> list[model.ErrorDetai
 
 
 def failed_requests(tally: Tally) -> list[model.FailedRequest]:
-    return [model.FailedRequest(t_s=each.at_us / 1e6, **each._asdict()) for each in tally.failures]
+    return [_failed_request(each) for each in tally.failures]
+
+
+def _failed_request(failure: KeptFailure) -> model.FailedRequest:
+    fields = failure._asdict()
+    for name in ("trace_row", "captured"):  # left unset, the key is not saved
+        if fields[name] is None:
+            del fields[name]
+    return model.FailedRequest(t_s=failure.at_us / 1e6, **fields)
+
+
+def read_failures(folder: Path) -> list[model.FailedRequest] | None:
+    """The lines of failures.jsonl, or None if it is gone or damaged."""
+    with suppress(OSError, ValueError):
+        if holds_failures(path := folder / files.FAILURES):
+            return list(
+                map(model.FailedRequest.model_validate_json, path.read_bytes().splitlines())
+            )
+    return None
 
 
 def holds_failures(path: Path) -> bool:

@@ -236,6 +236,8 @@ class FailedRequest(Record):
     model: str | None
     request_id: str | None
     body: str | None  # the start of the reply
+    trace_row: str | None = None  # as FILE:LINE, if a row's body or arguments were sent
+    captured: str | None = None  # the start of the reply that it was to equal
 
 
 class ErrorOccurrences(Record):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -12,8 +13,8 @@ from asyncbench.core import rendering
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.results import files
 from asyncbench.results.extras import Extras
-from asyncbench.results.failures import save_failures
-from asyncbench.results.model import Record, Reportable, ResultData
+from asyncbench.results.failures import read_failures, save_failures
+from asyncbench.results.model import FailedRequest, Record, Reportable, ResultData
 from asyncbench.results.sample_log import SampleSource, remove_samples
 from asyncbench.results.saved.backup import backups_in
 from asyncbench.results.saved.checks import Damage, check_result, refusing_damage
@@ -53,10 +54,18 @@ class UnknownTable(ResultError, ValueError):
         return f"There is no table {self.args[0]!r}. Use one of {', '.join(self.args[1])}."
 
 
+@dataclass(frozen=True)
+class _WholeFailures:
+    """The lines of failures.jsonl, where they say more than the result may. All compare equal."""
+
+    lines: list[FailedRequest] | None = field(default=None, compare=False)
+
+
 class Result(ResultData, Reportable):
     """The figures and the verdict of one run. Its attributes are the keys of result.json."""
 
     _samples: SampleSource = PrivateAttr(default_factory=SampleSource)
+    _whole_failures: _WholeFailures = PrivateAttr(default_factory=_WholeFailures)
 
     def rows(self, table: ResultTable) -> list[dict[str, Any]]:
         """A table as flat dicts, ready for a data frame."""
@@ -98,7 +107,7 @@ class Result(ResultData, Reportable):
         folder.mkdir(parents=True, exist_ok=True)
         content = chain(files.readable_json(self._document()), [b"\n"])
         files.write_atomically(folder / files.RESULT, content)
-        save_failures(folder, self.failures)
+        save_failures(folder, self._whole_failures.lines or self.failures)
         if self._has_samples:
             self._samples.save(folder / files.SAMPLES)
         else:  # another run's would pass for this one's
@@ -124,10 +133,15 @@ class Result(ResultData, Reportable):
         )
 
 
-def make_result(fields: dict[str, Any], samples: SampleSource | None = None) -> Result:
-    """A result with these fields, which knows where its samples are."""
+def make_result(
+    fields: dict[str, Any],
+    samples: SampleSource | None = None,
+    whole_failures: list[FailedRequest] | None = None,
+) -> Result:
+    """A result with these fields, which knows its samples, and any failures that it withholds."""
     result = Result.model_validate(fields)
     result._samples = samples or SampleSource()
+    result._whole_failures = _WholeFailures(whole_failures)
     return result
 
 
@@ -151,9 +165,14 @@ def load_result(path: str | os.PathLike[str]) -> Result:
         path /= held[0]
     samples = SampleSource.at(path.with_name(files.SAMPLES))
     if path.suffix == ".jsonl" and path.is_file():
-        return _rebuilt(path, samples)
-    with refusing_damage(path, "result", files.how_to_mend(path)):
-        check_result(result := make_result(files.read_saved(path), samples))
+        result = _rebuilt(path, samples)
+    else:
+        with refusing_damage(path, "result", files.how_to_mend(path)):
+            check_result(result := make_result(files.read_saved(path), samples))
+    if any(each.trace_row for each in result.failures):  # or saving it again would lose them
+        whole = read_failures(path.parent) or []
+        if [each.t_s for each in whole] == [each.t_s for each in result.failures]:
+            result._whole_failures = _WholeFailures(whole)
     return result
 
 

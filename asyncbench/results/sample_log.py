@@ -151,6 +151,7 @@ class SampleFormatter:
     def __init__(self, plan: Plan) -> None:
         self._metadata = metadata = plan.metadata
         self._reader = SampleReader(plan)
+        self._plan = plan
         self._planned_names = _name_arrays(Names(metadata, {}))
         self._stages = np.array([phase.name for phase in metadata.phases], object)
         self._is_warmup = np.array([phase.warmup for phase in metadata.phases])
@@ -190,6 +191,10 @@ class SampleFormatter:
                 "first_token_ms": _ms("first_token", samples, samples["first_token"] > 0),
                 "output_tokens": samples["tokens"],
             }
+        if any(trace.first_row is not None for trace in self._plan.traces.values()):
+            columns["trace_row"] = np.array(
+                list(map(self._plan.place_of, samples["pick"].tolist()))
+            )
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         option = orjson.OPT_APPEND_NEWLINE
         return b"".join(

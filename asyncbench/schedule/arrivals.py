@@ -21,6 +21,7 @@ class ArrivalBatch(NamedTuple):
     offsets_ns: NDArray[np.int64]  # from the start of the phase; they never decrease
     models: NDArray[np.int64] | None = None  # where the trace names them, else -1
     requests: NDArray[np.int64] | None = None  # if each request has a rate of its own
+    rows: NDArray[np.int64] | None = None  # in RowBodies, if the trace's rows are there
 
 
 class Arrivals(Protocol):
@@ -100,8 +101,12 @@ class Replay:
     def take(self, most: int) -> ArrivalBatch:
         rows = self._turns.numbers(self._next, min(self._end, self._next + most))
         self._next += len(rows)
-        models = self._trace.models
-        return ArrivalBatch(self._trace.offsets_ns[rows], None if models is None else models[rows])
+        models, first_row = self._trace.models, self._trace.first_row
+        return ArrivalBatch(
+            self._trace.offsets_ns[rows],
+            models=None if models is None else models[rows],
+            rows=None if first_row is None else first_row + rows,
+        )
 
     def skip(self, until_ns: int) -> int:
         """Skips none: each row has its own model, and a trace is short enough to go through."""
@@ -171,7 +176,9 @@ def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) 
     else:
         times = _along(curve, plan, share, phase)
     models = plan.traced_models
-    if plan.metadata.phases[phase].warmup and not plan.mix_of(phase).count and models is not None:
+    # A row's body goes to the row's own model.
+    has_own = plan.mix_of(phase).count or plan.metadata.sends_recorded_bodies
+    if plan.metadata.phases[phase].warmup and not has_own and models is not None:
         return WithTraceModels(times, models[models >= 0], turns)
     return times
 

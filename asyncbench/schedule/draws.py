@@ -6,6 +6,7 @@ from itertools import chain, count
 import numpy as np
 from numpy.typing import NDArray
 
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.plan import ModelMix, Phase, Plan, Share
 from asyncbench.core.shapes import shape_of
 from asyncbench.schedule.order import BodySequence
@@ -31,10 +32,8 @@ class Draws:
             if kind.order != "random"
         }
         self._unused_picks: Iterator[int] = iter(())
-        self._fixed_models = None
-        if any(kind.named_models != {None} for kind in plan.requests):
-            models = (body.model for kind in plan.requests for body in kind.bodies)
-            self._fixed_models = np.fromiter((-1 if at is None else at for at in models), np.int32)
+        self._takes_rows = np.array([isinstance(kind.bodies, RowBodies) for kind in plan.requests])
+        self._fixed_models = _models_of_bodies(plan)
         self._use(plan.mix_of(0))
 
     def begin(self, phase: int) -> None:
@@ -57,12 +56,20 @@ class Draws:
             self._turn = share.index * mix.count // share.count
 
     def take(
-        self, size: int, named_models: Ints | None = None, requests: Ints | None = None
+        self,
+        size: int,
+        named_models: Ints | None = None,
+        requests: Ints | None = None,
+        rows: Ints | None = None,
     ) -> Ints:
         """The next picks. A model named by a trace wins, then one named by the body."""
         bodies = self._bodies(size, requests)
         if self._sequences and not self._plan.metadata.has_scenario:  # it draws for each call
             self._put_in_order(bodies)
+        if rows is not None:
+            requests = self._plan.body_requests[bodies].astype(np.int64)
+            own_row = self._first_bodies[requests] + rows
+            bodies = np.where(self._takes_rows[requests], own_row, bodies)
         models = self._models(size)
         if self._fixed_models is not None:
             fixed = self._fixed_models[bodies]
@@ -162,6 +169,16 @@ class Draws:
         if self._model_edges is None:
             return random.integers(0, mix.count, size)
         return self._model_edges.searchsorted(random.random(size), "right")
+
+
+def _models_of_bodies(plan: Plan) -> NDArray[np.integer] | None:
+    """The model that each of the plan's bodies is for, or -1. None if all are for every model."""
+    by_request = [(len(kind.bodies), kind.body_models) for kind in plan.requests]
+    if all(models is None for _, models in by_request):
+        return None
+    return np.concatenate(
+        [np.full(count, -1, np.int32) if models is None else models for count, models in by_request]
+    )
 
 
 def _cumulative_shares(weights: list[float] | tuple[float, ...]) -> NDArray[np.float64]:

@@ -27,6 +27,7 @@ from pydantic import (
 
 from asyncbench.core import limits
 from asyncbench.core.shapes import find_shape, is_by_request, shape_classes, shape_of, total_rate
+from asyncbench.spec.paths import S3
 from asyncbench.spec.problems import BadValue, show
 from asyncbench.spec.secrets import VARIABLE, Secrets
 from asyncbench.spec.validation import bad_value
@@ -295,6 +296,15 @@ def _path(value: Any, info: ValidationInfo) -> str:
     return str(base_dir / os.path.expanduser(path))  # noqa: PTH111
 
 
+def _trace_source(value: Any, info: ValidationInfo) -> str:
+    if not (isinstance(value, str) and re.match(r"\s*[A-Za-z0-9]{2,}://", value)):
+        return _path(value, info)
+    if not re.fullmatch(rf"{S3}[^/\s]+(/.*)?", address := line(value)):
+        fix = 'download it, or write it like "s3://bucket/prefix/"'
+        raise BadValue(value, "must be a path on this machine, or in S3", fix)
+    return address
+
+
 def _hook(value: Any, info: ValidationInfo) -> str:
     """Where a hook is. The path of a file is made absolute, as any other is."""
     if callable(value):
@@ -322,6 +332,7 @@ ModelName = Annotated[str, BeforeValidator(model_name)]
 HttpAddress = Annotated[str, BeforeValidator(_address)]
 ProxyAddress = Annotated[str, BeforeValidator(_proxy)]
 FilePath = Annotated[str, BeforeValidator(_path)]
+TraceSource = Annotated[str, BeforeValidator(_trace_source)]
 HookName = Annotated[str, BeforeValidator(_hook)]
 RuleText = Annotated[str, BeforeValidator(lambda value: parse_rule(line(value)).text)]
 VariableValue = Annotated[str, BeforeValidator(_setting), _SETTING_SCHEMA]

@@ -38,7 +38,7 @@ _REPLACES = {
     | _rivals(
         ["rate", *sections.ENDINGS],
         ["users", "spawn_rate", *sections.ENDINGS],
-        ["replay", "speed"],
+        ["replay", *sections.REPLAY_ONLY],
     ),
     "stage.models": _MODELS,
     "warmup": _ENDINGS | _rivals(["rate"], ["users"]),

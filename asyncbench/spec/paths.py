@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from errno import ENOSPC
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from asyncbench.core import limits
 from asyncbench.core.errors import SpecError
 from asyncbench.core.units import MIB
 from asyncbench.spec.problems import closest, printable, refusal
 
+S3 = "s3://"
 SizeCheck = Callable[[Iterator[bytes]], None]
 _PIECE_BYTES = MIB
 _SPOOLED_BYTES = 32 * MIB
@@ -42,27 +44,33 @@ def require_file(key: str, path: str | Path) -> Path:
     return Path(path)
 
 
-def find_files(key: str, pattern: str) -> list[Path]:
-    """The file of that name, or else the files that it matches as a glob, in order of name."""
-    if os.path.isdir(pattern):  # noqa: PTH112
+def find_files(key: str, pattern: str, *, folders: bool = False) -> list[Path]:
+    """The file of that name, or else the files that it matches as a glob, in order of name.
+
+    With `folders`, a folder that it names or matches stands for all the files below it.
+    """
+    is_folder = os.path.isdir(pattern)  # noqa: PTH112
+    if is_folder and not folders:
         fix = f'name a file, or all of them with a glob such as "{Path(pattern).name}/*"'
         raise file_refusal(key, pattern, "is a folder, not a file", printable(fix))
     # Folders that exist are taken literally, so the spec may live in "tests [old]".
     path = Path(pattern)
     root = next((each for each in (path, *path.parents) if os.path.exists(each)), path)  # noqa: PTH110
-    rest = str(path.relative_to(root))
+    rest = "**" if is_folder else str(path.relative_to(root))
     if glob.escape(rest) == rest:
         return [require_file(key, pattern)]
-    found = []
-    # Unlike Path.glob, this leaves out hidden files such as .DS_Store.
-    for name in glob.iglob(rest, root_dir=root, recursive=True):  # noqa: PTH207
-        if (root / name).is_file():
-            found.append(root / name)
-        if len(found) > limits.BODIES:
-            raise file_refusal(key, pattern, f"matches over {limits.BODIES:,} files", "narrow it")
+    found = set()
+    for wanted in (rest, f"{rest}/**") if folders and not is_folder else (rest,):
+        # Unlike Path.glob, this leaves out hidden files such as .DS_Store.
+        for name in glob.iglob(wanted, root_dir=root, recursive=True):  # noqa: PTH207
+            if (root / name).is_file():
+                found.add(root / name)
+            if len(found) > limits.BODIES:
+                cause = f"matches over {limits.BODIES:,} files"
+                raise file_refusal(key, pattern, cause, "narrow it")
     if not found:
         fix = "check the pattern; it is relative to the spec file"
-        raise file_refusal(key, pattern, "matches no file", fix)
+        raise file_refusal(key, pattern, "holds no file" if is_folder else "matches no file", fix)
     return sorted(found)
 
 
@@ -81,28 +89,43 @@ def read_bytes(
             raise too_large
         if file.is_file() and not check:
             return file.read_bytes()
-        # A pipe tells its size only by being read, so a long one waits on disk until it has.
-        with file.open("rb") as source, SpooledTemporaryFile(_SPOOLED_BYTES) as copy:
-            kept = source if file.is_file() else copy
-
-            def pieces() -> Iterator[bytes]:
-                while piece := source.read(_PIECE_BYTES):
-                    if kept is copy:
-                        copy.write(piece)
-                    if kept.tell() > most:
-                        raise too_large
-                    yield piece
-
-            if check:
-                check(pieces())
-            deque(pieces(), maxlen=0)  # any that are left
-            size = kept.tell()
-            kept.seek(0)
-            return kept.read(size)
+        with file.open("rb") as source:
+            return _read_checked(source, most, too_large, check, is_file=file.is_file())
     except OSError as error:
         cause = f"cannot be read ({error.strerror})"
         fix = "make room for temporary files" if error.errno == ENOSPC else "check its permissions"
         raise file_refusal(key, path, cause, fix) from None
+
+
+def read_stream(key: str, name: str, source: IO[bytes], check: SizeCheck) -> bytes:
+    """The rest of an open stream, such as a file that is being decompressed. Raises OSError."""
+    most = limits.DATA_FILE_BYTES
+    cause = f"is over the limit of {most:,} bytes"
+    too_large = file_refusal(key, name, cause, "use a smaller file")
+    return _read_checked(source, most, too_large, check, is_file=False)
+
+
+def _read_checked(
+    source: IO[bytes], most: int, too_large: SpecError, check: SizeCheck | None, *, is_file: bool
+) -> bytes:
+    # A pipe tells its size only by being read, so a long one waits on disk until it has.
+    with SpooledTemporaryFile(_SPOOLED_BYTES) as copy:
+        kept = source if is_file else copy
+
+        def pieces() -> Iterator[bytes]:
+            while piece := source.read(_PIECE_BYTES):
+                if kept is copy:
+                    copy.write(piece)
+                if kept.tell() > most:
+                    raise too_large
+                yield piece
+
+        if check:
+            check(pieces())
+        deque(pieces(), maxlen=0)  # any that are left
+        size = kept.tell()
+        kept.seek(0)
+        return kept.read(size)
 
 
 def decode(key: str, path: str | Path, data: bytes) -> str:

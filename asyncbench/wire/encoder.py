@@ -8,8 +8,11 @@ from urllib.parse import quote
 
 import orjson
 
+from asyncbench.core.bodies.base import Body, Headers
+from asyncbench.core.bodies.packed import PackedBodies
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.call import Call
-from asyncbench.core.plan import MODEL_MARK, Body, Headers, PackedBodies, Plan, RequestKind
+from asyncbench.core.plan import MODEL_MARK, Plan, RequestKind
 from asyncbench.core.units import KIB, MIB, NEVER, SECOND
 from asyncbench.core.version import VERSION
 from asyncbench.wire.address import Address
@@ -57,6 +60,8 @@ def body_of(call: Call, kind: RequestKind, planned: Body, model: str | None) -> 
     if kind.unique:
         # Not from the seed: a repeat of the run must not meet a warm prefix cache either.
         data = data.replace(kind.unique, os.urandom(8).hex().encode())
+    if planned.captured and kind.captured_tolerance is not None:
+        call.extend().captured = planned.captured
     if data is not planned.data:
         details = call.extend()
         details.sent_body, details.resized = data, len(data) - len(planned.data)
@@ -140,7 +145,8 @@ class Encoder:
             message = (head + b"\r\n" + body, b"", kind)
         if is_planned and not invocation and self._ready_bytes < _MOST_READY_BYTES:
             is_copy = isinstance(kind.bodies, PackedBodies)
-            if self._keeps_packed or not is_copy:
+            # A row is sent once, and its call may need its captured reply.
+            if (self._keeps_packed or not is_copy) and not isinstance(kind.bodies, RowBodies):
                 copied = len(message[1]) if is_copy else 0
                 self._ready_bytes += len(message[0]) + copied + _READY_OVERHEAD_BYTES
                 self.ready[call.pick] = message

@@ -8,6 +8,7 @@ import orjson
 
 from asyncbench.core import limits
 from asyncbench.core.call import Failure
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
 
 _OUTCOMES_BY_CODE = {
@@ -44,6 +45,7 @@ _CREDENTIAL_CODES = (
     "SignatureDoesNotMatch",
     "UnrecognizedClientException",
 )
+NOT_MULTI_MODEL = "is not a multi-model endpoint"
 LONGEST_CODE = 100
 _ROUTING_CHARACTERS = 300
 _SHORTEST_SECRET = 4  # masking anything shorter would shred the message
@@ -73,7 +75,7 @@ _ROUTING_ADVICE = {
     r"^Inference Component .*not found": (
         "Check target.inference_component, or the names under [models]."
     ),
-    r"is not a multi-model endpoint": (
+    NOT_MULTI_MODEL: (
         "Remove [models], and any model in invoke_args or a trace. If the names are inference "
         'components, set models.send_as = "inference_component".'
     ),
@@ -144,6 +146,15 @@ def refusal_advice(failure: Failure, *, signed: bool) -> str | None:
             if re.search(words, failure.message[:_ROUTING_CHARACTERS], re.IGNORECASE):
                 return advice
     return None
+
+
+def refusal_for(failure: Failure, metadata: PlanMetadata) -> str:
+    """A failure's advice, made to fit a run whose models come from a trace."""
+    is_about_models = failure.refusal and NOT_MULTI_MODEL in failure.message
+    if not (is_about_models and metadata.model_column):
+        return failure.refusal
+    others = f" {failure.refusal}" if "models" in metadata.spec else ""
+    return metadata.model_column_fix + others
 
 
 def masked(message: str, secrets: Iterable[str]) -> str:

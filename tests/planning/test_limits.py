@@ -12,7 +12,7 @@ import pytest
 
 from asyncbench import SpecError
 from asyncbench.core import limits
-from asyncbench.planning import bodies, models, spool, traces
+from asyncbench.planning import bodies, models, spool
 from asyncbench.spec import paths
 
 ROWS = 20_000
@@ -51,7 +51,8 @@ FILES = {
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    for module in (traces, models, bodies):
+    monkeypatch.setattr(limits, "TRACE_ROWS", ROWS)
+    for module in (models, bodies):
         small = replace(module._FORMAT, most_rows=ROWS, spare_rows=0)
         monkeypatch.setattr(module, "_FORMAT", small)
     monkeypatch.setattr(limits, "BODIES", ROWS)
@@ -169,7 +170,7 @@ def test_an_endless_pipe_is_refused_without_being_held(refused, monkeypatch):
 def test_many_bodies_are_held_once_in_a_worker_and_not_at_all_by_the_planner(
     planned, monkeypatch, tables, header
 ):
-    monkeypatch.setattr(spool, "_MOST_IN_MEMORY", 1000)
+    monkeypatch.setattr(spool, "MOST_IN_MEMORY", 1000)
     lines = [f"{i:099}" for i in range(ROWS)]
     text = header + "\n".join(lines)
     planned(header + "a", **tables)

@@ -4,8 +4,9 @@ import time
 from hypothesis import given
 from hypothesis import strategies as st
 
+from asyncbench.core.bodies.base import Body
 from asyncbench.core.call import Call
-from asyncbench.core.plan import Body, Plan, PlanMetadata, PlannedTarget, RequestKind
+from asyncbench.core.plan import Plan, PlanMetadata, PlannedTarget, RequestKind
 from asyncbench.core.units import SECOND
 from asyncbench.wire.address import Address
 from asyncbench.wire.encoder import Encoder

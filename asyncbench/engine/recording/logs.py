@@ -5,9 +5,9 @@ from collections.abc import Callable
 from traceback import format_exception
 
 from asyncbench.core import limits
-from asyncbench.core.call import Failure, KeptReply, Notice
+from asyncbench.core.call import CallDetails, Failure, Notice
 from asyncbench.core.errors import as_unicode
-from asyncbench.metrics.tally import ErrorGroup, ErrorKey, KeptFailure
+from asyncbench.metrics.tally import NOTICE_EXAMPLE, ErrorGroup, ErrorKey, KeptFailure
 from asyncbench.wire.headers import request_id_in
 
 _BODY_CHARACTERS = 2_000
@@ -62,10 +62,11 @@ class FailureLog:
         at_us: int,
         request: str,
         model: str | None,
-        reply: KeptReply | None,
+        details: CallDetails,
+        trace_row: str | None,
     ) -> None:
+        reply = details.reply
         request_id = request_id_in(reply.head) if reply else None
-        body = reply.body[: limits.ERROR_BODY_BYTES].decode(errors="replace") if reply else None
         traceback = self._mask(_traceback(failure.error)) if failure.error else None
         self._kept.append(
             KeptFailure(
@@ -79,10 +80,16 @@ class FailureLog:
                 self._redact(request),
                 model and self._redact(model),
                 self._redact(request_id) if request_id else None,
-                None if body is None else self._mask(body)[:_BODY_CHARACTERS],
+                self._start_of(reply.body) if reply else None,
                 traceback and traceback[-_TRACE_CHARACTERS:],
+                trace_row,
+                self._start_of(details.captured.data) if details.captured else None,
             )
         )
+
+    def _start_of(self, body: bytes | bytearray) -> str:
+        text = body[: limits.ERROR_BODY_BYTES].decode(errors="replace")
+        return self._mask(text)[:_BODY_CHARACTERS]
 
     def take(self) -> tuple[KeptFailure, ...]:
         kept, self._kept = self._kept, []
@@ -106,7 +113,7 @@ class NoticeLog:
 
     def add(self, notice: Notice, at_us: int) -> None:
         if notice.code not in self._groups:
-            example = f" The first: {self._redact(notice.example)}" if notice.example else ""
+            example = NOTICE_EXAMPLE + self._redact(notice.example) if notice.example else ""
             self._groups[notice.code] = ErrorGroup(at_us, notice.message + example, at_us, 0)
         first_us, message, _, earlier = self._groups[notice.code]
         self._groups[notice.code] = ErrorGroup(first_us, message, at_us, earlier + notice.count)

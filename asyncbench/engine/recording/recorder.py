@@ -171,7 +171,8 @@ class Recorder:
         key = self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
         if self._failures.claim(key):
             kind, _, model = call.resolve(self._plan)
-            self._failures.add(key, failure, at_us, kind.name, model, call.extend().reply)
+            row = self._plan.place_of(call.pick)
+            self._failures.add(key, failure, at_us, kind.name, model, call.extend(), row)
         if failure.is_own_drop:
             self.builder.add(TallyTable.PHASE, phase, WorkerCounter.OWN_DROPS, count)
 

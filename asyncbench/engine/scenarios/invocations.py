@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache
 
+from asyncbench.core.bodies.base import Body, Headers
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.call import Call, CallDetails, ScenarioRequest
 from asyncbench.core.errors import as_unicode
-from asyncbench.core.plan import SCENARIO_ITSELF, Body, Headers, Plan, RequestKind
+from asyncbench.core.plan import SCENARIO_ITSELF, Plan, RequestKind
 from asyncbench.hooks.user import CallOptions
 from asyncbench.planning.bodies import BINARY, JSON
 from asyncbench.planning.target import ARGUMENT_HEADERS, header_for, request_path
@@ -44,14 +46,19 @@ class InvocationMaker:
         kind = self._kind(*key)
         number, planned = self._plan.first_bodies[request], self._first_bodies[request]
         if not has_body:
-            place = self._bodies_of(request)()
+            is_replayed = isinstance(kind.bodies, RowBodies) and 0 <= drawn_body - number < len(
+                kind.bodies
+            )
+            place = drawn_body - number if is_replayed else self._bodies_of(request)()
             number, planned = number + place, kind.bodies[place]
         model = self._models[drawn_model if planned.model is None else planned.model]
         if options.model is not None:
             model = self._model(options.model)
         if kind.stream and model and self._is_signed and self._plan.send_as == "target_model":
             raise ValueError("SageMaker's streaming call takes no TargetModel. Set models.send_as")
-        body = Body(planned.data, planned.headers + self._headers(options, request))
+        body = Body(
+            planned.data, planned.headers + self._headers(options, request), None, planned.captured
+        )
         call.pick = number * self._stride + drawn_model
         details = call.details = CallDetails()
         details.body = options.body

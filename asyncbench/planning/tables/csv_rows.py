@@ -78,8 +78,8 @@ def _data_rows(
     line = len(above) + 1
     row_lines: list[str] = []  # as they are written
 
-    def remembered() -> Iterator[str]:
-        for each in source:
+    def remembered(lines: Iterator[str]) -> Iterator[str]:
+        for each in lines:
             row_lines.append(each)
             yield each
 
@@ -89,7 +89,8 @@ def _data_rows(
             starts_comment = "#" in each and number == line and COMMENT.match(each)
             yield each.replace('"', "") if starts_comment else each
 
-    lines = remembered() if has_bodies else with_plain_comments()
+    lines = with_plain_comments() if table.format.has_comments else source
+    lines = remembered(lines) if has_bodies else lines
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=is_padded, strict=True)
     try:
         for row in reader:
@@ -102,9 +103,9 @@ def _data_rows(
                 if is_padded and is_data and not written.lstrip(" ").startswith('"'):
                     row[0] = written[: len(written) - len(written.lstrip(" "))] + row[0]
             else:
-                is_data = bool(filled) and (
-                    filled[0] != "#" or not _skips_comment(table, header, row, line)
-                )
+                is_data = bool(filled)
+            if table.format.has_comments and filled[:1] == "#":
+                is_data = not _skips_comment(table, header, row, line)
             if is_data and not (row[0] in headings and _skips_header(table, header, row, line)):
                 yield line, row
             line = len(above) + reader.line_num + 1

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from asyncbench.core import limits
-from asyncbench.core.plan import Sliceable
+from asyncbench.core.bodies.base import Sliceable
+from asyncbench.core.errors import Note
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.tables.counting import count_csv_rows, count_json_records, in_utf8
 from asyncbench.planning.tables.csv_rows import read_csv
@@ -19,7 +20,7 @@ from asyncbench.planning.tables.table import (
     DataFile,
     TableFormat,
 )
-from asyncbench.spec.paths import decode, unfenced, with_plain_line_ends
+from asyncbench.spec.paths import SizeCheck, decode, unfenced, with_plain_line_ends
 
 _LONGEST_LIST_LINE = 100_000
 _SEPARATOR_LINE = re.compile(r"\Asep=.(?=[\r\n])")  # it tells Excel the delimiter
@@ -27,9 +28,24 @@ _SEPARATOR_LINE = re.compile(r"\Asep=.(?=[\r\n])")  # it tells Excel the delimit
 
 def read_table(key: str, path: str, table_format: TableFormat, inputs: PlanInputs) -> DataFile:
     """The file's wanted columns: none, if it lacks the header row that it needs."""
-    table = DataFile(key, path, table_format, inputs.warnings)
-    text = unfenced(decode(key, path, read_unless_too_long(key, path, table_format, inputs)[:]))
-    text = _SEPARATOR_LINE.sub("", text)
+    text = table_text(key, path, read_unless_too_long(key, path, table_format, inputs)[:])
+    return parse_table(key, path, table_format, text, inputs.warnings)
+
+
+def table_text(key: str, path: str, data: bytes) -> str:
+    return _SEPARATOR_LINE.sub("", unfenced(decode(key, path, data)))
+
+
+def csv_headings(text: str, table_format: TableFormat) -> list[str] | None:
+    """The cells of the header row, or None if the file is JSON."""
+    header, first_json = find_start(head_lines(text), table_format)
+    return None if first_json is not None else header.cells if header else []
+
+
+def parse_table(
+    key: str, path: str, table_format: TableFormat, text: str, warnings: list[Note]
+) -> DataFile:
+    table = DataFile(key, path, table_format, warnings)
     if not table_format.has_bodies:
         text = with_plain_line_ends(text)
     head = head_lines(text)
@@ -52,13 +68,16 @@ def read_unless_too_long(
     key: str, path: str, table_format: TableFormat, inputs: PlanInputs
 ) -> Sliceable:
     """The file's bytes, once a quick count has found no more rows than the limit."""
+    return inputs.cache.keep(key, path, row_limit(key, path, table_format))
 
+
+def row_limit(key: str, path: str, table_format: TableFormat) -> SizeCheck:
     def check(pieces: Iterator[bytes]) -> None:
         table = DataFile(key, path, table_format, [])
         for count in _count_rows(table, in_utf8(pieces)):
             table.check_rows(count)
 
-    return inputs.cache.keep(key, path, check)
+    return check
 
 
 def _count_rows(table: DataFile, pieces: Iterator[bytes]) -> Iterator[int]:
@@ -73,7 +92,7 @@ def _count_rows(table: DataFile, pieces: Iterator[bytes]) -> Iterator[int]:
 
     if first_json is not None:
         return count_json_records(from_line(first_json))
-    has_comments = not table_format.has_bodies
+    has_comments = table_format.has_comments
     if header:
         written = head[header.place].encode()
         return count_csv_rows(from_line(header.place + 1), written, has_comments=has_comments)

@@ -39,6 +39,7 @@ class TableFormat:
     is_data: Callable[[Mapping[str, str]], bool | None] = lambda _: None
     header_is_optional: bool = False
     has_bodies: bool = False  # then every row is data, byte for byte, and no message quotes one
+    has_comments: bool = True  # rows that start with #
 
     @property
     def places(self) -> dict[str, int]:

@@ -8,7 +8,7 @@ from asyncbench.core.call import Failure
 from asyncbench.core.drops import OWN_DROPS
 from asyncbench.core.request import Outcome
 from asyncbench.results.model import ErrorDetail, FailedRequest
-from asyncbench.wire.failures import refusal_advice
+from asyncbench.wire.failures import NOT_MULTI_MODEL, refusal_advice
 
 _BY_PHRASE = {
     "is not a multi-model endpoint": "This endpoint hosts one model. Remove [models].",
@@ -84,6 +84,10 @@ _BY_CODE = {
         "expect.json needs a reply in JSON. Ask for one with the Accept header, or use "
         "expect.matches."
     ),
+    "expect.captured": (
+        "If the differences are only rounding, raise expect.tolerance; if the format differs, set "
+        "request.accept. With report.samples, samples.jsonl names every row."
+    ),
     "encoding": (
         "The reply could not be decompressed. Ask for gzip or deflate, or leave out the "
         "Accept-Encoding header."
@@ -93,6 +97,11 @@ _BY_CODE = {
         "or check it with expect.contains alone."
     ),
 }
+_ABOUT_MODELS = (NOT_MULTI_MODEL, "failed to download model data")
+_TRACED_MODELS = (
+    "The trace's model column is sent as TargetModel. If those are not this endpoint's models, "
+    "set columns = { model = false } under [[stage]]."
+)
 _WRONG_VALUE = (
     "The reply has another value at that path. If it is a right one, change the path or the "
     "wanted value in expect.json."
@@ -135,12 +144,19 @@ def advice_for(error: ErrorDetail, spec: Mapping[str, Any] | None = None) -> str
     signed = not is_url and (error.code is not None or error.status != 401)  # AWS names a code
     failure = Failure(Outcome(error.outcome), error.status, error.code, error.message)
     message = error.message.lower()
+    if any(phrase in message for phrase in _ABOUT_MODELS) and _has_models_only_in_traces(spec):
+        return _TRACED_MODELS
     advice = refusal_advice(failure, signed=signed) or next(
         (advice for phrase, advice in _BY_PHRASE.items() if phrase in message), None
     )
     if not advice and error.outcome == "http_error" and error.status:
         advice = _BY_STATUS.get(error.status) or _BY_STATUS_CLASS.get(error.status // 100)
     return advice or (_RAISED if error.traceback else _BY_OUTCOME[error.outcome])
+
+
+def _has_models_only_in_traces(spec: Mapping[str, Any] | None) -> bool:
+    tables = [spec or {}, *(spec or {}).get("stage", ())]
+    return any("replay" in each for each in tables) and not any("models" in each for each in tables)
 
 
 def _check_advice(code: str) -> str | None:

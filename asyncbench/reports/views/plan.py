@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from asyncbench.core.bodies.packed import sizes_of
+from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.plan import Phase, Plan, RequestKind
 from asyncbench.core.shapes import shape_of
 from asyncbench.core.units import MILLISECOND, SECOND
@@ -18,6 +20,7 @@ from asyncbench.reports.document import (
 )
 from asyncbench.reports.figures import clipped, duration, number
 from asyncbench.reports.views.run import target_of
+from asyncbench.reports.views.tables.traces import trace_facts
 from asyncbench.schedule.rates import durations_ns, rate_curves, request_curves
 
 _OF_SCENARIOS = "Rates and counts are of scenarios, each of which may make many calls."
@@ -53,7 +56,7 @@ def document(plan: Plan) -> Document:
     note = _OF_SCENARIOS if metadata.has_scenario else ""
     blocks: list[Paragraph | DataTable] = [
         Paragraph([Cell(metadata.name, "strong"), " is a valid spec."]),
-        *(Paragraph([text], bullet=Cell(f"{name:<8}", "quiet")) for name, text in _facts(plan)),
+        *(Paragraph([text], bullet=Cell(f"{name:<9}", "quiet")) for name, text in _facts(plan)),
         DataTable("Stages", note, headings, list(_stage_rows(plan))),
         *(Paragraph([Cell("Warning: ", "doubtful"), note.message]) for note in metadata.warnings),
     ]
@@ -89,6 +92,8 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     for phase, mix in plan.own_mixes.items():
         own = _some_of([models[number] for number in mix.numbers])
         yield "Models", f"{metadata.phases[phase].name} draws from {own}"
+    for phase, trace in plan.traces.items():
+        yield from trace_facts(metadata.phases[phase], trace)
     loop = "open loop" if metadata.phases[-1].is_open else "closed loop"
     extras = [loop, f"timeout {_span(plan.timeout_ns)}", f"processes {plan.processes}"]
     if plan.poisson:
@@ -115,10 +120,13 @@ def _span(nanoseconds: int) -> str:
 
 
 def _request_text(kind: RequestKind, plan: Plan) -> str:
-    sizes = kind.body_sizes
+    rows = kind.bodies if isinstance(kind.bodies, RowBodies) else None
+    sizes = sizes_of(rows.own) if rows and rows.own else kind.body_sizes
     size = " to ".join(f"{each:,}" for each in dict.fromkeys((sizes.min(), sizes.max())))
     bodies = f"{len(sizes):,} {'body' if len(sizes) == 1 else 'bodies'} of {size} bytes"
     parts = [bodies if sizes.any() else "no body"]
+    if rows and not rows.own:
+        parts[0] += ", from the trace's rows"
     if "body" in plan.metadata.hooks:
         parts = ["bodies from the body hook"]
     elif plan.metadata.has_scenario:

@@ -77,7 +77,8 @@ def _mismatch(plan: Plan, model: Mapping[str, Any], *, is_multi_model: bool) -> 
     if is_multi_model and any(unnamed):
         return "This is a multi-model endpoint, and some requests name no model. Add [models]."
     if target_models(plan) and not is_multi_model:
-        return "The spec names models, and this is not a multi-model endpoint. Remove [models]."
+        fix = plan.metadata.model_column_fix or "Remove [models]."
+        return f"The spec names models, and this is not a multi-model endpoint. {fix}"
     hostnames = [each.get("ContainerHostname", "") for each in model.get("Containers", ())]
     is_direct = model.get("InferenceExecutionConfig", {}).get("Mode") == "Direct"
     if is_direct and hostnames[1:] and sent_as(plan, "TargetContainerHostname") - set(hostnames):

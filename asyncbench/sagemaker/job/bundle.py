@@ -14,7 +14,7 @@ from asyncbench.core.errors import StartError, as_unicode
 from asyncbench.hooks.sources import find_code
 from asyncbench.spec.loading import read_spec_data
 from asyncbench.spec.overrides import parse_value
-from asyncbench.spec.paths import find_files
+from asyncbench.spec.paths import S3, find_files
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.secrets import VARIABLE
 from asyncbench.spec.sections import OWN_ROUTING
@@ -94,7 +94,8 @@ class JobBundle:
         return relative
 
     def _add_files(self, key: str, pattern: str) -> str:
-        self.files.update(map(_absolute, find_files(key, str(_absolute(pattern)))))
+        found = find_files(key, str(_absolute(pattern)), folders=key.endswith("replay"))
+        self.files.update(map(_absolute, found))
         return _relative(_absolute(pattern))
 
     def _add_spec(self, path: Path) -> None:
@@ -123,6 +124,8 @@ class JobBundle:
             self.files.update(_absolute(Path(code.folder, file)) for file in code.sources)
 
     def _add_relative(self, key: str, folder: Path, pattern: str) -> None:
+        if pattern.startswith(S3):  # the job reads it there
+            return
         if Path(pattern).anchor or pattern.startswith("~/"):
             cause = f"is {pattern}, an absolute path, which a job will not have"
             raise refusal(key, cause, "write it relative to the spec file")

@@ -11,7 +11,7 @@ from asyncbench.spec.checks.checker import Checker
 from asyncbench.spec.checks.deploy import check_deploy
 from asyncbench.spec.checks.models import check_models
 from asyncbench.spec.checks.routing import COMPONENT_TWICE, FOR_ENDPOINTS, is_sagemaker, request_key
-from asyncbench.spec.paths import find_files, require_file
+from asyncbench.spec.paths import S3, find_files, require_file
 from asyncbench.spec.problems import show, suggest
 from asyncbench.spec.secrets import VARIABLE
 from asyncbench.spec.sections import ENDINGS, LOADS, SpecRoot, Stage, Warmup
@@ -72,6 +72,8 @@ def _requests(spec: SpecRoot, check: Checker) -> None:
             check.unused(key, request, ("method", "path"), "a url target")
         if request.path and re.match(r"https?://", request.path):
             check.add(f"{key}.path", "is a whole address", "put the host in target.url")
+        if request.expect and check.is_whole(f"request.{index}"):
+            _expect(f"{key}.expect", request.expect, check, is_stream=request.stream)
         _own_routing(spec, key, request, check, signed=signed)
         _headers(key, request, check, signed=signed)
         for source in request.given("file", "lines", "invoke_args"):
@@ -79,6 +81,13 @@ def _requests(spec: SpecRoot, check: Checker) -> None:
                 find_files(f"{key}.{source}", getattr(request, source))
     if spec.request and not any(request.weight for request in spec.request):
         check.add("request.weight", "is 0 for every request", "give one a weight above 0")
+
+
+def _expect(key: str, expect: sections.Expect, check: Checker, *, is_stream: bool) -> None:
+    if not expect.captured:
+        check.unused(key, expect, ("tolerance",), "captured = true")
+    elif is_stream:
+        check.add(f"{key}.captured", "is true, but streams are not compared", "remove one of them")
 
 
 def _own_routing(
@@ -160,17 +169,25 @@ def _stage(key: str, stage: Stage, check: Checker) -> None:
         check.missing(key, "has no load", "give rate, users or replay", code="no_load")
     if stage.replay:
         check.unused(key, stage, ENDINGS, "rate and users: a replay ends with its trace")
-        with check.problems.gathering():
-            require_file(f"{key}.replay", stage.replay)
+        _replay(key, stage, stage.replay, check)
     elif not check.one_of(key, stage, ENDINGS):
         check.missing(
             key, "has no end", 'give duration = "30s", requests or requests_per_user', code="no_end"
         )
     if loads and not stage.replay:
-        check.unused(key, stage, ("speed",), "replay")
+        check.unused(key, stage, sections.REPLAY_ONLY, "replay")
     if loads and not isinstance(stage.users, int):
         check.unused(key, stage, ("spawn_rate",), "a stage with one users figure")
     _counted_end(key, stage, check)
+
+
+def _replay(key: str, stage: Stage, source: str, check: Checker) -> None:
+    if not source.startswith(S3):
+        with check.problems.gathering():
+            find_files(f"{key}.replay", source, folders=True)
+    since, until = stage.since or 0.0, stage.until
+    if isinstance(since, float) and isinstance(until, float) and until <= since:
+        check.add(f"{key}.until", "is not after since", "count both from the start of the trace")
 
 
 def _counted_end(key: str, section: Stage | Warmup, check: Checker) -> None:

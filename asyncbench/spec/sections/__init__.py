@@ -30,6 +30,7 @@ from asyncbench.spec.sections.load import (
     WarmupDict,
 )
 from asyncbench.spec.sections.models import MODEL_SOURCES, ModelPick, Models, ModelsDict, SendAs
+from asyncbench.spec.sections.replay import REPLAY_ONLY, ROW_ARGUMENTS, ROW_BODIES
 from asyncbench.spec.sections.request import (
     BODY_SOURCES,
     OWN_ROUTING,
@@ -59,6 +60,9 @@ __all__ = [
     "NEW_MODEL",
     "ON_INSTANCES",
     "OWN_ROUTING",
+    "REPLAY_ONLY",
+    "ROW_ARGUMENTS",
+    "ROW_BODIES",
     "SERVERLESS",
     "ArrivalPattern",
     "BodyOrder",

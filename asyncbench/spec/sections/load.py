@@ -1,6 +1,7 @@
 """The tables that shape the load: [[stage]], [warmup], [load] and [cluster]."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -16,6 +17,7 @@ from asyncbench.spec import fields
 from asyncbench.spec.fields import numeric, whole
 from asyncbench.spec.sections.base import DurationLike, NestedTable, StrPath, UntypedDict, key
 from asyncbench.spec.sections.models import Models, ModelsDict
+from asyncbench.spec.sections.replay import Columns, Moment, TimeUnit
 
 ArrivalPattern = Literal["constant", "poisson"]
 LOADS = ("rate", "users", "replay")
@@ -52,6 +54,11 @@ class StageDict(StageEndDict, total=False):
     spawn_rate: float | None
     replay: StrPath | None
     speed: float | None
+    since: DurationLike | date | None
+    until: DurationLike | date | None
+    spread: bool | None
+    time_unit: TimeUnit | None
+    columns: Mapping[str, str | Literal[False]] | None
     models: Models | ModelsDict | UntypedDict | None
     judge: bool | None
 
@@ -65,8 +72,13 @@ class Stage(StageEnd):
     rate: fields.ShapedRate | None = key("Requests a second, [from, to], or a table by request.")
     users: fields.ShapedUsers | None = key("Callers that each await a response, or [from, to].")
     spawn_rate: fields.Factor | None = key("With users: how many come or go each second.")
-    replay: fields.FilePath | None = key("A trace to send again, with its own timing.")
+    replay: fields.TraceSource | None = key("A trace to send again: a file, folder, glob or s3://.")
     speed: fields.Factor | None = key("With replay: how many times as fast to send it.")
+    since: Moment | None = key("With replay: an ISO time to begin at, or a duration into it.")
+    until: Moment | None = key("With replay: the same, to end before.")
+    spread: StrictBool | None = key("With replay: whether to space out rows that share a time.")
+    time_unit: TimeUnit | None = key("With replay: the unit of times that are numbers.")
+    columns: Columns | None = key("With replay: each column's heading, or false to ignore it.")
     models: Models | None = key("The models to call in this stage, in place of [models].")
     judge: StrictBool = key("Whether slo.require applies to this stage.", True)
 

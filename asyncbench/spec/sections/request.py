@@ -56,6 +56,8 @@ class ExpectDict(TypedDict, total=False):
     contains: str | None
     matches: str | None
     json: Mapping[str, Any] | None
+    captured: bool | None
+    tolerance: float | None
 
 
 class Expect(NestedTable):
@@ -67,6 +69,8 @@ class Expect(NestedTable):
     contains: fields.FilledText | None = key("Text that the response's body must hold.")
     matches: _Pattern | None = key("A regular expression to find in the body.")
     json_value: _WantedJson | None = key("The wanted value at each JMESPath.", alias="json")
+    captured: StrictBool | None = key("With Data Capture: whether it must equal the captured one.")
+    tolerance: fields.Proportion | None = key("With captured: the share that a number may be off.")
 
     if TYPE_CHECKING:
 

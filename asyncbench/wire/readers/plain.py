@@ -9,6 +9,7 @@ from asyncbench.core.request import Outcome
 from asyncbench.wire import failures
 from asyncbench.wire.messages import usage_in
 from asyncbench.wire.readers.base import keep_start, keep_whole
+from asyncbench.wire.readers.captured import captured_miss
 from asyncbench.wire.readers.expect import TextFinder, first_miss
 
 _NO_USAGE = Notice(
@@ -75,6 +76,10 @@ class WholeReader:
         if whole and self._kind.checks_body:
             failure = self._finder.failure(reply.status) if self._finder else None
             failure = failure or first_miss(self._kind, reply.status, reply.body)
+            captured = call.details.captured if call.details else None
+            if captured and not failure:
+                tolerance = self._kind.captured_tolerance or 0
+                failure = captured_miss(captured, tolerance, reply.status, reply.body)
         if failure or not whole:
             call.extend().reply = reply
         if self._kind.read_usage:
