@@ -12,6 +12,8 @@ USUAL = (
     "open_loop",
     "scale",
     "memory",
+    "model_cache",
+    "replay",
     "streams",
     "truthfulness",
     "verdicts",

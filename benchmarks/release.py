@@ -21,12 +21,14 @@ _TURNS = 10
 _SECONDS = 6
 
 
-def requests_a_second(server: Nginx, scheme: str, sources: Sequence[Path]) -> list[float]:
+def requests_a_second(
+    server: Nginx, scheme: str, sources: Sequence[Path], models: int = 50
+) -> list[float]:
     """Both run at once on the client's core, so that the machine's slow spells fall on both."""
     body = server.folder / "body.bin"
     body.write_bytes(os.urandom(1024))
     stage = {"stage": f"[{{users = 64, duration = {_SECONDS}}}]"}
-    settings = server.settings(scheme, body=body) | stage
+    settings = server.settings(scheme, body=body, models=models) | stage
 
     def run(source: Path) -> Run:
         return run_asyncbench(settings, watch_every_s=60, source=source)

@@ -139,7 +139,7 @@ def _parsed(line: str) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         record = orjson.loads(line.lstrip("\ufeff"))  # joined files keep their byte order marks
     except orjson.JSONDecodeError:
-        fix = f"{_MEND}; if records span lines, join them with jq -c"
+        fix = f"{_MEND}; each line must be one record, as from jq -c (for an array, jq -c '.[]')"
         raise _BadRecord("damaged JSON", fix) from None
     match record:
         case {"captureData": dict(sides), "eventMetadata": dict(metadata)}:
