@@ -116,6 +116,7 @@ def _model_cache(cache: CacheEstimate, stages: list[int]) -> model.ModelCache | 
     cold_share, cold_times = cache.cold_share(stages), cache.cold_times(stages)
     if not cold_share.calls:
         return None
+    has_step = cold_share.value is not None
     ranges = []
     for row in cache.by_distance(stages):
         times = describe(row.times, hdr=False)
@@ -125,10 +126,10 @@ def _model_cache(cache: CacheEstimate, stages: list[int]) -> model.ModelCache | 
             )
         )
     return model.ModelCache(
-        held=cache.held,
+        held=cache.held if has_step else None,
         cold_share=cold_share.value,
-        warm_ms=describe(cache.warm_times(stages)),
-        cold_ms=cold_times and describe(cold_times),
+        warm_ms=describe(cache.warm_times(stages) if has_step else cache.all_times(stages)),
+        cold_ms=describe(cold_times) if has_step and cold_times else None,
         by_distance=ranges,
         cold_share_if_held=[
             model.CacheSize(held=held, share=share) for held, share in cache.shares_if_held(stages)

@@ -27,6 +27,7 @@ def test_a_folder_an_object_a_glob_and_a_bare_prefix(planned, in_s3):
         "demo": "0 2 4 10 20",
         "demo/B/2025/03/04/09/1.jsonl.gz": "2",
         "demo/*/2025/03/04/09/*": "0 2 4",
+        "**/10": "10 20",
         "demo/A/2025/03/04/1": "10 20",
     }.items():
         assert [body for _, body in replayed(planned(**in_s3(path)))] == bodies.split()
@@ -36,6 +37,7 @@ def test_a_folder_an_object_a_glob_and_a_bare_prefix(planned, in_s3):
 def test_a_failure_names_the_address_and_the_cause(refused, in_s3):
     assert "capture/bad/x.jsonl, which has damaged JSON at line 2" in refused(**in_s3("bad"))
     assert "holds no object" in refused(**in_s3("nothing"))
+    assert "holds no object" in refused(**in_s3("demo/*.jsonl"))
     told = refused(stage={"replay": "s3://no-such-bucket/x"})
     assert "NoSuchBucket" in told and "s3:ListBucket" in told
     assert "nobody" in refused(target={"endpoint": "e", "profile": "nobody"}, **in_s3("demo"))

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 from array import array
 from datetime import UTC, datetime
 from functools import lru_cache, partial
@@ -24,6 +25,7 @@ _TIME, _CONTENT_TYPE = "inferenceTime", "observedContentType"
 _INPUT, _OUTPUT = "endpointInput", "endpointOutput"
 _FIXED = {"time": _TIME, "Body": _INPUT, "ContentType": _CONTENT_TYPE}
 _METADATA = ("eventId", "inferenceId", "customAttributes")
+_SIGN = re.compile(r'"captureData"\s*:\s*\{\s*(?:"endpoint(?:In|Out)put"|\})')
 _MEND = "copy the file again, or remove that line"
 
 
@@ -33,7 +35,7 @@ class _BadRecord(Exception):
 
 def is_capture(start: bytes) -> bool:
     """Whether a file that begins so is one."""
-    return '"captureData"' in start.decode(json.detect_encoding(start), errors="ignore")
+    return bool(_SIGN.search(start.decode(json.detect_encoding(start), errors="ignore")))
 
 
 class CaptureReader:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, cast
@@ -71,15 +72,21 @@ def find_trace_files(options: ReadOptions, target: Target, inputs: PlanInputs) -
         files = [_local(path, options, inputs) for path in paths]
     if [file.name for file in files] == [source]:
         return files
-    suffixes = (*_SUFFIXES, *filter(None, [PurePath(source).suffix.lower()]))  # a glob's own too
-    wanted = [file for file in files if _ends_in(file.name, suffixes)]
+    pattern = PurePath(source).name
+    named = pattern if pattern.strip("*") else ""  # a glob that says more than * picks its own
+
+    def is_wanted(name: str) -> bool:
+        has_suffix = name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+        return has_suffix or fnmatch(PurePath(name).name, named)
+
+    wanted = [file for file in files if is_wanted(file.name)]
     if not wanted:
         cause = f"has no file that ends in {', '.join(_SUFFIXES)}, with or without .gz"
         raise options.refusal(source, cause, 'name the files with a glob, such as "*.log"')
-    if others := [file.name for file in files if file.size and not _ends_in(file.name, suffixes)]:
+    if others := [file.name for file in files if file.size and not is_wanted(file.name)]:
         more = f" and {len(others) - 1:,} more" if others[1:] else ""
         message = f"Left out, as not named like a trace: {printable(others[0])}{more}."
-        inputs.warnings.append(Note("file_skipped", f"{message} A glob can name any ending."))
+        inputs.warnings.append(Note("file_skipped", f"{message} A glob such as *.log takes it in."))
     return wanted
 
 
@@ -118,10 +125,6 @@ def check_together(files: Sequence[TraceFile], options: ReadOptions, inputs: Pla
 
 def _capture_path(file: TraceFile) -> re.Match[str] | None:
     return _CAPTURE_PATH.search(PurePath(file.name).as_posix())
-
-
-def _ends_in(name: str, suffixes: tuple[str, ...]) -> bool:
-    return name.lower().endswith(suffixes) or name.lower().removesuffix(".gz").endswith(suffixes)
 
 
 def _local(path: Path, options: ReadOptions, inputs: PlanInputs) -> TraceFile:

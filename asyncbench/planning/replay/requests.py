@@ -11,7 +11,7 @@ from asyncbench.planning.bodies import BINARY
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.replay.trace import LoadedTrace, load_trace, read_options
 from asyncbench.planning.tables.header import plain_heading
-from asyncbench.planning.target import header_for, merge_headers
+from asyncbench.planning.target import ARGUMENT_HEADERS, header_for, merge_headers
 from asyncbench.spec.checks.routing import request_key
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, printable, refusal, show
@@ -32,7 +32,7 @@ class Replays:
         *,
         has_body_hook: bool,
     ) -> None:
-        self._spec, self._has_body_hook = spec, has_body_hook
+        self._spec, self._has_body_hook, self._inputs = spec, has_body_hook, inputs
         self._requests = requests = spec.request or [RequestSpec()]
         wishes = {
             "wants_bodies": not all(map(self._has_own_bodies, requests)),
@@ -85,6 +85,8 @@ class Replays:
                 with problems.gathering():
                     self._require_replies(request_key(self._spec, index), request)
             found.append(self._with_rows(request, kind, sagemaker=sagemaker))
+            if self.sends_bodies and not self._has_own_bodies(request):
+                self._inputs.warnings += self._replaced_header_warnings(kind)
         return tuple(found)
 
     def _with_rows(
@@ -114,6 +116,18 @@ class Replays:
         if not any(rows.has_replies for rows in self._rows):
             fix = "replay Data Capture that has both inputs and outputs, or remove it"
             raise refusal(key, "is true, but no stage replays a captured reply", fix)
+
+    def _replaced_header_warnings(self, kind: RequestKind) -> Iterator[Note]:
+        of_spec = {name.lower() for name, _ in kind.headers}
+        for index, (trace, _) in self._loaded.items():
+            named = self._spec.stage[index].columns or {}
+            for column, heading in trace.reading.used:
+                if ARGUMENT_HEADERS.get(column, "").lower() in of_spec and column not in named:
+                    yield Note(
+                        "trace_wins",
+                        f"The trace's {show(heading)} replaces the spec's {column}. To send the "
+                        f"spec's, set columns = {{ {column} = false }} under [[stage]].",
+                    )
 
     def _unsent_body_warnings(self) -> Iterator[Note]:
         for index, (trace, _) in self._loaded.items():

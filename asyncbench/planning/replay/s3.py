@@ -46,14 +46,16 @@ class Bucket:
     def objects(self) -> list[tuple[str, int]]:
         """The address and size of the object, or of those in the folder, glob or bare prefix."""
         wanted = self._wanted
-        name, size = next(self._listed(wanted), ("", 0))
-        if name == wanted and size:
+        name, size = next(self._listed(wanted), ("/", 0))
+        if name == wanted and not name.endswith("/"):
             return [(self._address, size)]
-        stem = re.split(r"[*?\[]", wanted)[0]
         # As a folder first, so that "endpoint-1" does not take in "endpoint-10".
-        found = self._all(f"{wanted.rstrip('/')}/".lstrip("/")) or [
-            each for each in self._all(stem) if fnmatchcase(each[0], _as_pattern(wanted, stem))
-        ]
+        found = self._all(f"{wanted.rstrip('/')}/".lstrip("/"))
+        if not found:
+            stem, parts = re.split(r"[*?\[]", wanted)[0], wanted.rstrip("/").split("/")
+            listed = self._all(stem)
+            is_glob = stem != wanted
+            found = [each for each in listed if not is_glob or _matches(each[0].split("/"), parts)]
         if not found:
             raise file_refusal(self._key, self._address, "holds no object", "check the prefix")
         return [(f"{S3}{self._name}/{name}", size) for name, size in found]
@@ -92,6 +94,10 @@ class Bucket:
             raise file_refusal(self._key, address, cause, _ACCESS_FIX) from None
 
 
-def _as_pattern(wanted: str, stem: str) -> str:
-    """A bare prefix takes all that begins with it. In a glob, * passes over folders too."""
-    return f"{wanted}*" if stem == wanted else wanted.replace("**/", "*")
+def _matches(names: list[str], patterns: list[str]) -> bool:
+    """Whether a glob matches a path, or a folder that it is in, as it would on this machine."""
+    if not (names and patterns):
+        return not patterns
+    if patterns[0] == "**":
+        return any(_matches(names[skipped:], patterns[1:]) for skipped in range(len(names)))
+    return fnmatchcase(names[0], patterns[0]) and _matches(names[1:], patterns[1:])

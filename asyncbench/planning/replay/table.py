@@ -74,8 +74,8 @@ def read_trace_table(
     public = next((each for each, keys in _PUBLIC_FORMATS.items() if keys <= found), None)
     _drop_unsent(table, options)
     if inputs.are_components and "InferenceComponentName" in table.columns:
-        for by_column in (table.columns, table.headings):
-            by_column["model"] = by_column.pop("InferenceComponentName")  # type: ignore[assignment]
+        table.columns["model"] = table.columns.pop("InferenceComponentName")
+        table.headings["model"] = table.headings.pop("InferenceComponentName")
     times = read_times(table, _time_unit(table, options, public))
     _warn_of_doubts(
         table, options, public, lacks_unit=found >= _LENGTHS and times.unit == "seconds"
@@ -167,6 +167,11 @@ def _warn_of_doubts(
         doubt = f"is a BurstGPT trace, whose column {show(table.headings['model'])} names OpenAI's "
         doubt += "models, and those are sent"
         warn(doubt, "To leave it out, set columns = { model = false }")
+    if (heading := table.headings.get("Body", "Body")) != "Body" and "Body" not in options.named:
+        doubt = f"has a column {show(heading)}, which is sent as each row's Body"
+        warn(
+            doubt, f"Confirm that with columns = {{ Body = {show(heading)} }}, or set it to false,"
+        )
     if lacks_unit and not options.time_unit:
         doubt = "is like a Mooncake trace, which is in milliseconds, but is read in seconds"
         warn(doubt, 'Say which is meant with time_unit = "ms" or "s"')
@@ -203,10 +208,12 @@ def _store_rows(table: DataFile, writer: RowWriter) -> None:
                 else:
                     given.append((name, checked(cell) if isinstance(cell, str) else line(cell)))
             except BadValue as error:
+                fix = f"{error.fix}; or leave it out with columns = {{ {name} = false }}"
+                error = BadValue(error.value, error.cause, fix)
                 raise table.bad_cell(name, row, error, secret=True) from None
         if bodies and body is None:
             doubt = "has no body, and is sent with an empty one"
-            table.warn("a row", table.lines[row], doubt)
+            table.warn("", table.lines[row], doubt)
         writer.add(table.path, table.lines[row], tuple(given), body or b"", None)
 
     for _ in table.read_rows(store):

@@ -73,7 +73,9 @@ class DataFile:
         return file_refusal(self.key, self.path, cause, fix)
 
     def has(self, text: str, line: int) -> str:
-        return f"has {'a row' if self.format.has_bodies else show(text)} at line {line:,}"
+        return (
+            f"has {'a row' if self.format.has_bodies or not text else show(text)} at line {line:,}"
+        )
 
     def warn(self, text: str, line: int, doubt: str, code: str = "doubtful_row") -> None:
         """Warns of the first few rows with each doubt. `doubt` reads on from "which"."""

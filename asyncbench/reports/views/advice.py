@@ -24,6 +24,10 @@ _BY_PHRASE = {
     ),
     "insufficient memory": "The model ran out of memory. Use a larger size, or fewer models.",
     "could not connect to http": "Nothing listens at simulator.container. Start the container.",
+    'with message "could not load ': (
+        "The container could not load the model. Check simulator.model_dir, the names in "
+        "[models], and the container's log."
+    ),
     "server error (0)": (
         "The container dropped the connection, and may have crashed. Read its CloudWatch log."
     ),

@@ -138,10 +138,14 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
         f"(over {limit_text}, timed out or not ready)"
         f"{': cold loads, or a queue' if with_slow else ''}."
     )
-    cold_ms = result.model_cache.cold_ms if result.model_cache else None
-    if cold_ms and cold_ms.count and not with_slow:
-        note = f"Cold calls took {number(cold_ms.p50)} ms at the median. Slow counts only those "
-        note += f"over {limit_text}, timed out or not ready."
+    if (cache := result.model_cache) and len(models) > 1 and not with_slow:
+        note = (
+            f"Slow counts only the calls that took over {limit_text}, timed out or were not ready. "
+        )
+        if cache.cold_ms and cache.cold_ms.count:
+            note += f"Cold calls took {number(cache.cold_ms.p50)} ms at the median."
+        elif cache.held is None:
+            note += "Latency has no clear step, so the cold calls could not be estimated."
     if is_cut_for_page:
         note += f" The page has {most:,}: those with errors, then the slowest. {THE_REST}"
     headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *TIME_HEADINGS)

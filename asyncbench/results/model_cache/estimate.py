@@ -9,20 +9,22 @@ import numpy as np
 from asyncbench.metrics.builder import Mask
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.reuse.history import CallHistory
-from asyncbench.results.model_cache.calls import TimedCalls, is_load
-from asyncbench.results.model_cache.step import find_step
+from asyncbench.results.model_cache.calls import TimedCalls, is_load, least_load_us
+from asyncbench.results.model_cache.step import Step, find_step
 
 _FEWEST_FIRST_CALLS = 3
 _FEWEST_REPEATS = 20
 _SINGLE_DISTANCES = 32  # beyond these, a row of the curve covers several
 _ROW_GROWTH = 1.1
+_MOST_UNEXPLAINED = 0.05
 
 
 class ColdShare(NamedTuple):
-    """The share of some calls that were cold. With no step, only a limit to it may be known."""
+    """The share of some calls that were cold. Even without a value, it may have limits."""
 
     calls: int = 0
     value: float | None = None
+    at_least: float = 0.0
     at_most: float = 1.0
 
 
@@ -47,13 +49,13 @@ class CacheEstimate:
     def cold_share(self, phases: Collection[int]) -> ColdShare:
         counts, calls, step = self._history.counts(phases), self._calls, self._step
         within = self._in(phases)
-        if not counts.calls:
-            return ColdShare()
+        if not within.any():
+            return ColdShare(counts.calls)
         if not step:
-            if self._slow_us is None or not within.any():
+            if self._slow_us is None:
                 return ColdShare(counts.calls)
             may_be_cold = ~calls.is_ok | (calls.took_us > self._slow_us)
-            return ColdShare(counts.calls, None, float(may_be_cold[within].mean()))
+            return ColdShare(counts.calls, at_most=float(may_be_cold[within].mean()))
         # The counts are of every call. The sample shows how far the cache departed from them.
         cold = float(counts.misses(step.held))
         cold -= np.count_nonzero(within & calls.is_first & ~step.is_cold)
@@ -61,7 +63,16 @@ class CacheEstimate:
             departure = step.is_cold[repeats].mean() - (calls.distance[repeats] >= step.held).mean()
             cold += departure * counts.by_distance.sum()
         share = round(min(1.0, max(0.0, cold / counts.calls)), 6)
-        return ColdShare(counts.calls, share, share)
+        # A call whose time belies its distance may have been of either kind.
+        too_slow = float((step.is_warm & step.is_slow)[within].mean())
+        too_quick = float(
+            (step.is_cold & calls.is_ok & ~step.is_slow & ~calls.is_first)[within].mean()
+        )
+        value = share if _is_explained(calls, step, within) else None
+        return ColdShare(counts.calls, value, max(0, share - too_quick), min(1, share + too_slow))
+
+    def all_times(self, phases: Collection[int]) -> Histogram:
+        return self._times(self._in(phases))
 
     def warm_times(self, phases: Collection[int]) -> Histogram:
         return self._times(self._in(phases) & (self._step.is_warm if self._step else True))
@@ -96,6 +107,18 @@ class CacheEstimate:
         return Histogram.of(self._calls.took_us[wanted & self._calls.is_ok])
 
 
+def _is_explained(calls: TimedCalls, step: Step, within: Mask) -> bool:
+    """Whether about as many of these calls were slow as the step says, as not if the cache changed.
+
+    The nearest calls show how many are slow for other reasons.
+    """
+    judged = within & calls.is_evidence & (step.is_warm | step.is_cold)
+    nearest = judged & step.is_warm & (calls.distance <= step.held // 4)
+    noise = step.is_slow[nearest].mean() if nearest.any() else 0.0
+    expected = step.is_cold[judged].sum() + noise * step.is_warm[judged].sum()
+    return bool(abs(step.is_slow[judged].sum() - expected) <= _MOST_UNEXPLAINED * within.sum() + 2)
+
+
 def _two_digit_sizes() -> Iterator[int]:
     yield from range(1, 10)
     for power in count():
@@ -118,4 +141,6 @@ def _least_cold_us(calls: TimedCalls) -> float | None:
     # If all the distances are alike, as in a round robin, the nearest calls may be cold too.
     if 2 * nearest >= farthest or is_load(far_us - near_us, near_us):
         return None
-    return near_us + load_us / 2 if is_load(load_us / 2, near_us) else None
+    if not is_load(load_us / 2, near_us):
+        return None
+    return near_us + least_load_us(load_us, took_us[distance <= nearest] - near_us)

@@ -12,7 +12,7 @@ from asyncbench.metrics.histogram import Int64s
 from asyncbench.results.model_cache.calls import TimedCalls
 
 
-def joins_a_load(calls: TimedCalls, waited_us: Int64s, load_us: float) -> Mask:
+def joins_a_load(calls: TimedCalls, waited_us: Int64s, slack_us: float) -> Mask:
     """Whether each call was sent while its model loaded for another, and waited only for that."""
     by_model = calls.model.argsort(kind="stable")
     # With each model's times set past those of the one before, one running maximum serves all.
@@ -21,7 +21,7 @@ def joins_a_load(calls: TimedCalls, waited_us: Int64s, load_us: float) -> Mask:
     ready_us = sent_us + waited_us[by_model]
     loaded_us = np.maximum.accumulate(ready_us)[:-1]
     has_joined = np.zeros(len(by_model), bool)
-    has_joined[by_model[1:]] = (sent_us[1:] < loaded_us) & (ready_us[1:] < loaded_us + load_us / 4)
+    has_joined[by_model[1:]] = (sent_us[1:] < loaded_us) & (ready_us[1:] < loaded_us + slack_us)
     has_joined &= calls.is_calm
     return has_joined
 

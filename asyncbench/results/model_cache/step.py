@@ -12,7 +12,7 @@ import numpy as np
 
 from asyncbench.metrics.builder import Mask
 from asyncbench.metrics.histogram import Int64s
-from asyncbench.results.model_cache.calls import TimedCalls, is_load
+from asyncbench.results.model_cache.calls import TimedCalls, is_load, least_load_us
 from asyncbench.results.model_cache.loading import distances_once_loaded, joins_a_load
 
 _FEWEST_CALLS = 10  # on each side of the step
@@ -34,6 +34,7 @@ class Step:
     held: int
     is_cold: Mask
     is_warm: Mask  # a call that waited for another's load is neither
+    is_slow: Mask  # by its own time, whatever its distance
 
 
 class _Pairs(NamedTuple):
@@ -67,7 +68,8 @@ class _Fit(NamedTuple):
 class _Loads(NamedTuple):
     """How long a load seems to take, and which calls seem to have waited for one."""
 
-    load_us: float
+    usual_us: float
+    least_us: float
     is_slow: Mask
     waited_us: Int64s
     has_joined: Mask  # a load that an earlier call had begun
@@ -83,14 +85,14 @@ def find_step(calls: TimedCalls) -> Step | None:
     assert loads
     # A server may make room for a model when it is asked for, or only once it has loaded.
     orders = (calls.distance, distances_once_loaded(calls, loads.waited_us))
-    fits = [_fit(calls, distance, wanted, loads.load_us) for distance in orders]
+    fits = [_fit(calls, distance, wanted, loads) for distance in orders]
     if not (best := min(filter(None, fits), key=lambda fit: fit.misfits, default=None)):
         return None
     # An earlier run may have left a model loaded, until enough others have been called.
     may_be_left = calls.is_first & (calls.is_first.cumsum() <= best.held)
     was_left = may_be_left & calls.is_ok & ~loads.is_slow
     is_cold = ((best.distance >= best.held) & ~loads.has_joined) | (calls.is_first & ~was_left)
-    return Step(best.held, is_cold, ~is_cold & ~loads.has_joined)
+    return Step(best.held, is_cold, ~is_cold & ~loads.has_joined, loads.is_slow)
 
 
 def _likely_loads(calls: TimedCalls, wanted: Mask) -> _Loads | None:
@@ -105,10 +107,12 @@ def _likely_loads(calls: TimedCalls, wanted: Mask) -> _Loads | None:
     load_us = float(np.median(pairs.extra_us[across]))
     if not is_load(load_us, float(np.median(calls.took_us[pairs.near[across]]))):
         return None
+    least_us = least_load_us(load_us, pairs.extra_us[pairs.far_distance < held])
     extra_us = calls.took_us - _warm_us(calls, wanted & (calls.distance < held))
-    is_slow = calls.is_timed & (extra_us > load_us / 2)
+    is_slow = calls.is_timed & (extra_us > least_us)
     waited_us = np.where(is_slow & calls.is_calm, np.minimum(extra_us, calls.lasted_us), 0)
-    return _Loads(load_us, is_slow, waited_us, joins_a_load(calls, waited_us, load_us))
+    has_joined = joins_a_load(calls, waited_us, slack_us=least_us / 2)
+    return _Loads(load_us, least_us, is_slow, waited_us, has_joined)
 
 
 def _warm_us(calls: TimedCalls, is_near: Mask) -> Int64s:
@@ -121,11 +125,11 @@ def _warm_us(calls: TimedCalls, is_near: Mask) -> Int64s:
     return found[calls.model]
 
 
-def _fit(calls: TimedCalls, distance: Int64s, wanted: Mask, load_us: float) -> _Fit | None:
+def _fit(calls: TimedCalls, distance: Int64s, wanted: Mask, loads: _Loads) -> _Fit | None:
     pairs = _of_one_model(calls, distance, wanted)
     if not len(pairs.near):
         return None
-    is_slower = pairs.extra_us > load_us / 2
+    is_slower = pairs.extra_us > loads.least_us
     held = pairs.best_step(np.where(is_slower, 1, -1))
     across, margin = pairs.across(held), _CLOSE * held + 1
     just_above = across & (pairs.far_distance < held + margin)
@@ -135,7 +139,7 @@ def _fit(calls: TimedCalls, distance: Int64s, wanted: Mask, load_us: float) -> _
     if _fewer_calls(pairs.near[just_below], pairs.far[just_above]) < _FEWEST_CLOSE_CALLS:
         return None
     both_warm = pairs.far_distance < held
-    noisy = np.count_nonzero(np.abs(pairs.extra_us[both_warm]) > load_us / 2)
+    noisy = np.count_nonzero(np.abs(pairs.extra_us[both_warm]) > loads.least_us)
     neighbours = _paired(calls, distance, np.flatnonzero(wanted), calls.phase)
     beside_us = neighbours.extra_us[neighbours.across(held)]
     is_clear = (
@@ -143,7 +147,7 @@ def _fit(calls: TimedCalls, distance: Int64s, wanted: Mask, load_us: float) -> _
         and min(is_slower[just_above].mean(), is_slower[just_below].mean()) >= _CLEAR_WHEN_CLOSE
         and noisy <= _MOST_NOISE * both_warm.sum()
         and len(beside_us) >= _FEWEST_CALLS
-        and np.median(beside_us) > load_us / 2
+        and np.median(beside_us) > loads.usual_us / 2
     )
     return _Fit(float((is_slower != across).mean()), held, distance) if is_clear else None
 

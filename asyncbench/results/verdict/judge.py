@@ -44,8 +44,10 @@ class Judgement:
     @property
     def shown(self) -> str:
         if self.value is None and self.bounds.samples and self.rule.is_about_cache:
-            at_most = self.bounds.worst
-            return f"at most {show(self.rule, at_most)}" if at_most < 1 else "no clear step"
+            least, most = (show(self.rule, end) for end in (self.bounds.best, self.bounds.worst))
+            if self.bounds.best:
+                return f"{least} to {most}"
+            return f"at most {most}" if self.bounds.worst < 1 else "no clear step"
         if self.value == math.inf and 0 < self.bounds.best < math.inf:
             return f"at least {show(self.rule, self.bounds.best)} (unanswered requests)"
         return show(self.rule, self.value)
@@ -92,16 +94,20 @@ def judge(rule: Rule, evidence: Evidence) -> Judgement:
 
 
 def judge_cold_share(rule: Rule, share: ColdShare) -> Judgement:
-    """With no step there is no value, and only a limit to the share can pass a rule."""
-    if share.value is not None:
-        found = Bounds(share.value, share.value, share.value, share.calls)
-        return Judgement(rule, "passed" if rule.holds(share.value) else "failed", found)
-    found = Bounds(math.nan, 0.0, share.at_most, share.calls)
+    """Passes or fails a rule only if every share that the calls' times allow does."""
+    value = math.nan if share.value is None else share.value
+    found = Bounds(value, share.at_least, share.at_most, share.calls)
     if not share.calls:
-        return Judgement(rule, "inconclusive", found, Note(TOO_FEW_SAMPLES, "no call to a model"))
-    if rule.is_ceiling and rule.holds(share.at_most):
+        doubt = Note(TOO_FEW_SAMPLES, "no call to a model")
+    elif rule.holds(found.best) and rule.holds(found.worst):
         return Judgement(rule, "passed", found)
-    doubt = Note(_NO_STEP, "latency has no clear step that tells cold calls from warm ones")
+    elif not _holds_somewhere(rule, found.best, found.worst):
+        return Judgement(rule, "failed", found)
+    elif share.value is None:
+        doubt = Note(_NO_STEP, "latency has no clear step that tells cold calls from warm ones")
+    else:
+        span = f"{show(rule, found.best)} to {show(rule, found.worst)}"
+        doubt = Note(_NO_STEP, f"some calls' times do not fit the step, so it may be {span}")
     return Judgement(rule, "inconclusive", found, doubt)
 
 

@@ -106,7 +106,9 @@ class ContainerModels:
             async with self._client.call("POST", "/models", _LOAD_SECONDS, headers, json=wanted):
                 return None
         except ContainerError as error:
-            return None if error.status == _ALREADY_LOADED else error
+            if error.status == _ALREADY_LOADED:
+                return None
+            return ContainerError(error.status, f"Could not load {folder}: {error.message}")
         finally:
             self._loads_under_way -= 1
 

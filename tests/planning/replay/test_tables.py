@@ -80,6 +80,7 @@ def test_a_trace_that_cannot_be_read_one_way_is_refused(refused, text, keys, tol
     [
         ("time,timestamp\n1,5\n", '{ time = "timestamp" }', {"columns": {"time": "timestamp"}}),
         ("time,model,model_id\n1,a,b\n", '{ model = "model_id" }', {"columns": {"model": "model"}}),
+        ("time,body\n1,512\n", '{ Body = "body" }', {"columns": {"Body": False}}),
         (BURSTGPT, '"Model" names OpenAI\'s', {"columns": {"model": False}}),
         (MOONCAKE.replace("hash_ids", "ids"), "time_unit", {"time_unit": "ms"}),
     ],
@@ -115,7 +116,7 @@ BODIES = ["# Summarise", "#1 seller", " two\r\nlines", "", "Total"]
     "text",
     [
         "time,Body\n# a note\n" + "".join(f'{at},"{body}"\n' for at, body in enumerate(BODIES)),
-        "body;time\r\n" + "".join(f'"{body}";{at}\r\n' for at, body in enumerate(BODIES)),
+        "Body;time\r\n" + "".join(f'"{body}";{at}\r\n' for at, body in enumerate(BODIES)),
         "".join(json.dumps({"time": at, "Body": body}) + "\n" for at, body in enumerate(BODIES)),
     ],
 )
@@ -155,6 +156,17 @@ def test_arguments_go_beside_the_rows_body_or_if_they_are_named(
     last = list(made.requests[0].bodies)[-1]
     assert (last.data, dict(last.headers)) == sent
     assert ('bodies under "Body"' in warnings(made)) == is_warned
+
+
+def test_a_row_that_replaces_a_header_of_the_spec_gets_a_warning(planned):
+    request = {"content_type": "text/mine"}
+    assert "{ ContentType = false }" in warnings(planned(ARGUMENTS, request=request, **replay()))
+    assert warnings(planned(request=request, **replay(columns={"ContentType": False}))) == ""
+
+
+def test_a_glob_may_name_any_ending_and_a_table_may_mention_a_capture(planned, tmp_path):
+    write(tmp_path, {"access.log": '{"time": 1, "captureData": true}', "access.log.1": "time\n3"})
+    assert seconds(planned(**replay("access.log*"))) == [0, 2]
 
 
 def test_a_seeded_body_takes_the_named_arguments_too(planned):

@@ -76,7 +76,21 @@ def uncached(extra_ms=lambda sent: 0):
 
 
 WIDER_AND_SLOWER = [{"rate": 200, "duration": 5, "models": models(n, "uniform")} for n in (8, 60)]
+
+
+def some_are_missing():
+    endpoint, refusal = CachingEndpoint(25), Failure(Outcome.HTTP_ERROR, 400, "ValidationError")
+    return lambda sent: endpoint(sent) if number(sent) % 3 else (MS, refusal)
+
+
+def changing(before, after, at_s):
+    endpoints = CachingEndpoint(before), CachingEndpoint(after)
+    return lambda sent: [each(sent) for each in endpoints][sent.at >= at_s * SECOND]
+
+
 NO_CACHE = {
+    "some models are missing": (some_are_missing, {"mix": models(90, "uniform")}),
+    "the cache shrinks": (lambda: changing(45, 10, at_s=8), {}),
     "no cache": (uncached, {}),
     "every model fits": (lambda: CachingEndpoint(100), {}),
     "rare models are slow": (lambda: uncached(lambda sent: 200 * (number(sent) > 20)), {}),
@@ -118,6 +132,37 @@ def test_slow_models_do_not_hide_a_cache():
     endpoint = CachingEndpoint(25, extra_ms=lambda sent: 7 * number(sent))
     cache = run(endpoint, models(60, "uniform")).result.model_cache
     assert (cache.held, cache.cold_share) == (25, pytest.approx(len(endpoint.loads) / 2000, 0.01))
+
+
+def test_models_may_take_very_different_times_to_load():
+    def answer(sent):
+        took = endpoint(sent)
+        return took * (1 + number(sent) % 20) if took > 100 * MS else took
+
+    endpoint = CachingEndpoint(25)
+    assert run(answer, stage={"users": 1, "requests": 1000}).result.model_cache.held == 25
+
+
+@pytest.mark.parametrize(("sizes", "wrong"), [((45, 10), "passed"), ((10, 45), "failed")])
+def test_a_stage_in_which_the_cache_changed_is_not_judged_by_the_others(sizes, wrong):
+    stages = [{"rate": 200, "duration": seconds} for seconds in (10, 2)]
+    slo = {"require": "cold_share < 20%", "per": "stage"}
+    check = run(changing(*sizes, at_s=10), stage=stages, slo=slo).result.verdict.rules[1]
+    assert check.status != wrong
+    assert check.value is None
+
+
+def test_a_reload_from_disk_counts_although_a_download_takes_far_longer():
+    def answer(sent):
+        download = 0 if sent.model in seen else 3 * SECOND
+        seen.add(sent.model)
+        return download + endpoint(sent)
+
+    endpoint, seen = CachingEndpoint(54, 400, evicts="at random"), set()
+    stage, slo = {"users": 1, "requests": 3000}, {"require": "cold_share < 3%"}
+    result = run(answer, stage=stage, slo=slo).result
+    assert len(endpoint.loads) / 3000 > 0.04
+    assert check_of(result).status != "passed"
 
 
 def test_a_calm_stage_shows_the_cache_although_a_later_one_is_overloaded():

@@ -30,6 +30,10 @@ def test_the_summary_says_it_in_a_sentence(form):
     assert "0 of 60 models had slow calls" not in text
 
 
+def test_the_summary_says_when_there_is_no_estimate():
+    assert "could not be estimated" in " ".join(ab.render(result_of(100), "text").split())
+
+
 def test_both_curves_are_drawn_with_or_without_a_step():
     for size in (25, 100):
         page = ab.render(result_of(size), "html")
