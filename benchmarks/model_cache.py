@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import tempfile
 from functools import partial
 from itertools import product
@@ -18,14 +19,11 @@ from benchmarks.rig import ROOT, check, print_table, run_asyncbench
 _SECONDS = 15
 _RATES = {10: 100, 100: 300, 1_000: 1_000}  # by the size of the cache
 _MODELS_TO_EACH_HELD = 3
-# Run as sitecustomize, this turns the estimate off in the command and its workers.
-_WITHOUT_ESTIMATE = """
-from asyncbench.engine.snapshots import SnapshotMaker
-from asyncbench.metrics import fold
-
-fold.pack_calls = lambda *arguments: b""
-SnapshotMaker._model_calls = lambda *arguments: None
-"""
+# Added to the end of these modules in a copy of the package, these lines turn the estimate off.
+_WITHOUT_ESTIMATE = {
+    "metrics/fold.py": 'pack_calls = lambda *arguments: b""',
+    "engine/snapshots.py": "SnapshotMaker._model_calls = lambda *arguments: None",
+}
 
 
 def spec_of(count: int, pick: str, rate: int, **tables: Any) -> ab.Spec:
@@ -92,8 +90,10 @@ async def accuracy() -> None:
 def cost() -> None:
     with tempfile.TemporaryDirectory() as folder, serve_nginx() as server:
         without = Path(folder)
-        (without / "asyncbench").symlink_to(ROOT / "asyncbench")
-        (without / "sitecustomize.py").write_text(_WITHOUT_ESTIMATE, "utf-8")
+        package = shutil.copytree(ROOT / "asyncbench", without / "asyncbench")
+        for module, line in _WITHOUT_ESTIMATE.items():
+            with Path(package, module).open("a", encoding="utf-8") as file:
+                print(line, file=file)
         short = server.settings("http") | {"stage": "{users = 1, requests = 10}"}
         check("model_cache" not in run_asyncbench(short, source=without).result, "it is off")
         server.new_requests()

@@ -13,10 +13,10 @@ _START = datetime(2025, 3, 4, tzinfo=UTC)
 _ROWS_A_SECOND = 100
 _ROWS_A_FILE = 6_000
 _SENT_BYTES_A_SECOND = 20_000_000
-_MOST_SENT_A_SECOND = 20_000
+_MOST_SENT_A_SECOND = 10_000
 _ANSWER = '{"predictions": [0.5]}\n'
 # The size of the capture, and of each body in it.
-_CASES = [(250 * 10**6, 30), (500 * 10**6, 30), (10**9, 30), (10**9, 2_000), (10**9, 1_000_000)]
+_CASES = [(100 * 10**6, 30), (300 * 10**6, 30), (10**9, 30), (10**9, 2_000), (10**9, 1_000_000)]
 
 
 def line_of(row: int, body_bytes: int) -> bytes:
