@@ -72,12 +72,14 @@ if TYPE_CHECKING:
     from asyncbench.sagemaker.deploy.leftovers import LeftBehind
     from asyncbench.spec.model import Spec
     from asyncbench.spec.sections import (
+        Chat,
         Cluster,
         Deploy,
         Expect,
         Hooks,
         Load,
         Models,
+        Prefix,
         Report,
         RequestSpec,
         Simulator,
@@ -106,6 +108,7 @@ __all__ = [
     "CacheSize",
     "Change",
     "ChangeCheck",
+    "Chat",
     "CloudWatchExtras",
     "Cluster",
     "Comparison",
@@ -137,6 +140,7 @@ __all__ = [
     "Outcome",
     "Output",
     "Pairing",
+    "Prefix",
     "Problem",
     "Reply",
     "Report",
@@ -208,7 +212,7 @@ _MODULES = {
     "spec.model": "Spec",
     "spec.sections": (
         "Cluster Deploy Expect Load Models Report RequestSpec Simulator Slo Stage Sweep "
-        "Target Tensor Warmup Hooks"
+        "Target Tensor Warmup Hooks Chat Prefix"
     ),
 }
 

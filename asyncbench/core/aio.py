@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from time import perf_counter
 from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
+_TIMER_STEP_S = 0.001
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
@@ -78,3 +80,9 @@ class SideThread:
         if self._executor:
             self._executor.shutdown(wait, cancel_futures=True)
             self._executor = None
+
+
+async def sleep_until(deadline: float) -> None:
+    """Sleeps until `perf_counter` has reached the deadline, although timers may fire early."""
+    while (remaining := deadline - perf_counter()) > 0:
+        await asyncio.sleep(max(remaining, _TIMER_STEP_S))

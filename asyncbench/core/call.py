@@ -1,13 +1,17 @@
 """The interface between the engine and a transport."""
 
+from array import array
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from asyncbench.core.bodies.base import Body, CapturedReply
+from asyncbench.core.bodies.chat import AskedLengths
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, RequestKind
 from asyncbench.core.request import Outcome
+
+OTHER_FORMAT = "other_format"  # the code of a notice whose example is a stream's first event
 
 
 class Failure(NamedTuple):
@@ -57,12 +61,13 @@ def failure_of(error: BaseException) -> Failure:
 class KeptReply:
     """A reply that something will look at later. Its reader fills it in as it arrives."""
 
-    __slots__ = ("body", "head", "status", "text")
+    __slots__ = ("answer_start", "body", "head", "status", "text")
 
     def __init__(self, status: int, head: bytes = b"") -> None:
         self.status, self.head = status, head
         self.body = bytearray()  # decompressed, and without SageMaker's frames
         self.text: bytearray | None = None  # of a stream: what it generated
+        self.answer_start: int | None = None  # in that text, past any reasoning
 
     @property
     def content(self) -> bytearray:
@@ -85,21 +90,27 @@ class CallDetails:
 
     __slots__ = (
         "arrivals",
+        "asked",
         "body",
         "body_ns",
+        "cached_tokens",
         "captured",
         "earlier_received",
         "earlier_sends",
         "failure",
+        "finish_reason",
+        "first_answer",
         "first_chunk",
         "first_lag",
         "first_token",
         "has_ending",
         "input_tokens",
         "invocation",
+        "is_counted",
         "last_token",
         "later_tokens",
         "notices",
+        "piece_times",
         "reply",
         "resized",
         "retries",
@@ -125,7 +136,12 @@ class CallDetails:
         self.notices: tuple[Notice, ...] = ()
         self.first_lag: int | None = None
         self.input_tokens = self.tokens = 0
-        self.first_chunk = self.first_token = self.last_token = 0
+        self.is_counted = False  # `tokens` is the server's own count
+        self.cached_tokens: int | None = None
+        self.asked: AskedLengths | None = None  # of a `chat` body
+        self.first_chunk = self.first_token = self.first_answer = self.last_token = 0
+        self.piece_times: array[int] | None = None  # of a stream's text
+        self.finish_reason: str | None = None
         self.has_ending = False  # the stream said that it was complete, as with a `finish_reason`
         self.later_tokens = 0  # those that came after the first text, if that is known
         self.arrivals: list[int] | None = None  # when tokens came; the engine empties it as it goes

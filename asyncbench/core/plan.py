@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.bodies.base import Body, Headers
+from asyncbench.core.bodies.chat import PlannedChat
 from asyncbench.core.bodies.packed import PackedBodies, groups_of, models_of, sizes_of
 from asyncbench.core.bodies.rows import RowBodies
 from asyncbench.core.errors import Note
@@ -28,12 +29,12 @@ class Phase:
     """A stage, or a part of the warm-up. One of the three ways to end is set.
 
     `load` and `end_load` are the two ends of its shape, in requests a second or users. An
-    `each_model` phase has its concurrency as the load and ends by `requests`. A replay has its
-    mean rate as the load, and a duration that reaches past its last request.
+    `each_model` or `calibration` phase has its concurrency as the load and ends by `requests`. A
+    replay has its mean rate as the load, and a duration that reaches past its last request.
     """
 
     name: str
-    kind: Literal["rate", "replay", "users", "each_model"]
+    kind: Literal["rate", "replay", "users", "each_model", "calibration"]
     load: float
     end_load: float
     duration_ns: int | None = None
@@ -52,6 +53,11 @@ class Phase:
     @property
     def is_open(self) -> bool:
         return self.kind in ("rate", "replay")
+
+    @property
+    def is_preparation(self) -> bool:
+        """Whether one worker makes its calls, to get the target or the prompts ready."""
+        return self.kind in ("each_model", "calibration")
 
     @property
     def is_pause(self) -> bool:
@@ -133,7 +139,8 @@ class RequestKind:
     keep_reply: bool = False  # whole, for a hook or a probe
     keep_head: bool = False  # for report.group_by
     keep_alive: bool = True  # False if it is sent with `Connection: close`
-    read_usage: bool = False  # of replies that are not streams, since a rule needs their tokens
+    read_usage: bool = False  # of replies that are not streams, for a rule or for `chat`
+    chat: PlannedChat | None = None  # then `bodies` are placeholders
 
     @cached_property
     def is_plain(self) -> bool:
@@ -280,10 +287,11 @@ class PlanMetadata:
     endpoint_count: int = 1
     sends_recorded_bodies: bool = False
     model_column: str = ""  # the heading of a trace's models
+    has_conversations: bool = False  # a `chat` has turns, which makes every arrival a scenario
 
     @property
     def has_scenario(self) -> bool:
-        return "scenario" in self.hooks
+        return "scenario" in self.hooks or self.has_conversations
 
     @property
     def model_column_fix(self) -> str:
@@ -295,7 +303,7 @@ class PlanMetadata:
 
     @property
     def may_call_models(self) -> bool:
-        return bool(self.models) or self.has_scenario
+        return bool(self.models) or "scenario" in self.hooks
 
 
 @dataclass(frozen=True)
@@ -322,6 +330,11 @@ class Plan:
     secrets: tuple[str, ...] = field(default=(), repr=False)  # to mask wherever they are echoed
     hook_code: dict[str, HookCode] = field(default_factory=dict)  # of the hooks from the spec
     url_path: str = field(default="", repr=False)  # and query, which a scenario's `path` adds to
+    text_seed: int = 0  # of `chat`; new in each run, so that none meets the last one's cache
+
+    @property
+    def has_chat(self) -> bool:
+        return any(kind.chat for kind in self.requests)
 
     @cached_property
     def first_bodies(self) -> tuple[int, ...]:

@@ -26,13 +26,20 @@ _OPPOSITE: dict[Operator, Operator] = {
 
 DISTRIBUTIONS = tuple(TIMES)
 STATISTICS = ("count", "min", "mean", "stddev", "max")
-NUMBERS = ("duration_s", "requests", "ok", "errors", "error_rate", "offered", *REPORTED_COUNTERS)
-PER_SECOND = ("offered", *(c.name for c in REPORTED_COUNTERS.values() if c.unit == "per_second"))
+OTHER_NAMES = {"ttft": "first_token", "tpot": "per_token", "itl": "token_gap"}
+# The times that `slo.good` can hold a request to.
+REQUEST_TIMES = tuple(name for name, time in TIMES.items() if time.until)
+GOOD_RATE, GOODPUT = "good_rate", "goodput"
+_COUNTS = ("duration_s", "requests", "ok", "errors", "error_rate", "offered")
+_RATES = (counter.name for counter in REPORTED_COUNTERS.values() if counter.unit == "per_second")
+NUMBERS = (*_COUNTS, *REPORTED_COUNTERS, GOOD_RATE, GOODPUT)
+PER_SECOND = ("offered", *_RATES, GOODPUT)
 SIZES = tuple(c.name for c in REPORTED_COUNTERS.values() if c.unit == "bytes")
 RECORDED = "metrics."  # followed by the name that a hook records under
 SCENARIO_COUNT, SCENARIOS_FAILED = "scenarios.count", "scenarios.failed"
 SCENARIO_DURATION = "scenarios.duration"
 COLD_SHARE = "cold_share"
+FRACTIONS = ("error_rate", GOOD_RATE, COLD_SHARE)
 PER_TAG = "tag:"  # followed by the tag's key
 
 
@@ -96,12 +103,21 @@ class Rule:
         return self.metric in ("errors", "error_rate")
 
     @property
+    def is_about_good(self) -> bool:
+        return self.metric in (GOOD_RATE, GOODPUT)
+
+    @property
+    def limits_errors(self) -> bool:
+        """Whether too many errors would break it, so that no default rule is needed."""
+        return self.is_about_all_errors or (self.metric == GOOD_RATE and not self.is_ceiling)
+
+    @property
     def counts_tokens(self) -> bool:
         return self.metric in REPORTED_COUNTERS and REPORTED_COUNTERS[self.metric].needs_tokens
 
     @property
     def is_fraction(self) -> bool:
-        return self.share or self.metric in ("error_rate", COLD_SHARE)
+        return self.share or self.metric in FRACTIONS
 
     @property
     def is_total(self) -> bool:
@@ -124,6 +140,7 @@ class SloRules:
     # In a search's trial, the most requests that each phase can make. The trial then stops once a
     # rule is missed whatever becomes of the rest.
     early_stop: tuple[int, ...] = ()
+    good: tuple[Rule, ...] = ()  # limits on each request's own times
 
     @property
     def has_scopes(self) -> bool:

@@ -193,7 +193,7 @@ class Dispatcher:
         details.retries = last.retries + 1
         details.first_lag = last.first_lag
         details.body, details.body_ns = last.body, last.body_ns
-        details.invocation = last.invocation
+        details.invocation, details.asked = last.invocation, last.asked
         details.earlier_sends = last.earlier_sends + bool(call.sent)
         details.earlier_received = last.earlier_received + call.received
         call.sent = call.first_byte = call.waited = call.received = 0

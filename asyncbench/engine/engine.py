@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import NEVER, SECOND
 from asyncbench.engine import events
+from asyncbench.engine.chat.calibration import CalibrationLoop
+from asyncbench.engine.chat.sender import ChatSender
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.closed_loop import ClosedLoop
 from asyncbench.engine.dispatcher import Dispatcher, Starter
@@ -52,9 +55,16 @@ class Engine:
         self.timetable = timetable = Timetable(self._phases)
         self._stalls = stalls = StallLog()
         self._recorder = recorder = Recorder(plan, clock, timetable, stalls, monitor)
+        hooks = hooks or {}
+        self._has_caller = len(hooks) > len(plan.hook_code)  # a program gave one of them
+        self._chat = ChatSender(plan, share, transport) if plan.has_chat else None
+        if self._chat and plan.metadata.has_conversations:
+            from asyncbench.engine.chat.scenario import converse
+
+            hooks = {**hooks, "scenario": partial(converse, self._chat)}
+        transport = self._chat or transport
         self._dispatcher = dispatcher = Dispatcher(plan, share, clock, transport, recorder)
         self._draws = draws = Draws(plan, share)
-        hooks = hooks or {}
         on_response = hooks.get("on_response")
         responses = Responses(plan, share, clock, recorder, stalls, on_response, self.crash)
         common = (plan, share, clock, timetable, draws)
@@ -67,7 +77,6 @@ class Engine:
             )
         elif "on_response" in hooks:
             dispatcher.on_end = responses.show_and_count
-        self._has_caller = len(hooks) > len(plan.hook_code)  # a program gave one of them
         self._collector = responses.collector
         if hooks.keys() & HOOK_TIMES:
             self._collector.start()
@@ -75,6 +84,19 @@ class Engine:
         parts = (*common, self._starter, stalls)
         self._open_loop = OpenLoop(*parts, recorder, self._phase_over)
         self._closed_loop = ClosedLoop(*parts, self._phase_over)
+        self._calibration = self._chat and CalibrationLoop(
+            plan,
+            share,
+            clock,
+            timetable,
+            dispatcher,
+            recorder,
+            monitor,
+            self._chat,
+            self._refuse,
+            self._phase_over,
+        )
+        self._has_learnt = share.index == 0
         self._snapshots = SnapshotMaker(
             plan, share, clock, timetable, dispatcher, recorder, stalls, self._closed_loop.steps
         )
@@ -97,6 +119,8 @@ class Engine:
             self._stop(command.grace_ns)
         elif not self._is_draining:
             self.timetable.start_at(command.instant_ns)
+            if self._chat:
+                self._chat.use_scales(command.scales)
             if self._phase < 0:
                 self._snapshots.begin()
                 self._dispatcher.watch_deadlines()
@@ -136,6 +160,8 @@ class Engine:
             alarm.cancel()
         self._open_loop.stop()
         self._closed_loop.stop()
+        if self._calibration:
+            self._calibration.stop()
         self._dispatcher.abandon()
         self._collector.stop()
         if self._scenarios:
@@ -146,7 +172,9 @@ class Engine:
         self._draws.begin(self._phase)
         self._current_loop().begin(self._phase)
 
-    def _current_loop(self) -> OpenLoop | ClosedLoop:
+    def _current_loop(self) -> OpenLoop | ClosedLoop | CalibrationLoop:
+        if self._calibration and self._phases[self._phase].kind == "calibration":
+            return self._calibration
         return self._open_loop if self._phases[self._phase].is_open else self._closed_loop
 
     def _phase_over(self) -> None:
@@ -158,9 +186,14 @@ class Engine:
                 self._cancel_at = self._cancel_scenarios_at + GRACE_NS
         elif self.timetable.is_counted(self._phase):
             self._is_between_phases = True
-            self._emit(events.CountDone())
+            self._emit(
+                events.CountDone(self._chat.scales if self._chat and self._has_learnt else {})
+            )
         else:
             self._begin_next()
+
+    def _refuse(self, message: str) -> None:
+        self._emit(events.Refused(message, in_calibration=True))
 
     def _stop(self, grace_ns: int) -> None:
         if self._is_finished:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from traceback import format_exception
 from typing import Self
 
+from asyncbench.core.bodies.chat import PromptScale
 from asyncbench.core.errors import Note
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.reuse.calls import ModelCalls
@@ -17,6 +18,7 @@ class StartAt:
     """Starts the run, or goes on with it once every worker has done its part of a count."""
 
     instant_ns: int
+    scales: Mapping[int, PromptScale] = field(default_factory=dict)  # as in CountDone
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Snapshot:
 class CountDone:
     """This worker has had the last response of its part of a count, and waits for the others."""
 
+    scales: Mapping[int, PromptScale] = field(default_factory=dict)  # by request, if it calibrated
+
 
 @dataclass(frozen=True)
 class Halted:
@@ -58,9 +62,13 @@ class Halted:
 
 @dataclass(frozen=True)
 class Refused:
-    """Every response so far refuses the credentials, or names a missing endpoint."""
+    """Every response so far refuses the credentials, or names a missing endpoint.
+
+    Or the calibration has shown that the target cannot take the run's prompts.
+    """
 
     message: str
+    in_calibration: bool = False
 
 
 @dataclass(frozen=True)

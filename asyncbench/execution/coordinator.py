@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from asyncbench.core.aio import SideThread, cancel_all
+from asyncbench.core.bodies.chat import PromptScale
 from asyncbench.core.errors import Note, StartError
 from asyncbench.core.plan import Plan
 from asyncbench.core.units import SECOND
@@ -58,6 +59,7 @@ class Coordinator:
         self._whole_seconds: asyncio.Queue[int | None] = asyncio.Queue()
         self._next_second = 0
         self._count_done: set[int] = set()
+        self._scales: dict[int, PromptScale] = {}  # that one worker learnt, for all
         self._all_ended = asyncio.Event()
         self._is_stopping = False
         self._has_succeeded = False
@@ -175,15 +177,18 @@ class Coordinator:
                 )
                 if self._run_info.cause != "interrupted":
                     self._silence_left_s[index] = _LONGEST_SILENCE_S
-            case events.CountDone():
+            case events.CountDone(scales):
+                self._scales |= scales
                 self._count_done.add(index)
                 if self._count_done >= self._running.keys():
                     self._count_done.clear()
-                    self._tell(events.StartAt(time.perf_counter_ns() + self._lead_ns))
+                    self._tell(events.StartAt(time.perf_counter_ns() + self._lead_ns, self._scales))
             case events.Halted(reason):
                 self._stop("generator", reason, GRACE_NS)
             # A worker's first responses may come hours into a run, which has then long started.
-            case events.Refused(message) if not self._has_succeeded:
+            case events.Refused(message, in_calibration) if (
+                in_calibration or not self._has_succeeded
+            ):
                 self._refusal = self._refusal or message
                 self._stop("generator", Note("refused", message), 0)
             case events.Crashed(traceback):

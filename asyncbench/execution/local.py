@@ -119,14 +119,16 @@ class LocalWorker:
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, CountDone) and self._engine and self._lookahead:
-            self._open_in_background(self._engine, self._end_count(self._engine, self._lookahead))
+            self._open_in_background(
+                self._engine, self._end_count(self._engine, self._lookahead, event)
+            )
         else:
             self._events.put_nowait(event)
 
-    async def _end_count(self, engine: Engine, lookahead: Lookahead) -> None:
+    async def _end_count(self, engine: Engine, lookahead: Lookahead, done: CountDone) -> None:
         """Holds the next phase back until its connections are open."""
         await lookahead.prepare_for(len(engine.timetable.starts))
-        self._events.put_nowait(CountDone())
+        self._events.put_nowait(done)
 
     def _open_in_background(self, engine: Engine, work: Coroutine[Any, Any, None]) -> None:
         def report_crash(task: asyncio.Task[None]) -> None:

@@ -13,6 +13,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.engine.chat.sender import ChatSender
 from asyncbench.execution.local import LocalWorker
 from asyncbench.schedule.draws import Draws
 from asyncbench.transports.function import BodyMaker
@@ -67,6 +68,8 @@ async def probe(plan: Plan) -> Probe:
         transport = await worker.transport_for(plan, Share(), hooks)
         if "body" in hooks:
             transport = BodyMaker(plan, Share(), hooks["body"], transport)
+        if plan.has_chat:
+            transport = ChatSender(plan, Share(), transport)
         stack.push_async_callback(transport.close)
         await transport.open(waiter)
         began = perf_counter_ns()

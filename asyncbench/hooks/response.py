@@ -13,6 +13,7 @@ from asyncbench.core.request import Outcome, Request
 from asyncbench.core.units import MILLISECOND
 from asyncbench.hooks.values import add_tag, checked_value
 from asyncbench.wire.headers import ReplyHeaders, find_header
+from asyncbench.wire.tokens.whole import answer_in
 
 _NEW_SESSION = b"\r\nx-amzn-sagemaker-new-session-id:"
 _NO_REPLY = KeptReply(0)
@@ -126,3 +127,12 @@ class Response:
 
 def mark_counted(response: Response) -> None:
     response._is_counted = True
+
+
+def answer_of(response: Response) -> str:
+    """What a language model answered, without its reasoning, whether streamed or not."""
+    reply = response._reply
+    if reply.text is None:
+        return answer_in(reply.body)
+    answer = b"" if reply.answer_start is None else reply.text[reply.answer_start :]
+    return answer.decode(errors="replace")

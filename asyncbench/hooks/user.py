@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import orjson
 
 from asyncbench.core import limits
+from asyncbench.core.bodies.chat import AskedLengths
 from asyncbench.core.units import SECOND
 from asyncbench.hooks.response import Response
 from asyncbench.hooks.values import checked_value
@@ -38,6 +39,7 @@ class CallOptions:
     session_id: str | None
     # The arguments stream, endpoint, path and method.
     routing: tuple[bool | None, str | None, str | None, str | None]
+    asked: AskedLengths | None = None  # if the body is from `chat`
 
 
 class UserActions(Protocol):
@@ -121,3 +123,7 @@ class User:
 
 def act_through(user: User, actions: UserActions) -> None:
     user._actions = actions
+
+
+def actions_of(user: User) -> UserActions:
+    return user._actions

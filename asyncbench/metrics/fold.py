@@ -9,11 +9,18 @@ import numpy as np
 from asyncbench.core import limits
 from asyncbench.core.metrics import COUNTERS, TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, Samples
-from asyncbench.core.metrics.counters import ARRIVED_TOKENS, BYTES_RECEIVED, TOKENS_PER_S
+from asyncbench.core.metrics.counters import (
+    ARRIVED_TOKENS,
+    BYTES_RECEIVED,
+    INPUT_TOKENS_PER_S,
+    TOKENS_PER_S,
+)
+from asyncbench.core.metrics.times import TOKEN_GAP
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import NEVER, SECOND
 from asyncbench.metrics.builder import Grouping, Mask, Subset, TallyBuilder
+from asyncbench.metrics.good import GoodLimits
 from asyncbench.metrics.histogram import Int64s, bucket_of, locust_rounded_ms, two_digits
 from asyncbench.metrics.keys import (
     SCENARIO_DURATION_AT_BEST,
@@ -26,7 +33,8 @@ from asyncbench.metrics.keys import (
 from asyncbench.metrics.reuse.calls import pack_calls
 from asyncbench.metrics.samples import SampleReader, microseconds
 from asyncbench.metrics.tally import Tally, merge
-from asyncbench.metrics.token_rates import PhaseTimes, TokenCredit
+from asyncbench.metrics.tokens.gaps import NO_GAPS, Gaps, PieceTimes
+from asyncbench.metrics.tokens.rates import PhaseTimes, TokenCredit
 from asyncbench.metrics.uncertainty import Stalls, UncertainSamples
 
 _CANCELLED = OUTCOME_NUMBERS[Outcome.CANCELLED]
@@ -48,6 +56,7 @@ class _SampleBatch:
 
     samples: Samples
     end_phase: Int64s
+    has_tokens: bool
     times: dict[str, _Times]
     counts: dict[CounterMetric, Int64s]  # these go to the phase in which the request was due
     rates: dict[CounterMetric, Int64s]  # these go to the phase in which it ended
@@ -57,6 +66,7 @@ class _SampleBatch:
         return _SampleBatch(
             {name: self.samples[name][places] for name in ("phase", "outcome")},
             self.end_phase[places],
+            self.has_tokens,
             {name: _Times(*(each[places] for each in times)) for name, times in self.times.items()},
             {counter: amounts[places] for counter, amounts in self.counts.items()},
             {counter: amounts[places] for counter, amounts in self.rates.items()},
@@ -74,8 +84,9 @@ class SampleAggregator:
         self._phase_times = phase_times
         self._builder = builder
         self._reader = SampleReader(plan)
+        self._stalls, self._good = stalls, GoodLimits(metadata)
         self._uncertain = UncertainSamples(metadata, phase_times, stalls, builder)
-        has_streams = any(kind.stream for kind in plan.requests)
+        has_streams = any(kind.stream or kind.chat for kind in plan.requests)
         # `send` can report tokens, and a scenario can ask for a stream.
         self._may_have_tokens = has_streams or plan.target is None or metadata.has_scenario
         self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
@@ -92,15 +103,26 @@ class SampleAggregator:
         judged = {rule.metric for rule in metadata.slo.require}
         self._carried[TallyTable.SCOPE] = judged | COUNTERS.keys()
 
-    def fold(self, packed: bytes, first_uncounted: int, tags: list[tuple[int, int]]) -> None:
+    def fold(
+        self,
+        packed: bytes,
+        first_uncounted: int,
+        tags: list[tuple[int, int]],
+        streams: list[PieceTimes],
+    ) -> None:
         """Adds packed samples. Those before `first_uncounted` are already counted as offered.
 
         Each of `tags` is a sample's place in the batch, and the number of one of its tags.
+        `streams` are the ok ones with several pieces of text.
         """
         samples, slo = self._reader.read(packed), self._metadata.slo
         if slo.has_scopes:
             rows = (samples[name] for name in ("request", "model", "variant", "own_scope"))
             samples = {**samples, "scope": scope_row(slo.per, *rows)}
+        gaps = Gaps.of(streams, samples["sent"], self._stalls.lost) if streams else NO_GAPS
+        if slo.good:
+            samples = {**samples, **gaps.longest(len(samples["end"]))}
+        samples = self._good.mark(samples)
         batch = self._compute(samples)
         self.count_offered(samples["due"][samples["index"] >= first_uncounted])
         second = self._second(samples["end"])
@@ -119,7 +141,11 @@ class SampleAggregator:
         if tags:
             places, numbers = np.array(tags).T
             self._add_breakdown(TallyTable.TAG, numbers, everything[places], batch.at(places))
-        self._uncertain.fold(samples)
+        if streams:
+            self._add_gaps(samples, gaps)
+        if batch.has_tokens:
+            self._add_finish_reasons(samples)
+        self._uncertain.fold(samples, gaps)
 
     def fold_unsent(self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s) -> Int64s:
         """Adds requests that were dropped in bulk, and returns each pick's request."""
@@ -152,25 +178,26 @@ class SampleAggregator:
         if not ended:
             return
         columns = [
-            (at, count, rows.request, rows.model, rows.variant, rows.scope)
-            for at, count, rows in ended
+            (at, output, prompt, rows.request, rows.model, rows.variant, rows.scope)
+            for at, output, prompt, rows in ended
         ]
-        phase, tokens, request, model, variant, scope = np.array(columns, np.int64).T
-        in_stage = self._is_stage[phase]
+        phase, output, prompt, request, model, variant, scope = np.array(columns, np.int64).T
+        in_stage, every = self._is_stage[phase], np.arange(len(ended))
         tables = [
-            (TallyTable.PHASE, phase, True),
-            (TallyTable.REQUEST, request, in_stage),
-            (TallyTable.VARIANT, variant, in_stage & (variant > 0)),
-            (TallyTable.MODEL, model, in_stage & (model != self._no_model)),
+            (TallyTable.PHASE, phase, every, True),
+            (TallyTable.REQUEST, request, every, in_stage),
+            (TallyTable.VARIANT, variant, every, in_stage & (variant > 0)),
+            (TallyTable.MODEL, model, every, in_stage & (model != self._no_model)),
         ]
         if self._metadata.slo.has_scopes:
-            tables.append((TallyTable.SCOPE, scope, self._is_judged[phase]))
+            tables.append((TallyTable.SCOPE, scope, every, self._is_judged[phase]))
         if tagged := [(at, tag) for at, each in enumerate(ended) for tag in each.rows.tags]:
             places, tags = np.array(tagged).T
-            amounts = (tokens * in_stage)[places]
-            self._builder.counter(Grouping.by(TallyTable.TAG, tags), TOKENS_PER_S.number, amounts)
-        for table, rows, covered in tables:
-            self._builder.counter(Grouping.by(table, rows), TOKENS_PER_S.number, tokens * covered)
+            tables.append((TallyTable.TAG, tags, places, in_stage))
+        for table, rows, places, covered in tables:
+            grouping = Grouping.by(table, rows)
+            for counter, tokens in ((TOKENS_PER_S, output), (INPUT_TOKENS_PER_S, prompt)):
+                self._builder.counter(grouping, counter.number, (tokens * covered)[places])
 
     def take_model_calls(self) -> bytes:
         """The records of the calls to models that were folded since the last take."""
@@ -188,8 +215,8 @@ class SampleAggregator:
     def _compute(self, samples: Samples) -> _SampleBatch:
         end_phase = np.searchsorted(self._phase_times.starts, samples["end"], side="right") - 1
         ended_in_phase = samples["end"] < np.array(self._phase_times.ends)[end_phase]
-        has_tokens = self._may_have_tokens or samples["tokens"].any()
-        batch = _SampleBatch(samples, end_phase, {}, {}, {})
+        has_tokens = self._may_have_tokens or bool(samples["tokens"].any())
+        batch = _SampleBatch(samples, end_phase, has_tokens, {}, {}, {})
         for name, time in TIMES.items():
             is_computed = has_tokens or not time.needs_tokens
             if is_computed and time.nanoseconds and (known := time.where(samples)).any():
@@ -212,6 +239,20 @@ class SampleAggregator:
             self._builder.counter(by_end, counter.number, amounts)
         last_us = int(batch.samples["end"].max() - self._phase_times.starts[0]) // 1000
         self._builder.peak(table, int(phase[-1]), Peak.LAST_RESPONSE_US, last_us)
+
+    def _add_gaps(self, samples: Samples, gaps: Gaps) -> None:
+        us, phase = microseconds(gaps.nanoseconds), samples["phase"][gaps.places]
+        times, everything = _Times(us, bucket_of(us), np.array(True)), np.ones(len(us), bool)
+        self._add_times(Grouping.by(TallyTable.PHASE, phase), TOKEN_GAP.name, times, everything)
+        if self._metadata.slo.has_scopes and TOKEN_GAP.name in self._carried[TallyTable.SCOPE]:
+            scopes = Grouping.by(TallyTable.SCOPE, samples["scope"][gaps.places])
+            self._add_times(scopes, TOKEN_GAP.name, times, self._is_judged[phase])
+
+    def _add_finish_reasons(self, samples: Samples) -> None:
+        if (given := samples["finish_reason"] > 0).any():
+            rows = pair_row(samples["phase"], samples["finish_reason"])[given]
+            grouping = Grouping.by(TallyTable.FINISH_REASON, rows)
+            self._builder.outcomes(grouping, samples["outcome"][given])
 
     def _add_response_times(self, samples: Samples, second: Int64s) -> None:
         """Adds what Locust's files need: service times in its rounding, failures included."""

@@ -18,6 +18,7 @@ class LabelKind(StrEnum):
     MODEL = "model"
     TAG = "tag"
     METRIC = "metric"
+    FINISH_REASON = "finish_reason"
 
 
 class Label(NamedTuple):
@@ -40,13 +41,14 @@ class LabelNumbers:
         requests, models = metadata.requests, metadata.models
         # The number after the plan's models means no model, and tag 0 means no tag.
         self._next = {LabelKind.REQUEST: len(requests), LabelKind.MODEL: len(models) + 1}
-        self._next |= {LabelKind.TAG: 1, LabelKind.METRIC: 0}
+        self._next |= {LabelKind.TAG: 1, LabelKind.METRIC: 0, LabelKind.FINISH_REASON: 1}
         free_requests = (1 << PAIR_SHIFT) - len(requests) - 1
         self._most = {
             LabelKind.REQUEST: min(limits.SCENARIO_REQUEST_NAMES, free_requests),
             LabelKind.MODEL: limits.SCENARIO_MODELS,
             LabelKind.TAG: limits.TAG_VALUES,
             LabelKind.METRIC: limits.METRIC_NAMES,
+            LabelKind.FINISH_REASON: limits.FINISH_REASONS,
         }
         if metadata.has_scenario:
             for kind, names in ((LabelKind.REQUEST, requests), (LabelKind.MODEL, models)):

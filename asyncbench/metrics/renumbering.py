@@ -26,6 +26,7 @@ _FIELDS: dict[LabelKind, list[_Field]] = {
     LabelKind.MODEL: [(TallyTable.MODEL, *_WHOLE_ROW), (TallyTable.FIRST_CALL, *_WHOLE_ROW)],
     LabelKind.TAG: [(TallyTable.TAG, *_WHOLE_ROW)],
     LabelKind.METRIC: [(TallyTable.METRIC, *_WHOLE_ROW)],
+    LabelKind.FINISH_REASON: [(TallyTable.FINISH_REASON, *_SECOND_OF_PAIR)],
 }
 _SCOPE_FIELDS = [(TallyTable.SCOPE, *_WHOLE_ROW), (TallyTable.SCOPE_BOUNDS, *_FIRST_OF_PAIR)]
 

@@ -13,7 +13,18 @@ from asyncbench.metrics.histogram import Int64s
 _CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
 _TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
 _DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "resized", "body_ns")
-_TOKEN_FIELDS = ("tokens", "later_tokens", "has_ending", "first_chunk", "first_token", "last_token")
+_TOKEN_FIELDS = (
+    "tokens",
+    "later_tokens",
+    "has_ending",
+    "first_chunk",
+    "first_token",
+    "first_answer",
+    "last_token",
+    "cached",  # one more than the cached tokens, or 0 if the server did not say
+    "asked_input",
+    "finish_reason",  # the number of its Label, or 0
+)
 # `own_request` and `own_model` are one more than their numbers, and 0 in a plain success.
 _HOOK_FIELDS = ("input_tokens", "own_request", "own_model", "own_stream", "own_scope")
 _PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain success, which most are

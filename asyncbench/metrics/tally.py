@@ -13,7 +13,9 @@ import numpy as np
 from asyncbench.core import limits
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS
+from asyncbench.core.metrics.counters import MISSED, MISSED_PER_S, THROUGHPUT
 from asyncbench.core.request import Outcome
+from asyncbench.core.slo import GOOD_RATE, GOODPUT
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram, bucket_of, highest_in, two_digits
 from asyncbench.metrics.keys import Peak, TallyTable
@@ -109,6 +111,10 @@ class TallyRow:
         return self.requests - self.outcomes[Outcome.OK] - self.outcomes[Outcome.CANCELLED]
 
     @property
+    def good(self) -> int:
+        return self.outcomes[Outcome.OK] - self.count(MISSED.number)
+
+    @property
     def scenarios(self) -> int:
         return sum(map(self.count, keys.SCENARIO_ENDS))
 
@@ -137,6 +143,9 @@ class TallyRow:
         for name, counter in REPORTED_COUNTERS.items():
             count = self.count(counter.number)
             figures[name] = round(count * per_second, 9) if counter.unit == "per_second" else count
+        good_in_time = self.count(THROUGHPUT.number) - self.count(MISSED_PER_S.number)
+        figures[GOOD_RATE] = self.good / requests if requests else 0.0
+        figures[GOODPUT] = round(good_in_time * per_second, 9)
         return figures
 
     def peak(self, peak: Peak) -> int | None:

@@ -12,16 +12,26 @@ import numpy as np
 
 from asyncbench.core.metrics import TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS, Samples, TimeMetric
-from asyncbench.core.metrics.counters import RETRIES, SLOW, THROUGHPUT
+from asyncbench.core.metrics.counters import (
+    MISSED,
+    MISSED_NARROWLY,
+    RETRIES,
+    SLOW,
+    THROUGHPUT,
+    UNTIMED,
+)
+from asyncbench.core.metrics.times import TOKEN_GAP
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND
 from asyncbench.metrics.builder import Grouping, Mask, TallyBuilder
+from asyncbench.metrics.good import GoodLimits
 from asyncbench.metrics.histogram import Int64s
 from asyncbench.metrics.keys import Peak, TallyTable, Version, WorkerCounter, pair_row
 from asyncbench.metrics.samples import microseconds
 from asyncbench.metrics.tally import Tally
-from asyncbench.metrics.token_rates import PhaseTimes
+from asyncbench.metrics.tokens.gaps import Gaps
+from asyncbench.metrics.tokens.rates import PhaseTimes
 
 # A hook that holds the loop for longer is no noise, since it does so again in every run.
 SLOW_HOOK_US = 200
@@ -29,7 +39,7 @@ SLOW_HOOK_US = 200
 _TIMEOUT, _CANCELLED, _DROPPED = (
     OUTCOME_NUMBERS[each] for each in (Outcome.TIMEOUT, Outcome.CANCELLED, Outcome.DROPPED)
 )
-_STREAM_INSTANTS = ("first_chunk", "first_token", "last_token")
+_STREAM_INSTANTS = ("first_chunk", "first_token", "first_answer", "last_token")
 _NEGLIGIBLE_SHARE_OF_LIMIT = 0.05
 _NEGLIGIBLE_WITHOUT_RULES_MS = 20  # only `compare` may ask, and it takes that for noise
 _SHARE_THAT_EXPLAINS_A_TIMEOUT = 0.1
@@ -56,11 +66,12 @@ class UncertainSamples:
         self._has_scopes = metadata.slo.has_scopes
         self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
         self._in_rules = {rule.metric for rule in metadata.slo.require}
-        rules = (*metadata.slo.require, *metadata.slo.stop_if)
+        self._good, self._has_limits = GoodLimits(metadata), bool(metadata.slo.good)
+        rules = (*metadata.slo.require, *metadata.slo.stop_if, *metadata.slo.good)
         by_rule_ms = [min(1, _NEGLIGIBLE_SHARE_OF_LIMIT * r.limit) for r in rules if r.is_time]
         self._negligible_ns = min(by_rule_ms, default=_NEGLIGIBLE_WITHOUT_RULES_MS) * MILLISECOND
 
-    def fold(self, samples: Samples) -> None:
+    def fold(self, samples: Samples, gaps: Gaps) -> None:
         outcome = samples["outcome"]
         sent = np.where(samples["was_sent"], samples["sent"], samples["end"])
         left = sent - samples["waited"]  # when it stopped waiting for us
@@ -70,6 +81,8 @@ class UncertainSamples:
         unanswered = (outcome == _TIMEOUT) | (outcome == _CANCELLED)
         wanted = (own > self._negligible_ns) | unanswered | (samples["excused"] > 0)
         wanted |= self._stalls.in_hooks(samples["due"], samples["end"]) > 0
+        if len(gaps.places):
+            wanted[self._add_gaps(samples, gaps)] = True
         if not wanted.any():
             return
         ages = samples["end"] - samples["due"]
@@ -93,20 +106,18 @@ class UncertainSamples:
 
     def _add(self, recorded: Samples) -> None:
         best = self._at_best(recorded)
-        everything = np.ones(len(recorded["end"]), bool)
-        tables = [(TallyTable.PHASE_BOUNDS, recorded["phase"], everything)]
-        if self._has_scopes:
-            judged = self._is_judged[recorded["phase"]]
-            tables.append((TallyTable.SCOPE_BOUNDS, recorded["scope"], judged))
         has_streams = any(recorded[name].any() for name in ("is_stream", "tokens", "first_token"))
         times = {
             name: self._versions(time, recorded, best)
             for name, time in TIMES.items()
             if time.nanoseconds and time.until and (has_streams or not time.needs_tokens)
         }
+        if (is_hung := recorded["unanswered"] & recorded["is_stream"]).any():
+            times[TOKEN_GAP.name] = self._open_gaps(recorded, is_hung)
+        marked = self._marked(recorded, best) if self._has_limits else {}
         phase_end = np.array(self._phase_times.ends)[recorded["phase"]]
         read_too_late = recorded["ok"] & (best["end"] < phase_end) & (phase_end <= recorded["end"])
-        for table, rows, covered in tables:
+        for table, rows, covered in self._tables(recorded, np.arange(len(phase_end))):
             groupings = {each: Grouping.by(table, pair_row(rows, each)) for each in Version}
             if (excused := recorded["excused"] & covered).any():
                 failures = groupings[Version.RECORDED].only(excused)
@@ -115,14 +126,70 @@ class UncertainSamples:
                 for version, samples in ((Version.RECORDED, recorded), (Version.BEST, best)):
                     amounts = counter.amount(samples) * covered
                     self._builder.counter(groupings[version], counter.number, amounts)
+            for version, samples in marked.items():
+                for counter in (MISSED, MISSED_NARROWLY, UNTIMED):
+                    amounts = counter.amount(samples) * covered
+                    self._builder.counter(groupings[version], counter.number, amounts)
             in_time_at_best = (read_too_late & covered).astype(np.int64)
             self._builder.counter(groupings[Version.BEST], THROUGHPUT.number, in_time_at_best)
             for name, versions in times.items():
-                if table is TallyTable.PHASE_BOUNDS or name in self._in_rules:
-                    for version, (us, known) in zip(Version, versions, strict=True):
-                        if (chosen := known & covered).any():
-                            members = groupings[version].only(chosen)
-                            self._builder.distribution(members, name, us[chosen])
+                self._add_times(table, groupings, name, versions, covered)
+
+    def _tables(self, samples: Samples, places: Int64s) -> list[tuple[TallyTable, Int64s, Mask]]:
+        """Each table of bounds, with the row of the sample at each place, and which have one."""
+        phase = samples["phase"][places]
+        tables = [(TallyTable.PHASE_BOUNDS, phase, np.ones(len(places), bool))]
+        if self._has_scopes:
+            scope = samples["scope"][places]
+            tables.append((TallyTable.SCOPE_BOUNDS, scope, self._is_judged[phase]))
+        return tables
+
+    def _add_times(
+        self,
+        table: TallyTable,
+        groupings: dict[Version, Grouping],
+        name: str,
+        versions: list[tuple[Int64s, Mask]],
+        covered: Mask,
+    ) -> None:
+        if table is TallyTable.PHASE_BOUNDS or name in self._in_rules:
+            for version, (us, known) in zip(Version, versions, strict=True):
+                if (chosen := known & covered).any():
+                    self._builder.distribution(groupings[version].only(chosen), name, us[chosen])
+
+    def _add_gaps(self, samples: Samples, gaps: Gaps) -> Int64s:
+        """Adds the gaps that a stall touched, and returns the places of their streams."""
+        touched = gaps.at_worst - gaps.at_best > self._negligible_ns
+        if len(places := gaps.places[touched]):
+            columns = (gaps.nanoseconds, gaps.at_best, gaps.at_worst)
+            versions = [(microseconds(each[touched]), np.array(True)) for each in columns]
+            for table, rows, covered in self._tables(samples, places):
+                groupings = {each: Grouping.by(table, pair_row(rows, each)) for each in Version}
+                self._add_times(table, groupings, TOKEN_GAP.name, versions, covered)
+        return places
+
+    def _open_gaps(self, samples: Samples, is_hung: Mask) -> list[tuple[Int64s, Mask]]:
+        """The gap that each unanswered stream was in. It has a best value, and no other."""
+        since = np.where(samples["last_token"] > 0, samples["last_token"], samples["end"])
+        us = microseconds(samples["end"] - since - self._stalls.lost(since, samples["end"]))
+        return [(us, np.array(False)), (us, is_hung), (us, np.array(False))]
+
+    def _marked(self, recorded: Samples, best: Samples) -> dict[Version, Samples]:
+        """The columns of `slo.good` in each Version."""
+        at_best = self._good.mark({**best, "longest_gap": recorded["longest_gap_at_best"]})
+        sooner = self._with_first_token_sooner(recorded)
+        at_worst = self._good.mark({**sooner, "longest_gap": recorded["longest_gap_at_worst"]})
+        was_missed = recorded["missed"]
+        return {
+            Version.RECORDED: recorded,
+            Version.BEST: {**at_best, "missed": at_best["missed"] & was_missed},
+            Version.WORST: {**at_worst, "missed": at_worst["missed"] | was_missed},
+        }
+
+    def _with_first_token_sooner(self, samples: Samples) -> Samples:
+        """A first token that was read late shortens the time after it."""
+        first = samples["first_token"]
+        return {**samples, "first_token": first - self._stalls.lost(samples["left"], first)}
 
     def _at_best(self, samples: Samples) -> Samples:
         """The samples without our delays, and as if each unanswered one was answered just then."""
@@ -160,10 +227,8 @@ class UncertainSamples:
         is_timed = awaited & (recorded[time.until] > 0) & (time.until != "end")
         best_us = microseconds(time.nanoseconds(best))
         worst_us = us
-        if time.needs_tokens:  # a first token that was read late shortens the time after it
-            first = recorded["first_token"]
-            arrived = first - self._stalls.lost(recorded["left"], first)
-            sooner = time.nanoseconds({**recorded, "first_token": arrived})
+        if time.needs_tokens:
+            sooner = time.nanoseconds(self._with_first_token_sooner(recorded))
             worst_us = np.maximum(us, microseconds(sooner))
         return [
             (us, known),

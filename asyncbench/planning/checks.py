@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from asyncbench.core import limits
+from asyncbench.core.bodies.chat import DEFAULT_INPUT, TURN_TAG, PlannedChat
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import MODEL_MARK, Plan, PlanMetadata, RequestKind
 from asyncbench.core.slo import Rule
@@ -19,8 +20,8 @@ from asyncbench.spec.sections import MADE_UP_MODEL, Deploy, Simulator
 
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB
-_STREAM_TIMES = ("first_chunk", "first_token", "per_token")
-_NOT_FROM_SEND = ("connect", "first_byte", "first_chunk")
+_STREAM_TIMES = ("first_chunk", "first_token", "first_answer", "per_token", "token_gap")
+_NOT_FROM_SEND = ("connect", "first_byte", "first_chunk", "first_answer", "token_gap")
 _NEEDS_NEW_DRIVER = re.compile(r"\.amazonaws\.com.*/(vllm|sglang)[^/]*$")
 _GPU_FAMILIES = ("ml.g", "ml.p")
 
@@ -28,7 +29,8 @@ _GPU_FAMILIES = ("ml.g", "ml.p")
 def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
     """Adds the plan's mistakes to `problems`."""
     _check_slo(plan.metadata, problems)
-    is_all_open = all(each.is_open or each.kind == "each_model" for each in plan.metadata.phases)
+    _check_good(plan.metadata, problems)
+    is_all_open = all(each.is_open or each.is_preparation for each in plan.metadata.phases)
     if is_all_open and spec.load.given("think") and not plan.metadata.has_scenario:
         message = "is set, but applies only to a closed loop (users) or a scenario"
         problems.add("load.think", message, "remove it")
@@ -37,6 +39,8 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
     has_body = _makes_bodies(plan)
     for index, request in enumerate(plan.requests):
         key = request_key(spec, index)
+        if request.chat:
+            _check_chat(f"{key}.chat", request.chat, plan, problems)
         if request.unique and not has_body and (where := _lacking(request, request.unique)):
             message = f"is {show(request.unique.decode())}, but that is missing from {where}"
             problems.add(f"{key}.unique", message, "put the marker in every body")
@@ -46,7 +50,7 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
         if needs_mark and (where := _lacking(request, MODEL_MARK.encode())):
             message = f'has no {MODEL_MARK} in {where}, but models.send_as is "body"'
             problems.add(key, message, 'put it where the name goes, as in "model": "{model}"')
-        has_model = plan.metadata.has_scenario or always_has_model(plan, request)
+        has_model = "scenario" in plan.metadata.hooks or always_has_model(plan, request)
         if MODEL_MARK in request.path and not has_model:
             fix = "add [models], or name a model in every row of the trace or the arguments"
             problems.add(key, "has {model} in its url or path, but no model to put there", fix)
@@ -59,6 +63,26 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
             cause, fix = STREAM_WITH_TARGET_MODEL
             fix = f"{fix}. {plan.metadata.model_column_fix}".rstrip(". ")
             problems.add(f"{key}.stream", cause, fix)
+
+
+def _check_chat(key: str, chat: PlannedChat, plan: Plan, problems: Problems) -> None:
+    hooks = plan.metadata.hooks
+    if "body" in hooks:
+        problems.add(key, "makes the bodies, and so does the body hook", "remove one of the two")
+    if chat.has_turns and "scenario" in hooks:
+        fix = "remove it, and make the calls of a conversation in the scenario"
+        problems.add(f"{key}.turns", "is a scenario itself, and a run has only one", fix)
+    if chat.has_turns and "send" in hooks:
+        fix = "remove it, or give a target in place of `send`"
+        problems.add(f"{key}.turns", "needs each reply's text, which only your `send` sees", fix)
+    if MODEL_MARK in (chat.model or "") and plan.send_as != "body":
+        fix = 'add [models] with send_as = "body", or write the name itself'
+        problems.add(f"{key}.model", "has {model}, but nothing replaces it", fix)
+    if chat.prefix_tokens >= DEFAULT_INPUT.low and not (
+        chat.input_tokens or chat.dataset or chat.longest_row
+    ):
+        cause = f"is not below the default input_tokens of {DEFAULT_INPUT.low}, which it is part of"
+        problems.add(f"{key}.prefix.tokens", cause, "set input_tokens above it")
 
 
 def _check_container(simulator: Simulator, plan: Plan, problems: Problems) -> None:
@@ -76,7 +100,8 @@ def _check_slo(metadata: PlanMetadata, problems: Problems) -> None:
     if slo.per == "model" and not metadata.may_call_models:
         message = 'is "model", but there are no models, so no rule would be judged'
         problems.add("slo.per", message, "add [models], or remove it")
-    if slo.tag_key and slo.tag_key not in metadata.group_by and not can_record:
+    known_tags = (*metadata.group_by, *([TURN_TAG] if metadata.has_conversations else []))
+    if slo.tag_key and slo.tag_key not in known_tags and not can_record:
         fix = "name that header in report.group_by, in the same letter case, or tag in a hook"
         problems.add("slo.per", f"is {show(slo.per)}, but nothing gives that tag", fix)
     if len(slo.recorded_names) > limits.METRIC_NAMES:
@@ -97,8 +122,20 @@ def _check_slo(metadata: PlanMetadata, problems: Problems) -> None:
                 problems.add(key, f"has {show(rule.text)}, but there is no hook to record it", fix)
 
 
+def _check_good(metadata: PlanMetadata, problems: Problems) -> None:
+    """Refuses a limit that no request could be held to, since all would then seem to meet it."""
+    may_stream = metadata.streams or metadata.hooks.keys() & {"scenario", "send"}
+    for limit in metadata.slo.good:
+        if "send" in metadata.hooks and limit.metric in _NOT_FROM_SEND:
+            cause = f"has {show(limit.text)}, but a `send` function gives no such time"
+            problems.add("slo.good", cause, "limit latency, first_token or per_token")
+        elif limit.metric in _STREAM_TIMES and not may_stream:
+            cause = f"has {show(limit.text)}, but no request is a stream"
+            problems.add("slo.good", cause, "set stream = true, or limit latency")
+
+
 def _makes_bodies(plan: Plan) -> bool:
-    return "body" in plan.metadata.hooks or plan.metadata.has_scenario
+    return not plan.metadata.hooks.keys().isdisjoint(("body", "scenario"))
 
 
 def _lacking(request: RequestKind, marker: bytes) -> str:
@@ -122,7 +159,7 @@ def _names_every_model(plan: Plan, index: int) -> bool:
     if plan.mix_of(index).count or phase.is_pause or phase.kind == "each_model":
         return True
     if phase.warmup:  # an open one takes its models from the traces
-        return phase.is_open and plan.traced_models is not None
+        return (phase.is_open or phase.is_preparation) and plan.traced_models is not None
     return trace is not None and trace.models is not None and trace.models.min() >= 0
 
 

@@ -12,6 +12,8 @@ from asyncbench.spec.problems import refusal
 from asyncbench.spec.sections import Stage, StageEnd, Warmup
 from asyncbench.spec.values import nanoseconds
 
+_CALIBRATION_CALLS = 3  # for each `chat`, as a rule
+
 
 def plan_phases(
     spec: Spec, traces: Mapping[int, Trace], requests: Sequence[str], model_count: int
@@ -22,6 +24,10 @@ def plan_phases(
         for index, stage in enumerate(spec.stage)
     ]
     phases = [*(_warmup(spec.warmup, stages, model_count) if spec.warmup else ()), *stages]
+    if chats := sum(request.chat is not None for request in spec.request):
+        calls = _CALIBRATION_CALLS * chats
+        phase = Phase("calibration", "calibration", 1, 1, requests=calls, warmup=True, judge=False)
+        phases.insert(0, phase)
     # The stages choose first, so that one called "warm-up" keeps its name.
     order = sorted(range(len(phases)), key=lambda index: phases[index].warmup)
     names = dict(zip(order, distinct(phases[index].name for index in order), strict=True))

@@ -21,6 +21,7 @@ from asyncbench.planning.bodies import (
     bodies_digest,
     make_seeded_bodies,
 )
+from asyncbench.planning.chat.request import path_to_add, placeholder, plan_chat
 from asyncbench.planning.checks import check_plan, deploy_warnings, plan_warnings
 from asyncbench.planning.hooks import check_own_send, find_hooks
 from asyncbench.planning.inputs import FileCache, PlanInputs
@@ -45,7 +46,7 @@ from asyncbench.spec.model import Spec
 from asyncbench.spec.paths import S3, require_file
 from asyncbench.spec.problems import Problems
 from asyncbench.spec.sections import BODY_SOURCES, Expect, RequestSpec, Slo, Target
-from asyncbench.spec.values import nanoseconds, parse_rule
+from asyncbench.spec.values import nanoseconds, parse_limit, parse_rule
 
 _TIMEOUT_S = 70
 _STREAM_TIMEOUT_S = 8 * 60
@@ -82,7 +83,9 @@ class PlannedSpec:
         as_run = deepcopy(self._template.metadata.spec)
         as_run["load"]["seed"] = seed
         metadata = replace(self._template.metadata, spec=as_run)
-        return self._with_bodies(replace(self._template, seed=seed, metadata=metadata))
+        text_seed = _new_seed() if self._template.has_chat else 0
+        fresh = replace(self._template, seed=seed, metadata=metadata, text_seed=text_seed)
+        return self._with_bodies(fresh)
 
     def _with_bodies(self, template: Plan) -> Plan:
         if not self._recipes:
@@ -213,6 +216,7 @@ class _PlanBuilder:
             hooks=self.hooks.descriptions,
             variants=tuple(dict.fromkeys(each.variant for each in requests if each.variant)),
             endpoint_count=len({each.endpoint or target.endpoint for each in requests}),
+            has_conversations=any(each.chat and each.chat.has_turns for each in requests),
             group_by=tuple(spec.report.group_by or ()),
         )
         default_endpoint = "simulated" if self.simulated else "to-be-deployed"
@@ -282,7 +286,13 @@ class _PlanBuilder:
     def _request(self, index: int, name: str, request: RequestSpec, target: Target) -> RequestKind:
         key = request_key(self.spec, index)
         headers = spec_headers(key, request, target, self.environment, self.secrets)
-        source = self.bodies.load(key, request, sagemaker=not target.url)
+        model_in_body, path, chat = self.spec.send_as == "body", request.path, None
+        if request.chat:
+            chat = plan_chat(key, request.chat, self.inputs, model_in_body=model_in_body)
+            source = placeholder(chat, self.inputs, stream=request.stream)
+            path = path or path_to_add(chat, target.url or "", stream=request.stream)
+        else:
+            source = self.bodies.load(key, request, sagemaker=not target.url)
         self.sources.append(source)
         described = source.headers
         if self.has_body and not described:
@@ -294,12 +304,12 @@ class _PlanBuilder:
             bodies=source.bodies,
             weight=request.weight,
             method=request.method or ("POST" if posts else "GET"),
-            path=request_path(target.url, request.path) if target.url else "",
+            path=request_path(target.url, path) if target.url else "",
             headers=merge_headers(described, headers),
             endpoint=self.environment.resource(f"{key}.endpoint", request.endpoint),
             variant=self.environment.resource(f"{key}.variant", request.variant),
-            order=request.order or "random",
-            model_in_body=self.spec.send_as == "body",
+            order=request.order or ("shuffle" if chat and chat.dataset else "random"),
+            model_in_body=model_in_body,
             stream=request.stream,
             unique=request.unique.encode() if request.unique else None,
             expect_status=tuple(expect.status) if expect else (),
@@ -307,9 +317,12 @@ class _PlanBuilder:
             expect_matches=expect.matches if expect else None,
             expect_json=tuple(wanted_values(expect.json_value or {})) if expect else (),
             captured_tolerance=_tolerance(expect) if expect and expect.captured else None,
-            keep_reply="scenario" in self.hooks or "on_response" in self.hooks,
+            keep_reply="scenario" in self.hooks
+            or "on_response" in self.hooks
+            or bool(chat and chat.has_turns),
             keep_head=bool(self.spec.report.group_by),
-            read_usage=not request.stream and self.slo.counts_tokens,
+            read_usage=not request.stream and (self.slo.counts_tokens or chat is not None),
+            chat=chat,
         )
 
 
@@ -319,9 +332,10 @@ def _tolerance(expect: Expect) -> float:
 
 def _slo(slo: Slo) -> SloRules:
     require = [parse_rule(text) for text in slo.require]
-    if not any(rule.is_about_all_errors for rule in require):
+    if not any(rule.limits_errors for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
-    rules = SloRules(tuple(require), tuple(map(parse_rule, slo.stop_if)), slo.per, slo.window)
+    stop_if, good = tuple(map(parse_rule, slo.stop_if)), tuple(map(parse_limit, slo.good or ()))
+    rules = SloRules(tuple(require), stop_if, slo.per, slo.window, good=good)
     slots = {name: slot for slot, name in enumerate(rules.recorded_names)}
 
     def with_slots(some: tuple[Rule, ...]) -> tuple[Rule, ...]:

@@ -15,8 +15,8 @@ Unit = Literal["relative", "ms", "points", "absolute"]
 class Change(Record):
     """One metric's change from `base` to `new`, with its confidence interval. None is unbounded.
 
-    A "relative" change is a fraction of `base`; "points" is a difference of two shares that
-    failed; "absolute" is a difference in a recorded metric's own unit.
+    A "relative" change is a fraction of `base`; "points" is a difference of two shares of the
+    requests; "absolute" is a difference in a recorded metric's own unit.
     """
 
     metric: str

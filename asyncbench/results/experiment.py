@@ -47,6 +47,7 @@ FigureName = str | FigurePath
 # What reports show of a run besides its total, and where the extras of its own result hold it.
 _EXTRA_FIGURES = {
     "cost_per_million": ("cost", "per_million"),
+    "cost_per_million_output_tokens": ("cost", "per_million_output_tokens"),
     "copies_that_fit": ("gpu_fit", "count"),
 }
 _FIGURES = (
@@ -61,6 +62,11 @@ _FIGURES = (
     "first_token_ms.p50",
     "first_token_ms.p99",
     "per_token_ms.p50",
+    "token_gap_ms.p99",
+    "input_tokens_per_s",
+    "tokens_per_s_per_user",
+    "good_rate",
+    "goodput",
 )
 _CACHE_FIGURES = ("cold_share", "models_held")
 _TAG_FIGURES = ("requests", "throughput", "error_rate", "latency_ms.p50", "latency_ms.p99")
@@ -97,6 +103,7 @@ class ExperimentRun(Record):
     scenarios: ScenarioStats | None = None
     models_held: int | None = None  # these two are the estimates of the result's `model_cache`
     cold_share: float | None = None
+    good: list[str] = Field(default_factory=list)  # the limits of its `slo.good`
 
     _extra_figures: dict[str, float] = PrivateAttr(default_factory=dict)
     _result: _ResultSource = PrivateAttr(default_factory=_ResultSource)
@@ -129,6 +136,8 @@ class ExperimentRun(Record):
                 setattr(run, name, found)
         if cache := result.model_cache:
             run.models_held, run.cold_share = cache.held, cache.cold_share
+        if limits := (result.spec.get("slo") or {}).get("good"):
+            run.good = limits
         run._take_figures(result.extras)
         return run
 
@@ -145,6 +154,8 @@ class ExperimentRun(Record):
     def _figure(self, name: FigureName) -> float | None:
         if name in _EXTRA_FIGURES:
             return self._extra_figures.get(name)
+        if name == "tokens_per_s_per_user":  # the speed at which the median stream is read
+            return 1000 / per_token_ms if (per_token_ms := self.total.per_token_ms.p50) else None
         if name in _CACHE_FIGURES:
             name = (name,)
         found = attrgetter(name)(self.total) if isinstance(name, str) else self._at(name)

@@ -44,6 +44,8 @@ class CostExtras(TypedDict, total=False):
 
     source: str
     per_million: float | None
+    per_million_output_tokens: float | None  # these two only in a run that counted tokens
+    per_million_tokens: float | None  # of input and output; None if the input was not counted
     # On instances:
     instance_type: str | None
     instance_count: int

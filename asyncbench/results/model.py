@@ -88,17 +88,19 @@ class Distribution(LeanRecord):
     hdr: str | None = None
 
 
+_EMPTY: dict[str, Any] = dict.fromkeys(Distribution.model_fields) | {"count": 0}
+_NO_SAMPLES: Any = Field(default_factory=lambda: Distribution(**_EMPTY))
+
+
 def _with_other_metrics(*tables: TallyTable) -> Callable[[_StatsClass], _StatsClass]:
     """Gives a class an optional field for each metric of these tables that it does not declare.
 
     A result from before the metric existed then reads as having no value for it.
     """
-    empty: dict[str, Any] = dict.fromkeys(Distribution.model_fields) | {"count": 0}
-    no_samples = Field(default_factory=lambda: Distribution(**empty))
     fields: dict[str, Any] = {}
     for name, time in TIMES.items():
         if set(tables) & set(time.tables):
-            fields[f"{name}_ms"] = (Distribution, no_samples)
+            fields[f"{name}_ms"] = (Distribution, _NO_SAMPLES)
     for name, counter in REPORTED_COUNTERS.items():
         if set(tables) & set(counter.tables):
             fields[name] = ((float if counter.unit == "per_second" else int) | None, None)
@@ -132,6 +134,13 @@ class Stats(Record):
     latency_ms: Distribution
     output_tokens: int | None = None
     tokens_per_s: float | None = None
+    good_rate: float | None = None  # None with no requests
+    goodput: float | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    input_tokens_per_s: float | None = None
+    first_token_ms: Distribution | None = None
+    per_token_ms: Distribution | None = None
 
 
 @_with_other_metrics(TallyTable.PHASE)
@@ -147,6 +156,9 @@ class FullStats(Stats):
     first_chunk_ms: Distribution
     first_token_ms: Distribution
     per_token_ms: Distribution
+    token_gap_ms: Distribution = _NO_SAMPLES
+    first_answer_ms: Distribution = _NO_SAMPLES
+    finish_reasons: dict[str, int] | None = None  # of the ok requests
 
 
 class StageStats(FullStats):
@@ -344,6 +356,7 @@ class BestCase(Record):
     excused_errors: int
     rate_factor: float | None  # the most by which a rate may have been higher; None is unbounded
     times: dict[str, BestTimes]
+    excused_misses: int = 0  # of the ok requests that missed a limit of `slo.good`
 
 
 class ResultData(Record):

@@ -185,11 +185,16 @@ class SampleFormatter:
             "bytes_received": samples["received"],
         }
         metadata = self._metadata
-        if metadata.streams or metadata.has_scenario or metadata.spec.get("target") is None:
+        has_tokens = metadata.streams or metadata.has_scenario or self._plan.has_chat
+        if has_tokens or metadata.spec.get("target") is None:
             columns |= {
                 "first_chunk_ms": _ms("first_chunk", samples, samples["first_chunk"] > 0),
                 "first_token_ms": _ms("first_token", samples, samples["first_token"] > 0),
                 "output_tokens": samples["tokens"],
+                "input_tokens": np.where(samples["input_tokens"], samples["input_tokens"], _NONE),
+                "cached_tokens": np.where(samples["cached"], samples["cached"] - 1, _NONE),
+                "first_answer_ms": _ms("first_answer", samples, samples["first_answer"] > 0),
+                "per_token_ms": _ms("per_token", samples, samples["later_tokens"] > 0),
             }
         if any(trace.first_row is not None for trace in self._plan.traces.values()):
             columns["trace_row"] = np.array(

@@ -1,18 +1,27 @@
 """Makes a result from tallies alone, so that it can also rebuild a run that was killed."""
 
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
-from asyncbench.core.metrics.counters import INPUT_TOKENS, OUTPUT_TOKENS
+from asyncbench.core.metrics.base import CounterMetric
+from asyncbench.core.metrics.counters import (
+    CACHE_COUNTS,
+    CACHED_TOKENS,
+    INPUT_TOKENS,
+    INPUT_TOKENS_PER_S,
+    OUTPUT_TOKENS,
+    TOKENS_PER_S,
+)
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
 from asyncbench.metrics import keys
 from asyncbench.metrics.histogram import Histogram
-from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, split_pair
+from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row, split_pair
 from asyncbench.metrics.labels import POOLED, Label, LabelKind, Names
 from asyncbench.metrics.reuse.history import CallHistory
 from asyncbench.metrics.tally import Tally, TallyRow, merge_rows
@@ -88,12 +97,22 @@ def summarize(
 
 
 def _uncounted(metadata: PlanMetadata, phases: list[PhaseTotals]) -> set[str]:
-    """The counters of tokens that this run had no way to count."""
-    names = set()
-    if not (metadata.streams or any(each.row.count(OUTPUT_TOKENS.number) for each in phases)):
-        names = {name for name, counter in REPORTED_COUNTERS.items() if counter.needs_tokens}
-    has_input = any(each.row.count(INPUT_TOKENS.number) for each in phases)
-    return names - {INPUT_TOKENS.name} if has_input else names | {INPUT_TOKENS.name}
+    """The figures of tokens that this run had no way to measure."""
+
+    def has(counter: CounterMetric) -> bool:
+        return any(each.row.count(counter.number) for each in phases)
+
+    uncounted = []
+    if not (metadata.streams or has(OUTPUT_TOKENS)):
+        uncounted += [OUTPUT_TOKENS, TOKENS_PER_S]
+    if not has(INPUT_TOKENS):
+        uncounted += [INPUT_TOKENS, INPUT_TOKENS_PER_S]
+    if not has(CACHE_COUNTS):
+        uncounted.append(CACHED_TOKENS)
+    names = {counter.name for counter in uncounted}
+    if not any(each.row.histogram("first_token").count for each in phases):
+        names |= {name for name, time in TIMES.items() if time.needs_tokens}
+    return names
 
 
 def _scenarios(stages: list[PhaseTotals]) -> model.ScenarioStats:
@@ -167,13 +186,30 @@ class _ResultTables:
             if table not in counter.tables or name in self.uncounted:
                 del fields[name]
         for name, time in TIMES.items():
-            if table in time.tables:
+            if table is TallyTable.PHASE or (table in time.tables and name not in self.uncounted):
                 fields[f"{name}_ms"] = describe(row.histogram(name), hdr=table != TallyTable.MODEL)
+        if not row.requests:
+            fields["good_rate"] = None
         return fields
 
     def merged(self, phases: list[PhaseTotals]) -> dict[str, Any]:
         row = merge_rows([phase.row for phase in phases])
-        return self._stats(TallyTable.PHASE, row, total_seconds(phases))
+        fields = self._stats(TallyTable.PHASE, row, total_seconds(phases))
+        if reasons := self._finish_reasons(phases):
+            fields["finish_reasons"] = reasons
+        return fields
+
+    def _finish_reasons(self, phases: list[PhaseTotals]) -> dict[str, int]:
+        """The count of each, the commonest first."""
+        table, counts = TallyTable.FINISH_REASON, Counter[str]()
+        for phase in phases:
+            own = self.tally.row_range(
+                table, pair_row(phase.index, 0), pair_row(phase.index + 1, 0)
+            )
+            for pair, row in own.rows(table):
+                reason = self._names.label(LabelKind.FINISH_REASON, split_pair(pair)[1])
+                counts[reason.name] += row.requests
+        return dict(counts.most_common())
 
     def stage(
         self, stage: PhaseTotals, reached: tuple[float, float] | None, started_at: float
@@ -243,7 +279,7 @@ class _ResultTables:
         for number, stats in self._stats_by_row(TallyTable.TAG):
             label = self._names.label(LabelKind.TAG, number)
             found[label.key][label.name] = stats
-        return {key: dict(sorted(found[key].items())) for key in sorted(found)}
+        return {key: dict(sorted(found[key].items(), key=_in_order)) for key in sorted(found)}
 
     def metrics(self) -> dict[str, model.Distribution]:
         found = {
@@ -271,6 +307,12 @@ class _ResultTables:
             busy = round(busy_share(merge_rows(time_spent[index])), 3)
             workers.append(model.WorkerStats(host=info.host, busy=busy, lost=info.lost, **fields))
         return workers
+
+
+def _in_order(tag: tuple[str, object]) -> tuple[int, str]:
+    """Whole numbers, such as a conversation's turns, come first and by their size."""
+    value = tag[0]
+    return (len(value) if value.isdecimal() else sys.maxsize), value
 
 
 def _iso(unix_time: float) -> str:

@@ -29,8 +29,9 @@ def instance_cost(result: Result, counts: dict[str, int], prices: dict[str, Pric
     """
     hourly = sum(prices[name].usd * count for name, count in counts.items())
 
-    def per_million(stats: Stats) -> float | None:
-        return round(hourly / 3600 / stats.throughput * _MILLION, 6) if stats.throughput else None
+    def costs(stats: Stats) -> CostExtras:
+        rates = (stats.throughput, stats.tokens_per_s, stats.input_tokens_per_s)
+        return _per_million(hourly / 3600, *rates)
 
     first, *others = counts
     total = sum(counts.values())
@@ -39,8 +40,8 @@ def instance_cost(result: Result, counts: dict[str, int], prices: dict[str, Pric
         "instance_type": None if others else first or None,
         "instance_count": total,
         "price_per_hour": round(hourly / total, 6) if others else prices[first].usd,
-        "per_million": per_million(result.total),
-        "stages": [{"name": each.name, "per_million": per_million(each)} for each in result.stages],
+        **costs(result.total),
+        "stages": [{"name": each.name, **costs(each)} for each in result.stages],
     }
     if others:
         cost["instance_pools"] = [
@@ -58,15 +59,32 @@ def serverless_cost(result: Result, hosting: Hosting, price: Price) -> CostExtra
     if server.get("model_latency_ms") is not None:
         latency_ms = server["model_latency_ms"] + (server["overhead_latency_ms"] or 0)
         latency_source = "cloudwatch"
-    per_million = None
+    spent, requests = 0.0, 0
     if latency_ms is not None and total.ok:
         size = (total.bytes_sent + total.bytes_received) / total.requests
-        per_million = round(serverless_per_million(price.usd, latency_ms, size), 6)
+        requests = total.ok
+        spent = serverless_per_million(price.usd, latency_ms, size) * requests / _MILLION
     return {
         "source": price.source,
         "memory_mb": hosting.memory_mb,
         "price_per_second": price.usd,
         "latency_ms": latency_ms,
         "latency_source": latency_source,
-        "per_million": per_million,
+        **_per_million(spent, requests, total.output_tokens, total.input_tokens),
     }
+
+
+def _per_million(
+    dollars: float, requests: float, output_tokens: float | None, input_tokens: float | None
+) -> CostExtras:
+    """The cost of a million of each thing that these dollars bought."""
+
+    def cost_of(amount: float) -> float | None:
+        return round(dollars / amount * _MILLION, 6) if amount else None
+
+    costs: CostExtras = {"per_million": cost_of(requests)}
+    if output_tokens is not None:
+        costs["per_million_output_tokens"] = cost_of(output_tokens)
+        both = 0 if input_tokens is None else input_tokens + output_tokens
+        costs["per_million_tokens"] = cost_of(both)
+    return costs

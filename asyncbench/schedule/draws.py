@@ -27,9 +27,9 @@ class Draws:
         self._first_bodies = np.array(plan.first_bodies)
         self._request_edges = _cumulative_shares([kind.weight for kind in plan.requests])
         self._sequences = {
-            request: BodySequence(plan, share, request)
+            request: BodySequence(plan, share, request, len(kind.bodies))
             for request, kind in enumerate(plan.requests)
-            if kind.order != "random"
+            if kind.order != "random" and not kind.chat  # its order is that of its dataset
         }
         self._unused_picks: Iterator[int] = iter(())
         self._takes_rows = np.array([isinstance(kind.bodies, RowBodies) for kind in plan.requests])

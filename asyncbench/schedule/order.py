@@ -16,10 +16,10 @@ class BodySequence:
     Every worker works out the same rounds, so no two send the same body in one round.
     """
 
-    def __init__(self, plan: Plan, share: Share, request: int) -> None:
+    def __init__(self, plan: Plan, share: Share, request: int, bodies: int) -> None:
         self.taken = 0
         self._seed, self._request = plan.seed, request
-        self._bodies = len(plan.requests[request].bodies)
+        self._bodies = bodies
         self._is_shuffled = plan.requests[request].order == "shuffle"
         self._rounds_in_block = max(1, _BLOCK_BODIES // self._bodies)
         self._block = -1

@@ -15,6 +15,7 @@ class Stream(IntEnum):
     THINKING = 4
     BACKOFF = 5
     SHUFFLE = 6
+    CHAT = 7
 
 
 def generator(seed: int, stream: Stream, *place: int) -> np.random.Generator:

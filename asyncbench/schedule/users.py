@@ -29,7 +29,7 @@ class UserSteps:
 
 def user_steps(phase: Phase, previous: int, share: Share) -> UserSteps:
     """One worker's users through a phase. `previous` is the total that the last phase left."""
-    if phase.kind == "each_model":
+    if phase.is_preparation:
         # One worker makes all these calls, which keeps them in order.
         return UserSteps(np.zeros(1, np.int64), np.array([0 if share.index else int(phase.load)]))
     offsets, totals = _total_steps(phase, previous)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from asyncbench.simulator.container.proxy import ContainerProxy
 from asyncbench.simulator.counts import Counts
+from asyncbench.simulator.language.model import LanguageModel
 from asyncbench.simulator.settings import Settings
 
 
@@ -88,6 +89,7 @@ class Backend:
         self.settings = settings
         self.counts = Counts()
         self.models = LoadedModels(settings.cache, settings.load_time, self.counts)
+        self.language_model = LanguageModel(settings, self.counts)
         self._workers = Workers(settings.workers, settings.queue)
         self._random = random.Random(settings.seed)
         self._container: ContainerProxy | None = None

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from asyncbench.core.units import MIB
 from asyncbench.simulator import faults
+from asyncbench.simulator.language.prompt import Prompt, prompt_in
 
 MAX_BODY_BYTES = 100 * MIB
 
@@ -29,6 +30,7 @@ class RequestBody(NamedTuple):
     model: str | None
     asks_to_close: bool
     data: bytes  # empty unless it was asked for
+    prompt: Prompt | None
 
 
 async def read_body(
@@ -62,6 +64,7 @@ async def read_body(
         model=model if isinstance(model, str) and len(model) <= _MODEL_CHARACTERS else None,
         asks_to_close=fields.get("requestType") == "CLOSE",
         data=bytes(kept) if keep else b"",
+        prompt=prompt_in(fields),
     )
 
 

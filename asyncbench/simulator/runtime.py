@@ -1,26 +1,28 @@
 """Answers requests: SageMaker's two calls, and plain HTTP on every other path."""
 
-import asyncio
 import itertools
 import json
 import re
 import time
 import uuid
+from contextlib import suppress
 from time import perf_counter
 from urllib.parse import unquote
 
 from aiohttp import web
 
+from asyncbench.core.aio import sleep_until
 from asyncbench.simulator import faults, streams
 from asyncbench.simulator.backend import Backend, Invocation
 from asyncbench.simulator.bodies import RequestBody, accepts_events, read_body
 from asyncbench.simulator.container.proxy import SignedCall
 from asyncbench.simulator.counts import Counts
+from asyncbench.simulator.language.prompt import Prompt
+from asyncbench.simulator.language.replies import Replies
 from asyncbench.simulator.sessions import NEW_SESSION, OpenSession, Sessions
 from asyncbench.simulator.settings import MODEL_WAIT_SECONDS, Settings
 from asyncbench.simulator.signatures import Verifier
 
-_TIMER_STEP = 0.001
 _INVOCATION = re.compile(r"/endpoints/([^/?]+)/invocations(-response-stream)?(?:\?|$)")
 _VARIANT = re.compile(r"[a-zA-Z0-9-]{1,63}")
 # TensorFlow Serving and KServe put a verb after the name.
@@ -30,6 +32,8 @@ _MODEL_IN_PATH = re.compile(
 _TARGET_MODEL = "X-Amzn-SageMaker-Target-Model"
 _INVOKED_VARIANT = "x-Amzn-Invoked-Production-Variant"
 _COMPONENT = "X-Amzn-SageMaker-Inference-Component"
+_QUEUE_FULL = {"message": "The simulator's queue is full."}
+_MODEL_FAILED = {"message": "The simulated model failed."}
 
 
 class Runtime:
@@ -87,7 +91,7 @@ class _Exchange:
         model = None if stream else request.headers.get(_TARGET_MODEL)
         model = model or request.headers.get(_COMPONENT)
         session_id = request.headers.get("X-Amzn-SageMaker-Session-Id")
-        words: tuple[bytes, ...] = () if model else (b'"model"',)
+        words = self._prompt_words + (() if model else (b'"model"',))
         if stream:
             words += (b'"inputs"',)
         if session_id:
@@ -107,6 +111,16 @@ class _Exchange:
 
         if model:
             now = await self._wait_for_model(model, now)
+        if prompt := self._prompt_of(body):
+            if excess := self._backend.language_model.excess(prompt):
+                raise faults.model_error(endpoint, region, 400, excess)
+            if self._backend.language_model.is_full:
+                raise faults.throttled()
+            self.headers[_INVOKED_VARIANT] = variant
+            reply = await self._generate(prompt, model or body.model, stream, framed=True)
+            if reply is None:
+                raise faults.model_error(endpoint, region)
+            return reply
         job = self._backend.admit(now, stream=stream)
         if job is None:
             raise faults.throttled()
@@ -122,10 +136,8 @@ class _Exchange:
                 closes = body.asks_to_close and session_id != NEW_SESSION
                 session_fields = self._count_call(session, closes=closes)
         if stream:
-            self.headers["Content-Type"] = streams.EVENT_STREAM
-            self.headers["X-Amzn-SageMaker-Content-Type"] = "text/event-stream"
             return await self._stream(job, body, model, framed=True)
-        await _sleep_until(job.first_output)
+        await sleep_until(job.first_output)
         if job.fails:
             raise faults.model_error(endpoint, region)
         return self.reply(200, _prediction(body, model) | session_fields)
@@ -135,21 +147,27 @@ class _Exchange:
             raise faults.unknown_operation()
         request = self._request
         wants_events = accepts_events(request)
-        words = (b'"model"', b'"inputs"' if wants_events else b'"stream"')
+        words = (b'"model"', b'"inputs"' if wants_events else b'"stream"', *self._prompt_words)
         body = await read_body(request, signed=False, words=words)
         stream = (body.asks_for_stream or wants_events) and request.method != "HEAD"
         model = request.headers.get(_TARGET_MODEL) or request.headers.get(_COMPONENT) or body.model
         if not model and (in_path := _MODEL_IN_PATH.match(request.raw_path)):
             model = unquote(in_path[1])
+        if prompt := self._prompt_of(body):
+            if excess := self._backend.language_model.excess(prompt):
+                return self.reply(400, {"error": {"message": excess}})
+            if self._backend.language_model.is_full:
+                return self.reply(429, _QUEUE_FULL)
+            reply = await self._generate(prompt, model, stream, framed=False)
+            return self.reply(500, _MODEL_FAILED) if reply is None else reply
         job = self._backend.admit(perf_counter(), stream=stream)
         if job is None:
-            return self.reply(429, {"message": "The simulator's queue is full."})
+            return self.reply(429, _QUEUE_FULL)
         if stream:
-            self.headers["Content-Type"] = "text/event-stream"
             return await self._stream(job, body, model, framed=False)
-        await _sleep_until(job.first_output)
+        await sleep_until(job.first_output)
         if job.fails:
-            return self.reply(500, {"message": "The simulated model failed."})
+            return self.reply(500, _MODEL_FAILED)
         return self.reply(200, _prediction(body, model))
 
     def reply(self, status: int, content: object) -> web.Response:
@@ -168,10 +186,49 @@ class _Exchange:
         self._backend.counts.by_model[model] += 1
         ready = self._backend.models.ready_at(model, now)
         if ready > now + MODEL_WAIT_SECONDS:
-            await _sleep_until(now + MODEL_WAIT_SECONDS)
+            await sleep_until(now + MODEL_WAIT_SECONDS)
             raise faults.not_ready(model)
-        await _sleep_until(ready)
+        await sleep_until(ready)
         return ready
+
+    @property
+    def _prompt_words(self) -> tuple[bytes, ...]:
+        """A body with none of these has no prompt for the language model."""
+        if self._backend.settings.reads_every_prompt:
+            return (b'"messages"', b'"prompt"', b'"inputs"')
+        return (b'"ignore_eos',)
+
+    def _prompt_of(self, body: RequestBody) -> Prompt | None:
+        reads_all = self._backend.settings.reads_every_prompt
+        return body.prompt if body.prompt and (reads_all or body.prompt.ignores_eos) else None
+
+    def _stream_response(self, *, framed: bool) -> web.StreamResponse:
+        self.headers["Content-Type"] = streams.EVENT_STREAM if framed else "text/event-stream"
+        if framed:
+            self.headers["X-Amzn-SageMaker-Content-Type"] = "text/event-stream"
+        return web.StreamResponse(headers=self.headers)
+
+    async def _generate(
+        self, prompt: Prompt, model: str | None, stream: bool, *, framed: bool
+    ) -> web.StreamResponse | None:
+        """The language model's response, or None if it failed before one could begin."""
+        language_model, counts = self._backend.language_model, self._backend.counts
+        async with language_model.serving(prompt, model) as completion:
+            replies = Replies(prompt, completion, model, framed=framed)
+            if not stream:
+                async for _ in language_model.tokens(completion):
+                    pass
+                return None if completion.fails else self.reply(200, replies.whole())
+            response = self._stream_response(framed=framed)
+            counts.by_status[200] += 1
+            with suppress(ConnectionError):  # a caller is free to hang up
+                await response.prepare(self._request)
+                await response.write(replies.opening())
+                async for index in language_model.tokens(completion):
+                    await response.write(replies.token(index))
+                counts.broken_streams += completion.fails
+                await response.write_eof(replies.closing())
+            return response
 
     async def _stream(
         self, job: Invocation, body: RequestBody, model: str | None, *, framed: bool
@@ -181,16 +238,16 @@ class _Exchange:
             script = streams.tgi_script(settings.tokens, framed=framed)
         else:
             script = streams.openai_script(settings.tokens, model, framed=framed)
-        response = web.StreamResponse(headers=self.headers)
-        await _sleep_until(job.start)
+        response = self._stream_response(framed=framed)
+        await sleep_until(job.start)
         counts.by_status[200] += 1
         try:
             await response.prepare(self._request)
             await response.write(script.opening)
             for index in range(job.tokens):
-                await _sleep_until(job.first_output + index * settings.token_time)
+                await sleep_until(job.first_output + index * settings.token_time)
                 await response.write(script.tokens[index])
-            await _sleep_until(job.first_output)  # Matters only to a stream with no tokens.
+            await sleep_until(job.first_output)  # Matters only to a stream with no tokens.
             counts.broken_streams += job.fails
             await response.write_eof(script.failure if job.fails else script.closing)
         except ConnectionError:
@@ -200,9 +257,3 @@ class _Exchange:
 
 def _prediction(body: RequestBody, model: str | None) -> dict[str, object]:
     return {"predictions": [0.5], "model": model, "input_bytes": body.size}
-
-
-async def _sleep_until(deadline: float) -> None:
-    # Timers may fire early, and a caller answered early would find its own worker still busy.
-    while (remaining := deadline - perf_counter()) > 0:
-        await asyncio.sleep(max(remaining, _TIMER_STEP))

@@ -8,6 +8,7 @@ ACCESS_KEY_ID = "simulator"
 SECRET_ACCESS_KEY = "simulator-secret"
 REGION = "us-east-1"
 MODEL_WAIT_SECONDS = 60.0
+_OF_LANGUAGE_MODEL = ("prompt_token_time", "slowdown", "prefix_cache", "context")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Settings:
     error_rate: float = 0.0
     tokens: int = 32
     token_time: float = 0.01
+    prompt_token_time: float = 0.0001
+    slowdown: float = 0.02
+    prefix_cache: int = 1_000_000
+    context: int | None = None
+    reads_every_prompt: bool = False  # and not only those that ask for an exact length
     container: str | None = None
     model_dir: str | None = None
     seed: int | None = None
@@ -33,4 +39,6 @@ class Settings:
         if (latency := given.get("latency")) is not None:
             low, high = (latency, latency) if isinstance(latency, int | float) else latency
             given["latency"] = (float(low), float(high))
+        if not given.keys().isdisjoint(_OF_LANGUAGE_MODEL):
+            given.setdefault("reads_every_prompt", True)
         return cls(**given)

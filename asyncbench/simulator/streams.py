@@ -11,8 +11,9 @@ import orjson
 
 T = TypeVar("T")
 EVENT_STREAM = "application/vnd.amazon.eventstream"
-_WORDS = (" The", " simulated", " model", " writes", " one", " word", " per", " token.")
-_FAILURE = "The simulated model failed while streaming."
+WORDS = (" The", " simulated", " model", " writes", " one", " word", " per", " token.")
+FAILURE = "The simulated model failed while streaming."
+DONE = b"data: [DONE]\n\n"
 _STRING_HEADER = 7
 
 
@@ -28,7 +29,7 @@ class Script(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def tgi_script(count: int, *, framed: bool) -> Script:
     """A stream of `count` tokens in TGI's format; `framed` for SageMaker."""
-    events = _tgi(_cycled(_WORDS, count))
+    events = _tgi(_cycled(WORDS, count))
     return _framed(events) if framed else events
 
 
@@ -53,7 +54,7 @@ def _cycled(items: Sequence[T], count: int) -> list[T]:
 def _framed(events: Script) -> Script:
     tokens = [payload_part(token) for token in events.tokens]
     return Script(
-        payload_part(events.opening), tokens, payload_part(events.closing), stream_error(_FAILURE)
+        payload_part(events.opening), tokens, payload_part(events.closing), stream_error(FAILURE)
     )
 
 
@@ -70,25 +71,24 @@ def stream_error(message: str) -> bytes:
 def _openai(count: int, model: str) -> Script:
     def chunk(**fields: Any) -> bytes:
         head = {"id": "chatcmpl-simulated", "object": "chat.completion.chunk", "model": model}
-        return _event(head | fields)
+        return event(head | fields)
 
     def delta(finish_reason: str | None = None, **fields: str) -> bytes:
         return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
 
     usage = {"prompt_tokens": 0, "completion_tokens": count, "total_tokens": count}
-    done = b"data: [DONE]\n\n"
     return Script(
         opening=delta(role="assistant", content=""),
-        tokens=[delta(content=word) for word in _WORDS],
-        closing=delta("length") + chunk(choices=[], usage=usage) + done,
-        failure=_event({"error": {"message": _FAILURE, "type": "server_error"}}) + done,
+        tokens=[delta(content=word) for word in WORDS],
+        closing=delta("length") + chunk(choices=[], usage=usage) + DONE,
+        failure=event({"error": {"message": FAILURE, "type": "server_error"}}) + DONE,
     )
 
 
 def _tgi(words: list[str]) -> Script:
     def token(index: int, word: str) -> bytes:
         last = index == len(words)
-        return _event(
+        return event(
             {
                 "index": index,
                 "token": {"id": index, "text": word, "logprob": 0.0, "special": False},
@@ -98,10 +98,10 @@ def _tgi(words: list[str]) -> Script:
         )
 
     tokens = [token(index, word) for index, word in enumerate(words, start=1)]
-    return Script(b"", tokens, b"", _event({"error": _FAILURE, "error_type": "generation"}))
+    return Script(b"", tokens, b"", event({"error": FAILURE, "error_type": "generation"}))
 
 
-def _event(data: dict[str, Any]) -> bytes:
+def event(data: dict[str, Any]) -> bytes:
     return b"data: " + orjson.dumps(data) + b"\n\n"
 
 

@@ -37,7 +37,8 @@ _COMMON_IN_LOCUST = {"locustfile", "host", "users", "spawn-rate", "run-time", "h
 TEMPLATES = {
     "multi-model": "a ramp of users on a multi-model endpoint, after loading every model",
     "slo-gate": "a fixed rate that passes or fails on latency and errors, for CI",
-    "llm-stream": "streamed chat completions, with time to first token and per token",
+    "chat": "a language model, with prompts of a chosen length and a limit on each request",
+    "llm-stream": "streamed prompts of your own, with time to first token and per token",
     "http": "a weighted mix of requests to a plain HTTP server",
     "replay": "recorded traffic, sent again with its own timing and models",
     "embed": "the engine around a client of your own, from Python",

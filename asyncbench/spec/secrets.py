@@ -58,7 +58,7 @@ class Secrets:
         if isinstance(value, list):
             return [self.mask(item, key) for item in value]
         parts = key.split(".")
-        if not isinstance(value, str) or "json" in parts[:-1]:
+        if not isinstance(value, str) or not {"json", "extra"}.isdisjoint(parts[:-1]):
             return value
         named = not set(parts[:-1]).isdisjoint(_NAMED_VALUES)
         if (named or parts[-1] == "custom_attributes") and is_secret_name(parts[-1]):

@@ -45,7 +45,7 @@ _OTHER_WORDS = {
     "payload": "file",
     "host": "url",
 }
-_FILE_KEYS = ("file", "lines", "invoke_args", "replay", "ca_bundle")
+_FILE_KEYS = ("file", "lines", "invoke_args", "replay", "ca_bundle", "dataset")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -209,7 +209,9 @@ def _require_file_name(text: str, location: Location) -> None:
 def names_file(key: str) -> bool:
     """Whether a dotted key of the spec takes a path."""
     parts = key.split(".")
-    return parts[-1] in _FILE_KEYS and not {"json", "headers", "deploy"}.intersection(parts)
+    return parts[-1] in _FILE_KEYS and not {"json", "extra", "headers", "deploy"}.intersection(
+        parts
+    )
 
 
 def salvage(

@@ -12,9 +12,12 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.slo import (
     COLD_SHARE,
     DISTRIBUTIONS,
+    FRACTIONS,
     NUMBERS,
+    OTHER_NAMES,
     PER_SECOND,
     RECORDED,
+    REQUEST_TIMES,
     SCENARIO_COUNT,
     SCENARIO_DURATION,
     SCENARIOS_FAILED,
@@ -129,6 +132,24 @@ def parse_rule(text: str) -> Rule:
     return replace(rule, op=op, limit=limit)
 
 
+def parse_limit(text: str) -> Rule:
+    """A limit of `slo.good`, such as "first_token < 500ms". Raises BadValue."""
+    text = text.strip()
+    match = _RULE.fullmatch(text.replace("≤", "<="))
+    if not match or match[2] not in ("<", "<="):
+        fix = 'write it like "latency < 200ms", with < or <='
+        raise BadValue(text, "must be an upper limit on one request's time", fix)
+    name, _, statistic = match[1].lower().partition(".")
+    metric = OTHER_NAMES.get(name, name)
+    if _PERCENTILE.fullmatch(name) or (statistic and metric in REQUEST_TIMES):
+        fix = f"write {name if statistic else 'latency'} alone, or move it to slo.require"
+        raise BadValue(text, "names a statistic, and this is held against each request", fix)
+    if metric not in REQUEST_TIMES:
+        fix = suggest(name.removesuffix("_ms"), (*REQUEST_TIMES, *OTHER_NAMES))
+        raise BadValue(text, f"names {name[:40]}, which is no time of one request", fix)
+    return Rule(text, metric, cast(Operator, match[2]), _milliseconds(text, match[3].lower()))
+
+
 def parse_metric(name: str) -> Rule:
     """A metric and its statistic, as the rule `NAME < 0`. Raises BadValue for an unknown one."""
     return _metric(name, name.strip())
@@ -171,11 +192,12 @@ def _distribution(text: str, name: str) -> tuple[str, str]:
     if _PERCENTILE.fullmatch(name):
         return "latency", name
     metric, _, statistic = name.partition(".")
+    metric = OTHER_NAMES.get(metric, metric)
     if metric in STATISTICS and not statistic:
         raise BadValue(text, "must name a distribution", f"did you mean latency.{metric}?")
     if metric not in DISTRIBUTIONS:
         bare = ("p99", *NUMBERS, *_OUTCOMES[1:], COLD_SHARE)
-        known: tuple[str, ...] = DISTRIBUTIONS if statistic else bare
+        known: tuple[str, ...] = (*DISTRIBUTIONS, *OTHER_NAMES) if statistic else bare
         if metric.endswith("_ms") and metric[:-3] in DISTRIBUTIONS:
             known = (metric[:-3],)
         raise BadValue(text, f"names the unknown metric {metric[:40]}", suggest(metric, known))
@@ -194,7 +216,7 @@ def _percentile(text: str, statistic: str) -> float:
 
 
 def _limit(text: str, name: str, value: str) -> float:
-    if name in ("error_rate", COLD_SHARE):
+    if name in FRACTIONS:
         return _fraction(text, value)
     if name == "duration_s":
         return _seconds(text, value)

@@ -42,7 +42,7 @@ BAD_ENDINGS = {
     "lmi-dynamic-batch": (line({"outputs": ["a"]}), b"No room on GPU 0\nTry less", WHY),
     "sglang-interrupted": (CHAT, event(finishing("server_interrupted")) + DONE, "interrupted"),
     "sglang-generate": (
-        CHAT,
+        event({"text": "a", "meta_info": {"finish_reason": None}}),
         event({"text": "a", "meta_info": {"finish_reason": {"type": "abort", "message": WHY}}}),
         WHY,
     ),

@@ -182,14 +182,14 @@ class _Coordinator:
         self._info = RunInfo(0, [WorkerInfo("here")] * workers)
         self._aggregator = Aggregator(plan, None, self._info)
         self._seconds = defaultdict(list)
-        self._counts_done = 0
+        self._counts_done, self._scales = 0, {}
 
     def tell(self, command):
         for engine in self._trial.engines:
             engine.tell(command)
 
     def start(self):
-        self.tell(events.StartAt(self._trial.clock.now()))
+        self.tell(events.StartAt(self._trial.clock.now(), self._scales))
 
     def listener(self, share):
         finisher, clock = TallyFinisher(self._plan, share), self._trial.clock
@@ -199,6 +199,7 @@ class _Coordinator:
                 self._add(replace(event, tally=finisher.finish(event.tally)))
             elif isinstance(event, events.CountDone):
                 self._counts_done += 1
+                self._scales |= event.scales
                 if self._counts_done % self._workers == 0:
                     clock.at(clock.now() + 1, self.start)
             else:

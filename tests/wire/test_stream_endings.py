@@ -106,7 +106,7 @@ def test_a_stream_that_generated_nothing_is_a_failure(reads):
         ([event(tgi("</s>", special=True))], True),
         ([b"plain words"], False),
         ([b"data: plain words\n\n", DONE], False),
-        ([event({"text_output": "a"})], False),
+        ([event({"speech": "a"})], False),
         ([line({"choices": [{"message": {"content": "a"}, "finish_reason": "stop"}]})], False),
         ([b'{\n  "generated_text": "a"\n}'], False),
         ([b'{"audio": "' + b"x" * 600_000, b"x" * 600_000], False),

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncbench.wire.tokens import TokenCounter
+from asyncbench.wire.tokens.counter import TokenCounter
 from tests.support.streams import chat, event, line, pieces, tgi
 
 
@@ -50,13 +50,17 @@ def test_every_piece_of_text_is_one_token_wherever_the_reads_fall(form, write, s
     stream = mark + b"".join(write(form(text)) for text in sent)
     counter, found = count(pieces(stream, cuts))
     assert found == [text for text in sent if text]
-    assert (counter.tokens, counter.error) == (len(found), None)
+    assert (counter.generation.tokens, counter.error) == (len(found), None)
 
 
 def test_only_generated_text_sets_the_times():
     reads = [delta(role="assistant", content=""), chat("a"), chat("b"), tgi("</s>", special=True)]
     counter, _ = count([*map(event, reads), event({"choices": []}), b"data: [DONE]\n\n"])
-    assert (counter.tokens, counter.first_at, counter.last_at) == (2, 2, 3)
+    assert (counter.generation.tokens, counter.generation.first_at, counter.generation.last_at) == (
+        2,
+        2,
+        3,
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,7 +74,7 @@ def test_only_generated_text_sets_the_times():
 )
 def test_a_count_that_the_server_reports_wins(last, tokens):
     counter, _ = count([event(chat("several words")), event(last)])
-    assert (counter.tokens, counter.error) == (tokens, None)
+    assert (counter.generation.tokens, counter.error) == (tokens, None)
 
 
 @pytest.mark.parametrize(
@@ -88,18 +92,18 @@ def test_a_count_that_the_server_reports_wins(last, tokens):
 def test_a_failure_inside_the_stream(failure, message):
     for cut in range(len(failure)):
         counter, _ = count([event(chat("a")), *pieces(failure, [cut])])
-        assert counter.tokens == 1
+        assert counter.generation.tokens == 1
         assert message in counter.error
 
 
 def test_half_a_character_is_still_a_token():
     counter, _ = count([b'{"token": {"text": "\\ud83d"}}\n{"token": {"text": "\xf0\x9f"}}\n'])
-    assert counter.tokens == 2
+    assert counter.generation.tokens == 2
 
 
 def test_an_endless_line_is_let_go_of():
     counter, _ = count([b"x" * 500_000] * 5 + [b"\n" + line(tgi("a"))])
-    assert counter.tokens == 1
+    assert counter.generation.tokens == 1
 
 
 KEYS = "choices delta content text token outputs usage details error message tool_calls function"

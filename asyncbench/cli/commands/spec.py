@@ -21,7 +21,8 @@ def init(
     template: Annotated[
         str,
         Argument(
-            metavar="TEMPLATE", help="multi-model, slo-gate, llm-stream, http, replay or embed."
+            metavar="TEMPLATE",
+            help="multi-model, slo-gate, chat, llm-stream, http, replay or embed.",
         ),
     ] = "multi-model",
     force: bool = switch("Overwrite files that are there.", "--force"),

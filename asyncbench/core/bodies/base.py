@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from asyncbench.core.bodies.chat import RowLengths
+
 Headers = tuple[tuple[str, str], ...]
 
 
@@ -21,6 +23,7 @@ class Body:
     headers: Headers = field(default=(), repr=False)  # they replace the request's of the same name
     model: int | None = None  # into PlanMetadata.models, when this body is for one model only
     captured: CapturedReply | None = field(default=None, repr=False)
+    lengths: RowLengths | None = None  # that a trace's row gives a `chat` body
 
 
 class Sliceable(Protocol):

@@ -12,13 +12,14 @@ import orjson
 from numpy.typing import NDArray
 
 from asyncbench.core.bodies.base import Body, CapturedReply, Headers, Sliceable
+from asyncbench.core.bodies.chat import RowLengths
 from asyncbench.core.bodies.packed import PackedBodies, models_of, sizes_of
 
 RowArguments = tuple[tuple[str, str], ...]  # of InvokeEndpoint, by name
 
-# A stored row is this head, then its arguments as JSON, its body and its reply.
-# The head has the sizes of those three, the reply's kind, and the row's file and line.
-ROW_HEAD = Struct("<IIIBII")
+# A stored row is this head, then its arguments as JSON, its body, its reply, and its token counts
+# as JSON. The head has the sizes of those four, the reply's kind, and the row's file and line.
+ROW_HEAD = Struct("<IIIIBII")
 NO_REPLY, CSV_REPLY, OTHER_REPLY = range(3)
 
 
@@ -36,13 +37,24 @@ class StoredRows:
     has_replies: bool
     named: frozenset[str] = frozenset()  # the arguments that also go with a spec's own bodies
     models: NDArray[np.int64] | None = None  # as in Trace
+    token_totals: NDArray[np.integer] | None = None  # if any row has token counts
 
     def read(self, row: int) -> tuple[RowArguments, bytes, CapturedReply | None]:
         start = self.starts.item(row) + ROW_HEAD.size
-        arguments, body, reply, kind, _, _ = self._head(row)
+        arguments, body, reply, _, kind, _, _ = self._head(row)
         data = self.data[start : start + arguments + body + reply]
         captured = CapturedReply(data[arguments + body :], kind == CSV_REPLY) if kind else None
         return _arguments(data[:arguments]), data[arguments : arguments + body], captured
+
+    def lengths(self, row: int) -> RowLengths | None:
+        if self.token_totals is None:
+            return None
+        arguments, body, reply, size, *_ = self._head(row)
+        start = self.starts.item(row) + ROW_HEAD.size + arguments + body + reply
+        if not size:
+            return None
+        input_tokens, output_tokens, hash_ids = orjson.loads(self.data[start : start + size])
+        return RowLengths(input_tokens, output_tokens, tuple(hash_ids))
 
     def place(self, row: int) -> str:
         """Where the row came from, as FILE:LINE."""
@@ -86,7 +98,8 @@ class RowBodies:
         if self.own is None:
             return Body(data, headers, model, captured)
         own = self.own[index % len(self.own)]
-        return Body(own.data, own.headers + headers, own.model if model is None else model)
+        model = own.model if model is None else model
+        return Body(own.data, own.headers + headers, model, lengths=trace.lengths(row))
 
     def __iter__(self) -> Iterator[Body]:
         return map(self.__getitem__, range(len(self)))

@@ -36,6 +36,7 @@ class TallyTable(IntEnum):
     PHASE_BOUNDS = 12  # row: (phase, Version)
     TAG = 13  # row: the number of a tag's Label
     METRIC = 14  # row: the number of a recorded metric's Label
+    FINISH_REASON = 15  # row: (phase, the number of a reason's Label)
 
 
 # Every metric is in the phases, which give `total`, `warmup` and `stages`. These give the rest.
@@ -54,7 +55,7 @@ class TimeMetric:
 
     name: str
     number: int  # stored in journals, so never changed or reused: from 0 to 28
-    nanoseconds: Formula | None = None  # None if it belongs to no request, and the engine times it
+    nanoseconds: Formula | None = None  # None if a request does not have just one
     where: Formula = lambda samples: samples["ok"]  # which samples have this time
     tables: tuple[TallyTable, ...] = (TallyTable.PHASE,)
     needs_tokens: bool = False  # computed only for streams, or replies that count their tokens

@@ -1,6 +1,6 @@
 """The counters that are computed from samples. docs/measuring.md says what each means."""
 
-from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, TallyTable
+from asyncbench.core.metrics.base import OUTCOME_NUMBERS, CounterMetric, Formula, TallyTable
 from asyncbench.core.request import Outcome
 
 SLOW = CounterMetric(
@@ -25,7 +25,10 @@ OUTPUT_TOKENS = CounterMetric(
 INPUT_TOKENS = CounterMetric(
     "input_tokens", 47, "count", lambda s: s["input_tokens"] * s["ok"], needs_tokens=True
 )
-# Tokens that came with the end of their reply. `metrics/token_rates.py` adds those of streams.
+CACHED_TOKENS = CounterMetric(
+    "cached_tokens", 48, "count", lambda s: (s["cached"] - 1).clip(0) * s["ok"], needs_tokens=True
+)
+# Tokens that came with the end of their reply. `metrics/tokens/rates.py` adds those of streams.
 TOKENS_PER_S = CounterMetric(
     "tokens_per_s",
     38,
@@ -33,7 +36,14 @@ TOKENS_PER_S = CounterMetric(
     lambda s: OUTPUT_TOKENS.amount(s) * (s["first_token"] == 0),
     needs_tokens=True,
 )
-# The same for `stop_if`, which cannot wait for streams to end.
+INPUT_TOKENS_PER_S = CounterMetric(
+    "input_tokens_per_s",
+    49,
+    "per_second",
+    lambda s: INPUT_TOKENS.amount(s) * (s["first_token"] == 0),
+    needs_tokens=True,
+)
+# TOKENS_PER_S for `stop_if`, which cannot wait for streams to end.
 ARRIVED_TOKENS = CounterMetric(
     "arrived_tokens",
     1100,
@@ -51,21 +61,43 @@ TOKENLESS_STREAMS = CounterMetric(
     needs_tokens=True,
     internal=True,
 )
-TEXTLESS_STREAMS = CounterMetric(
-    "textless_streams",
-    1101,
-    "count",
-    lambda s: s["ok"] & (s["last_token"] > 0) & (s["first_token"] == 0),
-    tables=(TallyTable.PHASE,),
-    needs_tokens=True,
-    internal=True,
+
+
+def _of_phases(name: str, number: int, amount: Formula) -> CounterMetric:
+    """A count of tokens or streams that only a warning, or a null, depends on."""
+    return CounterMetric(
+        name, number, "count", amount, (TallyTable.PHASE,), needs_tokens=True, internal=True
+    )
+
+
+TEXTLESS_STREAMS = _of_phases(
+    "textless_streams", 1101, lambda s: s["ok"] & (s["last_token"] > 0) & (s["first_token"] == 0)
 )
-STREAMS_WITHOUT_ENDING = CounterMetric(
+STREAMS_WITHOUT_ENDING = _of_phases(
     "streams_without_ending",
     1102,
-    "count",
     lambda s: s["ok"] & (s["first_token"] > 0) & (s["has_ending"] == 0),
-    tables=(TallyTable.PHASE,),
+)
+CACHE_COUNTS = CounterMetric(
+    "cache_counts",
+    1103,
+    "count",
+    lambda s: s["ok"] & (s["cached"] > 0),
     needs_tokens=True,
     internal=True,
 )
+# The prompts that were made to a length and counted by the server, and those two lengths.
+SIZED_PROMPTS = _of_phases(
+    "sized_prompts", 1104, lambda s: s["ok"] & (s["asked_input"] > 0) & (s["input_tokens"] > 0)
+)
+ASKED_INPUT = _of_phases("asked_input", 1105, lambda s: s["asked_input"] * SIZED_PROMPTS.amount(s))
+SIZED_INPUT = _of_phases("sized_input", 1106, lambda s: s["input_tokens"] * SIZED_PROMPTS.amount(s))
+
+# The ok requests that were not good, so that a run with no `slo.good` counts nothing.
+# `metrics/good.py` describes the columns.
+MISSED = CounterMetric("missed", 1107, "count", lambda s: s["missed"], internal=True)
+MISSED_PER_S = CounterMetric("missed_per_s", 1108, "per_second", MISSED.amount, internal=True)
+MISSED_NARROWLY = CounterMetric(
+    "missed_narrowly", 1109, "count", lambda s: s["missed_narrowly"], internal=True
+)
+UNTIMED = CounterMetric("untimed", 1110, "count", lambda s: s["untimed"], internal=True)

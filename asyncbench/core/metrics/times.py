@@ -3,6 +3,8 @@
 from asyncbench.core.metrics.base import BREAKDOWNS, OUTCOME_NUMBERS, TallyTable, TimeMetric
 from asyncbench.core.request import Outcome
 
+_OF_TOKENS = (TallyTable.PHASE, *(each for each in BREAKDOWNS if each is not TallyTable.WORKER))
+
 LATENCY = TimeMetric(
     "latency",
     0,
@@ -48,6 +50,7 @@ FIRST_TOKEN = TimeMetric(
     8,
     lambda s: s["first_token"] - s["due"],
     lambda s: s["ok"] & (s["first_token"] > 0),
+    tables=_OF_TOKENS,
     needs_tokens=True,
     until="first_token",
     from_due=True,
@@ -57,5 +60,17 @@ PER_TOKEN = TimeMetric(
     9,
     lambda s: (s["last_token"] - s["first_token"]) // s["later_tokens"].clip(min=1),
     lambda s: FIRST_TOKEN.where(s) & (s["later_tokens"] > 0),
+    tables=_OF_TOKENS,
     needs_tokens=True,
+)
+# A stream has many. `metrics/tokens/gaps.py` finds them.
+TOKEN_GAP = TimeMetric("token_gap", 10, needs_tokens=True)
+FIRST_ANSWER = TimeMetric(
+    "first_answer",
+    11,
+    lambda s: s["first_answer"] - s["due"],
+    lambda s: s["ok"] & (s["first_answer"] > 0),
+    needs_tokens=True,
+    until="first_answer",
+    from_due=True,
 )

@@ -11,6 +11,7 @@ from asyncbench.core.plan import Plan
 from asyncbench.core.request import Outcome
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.recording.logs import ErrorLog, FailureLog, NoticeLog
+from asyncbench.engine.recording.replies import ReplyChecks
 from asyncbench.engine.recording.rows import RowFinder
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
@@ -21,10 +22,12 @@ from asyncbench.metrics.hook_figures import HookFigures
 from asyncbench.metrics.keys import TallyTable, WorkerCounter
 from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
 from asyncbench.metrics.tally import Tally
-from asyncbench.metrics.token_rates import TokenArrivals
+from asyncbench.metrics.tokens.gaps import PieceTimes
+from asyncbench.metrics.tokens.rates import TokenArrivals
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
 _FOLD_SIZE = 4096
+_FOLD_PIECES = 8192
 
 
 class FailureMonitor(Protocol):
@@ -70,7 +73,9 @@ class Recorder:
         self.hook_figures = HookFigures(plan.metadata, self._finder.labels, self.builder)
         self._records: list[bytes] = []
         self._tags: list[tuple[int, int]] = []  # a place among the records, and a tag's number
-        self._folded = self._first_uncounted = 0
+        self._streams: list[PieceTimes] = []
+        self._reply_checks = ReplyChecks(plan)
+        self._folded = self._first_uncounted = self._pieces = 0
         self._keeps_samples = plan.samples
         self._kept: list[bytes] = []
         self._other_times: dict[str, list[tuple[int, int]]] = {"connect": [], "loop_delay": []}
@@ -98,6 +103,8 @@ class Recorder:
             )
         else:
             self._record_whole(call, call.details)
+            if self._pieces >= _FOLD_PIECES:
+                self._fold()
         if len(records) >= _FOLD_SIZE:
             self._fold()
 
@@ -106,6 +113,10 @@ class Recorder:
         rows = self._finder.rows(call, details)
         for tag in rows.tags:
             self._tags.append((len(self._records), tag))
+        reason = 0
+        if (details.tokens or details.asked or details.finish_reason) and not failure:
+            reason = self._finder.finish_reason(details.finish_reason)
+            self._note_generation(call, details)
         self._records.append(
             pack_whole(
                 call.index,
@@ -130,7 +141,11 @@ class Recorder:
                 details.has_ending,
                 details.first_chunk,
                 details.first_token,
+                details.first_answer,
                 details.last_token,
+                0 if details.cached_tokens is None else details.cached_tokens + 1,
+                details.asked.input_tokens if details.asked else 0,
+                reason,
                 details.input_tokens,
                 rows.request + 1,
                 rows.model + 1,
@@ -148,7 +163,14 @@ class Recorder:
             self._monitor.failed(failure, self.ended)
             if failure.outcome is not Outcome.CANCELLED:
                 self._log(failure, call, rows.request, 1)
-        details.reply = None  # an idle connection keeps its last call
+        details.reply = details.piece_times = None  # an idle connection keeps its last call
+
+    def _note_generation(self, call: Call, details: CallDetails) -> None:
+        # Pieces that all came at once are a buffered reply, whose gaps are not known.
+        if details.piece_times and details.last_token > details.first_token:
+            self._streams.append((len(self._records), details.piece_times))
+            self._pieces += len(details.piece_times)
+        details.notices += tuple(self._reply_checks.notices(call, details))
 
     def _may_be_ours(self, call: Call, failure: Failure) -> bool:
         if failure.is_own_drop:
@@ -223,7 +245,9 @@ class Recorder:
         self._folded += len(self._records)
         self._records.clear()
         self._stalls.catch_up(self._now())
-        self._aggregator.fold(batch, self._first_uncounted, self._tags)
+        self._aggregator.fold(batch, self._first_uncounted, self._tags, self._streams)
         self._tags.clear()
+        self._streams.clear()
+        self._pieces = 0
         if self._keeps_samples:
             self._kept.append(batch)

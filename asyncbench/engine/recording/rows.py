@@ -8,7 +8,7 @@ from asyncbench.core.call import Call, CallDetails
 from asyncbench.core.plan import Plan
 from asyncbench.metrics.keys import scope_row
 from asyncbench.metrics.labels import Label, LabelId, LabelKind, LabelNumbers
-from asyncbench.metrics.token_rates import Rows
+from asyncbench.metrics.tokens.rates import Rows
 from asyncbench.wire.headers import find_header
 
 _NO_HEADER = "(none)"
@@ -50,6 +50,11 @@ class RowFinder:
         tags = self._tags(details)
         scope = scope_row(self._per, request, model, variant, tags.get(self._scope_key or "", 0))
         return Rows(request, model, variant, scope, tuple(set(tags.values())))
+
+    def finish_reason(self, reason: str | None) -> int:
+        """The number of a reason's label, or 0 for none."""
+        most = limits.FINISH_REASON_CHARACTERS
+        return self._number(LabelKind.FINISH_REASON, reason[:most]) if reason else 0
 
     def variants(self) -> dict[int, str]:
         return {number: self._redact(name) for name, number in self.variant_ids.items() if number}

@@ -45,7 +45,7 @@ class InvocationMaker:
         key = (request, options.name, has_body, *options.routing)
         kind = self._kind(*key)
         number, planned = self._plan.first_bodies[request], self._first_bodies[request]
-        if not has_body:
+        if not has_body or options.asked:  # a `chat` body still stands for its trace's row
             is_replayed = isinstance(kind.bodies, RowBodies) and 0 <= drawn_body - number < len(
                 kind.bodies
             )
@@ -61,7 +61,7 @@ class InvocationMaker:
         )
         call.pick = number * self._stride + drawn_model
         details = call.details = CallDetails()
-        details.body = options.body
+        details.body, details.asked = options.body, options.asked
         details.invocation = ScenarioRequest(kind, body, model, user_id, key)
 
     def for_scenario(self, pick: int, user_id: int) -> CallDetails:
@@ -120,6 +120,8 @@ class InvocationMaker:
         elif has_body and kind.method == "GET":
             kind = replace(kind, method="POST")
         if stream is not None and bool(stream) != kind.stream:
+            if kind.chat and not has_body:
+                raise ValueError("stream cannot change for a body from chat. Set request.stream")
             kind = self._with_stream_switched(kind)
         return kind
 
@@ -129,7 +131,7 @@ class InvocationMaker:
             for stream in (kind.stream, not kind.stream)
         )
         headers = tuple((new if name == old else name, value) for name, value in kind.headers)
-        counts_tokens = kind.stream and self._plan.metadata.slo.counts_tokens
+        counts_tokens = kind.stream and (self._plan.metadata.slo.counts_tokens or bool(kind.chat))
         return replace(kind, stream=not kind.stream, headers=headers, read_usage=counts_tokens)
 
 

@@ -93,9 +93,9 @@ class ScenarioRunner:
             each.give_up()
         services.thinkers.cancel()
         for call in [*services.dispatcher.held, *services.dispatcher.in_flight]:
-            assert isinstance(call, RoundCall)
-            call.ended.cancel()
-            call.round.count(call)
+            if isinstance(call, RoundCall):  # else it is from the calibration
+                call.ended.cancel()
+                call.round.count(call)
 
     def _user(self, number: int) -> User:
         if number < 0:

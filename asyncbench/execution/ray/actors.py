@@ -91,7 +91,7 @@ class RemoteWorker:
 
     def tell(self, command: Command) -> None:
         if isinstance(command, StartAt):
-            command = StartAt(command.instant_ns + self._offset_ns)
+            command = StartAt(command.instant_ns + self._offset_ns, command.scales)
         self._commands.put_nowait(command)
 
     def events(self) -> AsyncIterator[Event]:

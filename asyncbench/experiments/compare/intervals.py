@@ -7,8 +7,14 @@ from functools import cached_property
 from statistics import fmean
 
 from asyncbench.core.request import Outcome, count_unanswered
-from asyncbench.core.slo import Rule
-from asyncbench.experiments.compare.estimates import Reading, of_count, of_failures, of_times
+from asyncbench.core.slo import GOOD_RATE, GOODPUT, Rule
+from asyncbench.experiments.compare.estimates import (
+    Reading,
+    of_count,
+    of_failures,
+    of_proportion,
+    of_times,
+)
 from asyncbench.experiments.compare.hook_figures import HookEstimates, Tag
 from asyncbench.results.analysis import merged
 from asyncbench.results.comparison import Unit
@@ -64,6 +70,8 @@ class RunSet:
             return self._from_hooks.estimate(metric, case)
         if metric.metric == "error_rate":
             return self._error_rate(case)
+        if metric.metric == GOOD_RATE:
+            return self._good_rate(case)
         if not metric.is_time:
             return self._rate(metric.metric, case)
         best, worst = self._times(metric.metric)
@@ -99,18 +107,33 @@ class RunSet:
         ended = errors + self._count(Outcome.OK)
         return of_failures(self.runs, case, failed=errors, ended=ended, unknown=cancelled)
 
+    def _good_rate(self, case: Reading) -> Estimate | None:
+        totals = [run.total for run in self.runs if run.total.requests]
+        if not totals or any(total.good_rate is None for total in totals):
+            return None
+        due = sum(total.requests for total in totals)
+        good = sum((total.good_rate or 0) * total.requests for total in totals)
+        if case == "best":
+            cases = [run.best_case for run in self.runs if run.best_case]
+            good += sum(each.excused_errors + each.excused_misses for each in cases)
+            good += self._count(Outcome.CANCELLED)
+        return of_proportion(min(1, good / due), due)
+
     def _rate(self, name: str, case: Reading) -> Estimate | None:
         seconds = sum(run.total.duration_s for run in self.runs)
         if not seconds or all(getattr(run.total, name) is None for run in self.runs):
             return None
         rate = sum(_rate_of(run, name, case) * run.total.duration_s for run in self.runs) / seconds
-        return of_count(rate, self._count(Outcome.OK))
+        events = self._count(Outcome.OK)
+        return of_count(rate, round(min(events, rate * seconds)) if name == GOODPUT else events)
 
 
 def _rate_of(run: ExperimentRun, name: str, case: Reading) -> float:
     rate = getattr(run.total, name) or 0.0
     if case != "best" or not run.best_case:
         return rate
+    if name == GOODPUT and run.total.duration_s:
+        rate += run.best_case.excused_misses / run.total.duration_s
     return math.inf if run.best_case.rate_factor is None else rate * run.best_case.rate_factor
 
 

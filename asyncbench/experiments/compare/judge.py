@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from asyncbench.core.errors import Note
-from asyncbench.core.slo import RECORDED, SCENARIO_COUNT, SCENARIO_DURATION, SCENARIOS_FAILED, Rule
+from asyncbench.core.slo import (
+    GOOD_RATE,
+    GOODPUT,
+    RECORDED,
+    SCENARIO_COUNT,
+    SCENARIO_DURATION,
+    SCENARIOS_FAILED,
+    Rule,
+)
 from asyncbench.experiments.compare.hook_figures import Tag
 from asyncbench.experiments.compare.intervals import (
     Measured,
@@ -19,6 +27,7 @@ from asyncbench.experiments.compare.intervals import (
 from asyncbench.experiments.compare.pairs import (
     ComparedRuns,
     Pair,
+    have_other_limits,
     is_generator_limited,
     open_sides,
     pair_up,
@@ -39,12 +48,18 @@ from asyncbench.results.confidence import CONFIDENCE, Estimate
 from asyncbench.spec.problems import BadValue, Problems, show
 from asyncbench.spec.values import NUMBER, PLAIN_NUMBER, parse_duration, parse_metric
 
-_SHARES = ("error_rate", SCENARIOS_FAILED)
-_NUMBERS = ("throughput", "tokens_per_s", SCENARIO_COUNT, *_SHARES)
+_SHARES = ("error_rate", GOOD_RATE, SCENARIOS_FAILED)
+_NUMBERS = ("throughput", GOODPUT, "tokens_per_s", "input_tokens_per_s", SCENARIO_COUNT, *_SHARES)
 _RULE = re.compile(r"([\w.-]+)\s*(<=|>=|<|>)\s*([-+])\s*(\S.*)", re.ASCII)
 _DEFAULT_RULE = "error_rate <= +1%"
 _ALWAYS = ("p50", "p90", "p99", "latency.mean", "throughput", "error_rate")
-_FOR_STREAMS = ("first_token.p50", "first_token.p99", "per_token.p50", "tokens_per_s")
+_FOR_STREAMS = (
+    "first_token.p50",
+    "first_token.p99",
+    "per_token.p50",
+    "token_gap.p99",
+    "tokens_per_s",
+)
 _FOR_SCENARIOS = (
     SCENARIO_COUNT,
     SCENARIOS_FAILED,
@@ -118,7 +133,7 @@ def _parse(text: str) -> ChangeRule:
     if not metric.recorded_name:  # whose letter case is its hook's
         name = name.lower()
     if not (name in _NUMBERS or metric.percentile or metric.statistic == "mean"):
-        fix = "use a percentile such as p99, latency.mean, throughput, tokens_per_s or error_rate"
+        fix = f"use a percentile such as p99, latency.mean, or one of {', '.join(_NUMBERS)}"
         if metric.is_from_hooks:
             fix = f"use a percentile or the mean, as in {metric.metric}.p99"
         raise BadValue(text, f"{name} cannot be compared", fix)
@@ -148,6 +163,8 @@ def _pairing(pair: Pair, rules: list[ChangeRule]) -> Pairing:
     changes = [_change(name, base, new) for name in _ALWAYS]
     of_streams = (_change(name, base, new) for name in _FOR_STREAMS)
     changes += [each for each in of_streams if each.base or each.new]
+    if any(run.good for side in runs for run in side):
+        changes += [_change(name, base, new) for name in (GOOD_RATE, GOODPUT)]
     if any(run.scenarios for side in runs for run in side):
         changes += [_change(name, base, new) for name in _FOR_SCENARIOS]
     changes += _metric_changes(base, new)
@@ -213,6 +230,8 @@ def _check(asked: ChangeRule, base: RunSet, new: RunSet, generator_limited: bool
     rule = asked.rule
     found, allowed = _measure(rule, asked.unit, base, new)
     status, note = _judge(rule, allowed, base, new)
+    if rule.is_about_good and have_other_limits(base.runs, new.runs):
+        status, note = "inconclusive", "the runs differ in slo.good; give both sides the same"
     if generator_limited:
         status, note = "inconclusive", "a run was limited by the generator; make it again"
     fields = _fields(asked.name, asked.unit, found, allowed)

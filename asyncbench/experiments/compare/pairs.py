@@ -1,11 +1,12 @@
 """Opens the two sides of a comparison, pairs their runs, and warns of what else differs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import Any
 
 from asyncbench.core.errors import Note, ResultError, argument, as_unicode
+from asyncbench.core.slo import Rule
 from asyncbench.experiments.compare.intervals import FEWEST_RUNS
 from asyncbench.experiments.warnings import warnings_of, which_runs
 from asyncbench.reports.figures import counted
@@ -22,6 +23,8 @@ from asyncbench.results.experiment import (
 from asyncbench.results.model import ResultData
 from asyncbench.results.result import load_result
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, UNANSWERED
+from asyncbench.spec.problems import BadValue
+from asyncbench.spec.values import parse_limit
 
 OneRun = ResultData | str | PathLike[str]
 ComparedRuns = OneRun | Experiment | Iterable[OneRun]
@@ -182,6 +185,18 @@ def is_generator_limited(run: ExperimentRun) -> bool:
     return run.status == "inconclusive" and any(r.code not in _JUDGED_AFRESH for r in run.reasons)
 
 
+def have_other_limits(base: Sequence[ExperimentRun], new: Sequence[ExperimentRun]) -> bool:
+    """Whether a good request is not the same thing in all the runs."""
+
+    def meaning(text: str) -> Rule | str:
+        try:
+            return replace(parse_limit(text), text="")
+        except BadValue:  # a later release may have written it
+            return text
+
+    return len({frozenset(map(meaning, run.good)) for run in (*base, *new)}) > 1
+
+
 def usable_runs(point: Point) -> list[ExperimentRun]:
     """The runs to compare. Generator-limited ones are left out if enough others remain."""
     sound = [run for run in point.counted if not is_generator_limited(run)]
@@ -213,6 +228,9 @@ def pair_warnings(pair: Pair) -> Iterator[Note]:
             "The two sides made different loads, which may explain any change. Check their stages, "
             "warm-up, models and [load].",
         )
+    if have_other_limits(base, new):
+        message = "The runs differ in slo.good, which may explain a change in good_rate or goodput."
+        yield Note("good_differs", message)
     if len({run.scenarios is None for run in (*base, *new)}) > 1:
         yield Note(
             "scenarios_differ",

@@ -197,7 +197,7 @@ def _takes_only_whole_numbers(spec: Spec, key: str, low: float, high: float) -> 
     if isinstance(low, float) or isinstance(high, float):
         return False
     # A body's own fields take anything as far as the spec knows, so the ends show their kind.
-    if not {"json", "environment", "Environment"}.isdisjoint(key.split(".")):
+    if not {"json", "extra", "environment", "Environment"}.isdisjoint(key.split(".")):
         return True
     try:
         spec.with_overrides({key: low + 0.5})

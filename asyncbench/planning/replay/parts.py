@@ -23,6 +23,7 @@ class ReadOptions:
     has_speed: bool = False
     wants_bodies: bool = False
     wants_replies: bool = False
+    wants_lengths: bool = False
     is_for_cluster: bool = False
     key: str = field(default="stage", compare=False)  # the stage's, for messages
 

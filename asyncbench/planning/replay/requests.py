@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from asyncbench.core.bodies.chat import PlannedChat, RowLengths
 from asyncbench.core.bodies.rows import RowBodies, StoredRows
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import RequestKind, Trace
@@ -37,6 +38,7 @@ class Replays:
         wishes = {
             "wants_bodies": not all(map(self._has_own_bodies, requests)),
             "wants_replies": any(each.expect and each.expect.captured for each in requests),
+            "wants_lengths": any(each.chat for each in requests),
             "is_for_cluster": spec.cluster is not None,
         }
         self._loaded: dict[int, LoadedTrace] = {}
@@ -101,9 +103,35 @@ class Replays:
                 method=request.method or "POST",
                 headers=merge_headers((("Content-Type", BINARY),), kind.headers),
             )
+        if kind.chat and (longest := self._longest_row()):
+            chat = replace(kind.chat, longest_row=longest[0], longest_row_place=longest[1])
+            self._inputs.warnings += self._replaced_length_warnings(chat)
+            assert not isinstance(kind.bodies, RowBodies)
+            return replace(kind, chat=chat, bodies=RowBodies(self._rows, names, kind.bodies))
         if any(map(_names_arguments, self._rows)) and not isinstance(kind.bodies, RowBodies):
             return replace(kind, bodies=RowBodies(self._rows, names, kind.bodies))
         return kind
+
+    def _longest_row(self) -> tuple[RowLengths, str] | None:
+        """The token counts of the row that has the most, and its place."""
+        found = []
+        for rows in self._rows:
+            if rows.token_totals is not None:
+                row = int(rows.token_totals.argmax())
+                found.append((rows.lengths(row) or RowLengths(), rows.place(row)))
+        return max(found, key=lambda each: each[0].total, default=None)
+
+    def _replaced_length_warnings(self, chat: PlannedChat) -> Iterator[Note]:
+        for index, (trace, _) in self._loaded.items():
+            named = self._spec.stage[index].columns or {}
+            for column, heading in trace.reading.used:
+                is_length = column in ("input_tokens", "output_tokens")
+                if is_length and getattr(chat, column) and column not in named:
+                    yield Note(
+                        "trace_wins",
+                        f"The trace's {show(heading)} replaces chat.{column}. To use the spec's, "
+                        f"set columns = {{ {column} = false }} under [[stage]].",
+                    )
 
     def _has_own_bodies(self, request: RequestSpec) -> bool:
         return self._has_body_hook or bool(request.given(*BODY_SOURCES))

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from asyncbench.core import limits
 from asyncbench.core.bodies.base import CapturedReply, Sliceable
+from asyncbench.core.bodies.chat import RowLengths
 from asyncbench.core.bodies.rows import (
     CSV_REPLY,
     NO_REPLY,
@@ -46,6 +47,7 @@ class RowWriter:
         self._file: SharedFile | None = None
         self._files: dict[str, int] = {}
         self._starts, self._sizes, self._size = array("Q"), array("I"), 0
+        self._token_totals = array("I")  # it stops at the last row that has token counts
         self._routings: set[RowArguments] = set()
         self._attributes: set[str] = set()
         self._digest = hashlib.sha256()
@@ -61,12 +63,16 @@ class RowWriter:
         arguments: RowArguments,
         body: bytes,
         reply: CapturedReply | None,
+        lengths: RowLengths | None = None,
     ) -> None:
         packed, answer = self._packed(arguments), reply.data if reply else b""
         kind = NO_REPLY if reply is None else CSV_REPLY if reply.is_csv else OTHER_REPLY
         number = self._files.setdefault(file, len(self._files))
-        content = b"".join((packed, body, answer))
-        head = ROW_HEAD.pack(len(packed), len(body), len(answer), kind, number, line)
+        counts = orjson.dumps(tuple(lengths)) if lengths else b""
+        if lengths:
+            self._token_totals.extend([0] * (len(self) - len(self._token_totals)) + [lengths.total])
+        parts = (packed, body, answer, counts)
+        content, head = b"".join(parts), ROW_HEAD.pack(*map(len, parts), kind, number, line)
         self._digest.update(content)
         self._starts.append(self._size)
         self._sizes.append(len(body))
@@ -85,6 +91,7 @@ class RowWriter:
             data = spooled(data[: self._size])
         starts, sizes = np.asarray(self._starts), np.asarray(self._sizes)
         self._digest.update(sizes.astype("<u4").data)
+        totals = self._token_totals
         stored = StoredRows(
             data,
             starts.astype(np.min_scalar_type(self._size))[order],
@@ -95,6 +102,7 @@ class RowWriter:
             self.has_bodies,
             self.has_replies,
             frozenset(self._options.named),
+            token_totals=np.pad(totals, (0, len(starts) - len(totals)))[order] if totals else None,
         )
         self.close()
         return stored

@@ -10,6 +10,7 @@ from asyncbench.core.errors import Note
 from asyncbench.planning.bodies import body_in
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.models import MODEL_HEADINGS, name_in
+from asyncbench.planning.replay.lengths import LENGTH_HEADINGS, read_lengths
 from asyncbench.planning.replay.parts import FileRows, ReadOptions
 from asyncbench.planning.replay.store import RowWriter
 from asyncbench.planning.replay.times import IN_SECONDS, read_times
@@ -20,7 +21,7 @@ from asyncbench.spec.fields import line
 from asyncbench.spec.problems import BadValue, printable, show
 from asyncbench.spec.sections import ROW_ARGUMENTS, ROW_BODIES
 
-_HEADINGS = {
+_HEADINGS: dict[str, tuple[str, ...]] = {
     "time": ("time", "timestamp", *IN_SECONDS, "datetime"),
     "model": MODEL_HEADINGS,
     "date": ("date",),
@@ -49,7 +50,8 @@ def _is_trace_row(cells: Mapping[str, str]) -> bool | None:
 
 def times_format(options: ReadOptions) -> TableFormat:
     """The format of a trace, less the columns that depend on its having bodies."""
-    headings = _HEADINGS | {column: (heading,) for column, heading in options.named.items()}
+    headings = _HEADINGS | (LENGTH_HEADINGS if options.wants_lengths else {})
+    headings |= {column: (heading,) for column, heading in options.named.items()}
     return TableFormat(
         {column: each for column, each in headings.items() if not options.leaves_out(column)},
         most_rows=limits.TRACE_ROWS,
@@ -125,10 +127,12 @@ def _require_columns(table: DataFile, options: ReadOptions) -> None:
 def _drop_unsent(table: DataFile, options: ReadOptions) -> None:
     """An argument is sent only beside the row's body, or if it is named."""
     has_bodies = options.wants_bodies and not table.columns.keys().isdisjoint(ROW_BODIES)
-    for column in () if has_bodies else (*ROW_BODIES, *ROW_ARGUMENTS):
-        if column in table.columns and (column in ROW_BODIES or column not in options.named):
-            del table.columns[column]
-            table.other_headings.append(table.headings.pop(column))
+    unsent = [] if options.wants_lengths else [*LENGTH_HEADINGS]
+    if not has_bodies:
+        unsent += [*ROW_BODIES, *(each for each in ROW_ARGUMENTS if each not in options.named)]
+    for column in (each for each in unsent if each in table.columns):
+        del table.columns[column]
+        table.other_headings.append(table.headings.pop(column))
 
 
 def _time_unit(table: DataFile, options: ReadOptions, public: str | None) -> str | None:
@@ -156,8 +160,8 @@ def _warn_of_doubts(
         message = f"{printable(options.source)} {doubt}. {fix} {_UNDER_STAGE}."
         table.warnings.append(Note("doubtful_column", message))
 
-    for column in ("time", "model"):
-        spellings = set(map(plain_heading, _HEADINGS[column]))
+    for column in ("time", "model", "input_tokens", "output_tokens"):
+        spellings = set(map(plain_heading, (_HEADINGS | LENGTH_HEADINGS)[column]))
         rivals = [each for each in table.other_headings if plain_heading(each) in spellings]
         if rivals and column in table.columns and column not in options.named:
             taken, other = show(table.headings[column]), show(rivals[0])
@@ -195,6 +199,7 @@ def _store_rows(table: DataFile, writer: RowWriter) -> None:
     bodies = {name: table.columns[name] for name in ROW_BODIES if name in table.columns}
     arguments = {name: table.columns[name] for name in ROW_ARGUMENTS if name in table.columns}
     writer.has_bodies |= bool(bodies)
+    has_lengths = not table.columns.keys().isdisjoint(LENGTH_HEADINGS)
     checked = lru_cache(maxsize=1024)(line)
 
     def store(row: int) -> None:
@@ -214,7 +219,8 @@ def _store_rows(table: DataFile, writer: RowWriter) -> None:
         if bodies and body is None:
             doubt = "has no body, and is sent with an empty one"
             table.warn("", table.lines[row], doubt)
-        writer.add(table.path, table.lines[row], tuple(given), body or b"", None)
+        lengths = read_lengths(table, row) if has_lengths else None
+        writer.add(table.path, table.lines[row], tuple(given), body or b"", None, lengths)
 
     for _ in table.read_rows(store):
         pass

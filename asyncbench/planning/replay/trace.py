@@ -104,7 +104,8 @@ def _trace(
         digest = hashlib.sha256(rows.digest.encode())
         digest.update(rows.starts[part].astype("<u8").data)
         rows = replace(rows, starts=rows.starts[part], sizes=rows.sizes[part], models=models)
-        rows = replace(rows, digest=digest.hexdigest())
+        totals = None if rows.token_totals is None else rows.token_totals[part]
+        rows = replace(rows, digest=digest.hexdigest(), token_totals=totals)
     return LoadedTrace(Trace(np.rint(times, out=times).astype(np.int64), models, reading), rows)
 
 

@@ -41,7 +41,7 @@ HEADERS = {
     "failures": ("Method", "Name", "Error", "Occurrences", "First Seen", "Last Seen"),
     "exceptions": ("Count", "Message", "Traceback", "Nodes"),
 }
-_BODY_KEYS = {"body", "json", "file", "lines", "invoke_args", "random", "tensors"}
+_BODY_KEYS = {"body", "json", "file", "lines", "invoke_args", "random", "tensors", "chat"}
 
 
 def render_result(result: ResultData) -> str:

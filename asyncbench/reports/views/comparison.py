@@ -29,7 +29,13 @@ _MEANINGS = {
 _REASONS_SHOWN = 8
 _SUMMARY_CHANGES = 24  # of metrics, and of each tag
 _SUFFIXES = {"relative": "", "points": " pts", "ms": " ms", "absolute": ""}
-_HIGHER_IS_BETTER = {"throughput": "ok/s", "tokens_per_s": "tokens/s"}
+_HIGHER_IS_BETTER = {
+    "throughput": "ok/s",
+    "goodput": "good/s",
+    "good_rate": "%",
+    "tokens_per_s": "tokens/s",
+    "input_tokens_per_s": "tokens/s",
+}
 
 
 def document(comparison: Comparison, layout: Layout) -> Document:

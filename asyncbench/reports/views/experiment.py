@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 
 from asyncbench.reports import cells
@@ -52,10 +53,31 @@ _COLUMNS = {
 _RARE_COLUMNS = {
     "tokens_per_s": ("tokens/s", "tokens/s"),
     "first_token_ms.p50": ("first token ms", "ms"),
+    "tokens_per_s_per_user": ("each user", "tokens/s"),
     "cold_share": ("cold", "%"),
     "models_held": ("models held", ""),
     "copies_that_fit": ("copies", ""),
     "cost_per_million": ("a million", "$"),
+    "cost_per_million_output_tokens": ("a million tokens out", "$"),
+}
+_GOOD_COLUMNS = {"good_rate": ("good", "%"), "goodput": ("good/s", "good/s")}
+
+# By heading: whether a run calls for the column, and the run's cell.
+_RUN_COLUMNS: dict[
+    str, tuple[Callable[[ExperimentRun], object], Callable[[ExperimentRun], Cell]]
+] = {
+    "requests": (bool, lambda run: count(run.total.requests)),
+    "ok/s": (bool, lambda run: figure(run.total.throughput, "ok/s")),
+    "p50 ms": (bool, lambda run: ms(run.total.latency_ms.p50)),
+    "p99 ms": (bool, lambda run: ms(run.total.latency_ms.p99)),
+    "tokens/s": (
+        lambda run: run.total.tokens_per_s,
+        lambda run: figure(run.total.tokens_per_s, "tokens/s"),
+    ),
+    "good": (lambda run: run.good, lambda run: share(run.total.good_rate)),
+    "good/s": (lambda run: run.good, lambda run: figure(run.total.goodput, "good/s")),
+    "cold": (lambda run: run.cold_share is not None, lambda run: share(run.cold_share)),
+    "errors": (bool, lambda run: share(run.total.error_rate)),
 }
 
 
@@ -219,6 +241,10 @@ def _point_table(experiment: Experiment) -> DataTable:
         for name, column in _RARE_COLUMNS.items()
         if any(point.estimate(name) for point in points)
     }
+    if "first_token_ms.p50" in columns:  # a stream's latency follows from these, and needs room
+        del columns["latency_ms.p50"]
+    if any(run.good for run in experiment.runs):
+        columns |= _GOOD_COLUMNS
     rows = [
         [
             *labels.of(point),
@@ -239,25 +265,23 @@ def _point_table(experiment: Experiment) -> DataTable:
 
 def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> DataTable:
     labels = PointLabels(experiment.runs)
-    has_cold = any(run.cold_share is not None for run in experiment.runs)
+    columns = {
+        heading: cell_of
+        for heading, (applies, cell_of) in _RUN_COLUMNS.items()
+        if any(map(applies, experiment.runs))
+    }
     rows = [
         [
             report_link(f"run {place}", run.dir) if linked else str(place),
             *labels.of(run),
             count(run.repeat),
-            count(run.total.requests),
-            figure(run.total.throughput, "ok/s"),
-            ms(run.total.latency_ms.p50),
-            ms(run.total.latency_ms.p99),
-            *([share(run.cold_share)] if has_cold else []),
-            share(run.total.error_rate),
+            *(cell_of(run) for cell_of in columns.values()),
             _status_cell(run),
         ]
         for place, run in enumerate(experiment.runs, 1)
     ]
-    cold = ["cold"] if has_cold else []
-    measured = ["requests", "ok/s", "p50 ms", "p99 ms", *cold, "errors", "verdict"]
-    return DataTable(title, "", ["run", *labels.headings, "repeat", *measured], rows, sortable=True)
+    headings = ["run", *labels.headings, "repeat", *columns, "verdict"]
+    return DataTable(title, "", headings, rows, sortable=True)
 
 
 def _status_cell(run: ExperimentRun) -> Cell:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from asyncbench.reports.document import PALETTE, Axis, Chart, Mark, Series, fitting_axis
 from asyncbench.reports.figures import clipped
@@ -24,20 +25,57 @@ _CHARTED_METRICS = 4
 _P99 = "latency_ms.p99"
 
 
+class _Curve(NamedTuple):
+    """A chart of one figure against another."""
+
+    title: str
+    x_figure: str
+    x_label: str
+    y_figure: str
+    y_label: str
+    note: str
+
+
+_LATENCY_CURVE = _Curve(
+    "Latency against throughput",
+    "throughput",
+    "Throughput (ok/s)",
+    _P99,
+    "p99 ms",
+    "Where the curve turns upward, more load buys only waiting.",
+)
+_TOKEN_CURVE = _Curve(
+    "Tokens a second for each user against tokens a second in all",
+    "tokens_per_s",
+    "Tokens/s in all",
+    "tokens_per_s_per_user",
+    "tokens/s for each user",
+    "A user's speed is that of the median stream after its first token. Where the curve drops "
+    "straight down, more load buys no more tokens.",
+)
+
+
 def experiment_charts(experiment: Experiment) -> list[Chart]:
     if not experiment.runs:
         return []
     grid = _Grid(experiment)
     has_errors = any(run.total.errors for run in experiment.runs)
+    has_limits = any(run.good for run in experiment.runs)
     charts = [
+        *grid.chart("Tokens", "tokens/s", "tokens_per_s"),
+        *grid.chart("Time to first token, p50", "ms", "first_token_ms.p50"),
+        *grid.chart("Time to first token, p99", "ms", "first_token_ms.p99"),
+        *(grid.chart("Good requests", "%", "good_rate", scale=100) if has_limits else ()),
+        *(grid.chart("Goodput", "good/s", "goodput") if has_limits else ()),
         *grid.chart("Throughput", "ok/s", "throughput"),
         *grid.chart("Latency p99", "ms", _P99),
         *grid.chart("Latency p50", "ms", "latency_ms.p50"),
         *(grid.chart("Errors", "%", "error_rate", scale=100) if has_errors else ()),
         *grid.chart("Cold calls, estimated", "%", "cold_share", scale=100),
-        *grid.chart("Tokens", "tokens/s", "tokens_per_s"),
-        *grid.chart("Time to first token, p50", "ms", "first_token_ms.p50"),
         *grid.chart("Cost", "$ a million requests", "cost_per_million"),
+        *grid.chart(
+            "Cost of tokens", "$ a million output tokens", "cost_per_million_output_tokens"
+        ),
         *grid.chart("Scenario duration p50", "ms", ("scenarios", "duration_ms", "p50")),
     ]
     metrics = sorted({name for run in experiment.runs for name in run.metrics})
@@ -47,7 +85,7 @@ def experiment_charts(experiment: Experiment) -> list[Chart]:
         )
     if experiment.best is not None:
         charts = [replace(chart, marks=[Mark("best", experiment.best)]) for chart in charts]
-    return [*charts, *grid.curve()]
+    return [*grid.curve(_TOKEN_CURVE), *charts, *grid.curve(_LATENCY_CURVE)]
 
 
 class _Grid:
@@ -94,27 +132,26 @@ class _Grid:
         xs = [x for x, _ in self._ticks]
         return [Chart(title, self._axis, y, xs, series, "points", labels=labels)]
 
-    def curve(self) -> list[Chart]:
-        """Latency against throughput, joined in the key's order, since throughput can fall."""
+    def curve(self, curve: _Curve) -> list[Chart]:
+        """The dots are joined in the key's order, since the figure along x can fall."""
         dots = [
-            (rate.value, name, tick, latency)
+            (along.value, name, tick, up)
             for name, line in self._lines.items()
             for _, tick in self._ticks
             if (point := line.get(tick))
-            and (rate := point.estimate("throughput"))
-            and (latency := point.estimate(_P99))
+            and (along := point.estimate(curve.x_figure))
+            and (up := point.estimate(curve.y_figure))
         ]
         if len(dots) < 2:
             return []
         found = {
-            name: [latency if owner == name else None for _, owner, _, latency in dots]
+            name: [up if owner == name else None for _, owner, _, up in dots]
             for name in self._lines
         }
         series = _all_series(found, 1)
         xs, labels = [dot[0] for dot in dots], [f"{self._axis.label} = {dot[2]}" for dot in dots]
-        note = "Where the curve turns upward, more load buys only waiting."
-        x, y = Axis("Throughput (ok/s)"), fitting_axis("p99 ms", series)
-        return [Chart("Latency against throughput", x, y, xs, series, "points", note, labels)]
+        x, y = Axis(curve.x_label), fitting_axis(curve.y_label, series)
+        return [Chart(curve.title, x, y, xs, series, "points", curve.note, labels)]
 
 
 def _all_series(lines: dict[str, list[Estimate | None]], scale: float) -> list[Series]:

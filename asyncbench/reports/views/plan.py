@@ -20,6 +20,7 @@ from asyncbench.reports.document import (
 )
 from asyncbench.reports.figures import clipped, duration, number
 from asyncbench.reports.views.run import target_of
+from asyncbench.reports.views.tables.chat import chat_facts
 from asyncbench.reports.views.tables.traces import trace_facts
 from asyncbench.schedule.rates import durations_ns, rate_curves, request_curves
 
@@ -29,6 +30,8 @@ _OF_SCENARIOS = "Rates and counts are of scenarios, each of which may make many 
 def load_text(phase: Phase, *, of_scenarios: bool = False) -> str:
     if phase.is_pause:
         return "pause"
+    if phase.kind == "calibration":
+        return "learning how the server counts"
     if phase.kind == "each_model":
         return f"each model, {phase.load:g} at once"
     ends = phase.shape.describe()
@@ -103,6 +106,8 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.retries:
         extras.append(f"retries {plan.retries}")
     yield "Load", ", ".join(extras)
+    if metadata.slo.good:
+        yield "Good", "; ".join(limit.text for limit in metadata.slo.good)
     rules = "; ".join(rule.text for rule in metadata.slo.require)
     yield "Require", f"{rules} (per {metadata.slo.per})"
     if metadata.slo.stop_if:
@@ -129,7 +134,9 @@ def _request_text(kind: RequestKind, plan: Plan) -> str:
         parts[0] += ", from the trace's rows"
     if "body" in plan.metadata.hooks:
         parts = ["bodies from the body hook"]
-    elif plan.metadata.has_scenario:
+    if kind.chat:
+        parts = list(chat_facts(kind))
+    if "scenario" in plan.metadata.hooks and "body" not in plan.metadata.hooks:
         parts[0] += " unless the scenario gives one"
     if len(plan.requests) > 1 or kind.name != "request":
         parts[0] = f"{kind.name}: {parts[0]}"
@@ -181,6 +188,6 @@ def _load_cell(phase: Phase, plan: Plan) -> Content:
         return f"{text}: {', '.join(parts)}"
     if phase.spawn_rate:
         return f"{text}, spawn rate {phase.spawn_rate:g}"
-    if phase.is_pause or phase.kind in ("each_model", "replay"):
+    if phase.is_pause or phase.is_preparation or phase.kind == "replay":
         return text
     return Quantity(text, value=phase.peak_load, unit="a second" if phase.is_open else "users")

@@ -19,7 +19,7 @@ from asyncbench.reports.document import (
     Section,
     Tile,
 )
-from asyncbench.reports.figures import clipped, counted, duration, moment, percent
+from asyncbench.reports.figures import clipped, counted, duration, moment, number, percent
 from asyncbench.reports.render.spec_text import as_toml
 from asyncbench.reports.saturation import find_saturation
 from asyncbench.reports.views import run_charts, run_tables
@@ -30,8 +30,9 @@ from asyncbench.reports.views.tables.errors import error_table, failure_table, t
 from asyncbench.reports.views.tables.hooks import metric_table, scenario_table, tag_tables
 from asyncbench.reports.views.tables.rules import rule_table
 from asyncbench.reports.views.tables.stats import SUMMARY_ROWS
+from asyncbench.reports.views.tables.tokens import good_limits, good_table, token_tables
 from asyncbench.results.analysis import nodes_of, slow_nodes
-from asyncbench.results.model import ResultData
+from asyncbench.results.model import FullStats, ResultData
 
 _ERRORS_SHOWN = {"text": 6, "markdown": 10, "notebook": 3}
 _MODELS_SHOWN = 5
@@ -54,16 +55,17 @@ def document(result: ResultData, layout: Layout) -> Document:
         return _page(result)
     if layout == "plot":
         return _plot(result)
-    stages, tokens = run_tables.stage_table(result), run_tables.token_table(result)
+    stages, tokens = run_tables.stage_table(result), token_tables(result)
+    good = good_table(result)
     errors = error_table(result.error_details, result.spec, _ERRORS_SHOWN[layout])
     scenarios = scenario_table(result)
     from_hooks = [*tag_tables(result, SUMMARY_ROWS), *metric_table(result, SUMMARY_ROWS)]
     if layout == "notebook":
-        bare = [replace(table, title="", note="") for table in (stages, *tokens, *errors)]
+        bare = [replace(table, title="", note="") for table in (*tokens, stages, *good, *errors)]
         return summary(result, [*bare, *scenarios, *from_hooks], findings(result))
     details = [
+        *good,
         *scenarios,
-        *tokens,
         *run_tables.model_table(result, _MODELS_SHOWN),
         *run_tables.breakdown_tables(result, SUMMARY_ROWS),
         *from_hooks,
@@ -73,9 +75,11 @@ def document(result: ResultData, layout: Layout) -> Document:
     rules = rule_table(result)
     if layout == "markdown":
         kept = [Paragraph([_KEPT_FAILURES])] if errors and result.failures else []
-        return summary(result, [stages, *details, *errors, *kept, *rules], findings(result))
+        return summary(
+            result, [*tokens, stages, *details, *errors, *kept, *rules], findings(result)
+        )
     found = [Paragraph([finding], indent=2) for finding in findings(result)]
-    return summary(result, [stages, *found, *details, *_error_list(result), *rules])
+    return summary(result, [*tokens, stages, *found, *details, *_error_list(result), *rules])
 
 
 def _page(result: ResultData) -> Document:
@@ -86,11 +90,12 @@ def _page(result: ResultData) -> Document:
         *run_tables.extra_tables(result),
     ]
     sections = [
+        Section("Tokens", [*token_tables(result), *run_charts.token_charts(result)]),
         Section("Over time", traffic_charts(history)),
         Section("Stages", [run_tables.stage_table(result), *run_charts.load_charts(result)]),
+        Section("Good requests", good_table(result)),
         Section("Scenarios", scenario_table(result)),
         Section("Rules", _rules(result)),
-        Section("Tokens", [*run_tables.token_table(result), *run_charts.token_charts(result)]),
         Section("Latency spectrum", run_charts.spectrum_charts(result)),
         Section(
             "Errors",
@@ -228,11 +233,18 @@ def _tiles(result: ResultData) -> list[Tile]:
     if (cache := result.model_cache) and cache.held:
         tiles.append(Tile("Models held", count(cache.held), "estimate"))
         tiles.append(Tile("Cold calls", share(cache.cold_share), "estimate"))
-    if total.first_token_ms.count:
-        tiles.append(Tile("First token p50", ms(total.first_token_ms.p50)))
+    if good_limits(result):
+        tiles.append(Tile("Good", share(total.good_rate), f"{number(total.goodput)} a second"))
+    return [*_token_tiles(total), *tiles]
+
+
+def _token_tiles(total: FullStats) -> Iterator[Tile]:
     if total.output_tokens:
-        tiles.append(Tile("Output", figure(total.tokens_per_s, "tokens/s")))
-    return tiles
+        yield Tile("Output", figure(total.tokens_per_s, "tokens/s"))
+    if total.first_token_ms.count:
+        yield Tile("First token p50", ms(total.first_token_ms.p50))
+    if total.per_token_ms.count:
+        yield Tile("Per token p50", ms(total.per_token_ms.p50))
 
 
 def _rules(result: ResultData) -> list[Block]:

@@ -150,6 +150,7 @@ def token_charts(result: ResultData) -> list[Chart]:
         return [
             *_spectrum("Time to first token", [("First token", total.first_token_ms, "teal")]),
             *_spectrum("Time per token", [("Per token", total.per_token_ms, "purple")]),
+            *_spectrum("Gaps between tokens", [("Gap", total.token_gap_ms, "orange")]),
         ]
     waits = _percentiles([stage.first_token_ms for stage in stages])
     rates = [Series("Output", [stage.tokens_per_s for stage in stages])]

@@ -14,11 +14,12 @@ from asyncbench.reports.views.tables.stats import (
     STATS_HEADINGS,
     THE_REST,
     TIME_HEADINGS,
+    TimeColumns,
+    by_stage,
     error_count,
     page_rows,
     stats_cells,
     stats_table,
-    time_cells,
 )
 from asyncbench.results.analysis import nodes_of, percentile_ms, slow_nodes
 from asyncbench.results.model import (
@@ -55,6 +56,11 @@ _READING = {
 }
 _LOADS = {"load_ms": "Load ms", "gpu_memory_used_mib": "GPU MiB used", "gpu_memory_percent": "%"}
 _LOADS_AT_EACH_END = 3
+_PRICES = {
+    "per_million": "A million ok",
+    "per_million_output_tokens": "A million output tokens",
+    "per_million_tokens": "A million tokens",
+}
 _FIT_ENDINGS = {
     "gpu_memory": "one more would reach {share:.0%} of GPU memory",
     "cap": "that is all there are in [models]",
@@ -71,49 +77,17 @@ def _load(stats: FullStats) -> Quantity:
     return Quantity(text, value=ends[-1], unit="a second" if stats.users is None else "users")
 
 
-def _by_stage(
-    result: ResultData, cells_of: Callable[[FullStats], list[Quantity]]
-) -> list[list[Cell]]:
-    """A row for the warm-up, for each stage, and for the total unless it repeats a lone stage."""
-    rows = [[Cell(stage.name), *cells_of(stage)] for stage in result.stages]
-    if result.warmup:
-        warmup = (Cell("warm-up"), *cells_of(result.warmup))
-        rows.insert(0, [replace(cell, tone="quiet") for cell in warmup])
-    if len(rows) != 1 or not result.stages:
-        total = (Cell("total"), *cells_of(result.total))
-        rows.append([replace(cell, tone=cell.tone or "strong") for cell in total])
-    return rows
-
-
 def stage_table(result: ResultData) -> DataTable:
     closed = any(stage.users is not None for stage in result.stages)
     load = "Users" if closed else "Scenarios/s" if result.scenarios else "Rate/s"
     headings = ("Stage", load, *STATS_HEADINGS)
-    rows = _by_stage(result, lambda stats: [_load(stats), *stats_cells(stats)])
+    rows = by_stage(result, lambda stats: [_load(stats), *stats_cells(stats)])
     note = "Latency is of ok requests."
     if result.scenarios:
         note = f"From Requests on, the figures are of the scenarios' calls. {note}"
     if result.warmup:
         note += " The total leaves out the warm-up."
     return DataTable("Stages", note, headings, rows)
-
-
-def token_table(result: ResultData) -> list[DataTable]:
-    total = result.total
-    if not total.output_tokens and not total.first_chunk_ms.count:
-        return []
-    first = "token" if total.first_token_ms.count else "chunk"
-
-    def token_cells(stats: FullStats) -> list[Quantity]:
-        waits = stats.first_token_ms if first == "token" else stats.first_chunk_ms
-        times = (waits.p50, waits.p90, waits.p99, stats.per_token_ms.p50, stats.per_token_ms.p99)
-        rate = figure(stats.tokens_per_s, "tokens/s")
-        return [count(stats.output_tokens or 0), rate, *map(ms, times)]
-
-    waits = ("First p50", "First p90", "First p99", "Per token p50", "Per token p99")
-    note = f"Times are in ms: to the first {first}, and per token after it."
-    headings = ("Stage", "Tokens", "Tokens/s", *waits)
-    return [DataTable("Tokens", note, headings, _by_stage(result, token_cells))]
 
 
 def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]:
@@ -126,10 +100,11 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
         kept = set(sorted(ranked, key=lambda name: not models[name].errors)[:most])
         ranked = [name for name in ranked if name in kept]
     rows: list[list[Content]] = []
+    times = TimeColumns(models.values())
     for name in ranked[:most]:
         model = models[name]
         counts = (count(model.requests), error_count(model.errors), count(model.slow))
-        rows.append([name, *counts, ms(model.first_latency_ms), *time_cells(model.latency_ms)])
+        rows.append([name, *counts, ms(model.first_latency_ms), *times.cells(model)])
     with_slow = sum(model.slow > 0 for model in models.values())
     slow_after = (result.spec.get("report") or {}).get("slow_after", 1)
     limit_text = slow_after if isinstance(slow_after, str) else duration(slow_after)
@@ -148,7 +123,7 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
             note += "Latency has no clear step, so the cold calls could not be estimated."
     if is_cut_for_page:
         note += f" The page has {most:,}: those with errors, then the slowest. {THE_REST}"
-    headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *TIME_HEADINGS)
+    headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *times.headings)
     title = "Models" if len(rows) == len(models) else "Slowest models"
     return [DataTable(title, note, headings, rows, sortable=True)]
 
@@ -210,7 +185,7 @@ def generator_tables(result: ResultData) -> list[DataTable]:
             "Lag is how late requests left, and loop delay how late replies could be read. "
             "Latency includes both, so they should be small beside it.",
             ("Stage", *lags, "New connections", "Connect p50 ms"),
-            _by_stage(result, delays),
+            by_stage(result, delays),
         ),
         DataTable(
             "Workers",
@@ -284,6 +259,10 @@ def _cost(cost: Fields, ok: int) -> Iterator[DataTable]:
         note = f"{dollars(million)} a million requests"
     else:
         note = "No request ended within the stages" if ok else "No request succeeded"
+    if (of_output := cost.get("per_million_output_tokens")) is not None:
+        note += f", or {dollars(of_output)} a million output tokens"
+    if (of_all := cost.get("per_million_tokens")) is not None:
+        note += f", or {dollars(of_all)} a million tokens in and out"
     if "memory_mb" in cost:
         whose = "CloudWatch's" if cost["latency_source"] == "cloudwatch" else "the client's"
         note += f", at ${cost['price_per_second']:.5f} a second and {whose} mean latency"
@@ -291,10 +270,13 @@ def _cost(cost: Fields, ok: int) -> Iterator[DataTable]:
         return
     pools = " and ".join(map(_priced_instances, cost.get("instance_pools") or [cost]))
     note += f", on {pools}. Price: {cost['source']}."
+    prices = [key for key in _PRICES if key in cost]
     rows = [
-        [Cell(str(stage["name"])), cells.money(stage["per_million"])] for stage in cost["stages"]
+        [Cell(str(stage["name"])), *(cells.money(stage.get(key)) for key in prices)]
+        for stage in cost["stages"]
     ]
-    yield DataTable("Cost", note, ("Stage", "A million ok"), rows if len(rows) > 1 else ())
+    headings = ("Stage", *(_PRICES[key] for key in prices))
+    yield DataTable("Cost", note, headings, rows if len(rows) > 1 else ())
 
 
 def _priced_instances(pool: Fields) -> str:

@@ -89,6 +89,10 @@ class _SavedReport(SavedTable):
     price_per_hour: float = 0
 
 
+class _SavedSlo(SavedTable):
+    good: list[str] = []
+
+
 class _SavedDeploy(SavedTable):
     instance_count: PositiveInt = 1
 
@@ -98,6 +102,7 @@ class SavedSpec(SavedTable):
     request: list[_SavedRequest] = []
     stage: list[_SavedStage] = []
     report: _SavedReport
+    slo: _SavedSlo | None = None
     load: dict[str, Any] = {}
     models: dict[str, Any] = {}
     simulator: dict[str, Any] = {}
@@ -216,6 +221,7 @@ def _check_sums(record: model.Record, where: str) -> None:
             adds_up = record.requests == sum(outcomes.values()) == ok + cancelled + record.errors
             require(adds_up and record.ok == ok, where, "its counts do not add up")
             require(record.error_rate <= 1, where, "its error_rate is above 1")
+            require((record.good_rate or 0) <= 1, where, "its good_rate is above 1")
         case model.ScenarioStats(count=count, duration_ms=durations):
             adds_up = count == record.failed + record.cancelled + durations.count
             require(adds_up, where, "its counts do not add up")
@@ -257,7 +263,7 @@ def _check_spec(result: model.ResultData) -> None:
 
 def _has_stray_null(value: Any, key: str = "") -> bool:
     """Only a JSON body, what is expected of one, or a sweep's values may hold one."""
-    if key in (".request.json", ".request.expect.json", ".sweep"):
+    if key in (".request.json", ".request.expect.json", ".request.chat.extra", ".sweep"):
         return False
     if isinstance(value, dict):
         return any(_has_stray_null(each, f"{key}.{name}") for name, each in value.items())

@@ -68,7 +68,7 @@ def interval_line(metadata: PlanMetadata, row: TimelineRow, tally: Tally) -> byt
     kept = merge(
         tally.tables(TallyTable.SECOND, TallyTable.BUSY),
         tally.tables(TallyTable.REQUEST, TallyTable.WORKER),
-        tally.tables(first_kept, TallyTable.METRIC),
+        tally.tables(first_kept, max(TallyTable)),
     )
     line = row.to_dict() | {
         "tally": base64.b64encode(pack(kept)).decode(),

@@ -13,9 +13,11 @@ from asyncbench.metrics.uncertainty import SLOW_HOOK_US
 from asyncbench.results.model import BestCase, BestTimes, FullStats
 from asyncbench.results.verdict.bounds import RankedTimes, best_times, rate_at_best
 from asyncbench.results.verdict.evidence import Evidence
+from asyncbench.results.verdict.good import count_misses
 from asyncbench.results.verdict.notes.generator import LONG_DELAY_US
 
 _NOTABLE_LOSS = 0.05
+_NOTABLE_MISSES = 0.001
 
 
 def best_case(evidence: Evidence) -> BestCase | None:
@@ -25,6 +27,8 @@ def best_case(evidence: Evidence) -> BestCase | None:
     was_held_up = conditions.worst_delay_us > LONG_DELAY_US or factor > 1 + _NOTABLE_LOSS
     longest_hook_us = max(row.peak(peak) or 0 for _, peak in keys.HOOK_TIMES.values())
     was_held_up |= longest_hook_us > SLOW_HOOK_US
+    misses = count_misses(evidence)
+    was_held_up |= misses.counted - misses.fewest > _NOTABLE_MISSES * row.requests
     if not (was_held_up or conditions.is_busy or count_unanswered(row.outcomes)):
         return None
     every = {name: best_times(name, evidence) for name, time in TIMES.items() if time.until}
@@ -39,6 +43,7 @@ def best_case(evidence: Evidence) -> BestCase | None:
         excused_errors=evidence.excused("errors"),
         rate_factor=round(factor, 6) if math.isfinite(factor) else None,
         times={name: _saved(each) for name, each in times.items()},
+        excused_misses=misses.counted - misses.fewest,
     )
 
 

@@ -7,16 +7,23 @@ from typing import NamedTuple
 from asyncbench.core.metrics import COUNTERS, TIMES
 from asyncbench.core.metrics.counters import THROUGHPUT
 from asyncbench.core.request import Outcome, count_unanswered
-from asyncbench.core.slo import DISTRIBUTIONS, PER_SECOND, SCENARIO_COUNT, SCENARIOS_FAILED, Rule
+from asyncbench.core.slo import (
+    DISTRIBUTIONS,
+    GOOD_RATE,
+    PER_SECOND,
+    SCENARIO_COUNT,
+    SCENARIOS_FAILED,
+    Rule,
+)
 from asyncbench.metrics import keys
+from asyncbench.metrics.good import BUSY_ALLOWANCE_NS
 from asyncbench.metrics.histogram import Histogram, rank_of
 from asyncbench.metrics.keys import WorkerCounter
 from asyncbench.metrics.tally import TallyRow
 from asyncbench.results.verdict.evidence import Evidence
+from asyncbench.results.verdict.good import count_misses
 
 _FAILURES = {"errors", *(each.value for each in Outcome)} - {"ok", "cancelled"}
-# A worker with no time to spare reads late by up to this, without its heartbeat showing a stall.
-_BUSY_ALLOWANCE_US = 10_000
 
 
 class Bounds(NamedTuple):
@@ -83,6 +90,8 @@ def bounds(rule: Rule, evidence: Evidence, *, answered_only: bool = False) -> Bo
         return _hook_bounds(rule, evidence, answered_only)
     if rule.is_time:
         return _time_bounds(rule, evidence, answered_only)
+    if rule.is_about_good:
+        return _good_bounds(rule, evidence, answered_only)
     row = evidence.row
     value, best, worst = _number_bounds(rule, evidence, answered_only)
     if rule.metric in DISTRIBUTIONS:
@@ -108,7 +117,7 @@ def best_times(metric: str, evidence: Evidence) -> RankedTimes:
         histogram,
         zeros=dropped - refused + evidence.to_come,
         unbounded=refused,
-        allowance_us=_BUSY_ALLOWANCE_US if conditions.is_busy else 0,
+        allowance_us=BUSY_ALLOWANCE_NS // 1000 if conditions.is_busy else 0,
         exposed=min(conditions.exposed, histogram.count),
         exposed_us=conditions.exposed_us,
     )
@@ -153,6 +162,24 @@ def _time_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:
         lacking = max(0, samples_needed(rule) - best.count)
         at_best = replace(best, zeros=best.zeros + lacking).figure_ms(rule)
     return Bounds(value.figure_ms(rule), at_best, worst.figure_ms(rule), samples)
+
+
+def _good_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:
+    row, misses = evidence.row, count_misses(evidence)
+    figures = row.numbers(duration_s := evidence.conditions.duration_s)
+    value, ok, cancelled = figures[rule.metric], figures["ok"], row.outcomes[Outcome.CANCELLED]
+    if rule.metric == GOOD_RATE:
+        may_be_good = ok - misses.fewest + evidence.excused("errors") + cancelled + evidence.to_come
+        best = may_be_good / max(1, row.requests + evidence.to_come)
+        due = row.requests - cancelled if answered_only else row.requests
+        due += 0 if answered_only else evidence.unlabelled.errors
+        value = row.good / max(1, due) if answered_only else value
+        return Bounds(value, best, (ok - misses.most) / max(1, due), row.requests)
+    each = 1 / duration_s if duration_s else 0
+    surely_missed = max(0, figures["throughput"] - value - (misses.counted - misses.fewest) * each)
+    best = max(value, rate_at_best(figures["throughput"], evidence) - surely_missed)
+    worst = max(0, value - (misses.most - misses.counted) * each)
+    return Bounds(value, best, worst, row.requests - cancelled)
 
 
 def _hook_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from asyncbench.core.errors import Note
+from asyncbench.core.metrics.times import TOKEN_GAP
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.core.slo import COLD_SHARE, PER_SECOND
+from asyncbench.core.slo import COLD_SHARE, GOOD_RATE, PER_SECOND
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.judge import judge
@@ -20,7 +21,10 @@ class EarlyStopMonitor:
         self._most_requests = slo.early_stop
         # Any other rule may yet be met by requests to come.
         ceilings = [r for r in slo.require if r.is_ceiling and not r.is_from_hooks]
-        self._rules = [rule for rule in ceilings if rule.metric not in (*PER_SECOND, COLD_SHARE)]
+        # How many gaps a request to come will have is not known.
+        unbounded = (*PER_SECOND, COLD_SHARE, GOOD_RATE, TOKEN_GAP.name)
+        self._rules = [rule for rule in ceilings if rule.metric not in unbounded]
+        self._rules += [r for r in slo.require if r.metric == GOOD_RATE and r.op in (">", ">=")]
         judged = tuple(at for at, phase in enumerate(metadata.phases) if phase.is_judged)
         scopes = [(at,) for at in judged] if slo.per == "stage" else [judged]
         # How many calls are to come from scenarios is not known.

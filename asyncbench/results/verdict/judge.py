@@ -6,7 +6,15 @@ from typing import Literal
 
 from asyncbench.core.drops import MORE_WORKERS
 from asyncbench.core.errors import Note
-from asyncbench.core.metrics.counters import OUTPUT_TOKENS, TOKENS_PER_S
+from asyncbench.core.metrics.counters import (
+    CACHE_COUNTS,
+    CACHED_TOKENS,
+    INPUT_TOKENS,
+    INPUT_TOKENS_PER_S,
+    OUTPUT_TOKENS,
+    TOKENS_PER_S,
+    UNTIMED,
+)
 from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.tally import TallyRow
 from asyncbench.results.model_cache.estimate import ColdShare
@@ -19,6 +27,12 @@ _UNLABELLED = "unlabelled_failures"
 _NO_TOKENS = "no_tokens"
 _NO_STEP = "no_cache_step"
 _MOST_DECIMALS = 9
+# A server that counts its output may not count these.
+_SIGNS_OF_COUNTS = {
+    INPUT_TOKENS.name: (INPUT_TOKENS,),
+    INPUT_TOKENS_PER_S.name: (INPUT_TOKENS, INPUT_TOKENS_PER_S),
+    CACHED_TOKENS.name: (CACHE_COUNTS,),
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,10 @@ class Judgement:
             return "They were cancelled when the run was cut short."
         if code == UNANSWERED:
             return "Look at the errors, and keep load.timeout above the rule's limit."
+        if code == _NO_TOKENS and self.rule.is_about_good:
+            return "See the warnings, or limit another time."
+        if code == _NO_TOKENS and self.rule.metric == CACHED_TOKENS.name:
+            return "vLLM counts them only with --enable-prompt-tokens-details."
         if code == _NO_TOKENS:
             return "See the warnings. A `send` function must return Reply(output_tokens=...)."
         if code == _NO_STEP:
@@ -80,7 +98,7 @@ def judge(rule: Rule, evidence: Evidence) -> Judgement:
     is_missed = not _holds_somewhere(rule, found.best, found.worst)
     if found.samples < needed and not (is_missed and found.samples and rule.is_ceiling):
         doubt = Note(TOO_FEW_SAMPLES, f"{found.samples:,} samples, and it needs {needed:,}")
-    elif rule.counts_tokens and _lacks_token_counts(evidence.row):
+    elif rule.counts_tokens and _lacks_token_counts(rule, evidence.row):
         doubt = Note(_NO_TOKENS, "no reply held tokens that could be counted")
     elif rule.holds(found.worst) and rule.holds(found.value):
         return Judgement(rule, "passed", found)
@@ -111,9 +129,9 @@ def judge_cold_share(rule: Rule, share: ColdShare) -> Judgement:
     return Judgement(rule, "inconclusive", found, doubt)
 
 
-def _lacks_token_counts(row: TallyRow) -> bool:
-    has_tokens = row.count(OUTPUT_TOKENS.number) or row.count(TOKENS_PER_S.number)
-    return row.outcomes["ok"] > 0 and not has_tokens
+def _lacks_token_counts(rule: Rule, row: TallyRow) -> bool:
+    signs = _SIGNS_OF_COUNTS.get(rule.metric, (OUTPUT_TOKENS, TOKENS_PER_S))
+    return row.outcomes["ok"] > 0 and not any(row.count(sign.number) for sign in signs)
 
 
 def _holds_somewhere(rule: Rule, one_end: float, other_end: float) -> bool:
@@ -128,6 +146,8 @@ def _doubt(rule: Rule, evidence: Evidence, found: Bounds) -> Note:
     at_best = f"so at best it is {show(rule, found.best)}"
     if math.isinf(found.best):
         at_best = "so it may be any higher"
+    if rule.is_about_good and (untimed := evidence.row.count(UNTIMED.number)):
+        return Note(_NO_TOKENS, f"{untimed:,} requests lack a time that slo.good limits")
     if evidence.unlabelled.errors and rule.holds(answered.worst):
         count = evidence.unlabelled.errors
         return Note(_UNLABELLED, f"{count:,} requests failed with no variant or tag to place them")
@@ -136,7 +156,7 @@ def _doubt(rule: Rule, evidence: Evidence, found: Bounds) -> Note:
     if conditions.own_drops:
         dropped = f"the generator dropped {conditions.own_drops:,} requests"
         return Note("generator_dropped", f"{dropped}, {at_best}")
-    if conditions.is_busy and (rule.is_in_ms or rule.metric in PER_SECOND):
+    if conditions.is_busy and (rule.is_in_ms or rule.is_about_good or rule.metric in PER_SECOND):
         return Note("generator_busy", f"a worker was {conditions.busy:.0%} busy, {at_best}")
     if evidence.row.outcomes["cancelled"] and not rule.is_ceiling:
         return Note(UNANSWERED, "it depends on requests that had no answer")

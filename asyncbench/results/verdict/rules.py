@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from asyncbench.core.errors import Note
+from asyncbench.core.metrics.counters import MISSED
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.slo import Rule
 from asyncbench.metrics.tally import Tally
@@ -123,6 +124,12 @@ def _lack(judgement: Judgement, scope: Scope, doubt: Note) -> Note:
 def _advice(rule: Rule, value: float | None, scope: Scope) -> str:
     if rule.is_about_cache:
         return "Use instances that hold more models; the report shows what each size would give."
+    if rule.is_about_good and (late := scope.evidence.row.count(MISSED.number)):
+        row = scope.evidence.row
+        return (
+            f"Of {row.requests:,} requests, {late:,} missed a limit of slo.good and {row.errors:,} "
+            "failed. Lower the load, add capacity, or relax the limits."
+        )
     if value == math.inf and not scope.evidence.row.errors:
         return "See whether the target hangs."
     if scope.evidence.row.errors and (

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from asyncbench.core.errors import Note
 from asyncbench.core.metrics.counters import ARRIVED_TOKENS, THROUGHPUT, TOKENS_PER_S
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.core.slo import PER_SECOND, Rule
+from asyncbench.core.slo import GOODPUT, PER_SECOND, Rule
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.model import Cause
 from asyncbench.results.verdict.bounds import RankedTimes
@@ -185,7 +185,10 @@ class StopIfMonitor:
             if rule.statistic in _MOMENTS and late.count and judgement.status != "failed":
                 judgement = judge(rule, evidence)  # those in flight will count when they end
             samples = judgement.bounds.samples
-            if rule.metric == THROUGHPUT.name:  # replies after the last stage add nothing to it
+            if rule.metric in (
+                THROUGHPUT.name,
+                GOODPUT,
+            ):  # replies after the last stage add nothing
                 samples = min(samples, evidence.row.count(THROUGHPUT.number) + evidence.row.errors)
             if samples >= _FEWEST_SAMPLES:
                 return judgement, "window" if evidence is self._recent else "wider"

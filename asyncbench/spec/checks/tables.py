@@ -7,6 +7,7 @@ from asyncbench.core import limits
 from asyncbench.core.shapes import is_by_request, shape_of, total_rate
 from asyncbench.core.units import SECOND
 from asyncbench.spec import sections
+from asyncbench.spec.checks.chat import check_chat
 from asyncbench.spec.checks.checker import Checker
 from asyncbench.spec.checks.deploy import check_deploy
 from asyncbench.spec.checks.models import check_models
@@ -68,6 +69,8 @@ def _requests(spec: SpecRoot, check: Checker) -> None:
             check.add(f"{key}.tensors", "is empty", "list at least one {name, shape, datatype}")
         if request.tensors is None and check.is_whole(f"request.{index}"):
             check.unused(key, request, ("binary",), "tensors")
+        if request.chat:
+            check_chat(key, request, request.chat, check)
         if signed:
             check.unused(key, request, ("method", "path"), "a url target")
         if request.path and re.match(r"https?://", request.path):

@@ -31,7 +31,8 @@ from asyncbench.spec.sections.load import (
 )
 from asyncbench.spec.sections.models import MODEL_SOURCES, ModelPick, Models, ModelsDict, SendAs
 from asyncbench.spec.sections.replay import REPLAY_ONLY, ROW_ARGUMENTS, ROW_BODIES
-from asyncbench.spec.sections.request import (
+from asyncbench.spec.sections.requests.chat import Chat, ChatDict, Prefix, PrefixDict
+from asyncbench.spec.sections.requests.request import (
     BODY_SOURCES,
     OWN_ROUTING,
     BodyOrder,
@@ -66,6 +67,8 @@ __all__ = [
     "SERVERLESS",
     "ArrivalPattern",
     "BodyOrder",
+    "Chat",
+    "ChatDict",
     "Cluster",
     "ClusterDict",
     "Datatype",
@@ -82,6 +85,8 @@ __all__ = [
     "ModelPick",
     "Models",
     "ModelsDict",
+    "Prefix",
+    "PrefixDict",
     "Report",
     "ReportDict",
     "RequestDict",

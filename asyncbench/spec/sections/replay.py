@@ -26,8 +26,10 @@ ROW_ARGUMENTS = (
     "PrefixAwareId",
     "EnableExplanations",
 )
-_COLUMNS = ("time", "date", "model", *ROW_BODIES, *ROW_ARGUMENTS)
-_BY_SPELLING = {column.lower(): column for column in _COLUMNS} | {"targetmodel": "model"}
+_LENGTHS = ("input_tokens", "output_tokens", "hash_ids")
+_COLUMNS = ("time", "date", "model", *_LENGTHS, *ROW_BODIES, *ROW_ARGUMENTS)
+_BY_SPELLING = {column.lower().replace("_", ""): column for column in _COLUMNS}
+_BY_SPELLING["targetmodel"] = "model"
 
 
 def _moment(value: Any) -> float | str:

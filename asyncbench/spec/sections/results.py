@@ -16,6 +16,7 @@ from asyncbench.spec import fields
 from asyncbench.spec.fields import FiniteNumber, OneOrMore, real
 from asyncbench.spec.problems import BadValue, show, suggest
 from asyncbench.spec.sections.base import DurationLike, NestedTable, key
+from asyncbench.spec.values import parse_limit
 
 SLO_SCOPES = ("run", "stage", "model", "request", "variant")
 _HourlyPrice = Annotated[FiniteNumber, Field(ge=0, le=10**9), real(0.94)]
@@ -38,11 +39,15 @@ _SloScope = Annotated[
 ]
 
 
+_LimitText = Annotated[str, BeforeValidator(lambda value: parse_limit(fields.line(value)).text)]
+
+
 class SloDict(TypedDict, total=False):
     require: str | Sequence[str] | None
     stop_if: str | Sequence[str] | None
     per: str | None
     window: DurationLike | None
+    good: str | Sequence[str] | None
 
 
 class Slo(NestedTable):
@@ -54,6 +59,7 @@ class Slo(NestedTable):
     stop_if: OneOrMore[fields.RuleText] = key("Rules that end the run as failed.", [])
     per: _SloScope = key("What must pass: the run, or each stage, model and so on.", "run")
     window: fields.PositiveDuration = key("How far back stop_if looks.", 10.0)
+    good: OneOrMore[_LimitText] | None = key('Limits on each request, such as "ttft < 500ms".')
 
     if TYPE_CHECKING:
 

@@ -23,7 +23,7 @@ from asyncbench.spec.sections.load import (
     WarmupDict,
 )
 from asyncbench.spec.sections.models import Models, ModelsDict, SendAs
-from asyncbench.spec.sections.request import RequestDict, RequestSpec
+from asyncbench.spec.sections.requests.request import RequestDict, RequestSpec
 from asyncbench.spec.sections.results import Report, ReportDict, Slo, SloDict
 from asyncbench.spec.sections.simulator import Simulator, SimulatorDict
 from asyncbench.spec.sections.sweep import Sweep, SweepDict

@@ -15,7 +15,19 @@ from asyncbench.spec.fields import matching
 from asyncbench.spec.sections.base import DurationLike, NestedTable, key
 
 # The keys that describe a made-up model, which a real container has no use for.
-MADE_UP_MODEL = ("latency", "workers", "queue", "load_time", "error_rate", "tokens", "token_time")
+MADE_UP_MODEL = (
+    "latency",
+    "workers",
+    "queue",
+    "load_time",
+    "error_rate",
+    "tokens",
+    "token_time",
+    "prompt_token_time",
+    "slowdown",
+    "prefix_cache",
+    "context",
+)
 
 _container = matching(
     r"http://(?:[\w.-]+|\[[0-9A-Fa-f:]+\])(?::[0-9]{1,5})?/?",
@@ -42,6 +54,10 @@ class SimulatorDict(TypedDict, total=False):
     error_rate: float | None
     tokens: int | None
     token_time: DurationLike | None
+    prompt_token_time: DurationLike | None
+    slowdown: float | None
+    prefix_cache: int | None
+    context: int | None
     container: str | None
     model_dir: str | None
 
@@ -59,6 +75,10 @@ class Simulator(NestedTable):
     error_rate: fields.Proportion | None = key("The fraction of requests that fail.")
     tokens: fields.Count | None = key("The number of tokens in a streamed response.")
     token_time: fields.Duration | None = key("The time between two tokens.")
+    prompt_token_time: fields.Duration | None = key("The time to read a token that is not cached.")
+    slowdown: fields.Proportion | None = key("The share of token_time that each other stream adds.")
+    prefix_cache: fields.CountFromZero | None = key("How many tokens of prompts stay cached.")
+    context: fields.Count | None = key("The most tokens that a prompt and its reply may have.")
     container: _Container | None = key("The address of a real model container to forward to.")
     model_dir: _ModelDir | None = key("With container: each model's folder in it, with {model}.")
 

@@ -1,16 +1,14 @@
 """Readers of replies that are not streams."""
 
-import orjson
-
 from asyncbench.core import limits
 from asyncbench.core.call import Call, Failure, KeptReply, Notice
 from asyncbench.core.plan import RequestKind
 from asyncbench.core.request import Outcome
 from asyncbench.wire import failures
-from asyncbench.wire.messages import usage_in
 from asyncbench.wire.readers.base import keep_start, keep_whole
 from asyncbench.wire.readers.captured import captured_miss
 from asyncbench.wire.readers.expect import TextFinder, first_miss
+from asyncbench.wire.tokens.whole import read_generation
 
 _NO_USAGE = Notice(
     "no_usage",
@@ -84,17 +82,9 @@ class WholeReader:
             call.extend().reply = reply
         if self._kind.read_usage:
             details = call.extend()
-            details.tokens = _tokens_in(reply.body)
-            if whole and not (details.tokens or failure):
+            details.tokens, prompt, details.finish_reason = read_generation(reply.body)
+            details.is_counted = details.tokens > 0
+            details.input_tokens, details.cached_tokens = prompt or (0, None)
+            if whole and not (details.tokens or failure or self._kind.chat):
                 details.notices += (_NO_USAGE,)
         return failure
-
-
-def _tokens_in(body: bytearray) -> int:
-    try:
-        document = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        return 0
-    replies = document if isinstance(document, list) else [document]
-    usages = (usage_in(reply) for reply in replies if isinstance(reply, dict))
-    return sum(usage.tokens for usage in usages if usage)

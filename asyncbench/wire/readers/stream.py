@@ -6,7 +6,7 @@ from dataclasses import replace
 import orjson
 
 from asyncbench.core import limits
-from asyncbench.core.call import Call, CallDetails, Failure, KeptReply, Notice
+from asyncbench.core.call import OTHER_FORMAT, Call, CallDetails, Failure, KeptReply, Notice
 from asyncbench.core.plan import RequestKind
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import KIB
@@ -14,7 +14,7 @@ from asyncbench.wire import failures
 from asyncbench.wire.eventstream import FailedStream, FrameDecoder
 from asyncbench.wire.readers.base import keep_start, keep_whole
 from asyncbench.wire.readers.expect import TextFinder, first_miss
-from asyncbench.wire.tokens import TokenCounter
+from asyncbench.wire.tokens.counter import TokenCounter
 
 _START_BYTES = 4 * KIB  # kept of every stream, in case it fails
 _ONE_PIECE = Notice(
@@ -53,7 +53,8 @@ class StreamReader:
             reply.text = bytearray()
         reads_text = self._in_text or reply.text is not None
         self._tokens = TokenCounter(_text_reader(self._in_text, reply) if reads_text else None)
-        details.arrivals = self._tokens.arrivals
+        self._generation = generation = self._tokens.generation
+        details.arrivals, details.piece_times = generation.arrivals, generation.piece_times
 
     def feed(self, data: bytes, now: int) -> None:
         if self._frames is None:
@@ -72,27 +73,36 @@ class StreamReader:
         elif len(reply.body) < _START_BYTES:
             keep_start(reply.body, payload, _START_BYTES)
         tokens.feed(payload, now)
-        if not details.first_token:
-            details.first_chunk, details.first_token = details.first_chunk or now, tokens.first_at
-        details.tokens, details.last_token = tokens.pieces, tokens.last_at
+        generation = self._generation
+        if not details.first_answer:
+            details.first_chunk = details.first_chunk or now
+            details.first_token, details.first_answer = generation.first_at, generation.answer_at
+        details.tokens, details.last_token = generation.pieces, generation.last_at
         if tokens.error is not None:
             raise FailedStream("stream_error", tokens.error)
         if self._in_bytes:
             self._in_bytes.feed(payload)
 
     def finish(self, call: Call, *, whole: bool) -> Failure | None:
-        details, tokens = self._details, self._tokens
+        details, tokens, generation = self._details, self._tokens, self._generation
         tokens.finish()
-        details.tokens = tokens.tokens
-        details.first_token, details.last_token = tokens.first_at, tokens.last_at
-        if not (tokens.is_known_format or tokens.pieces):
+        details.tokens, details.finish_reason = generation.tokens, generation.finish_reason
+        details.is_counted = generation.usage is not None
+        details.input_tokens, details.cached_tokens = generation.prompt_usage or (0, None)
+        details.first_token, details.last_token = generation.first_at, generation.last_at
+        details.first_answer = generation.answer_at
+        self._reply.answer_start = generation.answer_start if generation.answer_at else None
+        is_read = tokens.is_known_format or generation.pieces
+        if not is_read:
             self._reply.text = None  # its bytes are all the text that it has
         failure = self._failure(whole)
+        if whole and not (is_read or failure) and tokens.first_of_other_format:
+            details.notices += (Notice(OTHER_FORMAT, "", example=tokens.first_of_other_format),)
         if whole and tokens.unreadable:
             example = tokens.first_unreadable.decode(errors="replace")
             details.notices += (replace(_UNREADABLE, count=tokens.unreadable, example=example),)
         if whole and not failure:
-            details.has_ending = tokens.has_ending
+            details.has_ending = generation.has_ending
             self._share_time_among_tokens()
         return failure
 
@@ -103,7 +113,8 @@ class StreamReader:
         if self._frames and self._frames.is_inside_frame:
             message = "The stream ended inside a frame"
             return Failure(Outcome.BAD_RESPONSE, self._status, "cut_frame", message)
-        if whole and not (tokens.has_generated or tokens.has_other_format or self._may_be_empty):
+        has_content = self._generation.has_generated or tokens.first_of_other_format is not None
+        if whole and not (has_content or self._may_be_empty):
             message = "The stream ended with no token that could be read, and no finish_reason"
             return Failure(Outcome.BAD_RESPONSE, self._status, "empty_stream", message)
         return self._miss() if whole else None
@@ -116,14 +127,14 @@ class StreamReader:
 
     def _share_time_among_tokens(self) -> None:
         """Sets the tokens that `per_token` is divided by, or notes why there are none."""
-        details, tokens = self._details, self._tokens
-        if not tokens.pieces:
-            if tokens.is_known_format:  # it had tokens, although none had text
+        details, generation = self._details, self._generation
+        if not generation.pieces:
+            if self._tokens.is_known_format:  # it had tokens, although none had text
                 details.last_token = details.first_chunk
-        elif tokens.last_at == tokens.first_at:
-            if tokens.usage is None or tokens.tokens > 1:
+        elif generation.last_at == generation.first_at:
+            if generation.usage is None or generation.tokens > 1:
                 details.notices += (_ONE_PIECE,)
-        elif (later := tokens.later_tokens()) is None:
+        elif (later := generation.later_tokens()) is None:
             details.notices += (_HIDDEN_TOKENS,)
         else:
             details.later_tokens = later

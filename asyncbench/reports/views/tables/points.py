@@ -35,9 +35,9 @@ def _value_cell(values: Fields, key: str) -> Content:
 def estimate_cell(point: Point, name: FigureName, unit: str) -> Quantity:
     if (estimate := point.estimate(name)) is None:
         return figure(None, unit)
-    if name == "cost_per_million":
+    if unit == "$":
         return money(estimate.value)
-    if name == "cold_share":
+    if unit == "%":
         return share(estimate.value)
     if name in ("copies_that_fit", "models_held"):
         return count(round(estimate.value))

@@ -28,7 +28,8 @@ def slow_hooks(
         for pair, time in tally.rows(TallyTable.BUSY)
         if not metadata.phases[split_pair(pair)[1]].warmup
     )
-    for hook, (counter, peak) in HOOK_TIMES.items():
+    for hook in (each for each in HOOK_TIMES if each in metadata.hooks):
+        counter, peak = HOOK_TIMES[hook]
         share, longest_us = min(1, row.count(counter) / max(1, wall_us)), row.peak(peak) or 0
         explains_doubt = is_in_doubt and (
             2 * longest_us > worst_delay_us or share > _NOTABLE_SHARE_IN_DOUBT
@@ -75,6 +76,7 @@ def _too_many(pooled: Label) -> str:
             LabelKind.REQUEST: "too many names of requests",
             LabelKind.MODEL: f"over {limits.SCENARIO_MODELS:,} models that the spec does not name",
             LabelKind.METRIC: f"over {limits.METRIC_NAMES} names of metrics",
+            LabelKind.FINISH_REASON: f"over {limits.FINISH_REASONS} values of finish_reason",
         }[pooled.kind]
     if pooled.key == POOLED:
         return f"over {limits.TAG_KEYS} keys of tags"

@@ -1,27 +1,36 @@
-"""Warnings about streams with no text or no ending, and about stages too short for them."""
+"""Warnings about streams with no text or no ending, prompts' lengths, and stages too short."""
 
 from collections.abc import Iterator
 
+from asyncbench.core.call import OTHER_FORMAT
 from asyncbench.core.errors import Note
 from asyncbench.core.metrics.counters import (
+    ASKED_INPUT,
+    SIZED_INPUT,
+    SIZED_PROMPTS,
     STREAMS_WITHOUT_ENDING,
     TEXTLESS_STREAMS,
     TOKENLESS_STREAMS,
 )
 from asyncbench.core.units import SECOND
+from asyncbench.metrics.tally import Tally
 from asyncbench.results.verdict.stages import PhaseTotals
 
+_LENGTH_TOLERANCE = 0.03
 _FEWEST_LATENCIES = 10
 _QUEUEING = 10  # a median this many times the fastest request is mostly a wait
 
 
-def stream_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
+def stream_warnings(tally: Tally, stages: list[PhaseTotals]) -> Iterator[Note]:
+    yield from _length_warnings(stages)
     if tokenless := sum(stage.row.count(TOKENLESS_STREAMS.number) for stage in stages):
+        first = tally.notices.get(OTHER_FORMAT)
         yield Note(
             "no_tokens",
-            f"{tokenless:,} streams held no generated text in a known format (OpenAI, TGI or LMI), "
+            f"{tokenless:,} streams held no generated text in a format that asyncbench reads, "
             "so they have chunk times but no token times. Check that the body asks for a stream "
-            '("stream": true), and look at one with `asyncbench check --probe`.',
+            '("stream": true), and look at one with `asyncbench check --probe`.'
+            + (first.message if first else ""),
         )
     if textless := sum(stage.row.count(TEXTLESS_STREAMS.number) for stage in stages):
         yield Note(
@@ -41,6 +50,22 @@ def stream_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
         )
     if short := [stage for stage in stages if _is_short(stage)]:
         yield _short_stage_warning(short)
+
+
+def _length_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
+    prompts, asked, found = (
+        sum(stage.row.count(counter.number) for stage in stages)
+        for counter in (SIZED_PROMPTS, ASKED_INPUT, SIZED_INPUT)
+    )
+    if abs(found - asked) > max(_LENGTH_TOLERANCE * asked, prompts):
+        cause = "The server may cut long prompts, or count those of a dataset unevenly."
+        if found > asked:
+            cause = "Its chat template and any prefix may take more than that: ask for more."
+        yield Note(
+            "input_length",
+            f"The prompts had {found / prompts:,.0f} tokens on average by the server's count, "
+            f"where {asked / prompts:,.0f} were asked for. {cause}",
+        )
 
 
 def _short_stage_warning(short: list[PhaseTotals]) -> Note:

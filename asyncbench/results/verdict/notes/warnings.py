@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from asyncbench.core.call import OTHER_FORMAT
 from asyncbench.core.errors import Note
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model_cache.estimate import CacheEstimate
@@ -27,8 +28,9 @@ def run_warnings(
             "closed loop's percentiles hide a stall. Use a `rate` to see what callers would meet.",
         )
     yield from _about_samples(results)
-    yield from stream_warnings(stages)
-    for code, group in sorted(tally.notices.items()):
+    yield from stream_warnings(tally, stages)
+    for code in sorted(tally.notices.keys() - {OTHER_FORMAT}):
+        group = tally.notices[code]
         times = "Once" if group.requests == 1 else f"{group.requests:,} times"
         yield Note(code, f"{times}: {group.message}")
 

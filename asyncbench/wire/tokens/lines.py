@@ -13,6 +13,7 @@ from asyncbench.core.units import KIB, MIB
 _LONGEST_LINE = MIB
 _SHORT_LINE = 4 * KIB  # parsing a longer one again at every read would hold up the loop
 _OPENING = re.compile(r"\s*(?:data:\s*)?(?=\{)")
+_UNFINISHED_DATA = re.compile(rb"data:\s*\{")
 _LENIENT = json.JSONDecoder(strict=False)
 
 
@@ -23,6 +24,10 @@ class LineReader(ABC):
         self._has_skipped = False  # a line that was too long
         self._partial_line = b""
         self._partial_at = 0
+        self._ends_in_cr = False
+        # The `data:` lines of an event whose JSON did not end with the first, and their times.
+        self._data_lines: list[tuple[bytes, int]] = []
+        self._data_bytes = 0
 
     @abstractmethod
     def _read_message(self, message: dict[str, Any], now: int) -> None:
@@ -33,7 +38,8 @@ class LineReader(ABC):
         """Takes any other line that is not blank."""
 
     def feed(self, data: bytes, now: int) -> None:
-        if not self._partial_line and data[-3:] == b"}\n\n" and data[:5] == b"data:":
+        is_between_events = not (self._partial_line or self._data_bytes)
+        if is_between_events and data[-3:] == b"}\n\n" and data[:5] == b"data:":
             try:
                 message = orjson.loads(data[5:])
             except orjson.JSONDecodeError:
@@ -41,21 +47,55 @@ class LineReader(ABC):
             else:  # as nearly always, the part is one whole event
                 self._read_message(message, now)
                 return
+        if self._ends_in_cr:
+            data = data.removeprefix(b"\n")
+        self._ends_in_cr = data.endswith(b"\r")
         # A part can end anywhere, even inside a character, so only whole lines are decoded.
-        *lines, rest = (self._partial_line + data).replace(b"\r", b"\n").split(b"\n")
+        text = (self._partial_line + data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        *lines, rest = text.split(b"\n")
         for line in lines:
-            if line and (unread := self._read_objects(line, now).strip()):
-                self._read_other(unread)
+            self._read_line(line, now)
         # Some servers end a line only when the next begins, or never. A whole object need not wait.
-        if rest.endswith(b"}") or (len(rest) < _SHORT_LINE and b"}" in rest):
+        may_be_whole = rest.endswith(b"}") or (len(rest) < _SHORT_LINE and b"}" in rest)
+        if may_be_whole and not self._data_bytes:
             rest = self._read_objects(rest, now)
         if len(rest) > _LONGEST_LINE:
             rest, self._has_skipped = b"", True
         self._partial_line, self._partial_at = rest, now
 
     def finish(self) -> None:
-        """Reads a last line that had no end."""
-        self.feed(b"\n", self._partial_at)
+        """Reads a last line, or a last event, that had no end."""
+        self._ends_in_cr = False
+        self.feed(b"\n\n", self._partial_at)
+
+    def _read_line(self, line: bytes, now: int) -> None:
+        if self._data_bytes:
+            if line.startswith(b"data:") and self._data_bytes < _LONGEST_LINE:
+                self._hold(line, now)
+                return
+            self._read_data_lines()
+        if line and (unread := self._read_objects(line, now).strip()):
+            if _UNFINISHED_DATA.match(unread):
+                self._hold(unread, now)
+            else:
+                self._read_other(unread)
+
+    def _hold(self, line: bytes, now: int) -> None:
+        self._data_lines.append((line, now))
+        self._data_bytes += len(line)
+
+    def _read_data_lines(self) -> None:
+        """Reads the held lines as one object, or if they are not one, each by itself."""
+        held, self._data_lines, self._data_bytes = self._data_lines, [], 0
+        joined = b"\n".join(line.removeprefix(b"data:") for line, _ in held)
+        try:
+            message = _LENIENT.decode(joined.decode(errors="surrogateescape"))
+        except (ValueError, RecursionError):
+            for line, at in held:
+                if unread := self._read_objects(line, at).strip():
+                    self._read_other(unread)
+        else:
+            self._read_message(message, held[-1][1])
 
     def _read_objects(self, line: bytes, now: int) -> bytes:
         """Reads the JSON objects that the line begins with, and gives back what follows them."""

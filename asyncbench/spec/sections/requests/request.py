@@ -10,12 +10,13 @@ from typing import (
     Unpack,
 )
 
-from pydantic import BeforeValidator, Field, StrictBool, StrictInt
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, model_validator
 
 from asyncbench.spec import fields
 from asyncbench.spec.expectations import checked_json, checked_pattern
 from asyncbench.spec.fields import OneOrMore, whole
 from asyncbench.spec.sections.base import NestedTable, StrPath, UntypedDict, key
+from asyncbench.spec.sections.requests.chat import Chat, ChatDict
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
@@ -23,7 +24,7 @@ Datatype = Literal[
 ]  # fmt: skip
 BodyOrder = Literal["random", "shuffle", "in-order"]
 
-BODY_SOURCES = ("body", "json", "file", "lines", "invoke_args", "random", "tensors")
+BODY_SOURCES = ("body", "json", "file", "lines", "invoke_args", "random", "tensors", "chat")
 OWN_ROUTING = ("endpoint", "variant", "inference_component")  # a request may have these too
 _Method = Annotated[str, BeforeValidator(fields.method)]
 _Pattern = Annotated[str, BeforeValidator(checked_pattern)]
@@ -87,6 +88,7 @@ class RequestDict(TypedDict, total=False):
     invoke_args: StrPath | None
     random: int | str | None
     tensors: Sequence[Tensor | TensorDict | UntypedDict] | None
+    chat: Chat | ChatDict | UntypedDict | None
     binary: bool | None
     content_type: str | None
     accept: str | None
@@ -117,6 +119,7 @@ class RequestSpec(NestedTable):
     invoke_args: fields.FilePath | None = key("A file of InvokeEndpoint arguments, a call a row.")
     random: fields.BodySize | None = key('The size of a body of random bytes, such as "64KiB".')
     tensors: list[Tensor] | None = key("The inputs of a Triton request.")
+    chat: Chat | None = key("Prompts for a language model. It makes `stream` true by default.")
     binary: StrictBool = key("Whether to send tensors in Triton's binary form.", False)
     content_type: fields.OneLine | None = key("The Content-Type header.")
     accept: fields.OneLine | None = key("The Accept header.")
@@ -131,6 +134,15 @@ class RequestSpec(NestedTable):
     endpoint: fields.ResourceName | None = key("Its own endpoint, in place of the target's.")
     variant: fields.ResourceName | None = key("Its own production variant.")
     inference_component: fields.ResourceName | None = key("Its own inference component.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _chat_streams(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and isinstance(chat := data.get("chat"), dict)):
+            return data
+        if isinstance(chat.get("stream"), bool):
+            return data | {"stream": chat["stream"]}
+        return data | {"stream": True} if data.get("stream") is None else data
 
     if TYPE_CHECKING:
 

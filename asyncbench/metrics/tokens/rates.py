@@ -35,6 +35,7 @@ class TokenCredit(NamedTuple):
 
     phase: int
     tokens: int
+    input_tokens: int  # a prompt counts where its first token came
     rows: Rows
 
 
@@ -66,19 +67,26 @@ class TokenArrivals:
         if has_failed or not details.first_token:
             return
         whole, seen, credited = arrived.total(), 0, 0
+        prompt_phase = self._phase_of(details.first_token)
         for phase, count in arrived.items():
             seen += count
             share = details.tokens * seen // whole - credited
             credited += share
             if phase != _NO_PHASE:
-                self._credits.append(TokenCredit(phase, share, rows))
+                self._credits.append(TokenCredit(phase, share, 0, rows))
                 self._running[phase] += max(0, share - count)
+        if details.input_tokens and prompt_phase != _NO_PHASE:
+            self._credits.append(TokenCredit(prompt_phase, 0, details.input_tokens, rows))
 
     def take(self) -> tuple[list[TokenCredit], Counter[int]]:
         """The credits since the last take, and what the running count has gained in each phase."""
         taken = self._credits, self._running
         self._credits, self._running = [], Counter()
         return taken
+
+    def _phase_of(self, instant: int) -> int:
+        phase = max(0, bisect_right(self._phase_times.starts, instant) - 1)
+        return phase if instant < self._phase_times.ends[phase] else _NO_PHASE
 
     def _collect(self, instants: list[int], arrived: Counter[int]) -> None:
         """Empties the list into counts by phase, so that a long stream takes no more memory."""

@@ -1,35 +1,17 @@
-"""What one JSON message of a model server says: its text, its counts, or that it failed."""
+"""What one JSON message of a model server says: its text, its ending, or that it failed."""
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
 JsonObject = dict[str, Any]
 
 _MOST_TOKENS = 2**31
 _SUMMARY_KEYS = ("usage", "details", "meta_info")
-_COUNT_KEYS = ("completion_tokens", "generated_tokens", "output_tokens")
+_REASON_KEYS = ("finish_reason", "stop_reason", "done_reason", "stop_type")
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _FAILED_REASONS = ("error", "abort", "server_interrupted")
 _FAILED_RESPONSES = ("failed", "cancelled")
 _LMI_BATCH_FAILURE = "Batch inference failed"  # its `code` can be 200
-
-
-class Usage(NamedTuple):
-    """A server's own count of the tokens that it generated."""
-
-    tokens: int
-    reasoning: int | None  # of those
-
-
-def usage_in(message: JsonObject) -> Usage | None:
-    for summary in _summaries(message):
-        for key in _COUNT_KEYS:
-            if tokens := _as_count(summary.get(key)):
-                details = summary.get("completion_tokens_details")
-                holder = details if isinstance(details, dict) else {}
-                reasoning = holder.get("reasoning_tokens", summary.get("reasoning_tokens"))
-                return Usage(tokens, _as_count(reasoning))
-    return None
 
 
 def failure_in(message: JsonObject) -> str | None:
@@ -38,14 +20,14 @@ def failure_in(message: JsonObject) -> str | None:
         return describe(error)
     if (
         "error" in (message.get("object"), message.get("type"))
-        or 400 <= (_as_count(message.get("code")) or 0) < 600
+        or 400 <= (as_count(message.get("code")) or 0) < 600
         or message.get("message") == _LMI_BATCH_FAILURE
     ):
         return describe(message)
     response = message.get("response")
     if isinstance(response, dict) and response.get("status") in _FAILED_RESPONSES:
         return describe(response.get("error") or f'The response has status "{response["status"]}"')
-    for summary in _summaries(message):
+    for summary in summaries(message):
         if failure := failure_of_reason(summary.get("finish_reason")):
             return failure
     return None
@@ -62,13 +44,28 @@ def failure_of_reason(reason: Any) -> str | None:
     return f"{ending}: {describe(cause)}" if cause else ending
 
 
+def reason_in(message: JsonObject) -> str | None:
+    """Why the server stopped generating, in its own word."""
+    for table in (message, *summaries(message)):
+        for reason in map(table.get, _REASON_KEYS):
+            reason = reason.get("type") if isinstance(reason, dict) else reason
+            if reason and isinstance(reason, str):
+                return as_text(reason)
+    reason = table_in(message, "incomplete_details").get("reason") or message.get("status")
+    return as_text(reason) if isinstance(reason, str) else None
+
+
 def describe(error: Any) -> str:
-    if isinstance(error, dict) and error.get("message"):
-        error = error["message"]
+    has_message = isinstance(error, dict) and error.get("message")
+    return as_text(error["message"] if has_message else error)
+
+
+def as_text(value: Any) -> str:
     try:
-        return error if isinstance(error, str) else json.dumps(error, ensure_ascii=False)
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     except RecursionError:
-        return "An error that is nested too deeply to show"
+        return "A value that is nested too deeply to show"
+    return text.encode(errors="replace").decode()  # JSON can hold half a character
 
 
 def reasoning_text(delta: JsonObject) -> Any:
@@ -90,9 +87,17 @@ def refusal_or_tool_text(delta: JsonObject) -> Any:
     return None
 
 
-def _summaries(message: JsonObject) -> list[JsonObject]:
+def summaries(message: JsonObject) -> list[JsonObject]:
     return [each for key in _SUMMARY_KEYS if isinstance(each := message.get(key), dict)]
 
 
-def _as_count(value: object) -> int | None:
+def table_in(message: JsonObject, *keys: str) -> JsonObject:
+    """The first of these keys' values that is an object, or else an empty one."""
+    for key in keys:
+        if isinstance(table := message.get(key), dict):
+            return table
+    return {}
+
+
+def as_count(value: object) -> int | None:
     return value if type(value) is int and 0 <= value < _MOST_TOKENS else None

@@ -1,0 +1,1 @@
+"""The parts of the engine that only a run with [request.chat] has."""

@@ -1,0 +1,1 @@
+"""The figures of streams that one record for each request cannot hold."""

@@ -1,0 +1,1 @@
+"""Plans [request.chat], and reads its dataset."""

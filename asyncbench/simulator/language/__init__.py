@@ -1,0 +1,1 @@
+"""A simulated language model, whose times depend on its prompts and on its load."""
