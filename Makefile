@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# For `make llm`. Without a llama-server on the path, CONDA installs conda-forge's.
+CONDA ?= micromamba
+LLAMA_SERVER ?= $(or $(shell command -v llama-server),.venv-llm/llama/bin/llama-server)
 
-.PHONY: demo test lint bench mlserver mms
+.PHONY: demo test lint bench mlserver mms llm
 
 demo: $(VENV)/.installed
 	$(BIN)/asyncbench demo
@@ -19,7 +22,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 # One benchmark: make bench ONLY=throughput
-bench: $(VENV)/.installed-dev .venv-locust/.installed
+bench: $(VENV)/.installed-dev .venv-locust/.installed .venv-aiperf/.installed
 	$(BIN)/python -m benchmarks $(ONLY)
 
 mlserver: $(VENV)/.installed .venv-mlserver/.installed
@@ -30,13 +33,28 @@ mms: $(VENV)/.installed .venv-mms/.installed
 	.venv-mms/bin/python examples/mms/serve_and_load.py \
 		$(BIN)/asyncbench run examples/mms/spec.toml
 
+llm: $(VENV)/.installed .venv-llm/smol.gguf $(LLAMA_SERVER)
+	$(BIN)/python examples/llm/serve_and_load.py $(LLAMA_SERVER) .venv-llm/smol.gguf \
+		$(BIN)/asyncbench run examples/llm/spec.toml
+
+.venv-llm/smol.gguf: examples/llm/build_model.py .venv-llm/.installed
+	.venv-llm/bin/python $< $@
+
+.venv-llm/llama/bin/llama-server: | .venv-llm/.installed
+	@command -v $(CONDA) >/dev/null || \
+		{ echo "Put llama-server or micromamba on the path, or set CONDA=conda."; exit 1; }
+	$(CONDA) create --yes --quiet --prefix ./.venv-llm/llama --override-channels \
+		--channel conda-forge 'llama.cpp=*=cpu*'
+
 # These get environments of their own, since their pins would clash with ours.
 .venv-locust/.installed: PACKAGES = locust boto3
 # MLServer leaves its two tracing packages unpinned, and their newest versions need not agree.
 .venv-mlserver/.installed: PACKAGES = mlserver==1.7.1 mlserver-sklearn==1.7.1 \
 	opentelemetry-instrumentation-fastapi==0.60b1 opentelemetry-instrumentation-grpc==0.60b1
 .venv-mms/.installed: PACKAGES = multi-model-server==1.1.11 sagemaker-inference==1.10.1 scikit-learn
-.venv-locust/.installed .venv-mlserver/.installed .venv-mms/.installed:
+.venv-llm/.installed: PACKAGES = gguf huggingface_hub safetensors
+.venv-aiperf/.installed: PACKAGES = aiperf==0.13.0
+.venv-%/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
 	touch $@
