@@ -22,8 +22,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 # One benchmark: make bench ONLY=throughput
-bench: $(VENV)/.installed-dev .venv-locust/.installed .venv-aiperf/.installed
+bench: $(VENV)/.installed-dev .venv-locust/.installed .venv-aiperf/tokenizer
 	$(BIN)/python -m benchmarks $(ONLY)
+
+.venv-aiperf/tokenizer: | .venv-aiperf/.installed
+	.venv-aiperf/bin/hf download --quiet --local-dir $@ HuggingFaceTB/SmolLM2-135M-Instruct \
+		config.json tokenizer.json tokenizer_config.json
 
 mlserver: $(VENV)/.installed .venv-mlserver/.installed
 	.venv-mlserver/bin/python examples/mlserver/serve_and_load.py \

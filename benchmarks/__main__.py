@@ -15,6 +15,7 @@ USUAL = (
     "model_cache",
     "replay",
     "streams",
+    "chat",
     "truthfulness",
     "verdicts",
     "coordinator",

@@ -1,4 +1,4 @@
-"""wrk, k6 and Locust, each on the client's core, and what each reports."""
+"""wrk, k6, Locust and AIPerf, each on the client's core, and what each reports."""
 
 import csv
 import json
@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from benchmarks.rig import CLIENT_CORE, ENVIRONMENT, ROOT, on_core
 
@@ -16,6 +17,12 @@ SCRIPTS = Path(__file__).with_name("peer_scripts")
 _PATH = "/endpoints/bench/invocations"
 K6 = shutil.which(os.environ.get("K6", "k6"))
 LOCUST = shutil.which(os.environ.get("LOCUST", str(ROOT / ".venv-locust/bin/locust")))
+AIPERF = shutil.which(ROOT / ".venv-aiperf/bin/aiperf")
+# Without the two --no- flags, AIPerf looks for other services.
+_AIPERF_FLAGS = """
+profile --model m --endpoint-type chat --streaming --use-server-token-count --no-server-metrics
+--no-gpu-telemetry --ui none --workers-max 1 --record-processors 1
+"""
 
 
 @dataclass(frozen=True)
@@ -76,3 +83,23 @@ def locust(load: Load, script: str = "locustfile.py") -> Figures:
         with Path(folder, "run_stats.csv").open(encoding="utf-8") as file:
             *_, total = csv.DictReader(file)
     return Figures(int(total["Request Count"]), float(total["Requests/s"]), float(total["99%"]))
+
+
+def aiperf(
+    url: str, *, users: int, requests: int, input_tokens: int, output_tokens: int
+) -> dict[str, Any]:
+    """Its own report of a closed loop of chat streams."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [AIPERF, *_AIPERF_FLAGS.split(), "--url", url, "--artifact-dir", folder]
+        command += ["--tokenizer", str(ROOT / ".venv-aiperf/tokenizer")]
+        command += ["--concurrency", str(users), "--request-count", str(requests)]
+        command += ["--isl", str(input_tokens), "--osl", str(output_tokens)]
+        subprocess.run(
+            on_core(CLIENT_CORE, command),
+            env=ENVIRONMENT,
+            cwd=folder,
+            capture_output=True,
+            check=True,
+        )
+        report: dict[str, Any] = json.loads(Path(folder, "profile_export_aiperf.json").read_bytes())
+        return report

@@ -20,6 +20,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 import httptools
+import orjson
 
 from asyncbench.core.aio import new_loop
 from benchmarks.rig import ENVIRONMENT, SERVER_CORE, free_port, on_core, wait_for_port
@@ -37,6 +38,8 @@ _WORKERS = {"queueing": 5, "overloaded": 1}
 
 _HEAD, _BODY = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n", b"{}"
 _STREAM_HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+_SSE_HEAD = _STREAM_HEAD[:-2] + b"Content-Type: text/event-stream\r\n\r\n"
+_LAST_CHUNK = b"0\r\n\r\n"
 _THROTTLE = (
     b"HTTP/1.1 400 Bad\r\nx-amzn-ErrorType: ThrottlingException\r\nContent-Length: %d\r\n\r\n%b"
 )
@@ -52,7 +55,21 @@ def _token_chunk() -> bytes:
     frame = struct.pack(">II", len(headers) + len(payload) + 16, len(headers))
     frame += struct.pack(">I", zlib.crc32(frame)) + headers + payload
     frame += struct.pack(">I", zlib.crc32(frame))
-    return b"%x\r\n%b\r\n" % (len(frame), frame)
+    return _chunk(frame)
+
+
+def _chat_event(**fields: object) -> bytes:
+    head = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 0, "model": "m"}
+    return _chunk(b"data: %b\n\n" % orjson.dumps(head | fields))
+
+
+def _chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+_FRAMED_TOKEN = _token_chunk()
+_CHAT_TOKEN = _chat_event(choices=[{"index": 0, "delta": {"content": " word"}}])
+_CHAT_FINISH = _chat_event(choices=[{"index": 0, "delta": {}, "finish_reason": "length"}])
 
 
 class Peer(asyncio.Protocol):
@@ -71,7 +88,10 @@ class Peer(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_url(self, url: bytes) -> None:
-        self.url = url
+        self.url, self.body = url, b""
+
+    def on_body(self, body: bytes) -> None:
+        self.body += body
 
     def on_message_complete(self) -> None:
         self.server.counts["requests"] += 1
@@ -91,7 +111,8 @@ class Server:
         self._later = asyncio.get_running_loop().call_later
         self._due: dict[int, list[Iterator[bool]]] = {}
         self._free_at: list[float] = []
-        self._random, self._chunk = random.Random(1), _token_chunk()
+        self._random = random.Random(1)
+        self.tokens_by_second: Counter[int] = Counter()
 
     def prompt(self, peer: Peer) -> None:
         self.times["arrivals"].append(time.perf_counter())
@@ -110,18 +131,40 @@ class Server:
     def streaming(self, peer: Peer) -> None:
         arrived = time.perf_counter()
         peer.write(_STREAM_HEAD)
-        self._schedule([self._tokens(peer, arrived)], round((arrived + FIRST_TOKEN_S) * 1000))
+        stream = self._tokens(peer, arrived, _FRAMED_TOKEN, TOKENS, _LAST_CHUNK)
+        self._schedule([stream], round((arrived + FIRST_TOKEN_S) * 1000))
 
-    def _tokens(self, peer: Peer, arrived: float) -> Iterator[bool]:
+    def chatting(self, peer: Peer) -> None:
+        """OpenAI's chat API, where a word is a token."""
+        arrived, asked = time.perf_counter(), orjson.loads(peer.body)
+        tokens = asked.get("max_tokens") or asked["max_completion_tokens"]
+        words = sum(message["content"].count(" ") + 1 for message in asked["messages"])
+        self.counts["input_tokens"] += words
+        usage = {
+            "prompt_tokens": words,
+            "completion_tokens": tokens,
+            "total_tokens": words + tokens,
+        }
+        details = {"prompt_tokens_details": {"cached_tokens": 0}}
+        ending = _CHAT_FINISH + _chat_event(choices=[], usage=usage | details)
+        ending += _chunk(b"data: [DONE]\n\n") + _LAST_CHUNK
+        peer.write(_SSE_HEAD)
+        stream = self._tokens(peer, arrived, _CHAT_TOKEN, tokens, ending)
+        self._schedule([stream], round((arrived + FIRST_TOKEN_S) * 1000))
+
+    def _tokens(
+        self, peer: Peer, arrived: float, token: bytes, count: int, ending: bytes
+    ) -> Iterator[bool]:
         """Writes one token at each step."""
         first = time.perf_counter()
-        for _ in range(TOKENS - 1):
-            peer.write(self._chunk)
+        for _ in range(count - 1):
+            peer.write(token)
             yield True
-        peer.write(self._chunk + b"0\r\n\r\n")
-        self.counts["tokens"] += TOKENS
+        peer.write(token + ending)
+        self.counts["tokens"] += count
         self.times["first_token"].append(first - arrived)
-        self.times["per_token"].append((time.perf_counter() - first) / (TOKENS - 1))
+        if count > 1:
+            self.times["per_token"].append((time.perf_counter() - first) / (count - 1))
 
     def _schedule(self, streams: list[Iterator[bool]], due_ms: int) -> None:
         """Streams due in one millisecond share a timer, or the server would be the bottleneck."""
@@ -130,6 +173,7 @@ class Server:
         self._due.setdefault(due_ms, []).extend(streams)
 
     def _step(self, due_ms: int) -> None:
+        self.tokens_by_second[int(time.perf_counter())] += len(self._due[due_ms])
         if going_on := [stream for stream in self._due.pop(due_ms) if next(stream, False)]:
             self._schedule(going_on, due_ms + round(TOKEN_S * 1000))
 
@@ -185,7 +229,8 @@ async def _serve(behaviour: str, port: int) -> None:
                 server.counts["stalls_cut"] += peer.is_stalled
                 peer.transport.close()
             await asyncio.sleep(DOWN_S)
-    print(json.dumps({**server.counts, **server.times}))
+    by_second = list(server.tokens_by_second.values())
+    print(json.dumps({**server.counts, **server.times, "tokens_by_second": by_second}))
 
 
 @dataclass
