@@ -12,9 +12,11 @@ from asyncbench.core.errors import ResultError, SpecError, StartError
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.sweep import plan_sweep, run_sweep
 from asyncbench.outputs.prompts import Prompts
+from asyncbench.reports.views.experiment_charts import experiment_charts
 from asyncbench.results.experiment import load_experiment
 from asyncbench.results.result import Result, load_result
 from tests.experiments.virtual import VirtualRunner, spec_of
+from tests.support.runs import Server
 
 RATES = {"stage.rate": [10, 20, 30]}
 
@@ -27,6 +29,18 @@ async def sweep(folder=None, vary=RATES, *, runner=None, specs=None, repeat=None
 
 def rates(experiment):
     return [run.values["stage.rate"] for run in experiment.runs]
+
+
+async def test_tokens_lead_the_reports_of_a_sweep_of_streams():
+    spec = spec_of(request={"body": "{}", "stream": True}, report={"price_per_hour": 1})
+    runner = VirtualRunner(lambda spec: Server(lambda call: 100, tokens=5))
+    done = await sweep(runner=runner, specs=[spec])
+    speeds, *others = experiment_charts(done)
+    assert speeds.xs == [run.total.tokens_per_s for run in done.runs]
+    assert speeds.series[0].values == pytest.approx([50] * len(done.runs))
+    first_token = next(chart for chart in others if chart.title == "Time to first token, p50")
+    assert (list(first_token.xs), set(first_token.series[0].values)) == (rates(done), {20})
+    assert render(done).index("for each user") < render(done).index("Results")
 
 
 async def test_repeats_are_interleaved_over_every_spec_and_combination(tmp_path):

@@ -152,6 +152,12 @@ class ScriptedTransport:
         if call.holder:
             call.holder.cancel()
 
+    async def open(self):
+        pass
+
+    async def close(self):
+        pass
+
     def secrets(self):
         return []
 
@@ -257,7 +263,7 @@ def run_virtually(
     if script:
         script(trial)
     coordinator.start()
-    if "scenario" in hooks:
+    if plan.metadata.has_scenario:
         asyncio.run(trial.clock.run_with_tasks())
     else:
         trial.clock.run()

@@ -51,14 +51,18 @@ _COLUMNS = {
     "latency_ms.p99": ("p99 ms", "ms"),
 }
 _RARE_COLUMNS = {
-    "tokens_per_s": ("tokens/s", "tokens/s"),
-    "first_token_ms.p50": ("first token ms", "ms"),
-    "tokens_per_s_per_user": ("each user", "tokens/s"),
     "cold_share": ("cold", "%"),
     "models_held": ("models held", ""),
     "copies_that_fit": ("copies", ""),
     "cost_per_million": ("a million", "$"),
-    "cost_per_million_output_tokens": ("a million tokens out", "$"),
+}
+_TOKEN_COLUMNS = {
+    "tokens_per_s": ("tokens/s", "tokens/s"),
+    "tokens_per_s_per_user": ("for each user", "tokens/s"),
+    "first_token_ms.p50": ("first p50 ms", "ms"),
+    "first_token_ms.p99": ("first p99 ms", "ms"),
+    "token_gap_ms.p99": ("gap p99 ms", "ms"),
+    "cost_per_million_output_tokens": ("a million out", "$"),
 }
 _GOOD_COLUMNS = {"good_rate": ("good", "%"), "goodput": ("good/s", "good/s")}
 
@@ -86,14 +90,15 @@ def document(experiment: Experiment, layout: Layout) -> Document:
     if layout == "html":
         if any(run.repeat > 1 for run in experiment.runs):
             curves.append(Paragraph([_INTERVALS]))
-        points = [replace(_point_table(experiment), note="")] if experiment.kind == "sweep" else []
+        tables = _sweep_tables(experiment) if experiment.kind == "sweep" else []
+        points = [replace(table, note="") for table in tables]
         runs = _run_table(experiment, "Runs", linked=True)
         results = Section("Results", [*points, *hook_tables(experiment, whole=True)])
         sections = [Section("Curves", curves), results, Section("Runs", [runs])]
     else:
         is_search = experiment.kind == "search"
-        table = _run_table(experiment, "Trials") if is_search else _point_table(experiment)
-        sections = [Section("", [table, *hook_tables(experiment, whole=False), *curves])]
+        tables = [_run_table(experiment, "Trials")] if is_search else _sweep_tables(experiment)
+        sections = [Section("", [*tables, *hook_tables(experiment, whole=False), *curves])]
     facts, banner, tiles = facts_of(experiment, layout), _conclusion(experiment), _tiles(experiment)
     return Document(experiment.name, facts, experiment.simulated, banner, sections, tiles)
 
@@ -234,15 +239,34 @@ def _fleet(fleet: FleetSize, calls: float | None) -> str:
     )
 
 
+def _sweep_tables(experiment: Experiment) -> list[DataTable]:
+    return [*_token_table(experiment), _point_table(experiment)]
+
+
+def _measured(
+    columns: dict[str, tuple[str, str]], points: list[Point]
+) -> dict[str, tuple[str, str]]:
+    """The columns for which some point has a figure."""
+    return {name: each for name, each in columns.items() if any(p.estimate(name) for p in points)}
+
+
+def _token_table(experiment: Experiment) -> list[DataTable]:
+    labels, points = PointLabels(experiment.runs), points_of(experiment.runs)
+    columns = _measured(_TOKEN_COLUMNS, points)
+    rows = [
+        [
+            *labels.of(point),
+            *(estimate_cell(point, name, unit) for name, (_, unit) in columns.items()),
+        ]
+        for point in points
+    ]
+    headings = [*labels.headings, *(heading for heading, _ in columns.values())]
+    return [DataTable("Tokens", "", headings, rows, sortable=True)] if columns else []
+
+
 def _point_table(experiment: Experiment) -> DataTable:
     labels, points = PointLabels(experiment.runs), points_of(experiment.runs)
-    columns = _COLUMNS | {
-        name: column
-        for name, column in _RARE_COLUMNS.items()
-        if any(point.estimate(name) for point in points)
-    }
-    if "first_token_ms.p50" in columns:  # a stream's latency follows from these, and needs room
-        del columns["latency_ms.p50"]
+    columns = _COLUMNS | _measured(_RARE_COLUMNS, points)
     if any(run.good for run in experiment.runs):
         columns |= _GOOD_COLUMNS
     rows = [

@@ -185,10 +185,7 @@ class StopIfMonitor:
             if rule.statistic in _MOMENTS and late.count and judgement.status != "failed":
                 judgement = judge(rule, evidence)  # those in flight will count when they end
             samples = judgement.bounds.samples
-            if rule.metric in (
-                THROUGHPUT.name,
-                GOODPUT,
-            ):  # replies after the last stage add nothing
+            if rule.metric in (THROUGHPUT.name, GOODPUT):  # later replies add nothing to these
                 samples = min(samples, evidence.row.count(THROUGHPUT.number) + evidence.row.errors)
             if samples >= _FEWEST_SAMPLES:
                 return judgement, "window" if evidence is self._recent else "wider"

@@ -14,9 +14,8 @@ class Replies:
         self, prompt: Prompt, completion: Completion, model: str | None, *, framed: bool
     ) -> None:
         self._prompt, self._completion, self._framed = prompt, completion, framed
-        name = (
-            (model or "simulated").encode(errors="replace").decode()
-        )  # a header need not be UTF-8
+        # A header need not be UTF-8.
+        name = (model or "simulated").encode(errors="replace").decode()
         self._head = {"id": "cmpl-simulated", "model": name}
         self._tokens = [self._part(event(self._token(word))) for word in WORDS]
 

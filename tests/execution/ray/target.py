@@ -24,6 +24,10 @@ async def answer(request):
     key = re.search(r"Credential=([^/]+)", request.headers.get("Authorization", ""))
     key = key and key[1]
     SEEN.append([arrived, key, hashlib.sha256(await request.read()).hexdigest()])
+    if request.path == "/v1/chat/completions":
+        words = (await request.json())["messages"][0]["content"].split()
+        usage = {"prompt_tokens": 10 + 2 * len(words), "completion_tokens": 1}
+        return web.json_response({"usage": usage})
     if key == "far":
         await asyncio.sleep(0.5)
     return web.Response(text="ok", status=500 if request.path == "/broken" else 200)

@@ -102,6 +102,15 @@ def test_counts_are_exact(signed):
     assert len(signed.seen) == 96
 
 
+def test_every_node_writes_prompts_to_the_length_that_one_of_them_learnt(lab):
+    chat = "request.chat={input_tokens = 100, output_tokens = 1, stream = false}"
+    lab.seen()
+    done = lab.run(*COMMAND, "run", *ON_NODES, *BRIEF, "--set", chat, "--json", "--quiet")
+    assert done.returncode == 0, done.stderr
+    assert [worker["input_tokens"] for worker in json.loads(done.stdout)["workers"]] == [200, 200]
+    assert len({body for _, _, body in lab.seen()}) == 3 + 4
+
+
 def test_merged_percentiles_are_those_of_the_pooled_samples(signed):
     pooled = sorted(sample["latency_ms"] for sample in signed.samples)
     latency = signed.result["total"]["latency_ms"]

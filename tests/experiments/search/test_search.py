@@ -96,6 +96,14 @@ async def search(ends, key="stage.rate", *, spec=None, runner=None, folder=None,
     return await Search(store, spec, key, ends, **{"rising": True} | options).run()
 
 
+async def test_the_highest_rate_with_enough_good_requests_is_found():
+    slo = {"good": "first_token < 100ms", "require": "good_rate >= 95%"}
+    spec = spec_of(request={"body": "{}", "stream": True}, stage=STAGE, slo=slo)
+    runner = VirtualRunner(lambda spec: Server(lambda call: 100, workers=10, tokens=5))
+    found = await search((10, 400), spec=spec, runner=runner)
+    assert 98 <= found.best <= 104
+
+
 async def test_a_capacity_becomes_an_autoscaling_target_and_a_fleet():
     deploy = {"model": "m", "instance_type": "ml.g5.xlarge", "instance_count": 2}
     spec = spec_of(stage=STAGE, slo=SLO, report={"price_per_hour": 1.8})

@@ -1,64 +1,19 @@
 """Streams through the real readers and engine, on the virtual clock."""
 
-from functools import partial
-
 import pytest
 
 from asyncbench.reports.views.run_tables import extra_tables
 from asyncbench.results.result import extended
 from asyncbench.sagemaker.cost import instance_cost
 from asyncbench.sagemaker.prices import Price
-from asyncbench.wire.reply import ReplyParser
-from tests.support import virtual
-from tests.support.endings import DONE, finishing
+from tests.support.endings import finishing
 from tests.support.figures import codes, outcomes
 from tests.support.streams import chat, event, line, tgi
-from tests.support.virtual import MS, ORIGIN
-
-BLUE = b"x-Amzn-Invoked-Production-Variant: blue\r\n"
-HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n" + BLUE + b"\r\n"
-WORD = event(chat(" word"))
-STREAM = {"body": "{}", "stream": True}
+from tests.support.virtual_streams import STREAM, WORD, run_streams, usage, words
 
 
-class StreamingTransport(virtual.ScriptedTransport):
-    """`answer(sent)` gives the reply's parts, each with the milliseconds that pass before it."""
-
-    def send(self, call):
-        kind, _, model = self._plan.resolve(call.pick)
-        call.sent = self._clock.now()
-        sent = virtual.Sent(call.sent - ORIGIN, call.index, call.user, model, kind.name, b"", 0)
-        parser = ReplyParser(signed=False)
-        parser.expect(call, kind)
-        self._read(call, parser, iter([*self._answer(sent), (0, b"")]), HEAD)
-
-    def _read(self, call, parser, parts, data):
-        if parser.feed(data, self._clock.now()):
-            self.listener.done(call)
-            return
-        gap_ms, part = next(parts)
-        read = partial(self._read, call, parser, parts, b"%x\r\n%b\r\n" % (len(part), part))
-        call.holder = self._clock.at(self._clock.now() + gap_ms * MS, read)
-
-
-@pytest.fixture
-def run(monkeypatch):
-    monkeypatch.setattr(virtual, "ScriptedTransport", StreamingTransport)
-
-    def run(parts, *stages, workers=1, **tables):
-        data = {"request": STREAM, "stage": list(stages), **tables}
-        answer = parts if callable(parts) else lambda sent: parts
-        return virtual.run_virtually(data, answer, workers=workers).result
-
-    return run
-
-
-def words(count, gap_ms=20, first_ms=10, piece=WORD):
-    return [(first_ms, piece), *[(gap_ms, piece)] * (count - 1), (first_ms, DONE)]
-
-
-def usage(tokens, **more):
-    return (0, event({"choices": [], "usage": {"completion_tokens": tokens, **more}}))
+def run(parts, *stages, workers=1, **tables):
+    return run_streams({"stage": list(stages), **tables}, parts, workers=workers).result
 
 
 def users(seconds, count=4):
@@ -71,7 +26,7 @@ def warnings(result):
 
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("seconds", [[3], [1], [3, 1], [0.5, 0.7, 2.3]])
-def test_tokens_count_in_the_stage_in_which_they_arrived(run, seconds, workers):
+def test_tokens_count_in_the_stage_in_which_they_arrived(seconds, workers):
     slo = {"require": ["tokens_per_s > 190"], "per": "stage"}
     result = run(words(100), *map(users, seconds), workers=workers, slo=slo)
     assert [stage.tokens_per_s for stage in result.stages] == [200] * len(seconds)
@@ -80,7 +35,7 @@ def test_tokens_count_in_the_stage_in_which_they_arrived(run, seconds, workers):
     assert codes(result.verdict.warnings) == ["short_stage"]
 
 
-def test_every_breakdown_adds_up_to_the_rate_of_the_stages(run):
+def test_every_breakdown_adds_up_to_the_rate_of_the_stages():
     result = run(
         words(100),
         users(3),
@@ -103,33 +58,33 @@ def test_every_breakdown_adds_up_to_the_rate_of_the_stages(run):
     assert result.warmup.tokens_per_s == 200
 
 
-def test_the_servers_count_is_spread_over_the_time_in_which_text_came(run):
+def test_the_servers_count_is_spread_over_the_time_in_which_text_came():
     result = run([*words(100), usage(300)], users(1), users(0.5))
     assert [stage.tokens_per_s for stage in result.stages] == [600, 600]
 
 
-def test_the_tokens_of_a_stream_that_fails_do_not_count(run):
+def test_the_tokens_of_a_stream_that_fails_do_not_count():
     aborted = [*words(100), (0, event(finishing("abort")))]
     result = run(lambda sent: aborted if sent.user else words(100), users(3))
     assert (outcomes(result.total), result.total.tokens_per_s) == ({"ok": 2, "model_error": 6}, 50)
 
 
 @pytest.mark.parametrize(("seconds", "is_short"), [(1.9, True), (2, False)])
-def test_a_stage_under_ten_latencies_long_is_warned_of(run, seconds, is_short):
+def test_a_stage_under_ten_latencies_long_is_warned_of(seconds, is_short):
     found = warnings(run(words(10), users(seconds), {"users": 1, "requests": 1}))
     assert ("1.9 s, under ten times its median request of 0.2 s" in str(found)) == is_short
     assert len(found) == is_short
 
 
 @pytest.mark.parametrize(("first_ms", "warned"), [(10, []), (500, ["short_stage"])])
-def test_a_growing_queue_does_not_make_an_open_stage_short(run, first_ms, warned):
+def test_a_growing_queue_does_not_make_an_open_stage_short(first_ms, warned):
     def queued(sent):
         return [(first_ms + 50 * sent.index, WORD), (5, WORD)]
 
     assert list(warnings(run(queued, {"rate": 10, "duration": 2}))) == warned
 
 
-def test_a_cost_does_not_deny_successes_that_ended_after_the_stage(run):
+def test_a_cost_does_not_deny_successes_that_ended_after_the_stage():
     result = run(words(100), users(1))
     cost = instance_cost(result, {"ml.g5.xlarge": 1}, {"ml.g5.xlarge": Price(1.0, "the spec")})
     [table] = extra_tables(extended(result, {"cost": cost}))
@@ -149,17 +104,17 @@ STOP_IF = {"stop_if": ["tokens_per_s < 150"], "window": 3}
         lambda sent: words(1000) if sent.user else words(2),  # enough end to fill the window
     ],
 )
-def test_stop_if_sees_the_tokens_of_streams_that_have_not_ended(run, parts):
+def test_stop_if_sees_the_tokens_of_streams_that_have_not_ended(parts):
     result = run(parts, users(8), slo=STOP_IF)
     assert (result.verdict.status, result.total.duration_s) == ("passed", 8)
 
 
-def test_stop_if_waits_for_a_whole_window_of_tokens_after_a_pause(run):
+def test_stop_if_waits_for_a_whole_window_of_tokens_after_a_pause():
     result = run(words(200, first_ms=900), users(4.5), users(4, 0), users(4.5), slo=STOP_IF)
     assert (result.verdict.status, result.total.duration_s) == ("passed", 13)
 
 
-def test_stop_if_stops_slow_streams_and_what_had_arrived_still_counts(run):
+def test_stop_if_stops_slow_streams_and_what_had_arrived_still_counts():
     result = run(
         words(1000, gap_ms=40), users(30), slo=STOP_IF | {"require": ["first_token.max < 11ms"]}
     )
@@ -169,7 +124,7 @@ def test_stop_if_stops_slow_streams_and_what_had_arrived_still_counts(run):
     assert result.verdict.rules[0].status == "passed"
 
 
-def test_reasoning_that_was_never_sent_does_not_shorten_the_time_per_token(run):
+def test_reasoning_that_was_never_sent_does_not_shorten_the_time_per_token():
     parts = [*words(11), usage(51, completion_tokens_details={"reasoning_tokens": 40})]
     result = run(parts, users(3), slo={"require": ["per_token.p50 < 15ms"]})
     assert (result.verdict.status, result.total.per_token_ms.p50) == ("failed", 20)
@@ -183,7 +138,7 @@ def test_reasoning_that_was_never_sent_does_not_shorten_the_time_per_token(run):
         ([*words(11), usage(500)], "hidden_tokens"),
     ],
 )
-def test_a_rule_on_a_time_per_token_that_is_unknown_does_not_pass(run, parts, warning):
+def test_a_rule_on_a_time_per_token_that_is_unknown_does_not_pass(parts, warning):
     result = run(parts, users(3), slo={"require": ["per_token.p50 < 1ms"]})
     assert (result.verdict.status, result.total.per_token_ms.count) == ("inconclusive", 0)
     assert warnings(result)[warning].startswith(f"{result.total.ok} times: ")
@@ -194,9 +149,7 @@ def test_a_rule_on_a_time_per_token_that_is_unknown_does_not_pass(run, parts, wa
     [(WORD, event(finishing("stop"))), (line(tgi("a")), line(tgi("b") | {"generated_text": "ab"}))],
 )
 @pytest.mark.parametrize("ended", [0, 7, 10])
-def test_streams_that_lack_the_ending_of_the_others_are_ok_with_a_warning(
-    run, piece, ending, ended
-):
+def test_streams_that_lack_the_ending_of_the_others_are_ok_with_a_warning(piece, ending, ended):
     parts = [(5, piece), (5, piece), (5, ending)]
     result = run(lambda sent: parts[: 3 if sent.index < ended else 2], {"users": 1, "requests": 10})
     assert (result.verdict.status, result.total.ok) == ("passed", 10)
@@ -204,7 +157,7 @@ def test_streams_that_lack_the_ending_of_the_others_are_ok_with_a_warning(
     assert found == ({"no_finish_reason": "3 of 10 streams"} if ended == 7 else {})
 
 
-def test_unreadable_events_are_added_up_over_workers_and_shown_masked(run, monkeypatch):
+def test_unreadable_events_are_added_up_over_workers_and_shown_masked(monkeypatch):
     monkeypatch.setenv("KEY", "hush-hush")
     cut = [(5, b'data: {"id": "hush-hush", "n": %d\n\n' % number) for number in range(8)]
     request = STREAM | {"headers": {"Authorization": "${KEY}"}}
@@ -222,7 +175,7 @@ def test_unreadable_events_are_added_up_over_workers_and_shown_masked(run, monke
         (line({"generated_text": "a"}), '"stream": true', "min_tokens"),
     ],
 )
-def test_the_advice_for_streams_with_no_text_fits_the_case(run, part, advice, unfit):
+def test_the_advice_for_streams_with_no_text_fits_the_case(part, advice, unfit):
     [note] = run([(5, part)], users(1)).verdict.warnings
     assert (note.code, advice in note.message, unfit in note.message) == ("no_tokens", True, False)
 
@@ -235,7 +188,7 @@ def test_the_advice_for_streams_with_no_text_fits_the_case(run, part, advice, un
         ({"text": "a"}, "inconclusive", None, ["no_tokens", "no_usage"]),
     ],
 )
-def test_a_rule_on_tokens_counts_those_of_unstreamed_replies(run, reply, status, rate, notes):
+def test_a_rule_on_tokens_counts_those_of_unstreamed_replies(reply, status, rate, notes):
     slo = {"require": ["tokens_per_s > 400"], "stop_if": ["tokens_per_s < 10"], "window": 2}
     result = run([(50, line(reply))], {"rate": 10, "duration": 3}, request={"body": "{}"}, slo=slo)
     verdict = result.verdict
