@@ -133,3 +133,32 @@ def test_a_count_that_is_none_is_refused_by_its_line(refused, cell):
     message = refused(trace, request={"chat": {}}, stage=[{"replay": "data"}])
     assert "line 3" in message
     assert "whole number of tokens" in message
+
+
+def lengths_in(made):
+    return [body.lengths for body in made.requests[0].bodies]
+
+
+@pytest.mark.parametrize("cell", ["4000", "4000.0", '"4,000"', "4.000", "4 000", "4.00E+03"])
+def test_a_count_is_read_as_spreadsheets_write_it(planned, cell):
+    trace = f"time,input_tokens\n0,374\n1,{cell}\n"
+    made = planned(trace, request={"chat": {}}, stage=[{"replay": "data"}])
+    assert [each.input_tokens for each in lengths_in(made)] == [374, 4000]
+
+
+def test_counts_that_may_have_three_decimals_are_not_taken_for_thousands(refused):
+    trace = "time,input_tokens\n0,374.000\n1,4000.000\n"
+    assert "is ambiguous" in refused(trace, request={"chat": {}}, stage=[{"replay": "data"}])
+
+
+@pytest.mark.parametrize("ids", [[0, 7], [0.0, 7.0], ["0", "7"], "[0, 7]", "0 7"])
+def test_hash_ids_are_read_in_any_spelling(planned, ids):
+    rows = [{"time": at, "input_tokens": 600, "hash_ids": ids} for at in range(2)]
+    made = planned(lines(rows), request={"chat": {}}, stage=[{"replay": "data", "time_unit": "s"}])
+    assert lengths_in(made)[0].hash_ids == (0, 7)
+
+
+def test_damage_in_a_json_array_is_named_by_its_own_line(refused):
+    text = json.dumps(SHAREGPT, indent=1).replace('"Why?"', "Why?")
+    line = text[: text.index("Why?")].count("\n") + 1
+    assert f"is not JSON at line {line} " in refused(text, request={"chat": {"dataset": "data"}})

@@ -6,6 +6,7 @@ from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.bodies.chat import BLOCK_TOKENS, RowLengths
+from asyncbench.planning.tables.numbers import number_readings
 from asyncbench.planning.tables.table import DataFile
 from asyncbench.spec.problems import BadValue
 
@@ -26,8 +27,10 @@ LENGTH_HEADINGS = {
     ),
     "hash_ids": ("hash_ids",),
 }
-_WHOLE = re.compile(r"([0-9]{1,9}|[0-9]{1,3}(?:[,.' \xa0\u202f][0-9]{3}){1,2})(?:[.,]0{1,2})?")
-_IDS = re.compile(r"\[?\s*(?:-?[0-9]{1,20}(?:[\s,;]+|(?=\]|$)))*\]?")
+_PLAIN = re.compile(r"[0-9]{1,9}")
+_ID = re.compile(r"(-?[0-9]{1,20})(?:\.0)?")
+_BETWEEN_IDS = re.compile(r"[\s,;]+")
+_COMPARED_ROWS = 100
 
 
 def read_lengths(table: DataFile, row: int) -> RowLengths:
@@ -54,8 +57,12 @@ def _count(table: DataFile, column: str, row: int) -> int | None:
         if column in table.columns:
             table.warn("", table.lines[row], f"has no {column}, and is sent with the spec's")
         return None
-    digits = _WHOLE.fullmatch(str(cell)) if type(cell) is str or _is_whole(cell) else None
-    if not digits or (count := int(re.sub(r"\D", "", digits[1]))) > limits.TOKENS:
+    counts = _whole_readings(cell)
+    # 1,000 is a thousand, unless its column may be written with three decimals.
+    if len(counts) > 1 and all(map(_may_have_decimals, table.columns[column][:_COMPARED_ROWS])):
+        cause = "is ambiguous: the mark may be for thousands or for decimals"
+        raise table.bad_cell(column, row, BadValue(cell, cause, "write plain numbers, like 1000"))
+    if not counts or not 0 <= (count := max(counts)) <= limits.TOKENS:
         cause = f"must be a whole number of tokens, up to {limits.TOKENS:,}"
         fix = f"correct it, or leave the column out with columns = {{ {column} = false }}"
         raise table.bad_cell(column, row, BadValue(cell, cause, fix))
@@ -64,15 +71,22 @@ def _count(table: DataFile, column: str, row: int) -> int | None:
     return count or 1
 
 
-def _is_whole(cell: Any) -> bool:
-    return type(cell) is int or (type(cell) is float and cell.is_integer())
+def _whole_readings(cell: Any) -> set[int]:
+    if _PLAIN.fullmatch(text := str(cell)):
+        return {int(text)}
+    return {int(each) for each in number_readings(text) if each.is_integer()}
+
+
+def _may_have_decimals(cell: Any) -> bool:
+    return not cell or str(cell).strip().endswith((".000", ",000"))
 
 
 def _hash_ids(table: DataFile, row: int) -> tuple[int, ...]:
     cell = _cell(table, "hash_ids", row)
-    if isinstance(cell, str) and _IDS.fullmatch(cell):
-        return tuple(int(each) % 2**63 for each in re.findall(r"-?[0-9]+", cell))
-    if cell is None or (isinstance(cell, list) and all(type(each) is int for each in cell)):
-        return tuple(each % 2**63 for each in cell or ())
-    fix = "write it like [0, 1, 2], or leave the column out with columns = { hash_ids = false }"
-    raise table.bad_cell("hash_ids", row, BadValue(cell, "must be a list of whole numbers", fix))
+    text = " ".join(map(str, cell)) if isinstance(cell, list) else "" if cell is None else str(cell)
+    ids = [_ID.fullmatch(each) for each in _BETWEEN_IDS.split(text.strip("[]")) if each]
+    if not all(ids):
+        fix = "write it like [0, 1, 2], or leave the column out with columns = { hash_ids = false }"
+        error = BadValue(text, "must be a list of whole numbers", fix)
+        raise table.bad_cell("hash_ids", row, error)
+    return tuple(int(each[1]) % 2**63 for each in ids if each)

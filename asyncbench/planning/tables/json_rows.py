@@ -10,6 +10,8 @@ from asyncbench.planning.tables.header import check_titles, name_columns
 from asyncbench.planning.tables.table import BATCH_ROWS, DataFile
 from asyncbench.planning.tables.text import cells_in, split_lines
 
+_DOCUMENT_OPENINGS = ("[", "[{")
+
 
 def read_json(table: DataFile, text: str, above: list[str]) -> None:
     # A line with a closing brace is what remains of a record, not a title.
@@ -74,7 +76,10 @@ def _json_records(table: DataFile, text: str, skip: int) -> Iterator[Any]:
         except orjson.JSONDecodeError as error:
             try:
                 value = orjson.loads("".join([line, *source]))
-            except orjson.JSONDecodeError:
+            except orjson.JSONDecodeError as later:
+                if content in _DOCUMENT_OPENINGS:
+                    cause = f"is not JSON at line {number + later.lineno - 1:,} ({later.msg})"
+                    raise table.refusal(cause, "correct it there") from None
                 fix = 'write one JSON object on each line, with plain " quotes'
                 raise table.refusal(f"is not JSON at line {number:,} ({error.msg})", fix) from None
         for record in value if isinstance(value, list) else (value,):
