@@ -187,9 +187,13 @@ class Call:
     def end_connecting(self, now: int) -> None:
         self.waited, self.connecting_since = now - self.connecting_since, 0
 
+    def attempt(self) -> "Call":
+        """What the transport fills in while it is in flight: itself, or a copy."""
+        return self.holder if isinstance(self.holder, Call) else self
+
     def left_at(self) -> int:
         """When a request in flight was sent, or else began to connect. 0 while it waits for us."""
-        attempt = self.holder if isinstance(self.holder, Call) else self
+        attempt = self.attempt()
         return attempt.sent or attempt.connecting_since
 
     def extend(self) -> CallDetails:

@@ -44,6 +44,7 @@ class Snapshot:
     backlog_us: int = 0  # the delay behind any burst of this worker's that the target was meeting
     worker: int = 0
     model_calls: ModelCalls | None = None
+    missing: int = 0  # for `stop_if`: the stages' requests in flight that have missed `slo.good`
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,16 @@ import numpy as np
 
 from asyncbench.core.call import Call
 from asyncbench.core.plan import Plan, Share
+from asyncbench.core.slo import GOOD_RATE
 from asyncbench.core.units import SECOND
 from asyncbench.engine.clock import Clock
 from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.events import Snapshot
+from asyncbench.engine.recording.missing import has_missed
 from asyncbench.engine.recording.recorder import Recorder
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
-from asyncbench.metrics.histogram import Histogram
+from asyncbench.metrics.histogram import Histogram, Int64s
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.reuse.calls import ModelCalls
 from asyncbench.metrics.samples import microseconds
@@ -69,6 +71,8 @@ class SnapshotMaker:
         tally = self.recorder.take(unrecorded, self.dispatcher.started)
         slo = self.plan.metadata.slo
         waiting = self._waiting(in_flight, now) if slo.stop_if or slo.early_stop else {}
+        watches_good = any(rule.metric == GOOD_RATE for rule in slo.stop_if)
+        missing = self._missing(in_flight, now) if watches_good and in_flight else 0
         # Other workers' requests that queued behind a burst may end a little after it has cleared.
         since = self.next_at - 2 * SECOND
         backlog_us = self.stalls.worst_backlog_ns(since, until) // 1000
@@ -87,6 +91,7 @@ class SnapshotMaker:
             backlog_us,
             self.share.worker,
             self._model_calls(unrecorded, now),
+            missing,
         )
 
     def _model_calls(self, unrecorded: list[Call], now: int) -> ModelCalls | None:
@@ -99,9 +104,21 @@ class SnapshotMaker:
         if not in_flight:
             return {}
         phases, since = np.array([(call.phase, call.left_at() or now) for call in in_flight]).T
-        own = self.stalls.backlog_delay(since) + self.stalls.lost(since, np.full_like(since, now))
-        ages = microseconds(now - since - own)
+        ages = microseconds(now - since - self._own_delays(since, now))
         return {phase: Histogram.of(ages[phases == phase]) for phase in np.unique(phases).tolist()}
+
+    def _missing(self, in_flight: list[Call], now: int) -> int:
+        metadata = self.plan.metadata
+        delays = self._own_delays(np.array([call.left_at() or now for call in in_flight]), now)
+        return sum(
+            has_missed(metadata, call, now, own_ns)
+            for call, own_ns in zip(in_flight, delays.tolist(), strict=True)
+            if not metadata.phases[call.phase].warmup
+        )
+
+    def _own_delays(self, since: Int64s, now: int) -> Int64s:
+        own = self.stalls.backlog_delay(since) + self.stalls.lost(since, np.full_like(since, now))
+        return np.broadcast_to(own, len(since))
 
     def _describe_phases(self, until: int) -> None:
         timetable, builder = self.timetable, self.recorder.builder

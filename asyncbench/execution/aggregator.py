@@ -117,7 +117,8 @@ class Aggregator:
             phase: NO_TIMES.plus(*(each.waiting.get(phase, NO_TIMES) for each in snapshots))
             for phase in {phase for each in snapshots for phase in each.waiting}
         }
-        stop_reason = self._stop_if.check(second, ended, waiting)
+        missing = sum(each.missing for each in snapshots)
+        stop_reason = self._stop_if.check(second, ended, waiting, missing)
         self._run_info.doubts = self._stop_if.doubts
         return stop_reason or self._early_stop.check(second, ended, waiting)
 

@@ -15,12 +15,13 @@ from asyncbench.core.metrics.base import OUTCOME_NUMBERS, Samples, TimeMetric
 from asyncbench.core.metrics.counters import (
     MISSED,
     MISSED_NARROWLY,
+    ONLY_REASONING,
     RETRIES,
     SLOW,
     THROUGHPUT,
     UNTIMED,
 )
-from asyncbench.core.metrics.times import TOKEN_GAP
+from asyncbench.core.metrics.times import FIRST_ANSWER, TOKEN_GAP
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND
@@ -81,6 +82,8 @@ class UncertainSamples:
         unanswered = (outcome == _TIMEOUT) | (outcome == _CANCELLED)
         wanted = (own > self._negligible_ns) | unanswered | (samples["excused"] > 0)
         wanted |= self._stalls.in_hooks(samples["due"], samples["end"]) > 0
+        if samples["first_token"].any():
+            wanted |= ONLY_REASONING.amount(samples) > 0
         if len(gaps.places):
             wanted[self._add_gaps(samples, gaps)] = True
         if not wanted.any():
@@ -224,6 +227,9 @@ class UncertainSamples:
         awaited = recorded["unanswered"] & ~known
         if time.needs_tokens:
             awaited &= recorded["is_stream"]
+        if time is FIRST_ANSWER:  # an answer that never began would have come after the end
+            awaited |= ONLY_REASONING.amount(recorded) > 0
+            best = {**best, time.until: np.where(best[time.until], best[time.until], best["end"])}
         is_timed = awaited & (recorded[time.until] > 0) & (time.until != "end")
         best_us = microseconds(time.nanoseconds(best))
         worst_us = us

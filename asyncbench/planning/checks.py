@@ -49,7 +49,8 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
         needs_mark = request.model_in_body and not has_body and MODEL_MARK not in request.path
         if needs_mark and (where := _lacking(request, MODEL_MARK.encode())):
             message = f'has no {MODEL_MARK} in {where}, but models.send_as is "body"'
-            problems.add(key, message, 'put it where the name goes, as in "model": "{model}"')
+            fix = 'put it where the name goes, as in "model": "{model}"'
+            problems.add(key, message, "remove chat.model" if request.chat else fix)
         has_model = "scenario" in plan.metadata.hooks or always_has_model(plan, request)
         if MODEL_MARK in request.path and not has_model:
             fix = "add [models], or name a model in every row of the trace or the arguments"

@@ -159,6 +159,8 @@ class FullStats(Stats):
     token_gap_ms: Distribution = _NO_SAMPLES
     first_answer_ms: Distribution = _NO_SAMPLES
     finish_reasons: dict[str, int] | None = None  # of the ok requests
+    mean_input_tokens: float | None = None  # these two are of the ok requests that have a count
+    mean_output_tokens: float | None = None
 
 
 class StageStats(FullStats):

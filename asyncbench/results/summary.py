@@ -16,6 +16,8 @@ from asyncbench.core.metrics.counters import (
     INPUT_TOKENS_PER_S,
     OUTPUT_TOKENS,
     TOKENS_PER_S,
+    WITH_INPUT,
+    WITH_OUTPUT,
 )
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.version import VERSION
@@ -197,6 +199,9 @@ class _ResultTables:
         fields = self._stats(TallyTable.PHASE, row, total_seconds(phases))
         if reasons := self._finish_reasons(phases):
             fields["finish_reasons"] = reasons
+        for tokens, replies in ((INPUT_TOKENS, WITH_INPUT), (OUTPUT_TOKENS, WITH_OUTPUT)):
+            if count := row.count(replies.number):
+                fields[f"mean_{tokens.name}"] = round(row.count(tokens.number) / count, 6)
         return fields
 
     def _finish_reasons(self, phases: list[PhaseTotals]) -> dict[str, int]:

@@ -6,7 +6,8 @@ from statistics import mean
 import pytest
 
 import asyncbench as ab
-from tests.support.language import Model
+from tests.support.figures import codes
+from tests.support.language import CALIBRATION_CALLS, Model
 from tests.support.server import Server
 from tests.support.streams import part
 
@@ -52,7 +53,7 @@ def test_our_counts_are_the_servers(transport, stream, processes):
         target = endpoint if transport else {"url": server.url}
         chat = {"input_tokens": 800, "output_tokens": 4, "stream": stream}
         result = run(chat, target=target, load={"processes": processes})
-    total, lengths = result.total, [asked.input_tokens for asked in model.log[3:]]
+    total, lengths = result.total, [asked.input_tokens for asked in model.log[-24:]]
     assert (total.ok, total.input_tokens, total.output_tokens) == (24, sum(lengths), 96)
     assert mean(lengths) == pytest.approx(800, rel=0.03)
     assert total.first_token_ms.count == (24 if stream else 0)
@@ -93,7 +94,7 @@ def test_a_prompt_over_the_limit_ends_the_run_before_its_load():
         run({"input_tokens": [10, 1200]}, target={"url": server.url}, load={"processes": 2})
     assert "Over the context" in str(caught.value)
     assert "Lower chat.input_tokens" in str(caught.value)
-    assert len(server.log) == 3
+    assert len(server.log) == CALIBRATION_CALLS
 
 
 @pytest.mark.parametrize("api", ["chat", "completions", "tgi"])
@@ -103,3 +104,14 @@ def test_the_simulator_answers_each_api_with_usage(api):
     total = result.total
     assert (total.input_tokens, total.output_tokens) == (24 * 200, 24 * 3)
     assert (total.finish_reasons, result.verdict.status) == ({"length": 24}, "passed")
+    assert result.warmup.requests == 3
+
+
+def test_a_send_function_gets_the_prompts_and_may_count_them():
+    async def send(request):
+        asked = Model().read(request.body)
+        return ab.Reply(input_tokens=asked.input_tokens, output_tokens=asked.output_tokens)
+
+    result = ab.run(ab.Spec(request={"chat": {"input_tokens": 99}}, stage=STAGE), send=send)
+    assert result.total.mean_input_tokens == 99
+    assert "no_tokens" not in codes(result.verdict.warnings)

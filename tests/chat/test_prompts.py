@@ -7,7 +7,7 @@ import pytest
 
 from asyncbench.engine.events import Refused, Stop
 from tests.support.figures import codes
-from tests.support.language import Model, run_chat, tokens_in
+from tests.support.language import CALIBRATION_CALLS, Model, run_chat, tokens_in
 from tests.support.virtual_streams import run_streams
 
 MANY = {"rate": 500, "requests": 400}
@@ -23,11 +23,11 @@ def test_lengths_are_learnt_from_the_server_by_every_worker(api, length):
     chat = {"api": api, "input_tokens": length, "output_tokens": 5}
     trial, log = run_chat(chat, workers=2)
     total = trial.result.total
-    assert (total.ok, len(log), trial.result.warmup.ok) == (40, 40, 3)
+    assert (total.ok, len(log), trial.result.warmup.ok) == (40, 40, CALIBRATION_CALLS)
     assert total.input_tokens == sum(asked.input_tokens for asked in log)
     assert (total.output_tokens, total.finish_reasons) == (200, {"length": 40})
     for worker in (0, 1):
-        own = [a for a, sent in zip(log, trial.sent[3:], strict=True) if sent.worker == worker]
+        own = [a for a, sent in zip(log, trial.sent[-40:], strict=True) if sent.worker == worker]
         assert mean(asked.input_tokens for asked in own) == pytest.approx(length, rel=0.03)
     assert trial.result.verdict.warnings == []
 
@@ -81,8 +81,8 @@ def test_a_conversation_feeds_the_replies_back_after_each_pause():
     trial, log = run_chat(chat, {"users": 1, "requests": 2}, load={"think": "1s"})
     assert [len(asked.texts) for asked in log] == [1, 3, 5, 1, 3, 5]
     assert log[2].texts[:3] == log[1].texts
-    assert log[2].texts[1::2] == [" r4 r4", " r5 r5"]
-    assert trial.times[4] - trial.times[3] == pytest.approx(1.006e9)
+    assert log[2].texts[1::2] == [" r11 r11", " r12 r12"]
+    assert trial.times[-1] - trial.times[-2] == pytest.approx(1.006e9)
     turns = trial.result.by_tag["turn"]
     assert {turn: stats.first_token_ms.count for turn, stats in turns.items()} == dict.fromkeys(
         "123", 2
@@ -94,7 +94,7 @@ def test_a_failed_call_ends_its_conversation():
     model = Model()
 
     def answer(sent):
-        return (503, b"Busy") if len(model.log) >= 3 else model(sent)
+        return (503, b"Busy") if len(model.log) >= CALIBRATION_CALLS else model(sent)
 
     data = {"request": {"chat": {"turns": 3}}, "stage": {"users": 1, "requests": 4}}
     result = run_streams(data, answer).result
@@ -145,28 +145,40 @@ def refusal_of(chat, model):
     "chat",
     [
         {"input_tokens": [100, 1100]},
+        {"input_tokens": 9000},
         {"input_tokens": {"mean": 800, "stddev": 100}},
         {"input_tokens": 300, "output_tokens": 100, "turns": [1, 3]},
     ],
 )
 def test_a_prompt_over_the_limit_is_found_before_the_load(chat):
     message = refusal_of(chat, Model(context=1000))
-    assert "refused the longest prompt (400: The prompt is over the limit)" in message
+    assert "refused a long prompt (400: The prompt is over the limit)" in message
 
 
 def test_a_server_that_cuts_prompts_in_silence_is_found_before_the_load():
     model = Model(lambda usage: usage | {"prompt_tokens": min(usage["prompt_tokens"], 2048)})
-    assert "cut short the longest prompt (it counted 2,048" in refusal_of(
-        {"input_tokens": 4000}, model
-    )
+    assert "cut short a long prompt (it counted 2,048" in refusal_of({"input_tokens": 4000}, model)
 
 
-def test_a_passing_error_does_not_spoil_the_calibration():
-    model, errors = Model(), [(503, b"Loading"), (429, b"Wait")]
+@pytest.mark.parametrize(("failures", "warned"), [(2, False), (3, True)])
+def test_passing_errors_do_not_spoil_the_lengths(failures, warned):
+    model, errors = Model(), [(503, b"context deadline exceeded"), (500, b"Oh"), (429, b"Wait")]
+    errors = errors[:failures]
     data = {"request": {"chat": {"output_tokens": 1}}, "stage": {"rate": 50, "requests": 40}}
     result = run_streams(data, lambda sent: errors.pop() if errors else model(sent)).result
-    assert (result.warmup.errors, result.verdict.status) == (2, "passed")
-    assert result.total.input_tokens == pytest.approx(40 * 512, rel=0.03)
+    assert (result.warmup.errors, result.verdict.status) == (failures, "passed")
+    assert ("not_calibrated" in codes(result.verdict.warnings)) == warned
+    assert result.total.mean_input_tokens == pytest.approx(512, rel=0.03)
+
+
+def test_mean_lengths_leave_out_the_requests_that_have_none():
+    model, requests = Model(), [{"chat": {"input_tokens": 99, "output_tokens": 4}}, {"body": "hi"}]
+    data = {"request": requests, "stage": {"rate": 50, "requests": 40}}
+    result = run_streams(
+        data, lambda sent: [(1, b"ok")] if sent.body == b"hi" else model(sent)
+    ).result
+    assert (result.total.mean_input_tokens, result.total.mean_output_tokens) == (99, 4)
+    assert result.total.output_tokens < 4 * result.total.ok
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,12 @@ def test_each_metric_has_a_number_of_its_own_and_is_in_the_phases():
 
 def test_the_classes_of_a_result_have_exactly_the_metrics_of_the_table():
     figures = {*NUMBERS, *(f"{name}_ms" for name in TIMES), "outcomes"}
-    assert FullStats.model_fields.keys() == {*figures, "finish_reasons"}
+    assert FullStats.model_fields.keys() == {
+        *figures,
+        "finish_reasons",
+        "mean_input_tokens",
+        "mean_output_tokens",
+    }
     result = run_virtually({"stage": [{"rate": 5, "duration": 1}]}).result
     of_tokens = {name for name, counter in REPORTED_COUNTERS.items() if counter.needs_tokens}
     assert result.total.to_dict().keys() == figures - of_tokens

@@ -9,6 +9,7 @@ from tests.support.streams import chat, event, tgi
 from tests.support.virtual_streams import run_streams
 
 TEMPLATE_TOKENS = 9  # for each message
+CALIBRATION_CALLS = 10  # as for any server whose words are not one token each
 
 
 def tokens_in(text):

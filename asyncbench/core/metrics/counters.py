@@ -57,7 +57,13 @@ TOKENLESS_STREAMS = CounterMetric(
     "tokenless_streams",
     46,
     "count",
-    lambda s: s["ok"] & s["is_stream"] & (s["last_token"] == 0),
+    # A `send` function has no chunks, and may count tokens that it did not time.
+    lambda s: (
+        s["ok"]
+        & s["is_stream"]
+        & (s["last_token"] == 0)
+        & ((s["first_chunk"] > 0) | (s["tokens"] == 0))
+    ),
     needs_tokens=True,
     internal=True,
 )
@@ -78,6 +84,17 @@ STREAMS_WITHOUT_ENDING = _of_phases(
     1102,
     lambda s: s["ok"] & (s["first_token"] > 0) & (s["has_ending"] == 0),
 )
+# Streams that gave text, and never began their answer.
+ONLY_REASONING = CounterMetric(
+    "only_reasoning",
+    1111,
+    "count",
+    lambda s: s["ok"] & (s["first_chunk"] > 0) & (s["first_token"] > 0) & (s["first_answer"] == 0),
+    needs_tokens=True,
+    internal=True,
+)
+WITH_INPUT = _of_phases("with_input", 1112, lambda s: s["ok"] & (s["input_tokens"] > 0))
+WITH_OUTPUT = _of_phases("with_output", 1113, lambda s: s["ok"] & (s["tokens"] > 0))
 CACHE_COUNTS = CounterMetric(
     "cache_counts",
     1103,

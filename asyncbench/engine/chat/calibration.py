@@ -18,9 +18,11 @@ from asyncbench.wire.failures import refusal_for
 
 _ATTEMPTS = 3
 _PAUSE_NS = 200 * MILLISECOND
-_PASSING_STATUSES = (408, 409, 429)
+_PASSING_STATUSES = (408, 409, 429, 502, 503, 504)
 _ABOUT_LENGTH = re.compile(
-    r"context|too (?:long|large)|max\w*[ _-](?:\w+[ _-])*(?:len|tokens)", re.I
+    r"context[ _-](?:len|size|window|limit)|too (?:long|large)"
+    r"|max\w*[ _-](?:\w+[ _-])*(?:len|tokens)",
+    re.I,
 )
 _NOT_LEARNT = Notice(
     "not_calibrated",
@@ -128,7 +130,7 @@ class CalibrationLoop:
         except StopIteration:
             self._step = None
         except PromptWasCut as error:
-            self._on_refusal(self._too_long(request, "cut short", str(error)))
+            self._on_refusal(self._too_long(request, "cut short a long prompt", str(error)))
             return
         self._alarm.set(self._now())
 
@@ -136,8 +138,8 @@ class CalibrationLoop:
         reply = self._redact(
             f"{failure.status} {failure.code or ''}".strip() + f": {failure.message}"
         )
-        if step.is_longest and not failure.refusal:
-            self._on_refusal(self._too_long(request, "refused", reply))
+        if not (step.is_first or failure.refusal):
+            self._on_refusal(self._too_long(request, "refused a long prompt", reply))
             return
         advice = refusal_for(failure, self._plan.metadata) or (
             "Check chat.model, chat.api and the path. If it does not know ignore_eos, set "
@@ -147,12 +149,12 @@ class CalibrationLoop:
             f"The target refused a short prompt ({reply}), so no load was sent. {advice}"
         )
 
-    def _too_long(self, request: int, verb: str, evidence: str) -> str:
+    def _too_long(self, request: int, action: str, evidence: str) -> str:
         kind = self._plan.requests[request]
         assert kind.chat
         which = f" of {kind.name!r}" if len(self._plan.requests) > 1 else ""
         return (
-            f"The target {verb} the longest prompt{which} ({evidence}), so no load was sent. "
+            f"The target {action}{which} ({evidence}), so no load was sent. "
             f"{_shorter(kind.chat)}, or raise the server's limit."
         )
 
@@ -162,8 +164,8 @@ def _is_refusal(failure: Failure) -> bool:
     if failure.outcome not in (Outcome.HTTP_ERROR, Outcome.MODEL_ERROR):
         return bool(failure.refusal)
     status = failure.status if failure.original_status is None else failure.original_status
-    is_callers = 400 <= (status or 0) < 500 and status not in _PASSING_STATUSES
-    return bool(failure.refusal or is_callers or _ABOUT_LENGTH.search(failure.message))
+    is_callers = 400 <= (status or 0) < 500 or _ABOUT_LENGTH.search(failure.message)
+    return bool(failure.refusal or (is_callers and status not in _PASSING_STATUSES))
 
 
 def _shorter(chat: PlannedChat) -> str:

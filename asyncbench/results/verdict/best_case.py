@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asyncbench.core.metrics import TIMES
+from asyncbench.core.metrics.counters import ONLY_REASONING
 from asyncbench.core.request import Outcome, count_unanswered
 from asyncbench.core.slo import SCENARIO_DURATION
 from asyncbench.metrics import keys
@@ -29,7 +30,8 @@ def best_case(evidence: Evidence) -> BestCase | None:
     was_held_up |= longest_hook_us > SLOW_HOOK_US
     misses = count_misses(evidence)
     was_held_up |= misses.counted - misses.fewest > _NOTABLE_MISSES * row.requests
-    if not (was_held_up or conditions.is_busy or count_unanswered(row.outcomes)):
+    unanswered = count_unanswered(row.outcomes) + row.count(ONLY_REASONING.number)
+    if not (was_held_up or conditions.is_busy or unanswered):
         return None
     every = {name: best_times(name, evidence) for name, time in TIMES.items() if time.until}
     times = {

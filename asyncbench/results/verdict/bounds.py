@@ -170,7 +170,9 @@ def _good_bounds(rule: Rule, evidence: Evidence, answered_only: bool) -> Bounds:
     value, ok, cancelled = figures[rule.metric], figures["ok"], row.outcomes[Outcome.CANCELLED]
     if rule.metric == GOOD_RATE:
         may_be_good = ok - misses.fewest + evidence.excused("errors") + cancelled + evidence.to_come
-        best = may_be_good / max(1, row.requests + evidence.to_come)
+        best = may_be_good / max(1, row.requests + evidence.to_come + evidence.missing)
+        if evidence.missing:  # the requests in flight can show only that it is too low
+            return Bounds(best, best, 0, row.requests + evidence.missing)
         due = row.requests - cancelled if answered_only else row.requests
         due += 0 if answered_only else evidence.unlabelled.errors
         value = row.good / max(1, due) if answered_only else value

@@ -85,6 +85,7 @@ class Evidence:
     # While the run goes on: the ages of requests in flight, and how many more may yet end.
     waiting: Histogram = NO_TIMES
     to_come: int = 0
+    missing: int = 0  # requests in flight that have already missed `slo.good`
 
     @classmethod
     def read(

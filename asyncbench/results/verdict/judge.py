@@ -11,10 +11,12 @@ from asyncbench.core.metrics.counters import (
     CACHED_TOKENS,
     INPUT_TOKENS,
     INPUT_TOKENS_PER_S,
+    ONLY_REASONING,
     OUTPUT_TOKENS,
     TOKENS_PER_S,
     UNTIMED,
 )
+from asyncbench.core.metrics.times import FIRST_ANSWER
 from asyncbench.core.slo import PER_SECOND, Rule
 from asyncbench.metrics.tally import TallyRow
 from asyncbench.results.model_cache.estimate import ColdShare
@@ -78,6 +80,8 @@ class Judgement:
             return "Look at the errors, and keep load.timeout above a scenario's length."
         if code == UNANSWERED and not self.rule.is_time:
             return "They were cancelled when the run was cut short."
+        if code == UNANSWERED and self.rule.metric == FIRST_ANSWER.name:
+            return "Allow more output tokens, and keep load.timeout above the rule's limit."
         if code == UNANSWERED:
             return "Look at the errors, and keep load.timeout above the rule's limit."
         if code == _NO_TOKENS and self.rule.is_about_good:
@@ -151,6 +155,8 @@ def _doubt(rule: Rule, evidence: Evidence, found: Bounds) -> Note:
     if evidence.unlabelled.errors and rule.holds(answered.worst):
         count = evidence.unlabelled.errors
         return Note(_UNLABELLED, f"{count:,} requests failed with no variant or tag to place them")
+    if rule.metric == FIRST_ANSWER.name and (count := evidence.row.count(ONLY_REASONING.number)):
+        return Note(UNANSWERED, f"{count:,} streams ended before their reasoning did")
     if rule.holds(answered.worst) and rule.holds(answered.value):
         return Note(UNANSWERED, "it depends on requests that had no answer")
     if conditions.own_drops:

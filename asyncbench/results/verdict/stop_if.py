@@ -7,9 +7,14 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from asyncbench.core.errors import Note
-from asyncbench.core.metrics.counters import ARRIVED_TOKENS, THROUGHPUT, TOKENS_PER_S
+from asyncbench.core.metrics.counters import (
+    ARRIVED_TOKENS,
+    INPUT_TOKENS_PER_S,
+    THROUGHPUT,
+    TOKENS_PER_S,
+)
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.core.slo import GOODPUT, PER_SECOND, Rule
+from asyncbench.core.slo import GOOD_RATE, GOODPUT, PER_SECOND, Rule
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.model import Cause
 from asyncbench.results.verdict.bounds import RankedTimes
@@ -62,10 +67,12 @@ class StopIfMonitor:
         self._earlier: deque[Evidence] = deque(maxlen=_FEWEST_SAMPLES)
         # At the start of the window, and at the end of each of its seconds.
         self._waiting = deque([NO_TIMES], maxlen=self._window_s + 1)
+        self._missing = deque([0], maxlen=self._window_s + 1)  # of those, past `slo.good`
         self._recent = self._so_far = Evidence()
         self._doubted_s: dict[Rule, int] = {}  # for how long a doubt has lasted without a break
         self._has_streams = metadata.streams
         self._streaming_s = 0  # since the first token of the stages, or the first after a pause
+        self._prompted_s = 0  # likewise, since the first count of a prompt
 
     @property
     def doubts(self) -> list[Note]:
@@ -73,7 +80,11 @@ class StopIfMonitor:
         return list((self._unproven | self._doubts).values())
 
     def check(
-        self, second: int, ended: Mapping[int, Evidence], waiting: Mapping[int, Histogram]
+        self,
+        second: int,
+        ended: Mapping[int, Evidence],
+        waiting: Mapping[int, Histogram],
+        missing: int = 0,
     ) -> StopReason | None:
         """Adds what ended in a second, and checks. `waiting` are ages. Both are by phase."""
         stages = {at: each for at, each in ended.items() if not self._phases[at].warmup}
@@ -82,6 +93,7 @@ class StopIfMonitor:
         self._so_far = Evidence.joined([self._so_far, *stages.values()])
         ages = [each for at, each in waiting.items() if not self._phases[at].warmup]
         self._slide(stages, NO_TIMES.plus(*ages))
+        self._missing.append(missing)
         reasons = [reason for rule in self._rules if (reason := self._check(rule, second))]
         return min(reasons, key=lambda reason: reason.cause != "stop_if", default=None)
 
@@ -92,10 +104,12 @@ class StopIfMonitor:
         ]
         self._window.append(_with_arrived_tokens(Evidence.joined(loaded)))
         has_tokens = self._window[-1].row.count(TOKENS_PER_S.number) > 0
+        has_prompts = self._window[-1].row.count(INPUT_TOKENS_PER_S.number) > 0
         if any(self._phases[at].is_pause for at in stages):
-            self._streaming_s = 0
-        elif self._streaming_s or (self._has_streams and has_tokens):
-            self._streaming_s += 1
+            self._streaming_s = self._prompted_s = 0
+        else:
+            self._streaming_s += bool(self._streaming_s or (self._has_streams and has_tokens))
+            self._prompted_s += bool(self._prompted_s or has_prompts)
         self._waiting.append(waiting)
         self._recent = Evidence.joined([self._recent, self._window[-1]])
         if len(self._window) > self._window_s:
@@ -156,12 +170,31 @@ class StopIfMonitor:
             return judge(rule, recent), "window"  # a few long streams give many tokens
         if rule.metric in PER_SECOND and self._is_hung():
             return judge(rule, recent), "window"
+        is_counting_prompts = 0 < self._prompted_s <= self._window_s and not rule.is_ceiling
+        if rule.metric == INPUT_TOKENS_PER_S.name and is_counting_prompts:
+            return None, "window"  # a prompt's count comes only with the end of its reply
+        if rule.metric == GOOD_RATE and (judgement := self._failed_in_flight(rule)):
+            return judgement, "window"
         late = overdue(rule, self._waiting[-1])
         if is_full and late.count and not recent.row.requests:
             return self._judge_hung(rule, late), "window"
         # Those that were overdue when the window began belong to an earlier one.
         late = late.lowest_of(late.count - overdue(rule, self._waiting[0]).count)
         return self._judge_enough_samples(rule, late)
+
+    def _failed_in_flight(self, rule: Rule) -> Judgement | None:
+        """Fails a floor on `good_rate` that is missed even if all else in flight turns out good."""
+        missing, in_flight = self._missing[-1], self._waiting[-1].count
+        if (
+            self._recent.row.requests
+        ):  # what was in flight when the window began is an earlier one's
+            missing, in_flight = missing - self._missing[0], in_flight - self._waiting[0].count
+        if missing <= 0 or rule.is_ceiling:
+            return None
+        evidence = replace(self._recent, missing=missing, to_come=max(0, in_flight - missing))
+        judgement = judge(rule, evidence)
+        is_enough = judgement.bounds.samples >= _FEWEST_SAMPLES or self._is_hung()
+        return judgement if is_enough and judgement.status == "failed" else None
 
     def _is_hung(self) -> bool:
         """Whether nothing ended in the window, though the replies before it were far quicker."""

@@ -108,7 +108,7 @@ def test_every_node_writes_prompts_to_the_length_that_one_of_them_learnt(lab):
     done = lab.run(*COMMAND, "run", *ON_NODES, *BRIEF, "--set", chat, "--json", "--quiet")
     assert done.returncode == 0, done.stderr
     assert [worker["input_tokens"] for worker in json.loads(done.stdout)["workers"]] == [200, 200]
-    assert len({body for _, _, body in lab.seen()}) == 3 + 4
+    assert len({body for _, _, body in lab.seen()}) == 10 + 4
 
 
 def test_merged_percentiles_are_those_of_the_pooled_samples(signed):

@@ -120,6 +120,61 @@ def test_stop_if_watches_good_rate():
     assert (trial.stopped_after_s, trial.result.verdict.status) == (7, "failed")
 
 
+def watched(good, stop_if, answer, **options):
+    rules = {"good": good, "stop_if": stop_if, "window": "2s"}
+    trial = run_streams({"stage": {"rate": 40, "duration": 8}, "slo": rules}, answer, **options)
+    return trial.stopped_after_s, trial.result.verdict.status
+
+
+@pytest.mark.parametrize(
+    ("good", "stalled"),
+    [
+        ("latency < 200ms", words(2, gap_ms=60_000)),
+        ("token_gap < 200ms", words(2, gap_ms=60_000)),
+        ("first_token < 200ms", words(2, first_ms=60_000)),
+        ("first_answer < 200ms", [(10, THOUGHT), (60_000, WORD)]),
+    ],
+)
+@pytest.mark.parametrize("every", [1, 2])
+def test_stop_if_sees_requests_in_flight_that_have_already_missed(good, stalled, every):
+    def answer(sent):
+        return words(2) if sent.index % every else stalled
+
+    stopped_after_s, status = watched(good, "good_rate < 90%", answer, workers=2)
+    assert (stopped_after_s <= 2, status) == (True, "failed")
+
+
+def test_misses_in_flight_are_held_against_all_in_flight():
+    def one_in_20_is_late(sent):
+        return words(20, gap_ms=900, first_ms=10 if sent.index % 20 else 400)
+
+    assert watched("ttft < 200ms", "good_rate < 90%", one_in_20_is_late) == (None, "passed")
+
+
+def test_our_own_stall_makes_no_request_in_flight_miss():
+    stalls = [(2100 * MS, 2990 * MS)]
+    _, status = watched("itl < 200ms", "good_rate < 90%", words(150), stalls=stalls)
+    assert status != "failed"
+
+
+@pytest.mark.parametrize(("floor", "status"), [(3000, "passed"), (5000, "failed")])
+def test_a_floor_on_input_tokens_waits_for_their_counts(floor, status):
+    parts = [*words(3, gap_ms=1100), usage(3, prompt_tokens=100)]
+    assert watched(None, f"input_tokens_per_s < {floor}", parts)[1] == status
+
+
+@pytest.mark.parametrize(
+    ("thought_ms", "rule", "status"),
+    [(500, "p90", "failed"), (20, "p90", "inconclusive"), (500, "p10", "passed")],
+)
+def test_streams_that_never_answer_count_in_a_rule_on_first_answer(thought_ms, rule, status):
+    def answer(sent):
+        return [(10, THOUGHT), *([(thought_ms, THOUGHT)] if sent.index % 5 else words(2))]
+
+    data = {"stage": HUNDRED, "slo": {"require": f"first_answer.{rule} < 100ms"}}
+    assert run_streams(data, answer).result.verdict.status == status
+
+
 def with_slow(every, limit="latency < 50ms"):
     data = {"stage": {"rate": 500, "duration": 4}, "slo": slo(limit)}
     return run_virtually(data, lambda sent: (5 if sent.index % every else 90) * MS).result

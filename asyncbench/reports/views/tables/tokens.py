@@ -38,18 +38,23 @@ def _speed_table(result: ResultData) -> DataTable:
     answer = total.first_answer_ms
     if answer.count and answer.mean != total.first_token_ms.mean:
         note += f" After any reasoning, the answer began at {number(answer.p50)} (p50)."
+    if (
+        total.first_chunk_ms.count
+        and (never := total.first_token_ms.count - answer.count)
+        and has_gaps
+    ):
+        note += f" Streams that ended before their reasoning did: {never:,}."
     return DataTable("Tokens", note, headings, by_stage(result, cells))
 
 
 def _length_table(result: ResultData) -> list[DataTable]:
     total = result.total
-    if total.input_tokens is None:
+    if total.mean_input_tokens is None:
         return []
     has_cached = total.cached_tokens is not None
 
     def cells(stats: FullStats) -> list[Quantity]:
-        sums = (stats.input_tokens, stats.output_tokens)
-        means = [figure((each or 0) / stats.ok if stats.ok else None, "tokens") for each in sums]
+        means = [figure(n, "tokens") for n in (stats.mean_input_tokens, stats.mean_output_tokens)]
         cached = (stats.cached_tokens or 0) / stats.input_tokens if stats.input_tokens else None
         rate = figure(stats.input_tokens_per_s, "tokens/s")
         return [*means, rate, *([share(cached)] if has_cached else [])]

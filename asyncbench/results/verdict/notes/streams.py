@@ -58,9 +58,9 @@ def _length_warnings(stages: list[PhaseTotals]) -> Iterator[Note]:
         for counter in (SIZED_PROMPTS, ASKED_INPUT, SIZED_INPUT)
     )
     if abs(found - asked) > max(_LENGTH_TOLERANCE * asked, prompts):
-        cause = "The server may cut long prompts, or count those of a dataset unevenly."
+        cause = "The server may cut long prompts, or its tokens for a word may vary widely."
         if found > asked:
-            cause = "Its chat template and any prefix may take more than that: ask for more."
+            cause = "Its template and any prefix may take more, or its tokens for a word may vary."
         yield Note(
             "input_length",
             f"The prompts had {found / prompts:,.0f} tokens on average by the server's count, "
