@@ -15,7 +15,7 @@ from asyncbench.engine.recording.missing import has_missed
 from asyncbench.engine.recording.recorder import Recorder
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
-from asyncbench.metrics.histogram import Histogram, Int64s
+from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.keys import Peak, TallyTable, WorkerCounter, pair_row
 from asyncbench.metrics.reuse.calls import ModelCalls
 from asyncbench.metrics.samples import microseconds
@@ -69,10 +69,7 @@ class SnapshotMaker:
             self._describe_second(until, len(in_flight))
         unrecorded = [*in_flight, *self.dispatcher.held]
         tally = self.recorder.take(unrecorded, self.dispatcher.started)
-        slo = self.plan.metadata.slo
-        waiting = self._waiting(in_flight, now) if slo.stop_if or slo.early_stop else {}
-        watches_good = any(rule.metric == GOOD_RATE for rule in slo.stop_if)
-        missing = self._missing(in_flight, now) if watches_good and in_flight else 0
+        waiting, missing = self._in_flight(in_flight, now)
         # Other workers' requests that queued behind a burst may end a little after it has cleared.
         since = self.next_at - 2 * SECOND
         backlog_us = self.stalls.worst_backlog_ns(since, until) // 1000
@@ -100,25 +97,22 @@ class SnapshotMaker:
         oldest = min((call.started for call in unrecorded), default=now)
         return ModelCalls(self.recorder.take_model_calls(), oldest - self.timetable.origin)
 
-    def _waiting(self, in_flight: list[Call], now: int) -> dict[int, Histogram]:
-        if not in_flight:
-            return {}
-        phases, since = np.array([(call.phase, call.left_at() or now) for call in in_flight]).T
-        ages = microseconds(now - since - self._own_delays(since, now))
-        return {phase: Histogram.of(ages[phases == phase]) for phase in np.unique(phases).tolist()}
-
-    def _missing(self, in_flight: list[Call], now: int) -> int:
+    def _in_flight(self, calls: list[Call], now: int) -> tuple[dict[int, Histogram], int]:
+        """A Snapshot's `waiting` and `missing`, if any rule needs them."""
         metadata = self.plan.metadata
-        delays = self._own_delays(np.array([call.left_at() or now for call in in_flight]), now)
-        return sum(
+        if not (calls and (metadata.slo.stop_if or metadata.slo.early_stop)):
+            return {}, 0
+        phases, since = np.array([(call.phase, call.left_at() or now) for call in calls]).T
+        own = self.stalls.backlog_delay(since) + self.stalls.lost(since, np.full_like(since, now))
+        ages = microseconds(now - since - own)
+        waiting = {at: Histogram.of(ages[phases == at]) for at in np.unique(phases).tolist()}
+        if not any(rule.metric == GOOD_RATE for rule in metadata.slo.stop_if):
+            return waiting, 0
+        return waiting, sum(
             has_missed(metadata, call, now, own_ns)
-            for call, own_ns in zip(in_flight, delays.tolist(), strict=True)
+            for call, own_ns in zip(calls, np.broadcast_to(own, len(calls)).tolist(), strict=True)
             if not metadata.phases[call.phase].warmup
         )
-
-    def _own_delays(self, since: Int64s, now: int) -> Int64s:
-        own = self.stalls.backlog_delay(since) + self.stalls.lost(since, np.full_like(since, now))
-        return np.broadcast_to(own, len(since))
 
     def _describe_phases(self, until: int) -> None:
         timetable, builder = self.timetable, self.recorder.builder

@@ -133,8 +133,9 @@ class Draws:
     def _give_back_unused(self) -> None:
         unused = np.fromiter(self._unused_picks, np.int64) // self._plan.pick_stride
         if not self._plan.metadata.has_scenario:  # whose picks take no turn in an order
+            given_back = self._plan.body_requests[unused]
             for request, sequence in self._sequences.items():
-                sequence.taken -= int(np.count_nonzero(self._plan.body_requests[unused] == request))
+                sequence.taken -= int(np.count_nonzero(given_back == request))
 
     def _for_models(self, models: Ints) -> Ints:
         bodies = self._bodies(len(models))

@@ -56,9 +56,10 @@ class ReplyChecks:
             yield _REPEATED
 
     def _was_sent_before(self, call: Call, details: CallDetails) -> bool:
-        prompt = hash(details.sent_body or call.resolve(self._plan)[1].data)
         if details.asked:
             prompt = details.asked.source
+        else:
+            prompt = hash(details.sent_body or call.resolve(self._plan)[1].data)
         was_sent = prompt in self._prompts
         if len(self._prompts) < _REMEMBERED_PROMPTS:
             self._prompts.add(prompt)

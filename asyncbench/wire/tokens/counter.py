@@ -14,6 +14,7 @@ from asyncbench.wire.tokens.usage import prompt_usage_in, usage_in
 _NO_CONTENT = re.compile(rb":|(?:id|retry):|(?:data:\s*)?(?:\[DONE\])?$")
 _CUT_OBJECT = re.compile(rb'(?:data:\s*)?\{\s*"')
 _ERROR_KEY = re.compile(rb'"error"\s*:\s*[{\["][^}\]"]|"error"\s*:\s*[{\[]"')
+_TGI_KEYS = {"index", "token", "top_tokens", "generated_text", "details"}
 
 
 class TokenCounter(LineReader):
@@ -59,8 +60,11 @@ class TokenCounter(LineReader):
             self._note_other_format(message)
         if self._is_error_event:
             self._fail(messages.describe(message.get("error") or message))
-        is_usual = choices and generation.pieces > pieces_before and not generation.has_ending
-        if is_usual and not (message.get("usage") or message.get("error")):
+        if choices:
+            is_plain = not (message.get("usage") or message.get("error"))
+        else:
+            is_plain = message.keys() <= _TGI_KEYS and not message.get("details")
+        if is_plain and generation.pieces > pieces_before and not generation.has_ending:
             return  # as nearly always, it held text and nothing else
         self._fail(self._formats.failure or messages.failure_in(message))
         self._read_usage(message, with_first_piece=generation.pieces > pieces_before == 0)
