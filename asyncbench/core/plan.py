@@ -367,6 +367,11 @@ class Plan:
         return self.metadata.models[: max(max(mix.numbers, default=-1) for mix in mixes) + 1]
 
     @property
+    def has_stored_rows(self) -> bool:
+        """Whether any trace's rows have bodies, arguments or lengths."""
+        return any(trace.first_row is not None for trace in self.traces.values())
+
+    @property
     def traced_models(self) -> NDArray[np.int64] | None:
         """The model of each row of the first trace that names any."""
         return next((each.models for each in self.traces.values() if each.models is not None), None)

@@ -96,7 +96,6 @@ class Engine:
             self._refuse,
             self._phase_over,
         )
-        self._has_learnt = share.index == 0
         self._snapshots = SnapshotMaker(
             plan, share, clock, timetable, dispatcher, recorder, stalls, self._closed_loop.steps
         )
@@ -186,9 +185,7 @@ class Engine:
                 self._cancel_at = self._cancel_scenarios_at + GRACE_NS
         elif self.timetable.is_counted(self._phase):
             self._is_between_phases = True
-            self._emit(
-                events.CountDone(self._chat.scales if self._chat and self._has_learnt else {})
-            )
+            self._emit(events.CountDone(self._calibration.scales if self._calibration else {}))
         else:
             self._begin_next()
 

@@ -103,7 +103,7 @@ def _hooks(planned: PlannedSpec) -> Iterator[object]:
 
 
 def _traces(planned: PlannedSpec) -> Iterator[object]:
-    if any(trace.first_row is not None for trace in planned.plan.traces.values()):
+    if planned.plan.has_stored_rows:
         yield planned.metadata.bodies_digest
     for trace in planned.plan.traces.values():
         for column in (trace.offsets_ns, trace.models):

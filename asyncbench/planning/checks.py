@@ -7,6 +7,7 @@ from dataclasses import replace
 from asyncbench.core import limits
 from asyncbench.core.bodies.chat import DEFAULT_INPUT, TURN_TAG, PlannedChat
 from asyncbench.core.errors import Note
+from asyncbench.core.metrics import TIMES
 from asyncbench.core.plan import MODEL_MARK, Plan, PlanMetadata, RequestKind
 from asyncbench.core.slo import Rule
 from asyncbench.core.units import MIB
@@ -20,7 +21,7 @@ from asyncbench.spec.sections import MADE_UP_MODEL, Deploy, Simulator
 
 _REAL_TIME_BODY_BYTES = 6 * MIB
 _SERVERLESS_BODY_BYTES = 4 * MIB
-_STREAM_TIMES = ("first_chunk", "first_token", "first_answer", "per_token", "token_gap")
+_STREAM_TIMES = tuple(name for name, time in TIMES.items() if time.needs_tokens)
 _NOT_FROM_SEND = ("connect", "first_byte", "first_chunk", "first_answer", "token_gap")
 _NEEDS_NEW_DRIVER = re.compile(r"\.amazonaws\.com.*/(vllm|sglang)[^/]*$")
 _GPU_FAMILIES = ("ml.g", "ml.p")

@@ -64,6 +64,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def between(low: int, high: int) -> str:
+    """Such as "3 to 1,000", or one figure if they are equal."""
+    return " to ".join(f"{end:,}" for end in dict.fromkeys((low, high)))
+
+
 def moment(iso: str) -> str:
     return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 

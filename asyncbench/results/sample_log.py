@@ -196,7 +196,7 @@ class SampleFormatter:
                 "first_answer_ms": _ms("first_answer", samples, samples["first_answer"] > 0),
                 "per_token_ms": _ms("per_token", samples, samples["later_tokens"] > 0),
             }
-        if any(trace.first_row is not None for trace in self._plan.traces.values()):
+        if self._plan.has_stored_rows:
             columns["trace_row"] = np.array(
                 list(map(self._plan.place_of, samples["pick"].tolist()))
             )

@@ -89,7 +89,7 @@ class Backend:
         self.settings = settings
         self.counts = Counts()
         self.models = LoadedModels(settings.cache, settings.load_time, self.counts)
-        self.language_model = LanguageModel(settings, self.counts)
+        self.language_model = LanguageModel(settings)
         self._workers = Workers(settings.workers, settings.queue)
         self._random = random.Random(settings.seed)
         self._container: ContainerProxy | None = None

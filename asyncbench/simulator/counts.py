@@ -16,10 +16,6 @@ class Counts:
     loads: int = 0
     evictions: int = 0
     broken_streams: int = 0
-    # Of the language model.
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:

@@ -1,6 +1,5 @@
 import pytest
 
-from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.language import model as timing
 from asyncbench.simulator.language.cache import PrefixCache
 from asyncbench.simulator.language.model import LanguageModel
@@ -51,7 +50,7 @@ def times_of(monkeypatch):
 
 def model_with(**keys):
     settings = Settings(latency=(1, 1), token_time=0.1, prompt_token_time=0.01, **keys)
-    return LanguageModel(settings, Counts())
+    return LanguageModel(settings)
 
 
 async def test_the_first_token_waits_for_what_the_cache_does_not_hold(times_of):

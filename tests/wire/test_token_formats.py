@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncbench.wire.tokens.counter import TokenCounter
 from tests.support.streams import chat, event, line, pieces
+from tests.wire.counting import count
 
 
 def named(*messages):
@@ -101,22 +101,13 @@ FORMATS = {
 }
 
 
-def read(parts):
-    texts = []
-    counter = TokenCounter(texts.append)
-    for now, data in enumerate(parts, 1):
-        counter.feed(data, now)
-    counter.finish()
-    return counter, tuple(text.decode() for text in texts)
-
-
 @pytest.mark.parametrize("name", FORMATS)
 @given(cuts=st.lists(st.integers(), max_size=5))
 def test_text_counts_and_reason_wherever_the_reads_fall(name, cuts):
     events, prompt, reason = FORMATS[name]
-    counter, texts = read(pieces(b"".join(events), cuts))
+    counter, texts = count(pieces(b"".join(events), cuts))
     generation = counter.generation
-    assert (texts, generation.tokens) == (TEXTS, 2)
+    assert (tuple(texts), generation.tokens) == (TEXTS, 2)
     assert (generation.prompt_usage, generation.finish_reason) == (prompt, reason)
     assert (counter.error, counter.unreadable, counter.first_of_other_format) == (None, 0, None)
 
@@ -134,10 +125,10 @@ def test_text_counts_and_reason_wherever_the_reads_fall(name, cuts):
     ],
 )
 def test_the_answer_begins_after_the_reasoning(messages):
-    generation = read(map(event, messages))[0].generation
+    generation = count(map(event, messages))[0].generation
     assert (generation.first_at, generation.answer_at, generation.tokens) == (1, 3, 3)
 
 
 def test_a_count_for_each_choice_is_added_up():
     one_choice = [*map(chat, TEXTS), OPENAI_END]
-    assert read(map(event, one_choice * 2))[0].generation.tokens == 4
+    assert count(map(event, one_choice * 2))[0].generation.tokens == 4

@@ -2,17 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asyncbench.wire.tokens.counter import TokenCounter
 from tests.support.streams import chat, event, line, pieces, tgi
-
-
-def count(reads):
-    texts = []
-    counter = TokenCounter(texts.append)
-    for now, data in enumerate(reads, 1):
-        counter.feed(data, now)
-    counter.finish()
-    return counter, [text.decode() for text in texts]
+from tests.wire.counting import count
 
 
 def delta(**fields):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Generator
 
 from asyncbench.chat.calibration import CalibrationCall, PromptWasCut, calibrate
-from asyncbench.core.bodies.chat import PlannedChat
+from asyncbench.core.bodies.chat import PlannedChat, PromptScale
 from asyncbench.core.call import Call, Failure, Notice
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
@@ -56,6 +56,11 @@ class CalibrationLoop:
         self._step: tuple[int, CalibrationCall] | None = None
         self._phase = self._attempts = 0
         self._is_running = False
+
+    @property
+    def scales(self) -> dict[int, PromptScale]:
+        """What this worker has learnt, by request."""
+        return {request: writer.scale for request, writer in self._writers.items()}
 
     def begin(self, phase: int) -> None:
         self._phase, self._is_running = phase, True

@@ -22,10 +22,6 @@ class ChatSender:
         self.open, self.abort, self.close = inner.open, inner.abort, inner.close
         self.secrets, self.keys_expired = inner.secrets, inner.keys_expired
 
-    @property
-    def scales(self) -> dict[int, PromptScale]:
-        return {request: writer.scale for request, writer in self.writers.items()}
-
     def use_scales(self, scales: Mapping[int, PromptScale]) -> None:
         for request, scale in scales.items():
             self.writers[request].scale = scale

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.metrics.base import Samples
+from asyncbench.metrics.samples import microseconds
 
 # `sent_ns` counts from the start of the run. `took_us` runs from then to the end of the reply, or
 # to a stream's first token, since the length of the text says nothing about loading.
@@ -52,7 +53,7 @@ def pack_calls(samples: Samples, has_model: NDArray[np.bool_], origin_ns: int) -
         end = np.where(samples["first_token"] > 0, samples["first_token"], end)
     records = np.empty(len(sent), MODEL_CALL)
     records["sent_ns"] = sent - origin_ns
-    records["took_us"] = np.clip((end - sent + 500) // 1000, 0, _LONGEST_US)
+    records["took_us"] = np.minimum(microseconds(end - sent), _LONGEST_US)
     for name in ("model", "phase", "request", "outcome"):
         records[name] = samples[name]
     wanted = has_model & samples["was_sent"]

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from array import array
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache, partial
 from typing import IO, Any
 
@@ -16,7 +16,7 @@ from asyncbench.core import limits
 from asyncbench.core.bodies.base import CapturedReply
 from asyncbench.core.bodies.rows import RowArguments
 from asyncbench.core.plan import DATA_CAPTURE
-from asyncbench.planning.replay.parts import FileRows, ReadOptions, RowTimes
+from asyncbench.planning.replay.parts import FileRows, ReadOptions, RowTimes, unix_time
 from asyncbench.planning.replay.store import RowWriter
 from asyncbench.spec.fields import line as one_line
 from asyncbench.spec.problems import BadValue, refusal, show
@@ -70,7 +70,7 @@ class CaptureReader:
                 sides, metadata = _parsed(line)
                 seen |= sides
                 seen |= metadata
-                seconds.append(_unix_time(metadata.get(_TIME)))
+                seconds.append(_inference_time(metadata.get(_TIME)))
                 lines.append(number)
                 if self._model_key:
                     models.append(_text(metadata.get(self._model_key)))
@@ -160,7 +160,7 @@ def _content(name: str, side: dict[str, Any]) -> bytes:
         raise _BadRecord(f"an {name} that is not base64", _MEND) from None
 
 
-def _unix_time(value: Any) -> float:
+def _inference_time(value: Any) -> float:
     try:
         return _parsed_time(value)
     except (ValueError, TypeError, OverflowError):
@@ -169,8 +169,7 @@ def _unix_time(value: Any) -> float:
 
 @lru_cache(maxsize=1024)
 def _parsed_time(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return unix_time(datetime.fromisoformat(text))
 
 
 def _text(value: Any) -> str:

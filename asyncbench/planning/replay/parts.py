@@ -1,6 +1,7 @@
 """What is wanted from the files of a trace, and what each of them gives."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -63,3 +64,8 @@ class FileRows:
     used: dict[str, str]  # the heading of each column that is used
     ignored: list[str]
     models: list[str] | None = None  # of each row, or ""
+
+
+def unix_time(moment: datetime) -> float:
+    """One with no zone is taken as UTC."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -121,17 +121,20 @@ class Replays:
                 found.append((rows.lengths(row) or RowLengths(), rows.place(row)))
         return max(found, key=lambda each: each[0].total, default=None)
 
-    def _replaced_length_warnings(self, chat: PlannedChat) -> Iterator[Note]:
+    def _unnamed_columns(self) -> Iterator[tuple[str, str]]:
+        """Each column that is used although its stage does not name it, and its heading."""
         for index, (trace, _) in self._loaded.items():
             named = self._spec.stage[index].columns or {}
-            for column, heading in trace.reading.used:
-                is_length = column in ("input_tokens", "output_tokens")
-                if is_length and getattr(chat, column) and column not in named:
-                    yield Note(
-                        "trace_wins",
-                        f"The trace's {show(heading)} replaces chat.{column}. To use the spec's, "
-                        f"set columns = {{ {column} = false }} under [[stage]].",
-                    )
+            yield from (each for each in trace.reading.used if each[0] not in named)
+
+    def _replaced_length_warnings(self, chat: PlannedChat) -> Iterator[Note]:
+        for column, heading in self._unnamed_columns():
+            if column in ("input_tokens", "output_tokens") and getattr(chat, column):
+                yield Note(
+                    "trace_wins",
+                    f"The trace's {show(heading)} replaces chat.{column}. To use the spec's, "
+                    f"set columns = {{ {column} = false }} under [[stage]].",
+                )
 
     def _has_own_bodies(self, request: RequestSpec) -> bool:
         return self._has_body_hook or bool(request.given(*BODY_SOURCES))
@@ -147,15 +150,13 @@ class Replays:
 
     def _replaced_header_warnings(self, kind: RequestKind) -> Iterator[Note]:
         of_spec = {name.lower() for name, _ in kind.headers}
-        for index, (trace, _) in self._loaded.items():
-            named = self._spec.stage[index].columns or {}
-            for column, heading in trace.reading.used:
-                if ARGUMENT_HEADERS.get(column, "").lower() in of_spec and column not in named:
-                    yield Note(
-                        "trace_wins",
-                        f"The trace's {show(heading)} replaces the spec's {column}. To send the "
-                        f"spec's, set columns = {{ {column} = false }} under [[stage]].",
-                    )
+        for column, heading in self._unnamed_columns():
+            if ARGUMENT_HEADERS.get(column, "").lower() in of_spec:
+                yield Note(
+                    "trace_wins",
+                    f"The trace's {show(heading)} replaces the spec's {column}. To send the "
+                    f"spec's, set columns = {{ {column} = false }} under [[stage]].",
+                )
 
     def _unsent_body_warnings(self) -> Iterator[Note]:
         for index, (trace, _) in self._loaded.items():

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from asyncbench.core.errors import SpecError
-from asyncbench.planning.replay.parts import RowTimes
+from asyncbench.planning.replay.parts import RowTimes, unix_time
 from asyncbench.planning.tables.header import plain_heading
 from asyncbench.planning.tables.numbers import number_readings
 from asyncbench.planning.tables.table import DataFile
@@ -33,7 +33,6 @@ _UNITS = {
     "us": ("microseconds", 1e6),
     "ns": ("nanoseconds", 1e9),
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def read_times(table: DataFile, unit: str | None) -> RowTimes:
@@ -103,7 +102,7 @@ def _from_dates(table: DataFile) -> RowTimes:
         raise _bad_time(
             table, zoned.index(not zoned[0]), cause, "give all a zone, or none"
         ) from None
-    origin_s = (first.replace(tzinfo=first.tzinfo or UTC) - _EPOCH).total_seconds()
+    origin_s = unix_time(first)
     if first.tzinfo:
         return RowTimes(seconds, origin_s, "zoned", written)
     return RowTimes(seconds, origin_s, "local", f"{written} with no zone")

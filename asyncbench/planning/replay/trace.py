@@ -16,7 +16,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import DATA_CAPTURE, Trace
 from asyncbench.planning.inputs import PlanInputs
 from asyncbench.planning.replay.files import find_trace_files, within_hours
-from asyncbench.planning.replay.parts import ReadOptions
+from asyncbench.planning.replay.parts import ReadOptions, unix_time
 from asyncbench.planning.replay.recording import Recording, read_recording
 from asyncbench.spec.problems import refusal, show
 from asyncbench.spec.sections import Stage, Target
@@ -52,7 +52,7 @@ def load_trace(
     files, _ = inputs.load(key, listing, partial(find_trace_files, options, target))
     ends = [end for end in (stage.since, stage.until) if end is not None]
     if ends and all(isinstance(end, str) for end in ends):  # a duration needs the trace's start
-        since_s, until_s = _unix_time(stage.since, -math.inf), _unix_time(stage.until, math.inf)
+        since_s, until_s = _time_of(stage.since, -math.inf), _time_of(stage.until, math.inf)
         if not (files := within_hours(files, since_s, until_s)):
             cause = "has no folder for an hour between since and until"
             raise options.refusal(options.source, cause, "check them; the folders are in UTC")
@@ -136,7 +136,7 @@ def _part(recording: Recording, stage: Stage, options: ReadOptions, inputs: Plan
     def row_at(name: str, end: float | str | None) -> int | None:
         if isinstance(end, str):
             _check_moment(f"{options.key}.{name}", end, recording, inputs)
-            end = _unix_time(end, 0) - recording.start_s
+            end = _time_of(end, 0) - recording.start_s
         return None if end is None else int(recording.microseconds.searchsorted(round(end * 1e6)))
 
     part = slice(row_at("since", stage.since), row_at("until", stage.until))
@@ -161,11 +161,8 @@ def _check_moment(key: str, text: str, recording: Recording, inputs: PlanInputs)
         inputs.warnings.append(Note("zone_assumed", message))
 
 
-def _unix_time(end: float | str | None, otherwise: float) -> float:
-    if not isinstance(end, str):
-        return otherwise
-    moment = datetime.fromisoformat(end)
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
+def _time_of(end: float | str | None, otherwise: float) -> float:
+    return unix_time(datetime.fromisoformat(end)) if isinstance(end, str) else otherwise
 
 
 def _written(recording: Recording, offset_us: float) -> str:

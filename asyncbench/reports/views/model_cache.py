@@ -14,7 +14,7 @@ from asyncbench.reports.document import (
     Series,
     fitting_axis,
 )
-from asyncbench.reports.figures import counted, percent
+from asyncbench.reports.figures import between, counted, percent
 from asyncbench.reports.views.tables.stats import TIME_HEADINGS, time_cells
 from asyncbench.results.model import CacheSize, ModelCache, ResultData
 
@@ -71,10 +71,8 @@ def _by_distance(cache: ModelCache) -> list[Chart]:
         Series("p50", [row.p50_ms for row in rows], "teal"),
         Series("p90", [row.p90_ms for row in rows], "orange"),
     ]
-    ranges = (" to ".join(f"{end:,}" for end in sorted({row.from_, row.to})) for row in rows)
     labels = [
-        f"distance {text}: {counted(row.count, 'call')}"
-        for text, row in zip(ranges, rows, strict=True)
+        f"distance {between(row.from_, row.to)}: {counted(row.count, 'call')}" for row in rows
     ]
     note = "A step up is where the model has dropped out of the cache."
     x = Axis("Reuse distance (other models called since this one)")

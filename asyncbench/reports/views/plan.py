@@ -18,7 +18,7 @@ from asyncbench.reports.document import (
     Quantity,
     Section,
 )
-from asyncbench.reports.figures import clipped, duration, number
+from asyncbench.reports.figures import between, clipped, duration, number
 from asyncbench.reports.views.run import target_of
 from asyncbench.reports.views.tables.chat import chat_facts
 from asyncbench.reports.views.tables.traces import trace_facts
@@ -127,7 +127,7 @@ def _span(nanoseconds: int) -> str:
 def _request_text(kind: RequestKind, plan: Plan) -> str:
     rows = kind.bodies if isinstance(kind.bodies, RowBodies) else None
     sizes = sizes_of(rows.own) if rows and rows.own else kind.body_sizes
-    size = " to ".join(f"{each:,}" for each in dict.fromkeys((sizes.min(), sizes.max())))
+    size = between(int(sizes.min()), int(sizes.max()))
     bodies = f"{len(sizes):,} {'body' if len(sizes) == 1 else 'bodies'} of {size} bytes"
     parts = [bodies if sizes.any() else "no body"]
     if rows and not rows.own:

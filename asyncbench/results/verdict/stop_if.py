@@ -185,9 +185,8 @@ class StopIfMonitor:
     def _failed_in_flight(self, rule: Rule) -> Judgement | None:
         """Fails a floor on `good_rate` that is missed even if all else in flight turns out good."""
         missing, in_flight = self._missing[-1], self._waiting[-1].count
-        if (
-            self._recent.row.requests
-        ):  # what was in flight when the window began is an earlier one's
+        if self._recent.row.requests:
+            # What was in flight when the window began belongs to an earlier one.
             missing, in_flight = missing - self._missing[0], in_flight - self._waiting[0].count
         if missing <= 0 or rule.is_ceiling:
             return None

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from asyncbench.core.aio import sleep_until
-from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.language.cache import PrefixCache
 from asyncbench.simulator.language.prompt import Prompt
 from asyncbench.simulator.settings import Settings
@@ -29,8 +28,8 @@ class Completion:
 class LanguageModel:
     """Serves `workers` requests at once, in order of arrival, with room for `queue` to wait."""
 
-    def __init__(self, settings: Settings, counts: Counts) -> None:
-        self._settings, self._counts = settings, counts
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._random = random.Random(settings.seed)
         self._cache = PrefixCache(settings.prefix_cache)
         self._slots = asyncio.Semaphore(settings.workers)
@@ -67,7 +66,6 @@ class LanguageModel:
         await sleep_until(due)
         for index in range(completion.tokens):
             await sleep_until(due)
-            self._counts.output_tokens += 1
             yield index
             due += settings.token_time * (1 + settings.slowdown * (self._running - 1))
 
@@ -81,6 +79,4 @@ class LanguageModel:
         reason = "length" if tokens == prompt.max_tokens else "stop"
         if fails := self._random.random() < settings.error_rate:
             tokens //= 2
-        self._counts.input_tokens += length
-        self._counts.cached_tokens += cached
         return Completion(length, cached, tokens, reason, fails, first_at)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from asyncbench.chat.apis import usual_path
 from asyncbench.core.bodies.chat import DEFAULT_INPUT, DEFAULT_OUTPUT, RowLengths, TokenRange
 from asyncbench.core.plan import RequestKind
-from asyncbench.reports.figures import counted
+from asyncbench.reports.figures import between, counted
 
 
 def chat_facts(kind: RequestKind) -> Iterator[str]:
@@ -30,10 +30,10 @@ def chat_facts(kind: RequestKind) -> Iterator[str]:
         prefixes = "1 prefix" if chat.prefix_count == 1 else f"{chat.prefix_count:,} prefixes"
         yield f"{prefixes} of {chat.prefix_tokens:,}"
     if chat.has_turns:
-        yield f"{_range(TokenRange(*chat.turns, mean=0))} turns"
+        yield f"{between(*chat.turns)} turns"
 
 
 def _range(counts: TokenRange) -> str:
     if counts.stddev:
         return f"{counts.mean:,g} +/- {counts.stddev:,g}"
-    return " to ".join(f"{end:,}" for end in dict.fromkeys((counts.low, counts.high)))
+    return between(counts.low, counts.high)
