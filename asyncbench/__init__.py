@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from asyncbench.results.model import (
         BestCase,
         BestTimes,
+        Breach,
         CacheSize,
         DistanceRange,
         Distribution,
@@ -105,6 +106,7 @@ __all__ = [
     "Autoscaling",
     "BestCase",
     "BestTimes",
+    "Breach",
     "CacheSize",
     "Change",
     "ChangeCheck",
@@ -205,7 +207,7 @@ _MODULES = {
     "results.model": (
         "BestCase BestTimes Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail "
         "ModelStats ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "
-        "FailedRequest ScenarioStats CacheSize DistanceRange ModelCache"
+        "FailedRequest ScenarioStats Breach CacheSize DistanceRange ModelCache"
     ),
     "results.result": "Result load_result",
     "sagemaker.deploy.leftovers": "LeftBehind",

@@ -15,7 +15,7 @@ from asyncbench.execution.runner import Adjust, RunCrashed, unchanged
 from asyncbench.hooks.functions import HookFunctions
 from asyncbench.outputs.base import Interval, Output
 from asyncbench.outputs.group import OutputGroup
-from asyncbench.outputs.prompts import Prompts, Stopped
+from asyncbench.outputs.prompts import Activity, Prompts, Stopped
 from asyncbench.planning.planner import PlannedSpec, Planner
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
@@ -61,6 +61,7 @@ class Client:
             self._stack,
             self.stop_token,
             functions,
+            caller.steering,
             spin=caller.owns_loop,
             always_subprocess=is_busy and not self.has_functions,
             runs_once=not is_experiment,
@@ -79,6 +80,7 @@ class Client:
         async with self:
             if folder:
                 self._stack.enter_context(reserved(folder))
+            self._outputs.caller.folder = folder
             for output in self._outputs.on_loop:
                 await output.open(self._outputs.caller, self._stack)
             self._outcome = outcome = await work(self)
@@ -117,6 +119,11 @@ class Client:
             self.confirm(planned)
         if any(planned.spec.deploy for planned in coming):
             self.sagemaker.expect(coming)
+
+    def announce(self, activity: Activity) -> None:
+        self.prompts.say(activity.text)
+        for output in self._outputs.on_loop:
+            output.announce(activity)
 
     async def run(
         self,

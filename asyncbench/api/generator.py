@@ -12,6 +12,7 @@ from asyncbench.execution.subprocess import SubprocessFleet
 from asyncbench.execution.worker import Fleet, process_count
 from asyncbench.hooks.functions import HookFunctions
 from asyncbench.outputs.prompts import Stopped, StopToken, unless_stopped
+from asyncbench.outputs.steering import Steering
 from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
 from asyncbench.simulator.process import SimulatorProcess
@@ -29,6 +30,7 @@ class LoadGenerator:
     stack: AsyncExitStack
     stop_token: StopToken = field(default_factory=StopToken)
     functions: HookFunctions = field(default_factory=dict)
+    steering: Steering = field(default_factory=Steering)
     spin: bool = False  # whether a worker on this loop may poll for exact times
     always_subprocess: bool = False  # even one worker gets a process of its own
     runs_once: bool = False
@@ -84,7 +86,7 @@ class LoadGenerator:
 
         if token.requests:
             interrupt()
-        with token.calling(interrupt):
+        with token.calling(interrupt), self.steering.attached(coordinator):
             return await coordinator.run()
 
     async def aim_at_simulator(self, spec: Spec, plan: Plan) -> Plan:

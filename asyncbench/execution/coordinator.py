@@ -75,6 +75,12 @@ class Coordinator:
         if self._preparing:
             self._preparing.cancel()
 
+    def change(self, change: object) -> None:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        raise NotImplementedError
+
     async def run(self) -> Result:
         """Makes the run. Raises StartError, RunCrashed, or what a `Raised` event brought."""
         try:

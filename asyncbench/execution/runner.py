@@ -6,7 +6,7 @@ from typing import Protocol
 
 from asyncbench.core.errors import AsyncbenchError
 from asyncbench.core.plan import Plan
-from asyncbench.outputs.prompts import Prompts, StopToken
+from asyncbench.outputs.prompts import Activity, Prompts, StopToken
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -45,6 +45,9 @@ class Runner(Protocol):
 
     def expect(self, coming: Sequence[PlannedSpec]) -> None:
         """Announces the runs to come, so that each deployment is deleted after its last one."""
+
+    def announce(self, activity: Activity) -> None:
+        """Tells the user, and the outputs, what an experiment does next."""
 
     async def run(
         self,

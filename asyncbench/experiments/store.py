@@ -15,7 +15,7 @@ from asyncbench.core.aio import SideThread
 from asyncbench.core.errors import ResultError, argument
 from asyncbench.execution.runner import Adjust, RunCrashed, Runner, unchanged
 from asyncbench.experiments.resume import first_difference
-from asyncbench.outputs.prompts import Stopped
+from asyncbench.outputs.prompts import Activity, Stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration, number, percent
 from asyncbench.reports.formats import Format, render
@@ -137,7 +137,7 @@ class ExperimentStore:
         """Waits between two runs. Returns False, at once, if the user has asked to stop."""
         stopping = self.runner.stop_token.requested
         if seconds >= 1:
-            self.runner.prompts.say(f"Resting for {duration(seconds)}")
+            self.runner.announce(Activity(f"Resting for {duration(seconds)}", seconds))
         if seconds > 0:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), seconds)

@@ -13,6 +13,7 @@ from asyncbench.experiments.resume import resume_terms
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.variants import Plans, plan_variant
 from asyncbench.experiments.warnings import warnings_of
+from asyncbench.outputs.prompts import Activity
 from asyncbench.planning.phases import distinct
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration
@@ -150,7 +151,8 @@ async def run_sweep(plan: SweepPlan, store: ExperimentStore) -> Experiment:
                 return experiment
             label = f"{each.label} (repeat {repeat})" if each.repeat > 1 else each.label
             left = _time_left(order[place:], seconds)
-            store.runner.prompts.say(f"Run {len(done) + place + 1:,} of {total:,}{left}: {label}")
+            heading = f"Run {len(done) + place + 1:,} of {total:,}{left}: {label}"
+            store.runner.announce(Activity(heading))
             began = time.monotonic()
             await store.run(each.planned, each.values, repeat, label=each.prefix)
             seconds[each] = time.monotonic() - began

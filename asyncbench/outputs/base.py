@@ -2,11 +2,13 @@
 
 from collections import Counter
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pydantic import PrivateAttr
 
-from asyncbench.outputs.prompts import Prompts, StopToken
+from asyncbench.outputs.prompts import Activity, Prompts, StopToken
+from asyncbench.outputs.steering import Steering
 from asyncbench.results.model import Progress, TimelineRow
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -66,6 +68,9 @@ class LoopOutput(Output):
     async def open(self, caller: "Caller", stack: AsyncExitStack) -> None:
         """Called before anything is sent. `stack` is closed as the public call ends."""
 
+    def announce(self, activity: Activity) -> None:
+        """Called before each run of an experiment, and each rest."""
+
     async def finish(self, outcome: "Result | Experiment") -> None:
         """Called with what the public call is about to return."""
 
@@ -79,3 +84,5 @@ class Caller(LoopOutput):
     def __init__(self) -> None:
         self.prompts = Prompts()
         self.stop_token = StopToken()
+        self.steering = Steering()
+        self.folder: Path | None = None  # where the call saves what it finds

@@ -46,6 +46,14 @@ def _tell(listener: Say | None, text: str) -> None:
             listener(text)
 
 
+@dataclass(frozen=True)
+class Activity:
+    """What an experiment is about to do: make a run, or rest between two."""
+
+    text: str
+    rest_s: float = 0.0
+
+
 class Stopped(Exception):
     """The user asked to stop."""
 

@@ -172,6 +172,8 @@ class StageStats(FullStats):
     users: int | list[int] | None = None
     mean_users: float | None = None
     rate: float | list[float] | None = None
+    curve: list[float] | None = None  # every point, if there are more than the two ends
+    steered: bool = False  # whether it was set during the run, and so is not in the spec
     rate_by_request: dict[str, float | list[float]] | None = None  # if the stage gave each its own
 
 
@@ -235,6 +237,19 @@ class ModelCache(Record):
     cold_ms: Distribution | None
     by_distance: list[DistanceRange]
     cold_share_if_held: list[CacheSize]
+
+
+class Breach(Record):
+    """A stretch of the timeline in which too few of the requests that were due were good.
+
+    `end_s` is None if the stages ended before `slo.settle` had passed with no bad second.
+    """
+
+    start_s: int
+    end_s: int | None
+    stage: str  # in which it began
+    requests: int
+    bad: int
 
 
 class FailedRequest(Record):
@@ -388,6 +403,7 @@ class ResultData(Record):
     metrics: dict[str, Distribution] = {}  # that hooks recorded
     scenarios: ScenarioStats | None = None
     model_cache: ModelCache | None = None  # if its stages called models
+    breaches: list[Breach] = []
     failures: list[FailedRequest] = []
     best_case: BestCase | None = None  # only where it differs from `total` by more than jitter
     # Read and written as any dict, so that no key of a program's own is refused or lost.

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -97,6 +98,25 @@ SteadyRate = Annotated[
 ]
 SteadyUsers = Annotated[
     StrictInt, Field(ge=0, le=limits.USERS), numeric("set a number of users, such as users = 20")
+]
+
+
+def _floor(value: Any) -> float:
+    """A share above 0, written as a fraction or as a percentage."""
+    share = value
+    if isinstance(value, str) and (percent := re.fullmatch(_PERCENTAGE, value)):
+        share = float(Decimal(percent[1]) / 100)
+    if isinstance(share, bool) or not isinstance(share, int | float) or not 0 < share <= 1:
+        raise BadValue(value, "must be above 0 and at most 100%", 'write it like "90%", or 0.9')
+    return float(share)
+
+
+_PERCENTAGE = r"^\s*([0-9]+(?:\.[0-9]+)?)\s*%\s*$"
+_FRACTION_SCHEMA = {"type": "number", "exclusiveMinimum": 0, "maximum": 1}
+Floor = Annotated[
+    float,
+    BeforeValidator(_floor),
+    WithJsonSchema({"anyOf": [_FRACTION_SCHEMA, {"type": "string", "pattern": _PERCENTAGE}]}),
 ]
 
 

@@ -14,6 +14,7 @@ from asyncbench.experiments.search.sizing import Capacity
 from asyncbench.experiments.store import ExperimentStore
 from asyncbench.experiments.variants import plan_variant
 from asyncbench.experiments.warnings import warnings_of
+from asyncbench.outputs.prompts import Activity
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results.experiment import Experiment, result_of, show_values
 from asyncbench.results.result import Result
@@ -100,7 +101,7 @@ class Search:
                     return experiment
                 values, repeat = {self._key: value}, self._bisection.tries(value) + 1
                 label = show_values(values) + (" (again)" if repeat > 1 else "")
-                runner.prompts.say(f"Trial {len(experiment.runs) + 1}: {label}")
+                runner.announce(Activity(f"Trial {len(experiment.runs) + 1}: {label}"))
                 planned = await asyncio.to_thread(self._plan_trial, value)
                 result = await store.run(planned, values, repeat, adjust=with_early_stop)
                 experiment.warnings = warnings_of(experiment.runs, "trial")

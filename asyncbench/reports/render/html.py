@@ -26,7 +26,7 @@ def render_page(document: Document, *, live: bool = False) -> str:
         sections=[section for section in document.sections if section.blocks],
         live=live,
         version=VERSION,
-        style=Markup(_asset("page.css")),
+        style=Markup(_asset("page.css") + (_asset("live.css") if live else "")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -48,6 +48,8 @@ class SloDict(TypedDict, total=False):
     per: str | None
     window: DurationLike | None
     good: str | Sequence[str] | None
+    good_floor: float | str | None
+    settle: DurationLike | None
 
 
 class Slo(NestedTable):
@@ -60,6 +62,8 @@ class Slo(NestedTable):
     per: _SloScope = key("What must pass: the run, or each stage, model and so on.", "run")
     window: fields.PositiveDuration = key("How far back stop_if looks.", 10.0)
     good: OneOrMore[_LimitText] | None = key('Limits on each request, such as "ttft < 500ms".')
+    good_floor: fields.Floor | None = key("A second with fewer good requests is bad: 90%.")
+    settle: fields.PositiveDuration | None = key("How long with no bad second ends a breach: 5s.")
 
     if TYPE_CHECKING:
 
