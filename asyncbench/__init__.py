@@ -44,7 +44,13 @@ if TYPE_CHECKING:
         CostExtras,
         DeployExtras,
         Extras,
+        GaugeFigures,
         GpuFitExtras,
+        QueueTimeline,
+        ScalingEvent,
+        ScalingExtras,
+        ScrapeExtras,
+        ScrapeFigures,
     )
     from asyncbench.results.model import (
         BestCase,
@@ -129,6 +135,7 @@ __all__ = [
     "FailedRequest",
     "FleetSize",
     "FullStats",
+    "GaugeFigures",
     "GpuFitExtras",
     "Hooks",
     "Interval",
@@ -144,6 +151,7 @@ __all__ = [
     "Pairing",
     "Prefix",
     "Problem",
+    "QueueTimeline",
     "Reply",
     "Report",
     "Request",
@@ -155,7 +163,11 @@ __all__ = [
     "RuleCheck",
     "RunCrashed",
     "Running",
+    "ScalingEvent",
+    "ScalingExtras",
     "ScenarioStats",
+    "ScrapeExtras",
+    "ScrapeFigures",
     "Simulator",
     "Slo",
     "Spec",
@@ -203,7 +215,10 @@ _MODULES = {
     "reports.formats": "plot render",
     "results.comparison": "Change ChangeCheck Comparison Pairing",
     "results.experiment": "Autoscaling Experiment ExperimentRun FleetSize load_experiment",
-    "results.extras": "CloudWatchExtras CostExtras DeployExtras Extras GpuFitExtras",
+    "results.extras": (
+        "CloudWatchExtras CostExtras DeployExtras Extras GpuFitExtras GaugeFigures QueueTimeline "
+        "ScalingEvent ScalingExtras ScrapeExtras ScrapeFigures"
+    ),
     "results.model": (
         "BestCase BestTimes Distribution ErrorDetail ErrorOccurrences FullStats IntervalDetail "
         "ModelStats ResponseTimes RuleCheck StageStats Stats TimelineRow Verdict WorkerStats "

@@ -1,6 +1,6 @@
-"""The types of `Result.extras`: what SageMaker's steps add to a run's figures."""
+"""The types of `Result.extras`: what SageMaker's steps and the monitors add to a run's figures."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class DeployExtras(TypedDict):
@@ -59,6 +59,58 @@ class CostExtras(TypedDict, total=False):
     latency_source: str
 
 
+class GaugeFigures(TypedDict):
+    """The mean and the highest of a gauge's readings."""
+
+    mean: float
+    max: float
+
+
+class ScrapeFigures(TypedDict):
+    """The server's metrics over a part of a run. Each key is a series, as in `name{label="a"}`."""
+
+    name: str
+    counters: dict[str, float]  # by how much each rose; also the sums and counts of histograms
+    gauges: dict[str, GaugeFigures]
+
+
+class QueueTimeline(TypedDict):
+    """The most requests that the server had waiting and running in each step of the timeline."""
+
+    server: str  # whose names for the gauges were found, such as "vLLM"
+    step_s: int
+    waiting: list[float | None]  # None where there was no reading
+    running: list[float | None]
+
+
+class ScrapeExtras(TypedDict):
+    """What `report.scrape` read. `run` is from before the warm-up until after the drain."""
+
+    url: str
+    readings: int
+    run: ScrapeFigures
+    stages: list[ScrapeFigures]
+    queue: QueueTimeline | None
+
+
+class ScalingEvent(TypedDict):
+    """A count as first seen, a change of a count or of the status, or a scaling activity."""
+
+    t_s: float
+    kind: Literal["initial", "desired", "current", "status", "activity", "not_scaled"]
+    current: int | None  # None where the event tells nothing of the counts
+    desired: int | None
+    message: str
+    resource: str  # "endpoint/NAME/variant/VARIANT", "inference-component/NAME" or "simulator"
+    unit: Literal["instances", "copies", "workers"]
+
+
+class ScalingExtras(TypedDict):
+    """What `report.scaling` saw, in order of time."""
+
+    events: list[ScalingEvent]
+
+
 class Extras(TypedDict, total=False):
     """Each key is there only if the spec asked for it. Keys that a program adds are saved too."""
 
@@ -67,3 +119,5 @@ class Extras(TypedDict, total=False):
     readings: list[dict[str, Any]]
     cloudwatch: CloudWatchExtras
     cost: CostExtras
+    scrape: ScrapeExtras
+    scaling: ScalingExtras

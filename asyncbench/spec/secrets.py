@@ -21,7 +21,7 @@ _USER_INFO = re.compile(
     r"^(\s*[A-Za-z][\w+.-]*://)?([^/?#]*|[^/?#:]*:(?![0-9]+[/?#]).*)@", re.DOTALL
 )
 _PARAMETER = re.compile(r"(?<=[?&])([^=&#?]*)=([^&#]*)")
-_ADDRESSES = ("url", "endpoint_url", "proxy", "path", "ray")
+_ADDRESSES = ("url", "endpoint_url", "proxy", "path", "ray", "scrape")
 _NAMED_VALUES = ("headers", "environment", "Environment")
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from asyncbench.core.errors import ResultError
 from asyncbench.results import model
@@ -87,6 +87,8 @@ class _SavedReport(SavedTable):
     slow_after: float | str = 0
     instances: PositiveInt = 1
     price_per_hour: float = 0
+    scrape: str = ""
+    scaling: bool = False
 
 
 class _SavedSlo(SavedTable):
@@ -128,6 +130,59 @@ class _SavedCost(SavedTable):
 class _SavedExtras(SavedTable):
     deploy: _SavedHosting | None = None
     cost: _SavedCost | None = None
+
+
+_Finite = Annotated[float, Field(allow_inf_nan=False)]
+_Size = Annotated[int, Field(ge=0, lt=_LARGEST)]
+
+
+class _SavedGauge(SavedTable):
+    mean: _Finite
+    max: _Finite
+
+
+class _SavedScrapeFigures(SavedTable):
+    name: str
+    counters: dict[str, _Finite]
+    gauges: dict[str, _SavedGauge]
+
+
+class _SavedQueue(SavedTable):
+    server: str
+    step_s: PositiveInt
+    waiting: list[_Finite | None]
+    running: list[_Finite | None]
+
+
+class _SavedScrape(SavedTable):
+    url: str
+    readings: _Size
+    run: _SavedScrapeFigures
+    stages: list[_SavedScrapeFigures]
+    queue: _SavedQueue | None
+
+
+class _SavedScalingEvent(SavedTable):
+    t_s: Annotated[_Finite, Field(ge=0, lt=_LONGEST_S)]
+    kind: Literal["initial", "desired", "current", "status", "activity", "not_scaled"]
+    current: _Size | None
+    desired: _Size | None
+    message: str
+    resource: str
+    unit: Literal["instances", "copies", "workers"]
+
+
+class _SavedScaling(SavedTable):
+    events: list[_SavedScalingEvent]
+
+
+class _SavedMonitors(SavedTable):
+    scrape: _SavedScrape | None = None
+    scaling: _SavedScaling | None = None
+
+
+class _SavedMonitoredResult(SavedTable):
+    extras: _SavedMonitors
 
 
 class _SavedResult(SavedTable):
@@ -252,6 +307,9 @@ def _check_spec(result: model.ResultData) -> None:
     spec = _SavedResult.model_validate({"spec": result.spec}).spec
     if spec.deploy or spec.report.price_per_hour:  # else extras of those names are the user's own
         _SavedResult.model_validate({"spec": result.spec, "extras": result.extras})
+    asked = {"scrape": spec.report.scrape, "scaling": spec.report.scaling}
+    monitored = {name: content for name, content in result.extras.items() if asked.get(name)}
+    _SavedMonitoredResult.model_validate({"extras": monitored})
     require(not _has_stray_null(result.spec), "spec", "it holds a null")
     slow_after = spec.report.slow_after
     require(isinstance(slow_after, str) or is_figure(slow_after), "spec", "slow_after is too long")

@@ -77,6 +77,8 @@ class ReportDict(TypedDict, total=False):
     price_per_hour: float | None
     instances: int | None
     group_by: str | Sequence[str] | None
+    scrape: str | None
+    scaling: bool | None
 
 
 class Report(NestedTable):
@@ -90,6 +92,8 @@ class Report(NestedTable):
     price_per_hour: _HourlyPrice | None = key("The hourly price to use for costs.")
     instances: fields.Count | None = key("The endpoint's instances, where AWS is not asked.")
     group_by: OneOrMore[fields.OneLine] | None = key("Response headers to tag requests by.")
+    scrape: fields.HttpAddress | None = key("The server's Prometheus metrics page.", repr=False)
+    scaling: StrictBool | None = key("Whether to record the endpoint's scaling events.")
 
     if TYPE_CHECKING:
 
