@@ -5,6 +5,9 @@ from asyncbench.core.units import GIB, KIB, MIB, SECOND
 SPEC_BYTES = 8 * MIB
 SPEC_NESTING = 32
 STAGES = 1_000
+PHASES = 1_024  # the stages, the warm-up and the changes of load during a run
+CURVE_POINTS = 10_000
+USER_CHANGES = 2_000_000  # along one curve
 REQUEST_KINDS = 1_000
 MODELS = 100_000
 USERS = 1_000_000
@@ -42,6 +45,14 @@ FAILURES_KEPT = 5  # of each error group
 
 SAMPLED_MODEL_CALLS = 2**18  # whose times the model cache is estimated from
 WAITING_MODEL_CALLS = 2_000_000  # for an earlier call to end, so that they can be put in order
+
+SCRAPED_PAGE_BYTES = 8 * MIB
+SCRAPED_LINE_BYTES = 4 * KIB
+SCRAPED_SERIES = 2_000
+QUEUE_STEPS = 3_700  # of the timeline of a server's queue
+POLLED_RESOURCES = 10  # endpoints, and as many inference components
+SCALING_EVENTS = 1_000
+SCALED_WORKERS = 100_000  # of the simulator
 
 SCENARIO_REQUEST_NAMES = 100
 SCENARIO_MODELS = 1_000

@@ -19,6 +19,8 @@ MADE_UP_MODEL = (
     "latency",
     "workers",
     "queue",
+    "scale_after",
+    "scale_to",
     "load_time",
     "error_rate",
     "tokens",
@@ -49,6 +51,8 @@ class SimulatorDict(TypedDict, total=False):
     latency: DurationLike | Sequence[DurationLike] | None
     workers: int | None
     queue: int | None
+    scale_after: DurationLike | None
+    scale_to: int | None
     cache: int | None
     load_time: DurationLike | None
     error_rate: float | None
@@ -70,6 +74,8 @@ class Simulator(NestedTable):
     latency: fields.DurationRange | None = key("The time to serve a request, or [low, high].")
     workers: fields.Count | None = key("How many requests are served at once.")
     queue: fields.CountFromZero | None = key("How many may wait; more are throttled.")
+    scale_after: fields.Duration | None = key("How long after the queue first fills it scales.")
+    scale_to: fields.Count | None = key("How many workers it has once it has scaled.")
     cache: fields.Count | None = key("How many models stay loaded.")
     load_time: fields.Duration | None = key("The time to load a model.")
     error_rate: fields.Proportion | None = key("The fraction of requests that fail.")
