@@ -1,6 +1,7 @@
 """A spec made ready to run: seed drawn, files read, defaults filled in. It can be pickled."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
@@ -9,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from asyncbench.core import limits
 from asyncbench.core.bodies.base import Body, Headers
 from asyncbench.core.bodies.chat import PlannedChat
 from asyncbench.core.bodies.packed import PackedBodies, groups_of, models_of, sizes_of
@@ -45,6 +47,13 @@ class Phase:
     judge: bool = True
     shape_value: Any = None  # as the spec has it; None stands for a line between the two ends
     request_rates: tuple[tuple[int, Any], ...] = ()  # requests and their own shapes' values
+    # These two are of a phase that was set during the run.
+    replaces: int | None = None  # the planned phase whose mix of models and requests it keeps
+    users_before: int = 0
+
+    @property
+    def is_steered(self) -> bool:
+        return self.replaces is not None
 
     @property
     def shape(self) -> Shape:
@@ -272,7 +281,7 @@ class PlanMetadata:
 
     name: str
     spec: dict[str, Any]  # as run: JSON values, the seed filled in, secrets masked
-    phases: tuple[Phase, ...]  # the warm-up's come first
+    phases: list[Phase]  # the warm-up's come first, and those set during the run last
     requests: tuple[str, ...]
     models: tuple[str, ...] = ()
     slo: SloRules = field(default_factory=SloRules)
@@ -288,6 +297,17 @@ class PlanMetadata:
     sends_recorded_bodies: bool = False
     model_column: str = ""  # the heading of a trace's models
     has_conversations: bool = False  # a `chat` has turns, which makes every arrival a scenario
+
+    def add_phase(self, index: int, phase: Phase) -> None:
+        """Adds a phase that was set during the run, unless another part of this process has."""
+        if index == len(self.phases):
+            self.phases.append(phase)
+
+    def phase_mask(self, has: Callable[[Phase], bool]) -> NDArray[np.bool_]:
+        """Which phases have something that any phase set during the run will have too."""
+        mask = np.ones(limits.PHASES, bool)
+        mask[: len(self.phases)] = list(map(has, self.phases))
+        return mask
 
     @property
     def has_scenario(self) -> bool:
@@ -319,6 +339,7 @@ class Plan:
     send_as: Literal["target_model", "inference_component", "body"] = "target_model"
     traces: dict[int, Trace] = field(default_factory=dict)  # by phase
     poisson: bool = False
+    arrival_cv: float | None = None  # set for gamma arrivals
     think_ns: tuple[int, int] = (0, 0)
     timeout_ns: int = 70 * SECOND
     retries: int = 0
@@ -355,6 +376,8 @@ class Plan:
     def mix_of(self, phase: int) -> ModelMix:
         """The models that a phase draws. The warm-up has those of the first stage with load."""
         phases = self.metadata.phases
+        if (replaced := phases[phase].replaces) is not None:
+            phase = replaced
         if phases[phase].warmup:
             loaded = (at for at, each in enumerate(phases) if not (each.warmup or each.is_pause))
             phase = next(loaded, phase)

@@ -39,6 +39,7 @@ RECORDED = "metrics."  # followed by the name that a hook records under
 SCENARIO_COUNT, SCENARIOS_FAILED = "scenarios.count", "scenarios.failed"
 SCENARIO_DURATION = "scenarios.duration"
 COLD_SHARE = "cold_share"
+BREACH = "breach"  # the length of the longest, in seconds
 FRACTIONS = ("error_rate", GOOD_RATE, COLD_SHARE)
 PER_TAG = "tag:"  # followed by the tag's key
 
@@ -85,6 +86,10 @@ class Rule:
         return self.metric == COLD_SHARE
 
     @property
+    def is_about_breach(self) -> bool:
+        return self.metric == BREACH
+
+    @property
     def is_in_ms(self) -> bool:
         return self.is_time or (self.metric == SCENARIO_DURATION and self.statistic != "count")
 
@@ -109,6 +114,8 @@ class Rule:
     @property
     def limits_errors(self) -> bool:
         """Whether too many errors would break it, so that no default rule is needed."""
+        if self.is_about_breach:
+            return self.is_ceiling
         return self.is_about_all_errors or (self.metric == GOOD_RATE and not self.is_ceiling)
 
     @property
@@ -141,6 +148,8 @@ class SloRules:
     # rule is missed whatever becomes of the rest.
     early_stop: tuple[int, ...] = ()
     good: tuple[Rule, ...] = ()  # limits on each request's own times
+    good_floor: float = 0.9  # a second in which a smaller share is good is a bad one
+    settle_s: float = 5.0  # this long with no bad second ends a breach
 
     @property
     def has_scopes(self) -> bool:

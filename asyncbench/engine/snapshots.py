@@ -143,6 +143,10 @@ class SnapshotMaker:
         others_us = span_us - wall_us
         lost = max(span_us * lost_ns, others_us * self.stalls.total_in_hooks(since, until))
         add(TallyTable.PHASE, phase, WorkerCounter.LOST_US, lost // (until - since))
+        if phase in self.user_steps:
+            row = pair_row(self.second, phase)
+            add(TallyTable.DUE, row, WorkerCounter.USER_US, span_us)
+            add(TallyTable.DUE, row, WorkerCounter.LOST_US, lost // (until - since))
 
     def _describe_second(self, until: int, in_flight: int) -> None:
         phase = self.timetable.phase_at(until - 1)
@@ -153,3 +157,7 @@ class SnapshotMaker:
         add = self.recorder.builder.add
         add(TallyTable.SECOND, self.second, WorkerCounter.USERS, users)
         add(TallyTable.SECOND, self.second, WorkerCounter.IN_FLIGHT, in_flight)
+        if users:  # which shows whether they are all stuck
+            row = pair_row(self.second, phase)
+            add(TallyTable.DUE, row, WorkerCounter.USERS, users)
+            add(TallyTable.DUE, row, WorkerCounter.IN_FLIGHT, min(users, in_flight))

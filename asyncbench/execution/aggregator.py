@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from asyncbench.core.errors import Note
-from asyncbench.core.plan import Plan
+from asyncbench.core.plan import Plan, PlanMetadata
+from asyncbench.core.units import SECOND
 from asyncbench.engine.events import Snapshot
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
@@ -26,6 +28,7 @@ from asyncbench.results.saved import journal
 from asyncbench.results.saved.privacy import without_recorded_data
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
+from asyncbench.results.verdict.breaches import RecentSeconds
 from asyncbench.results.verdict.early_stop import EarlyStopMonitor
 from asyncbench.results.verdict.stages import phase_evidence
 from asyncbench.results.verdict.stop_if import StopIfMonitor, StopReason
@@ -41,7 +44,8 @@ class Aggregator:
         self._totals = RunTotals(plan.metadata)
         self._history = CallHistory(plan.metadata)
         self._renumbering = Renumbering(plan.metadata)
-        self._stop_if = StopIfMonitor(plan.metadata)
+        self._by_due = RecentSeconds(plan.metadata, plan.timeout_ns / SECOND)
+        self._stop_if = StopIfMonitor(plan.metadata, self._by_due)
         self._early_stop = EarlyStopMonitor(plan.metadata)
         self._formatter = SampleFormatter(plan) if plan.samples else None
         self._journal: IO[bytes] | None = None
@@ -49,7 +53,7 @@ class Aggregator:
         self._unwritable: set[str] = set()
         self._later_seconds = Tally()
         self._failures = Tally()  # whole, as only failures.jsonl may have them
-        self._phase_starts_s: list[float] = []
+        self._starts_s = {0: 0.0}  # of the phases that have begun
         self._ended: Counter[int] = Counter()  # by phase: what its count is of
         self._requests = self._error_count = 0
         # This imports the encoder now, while there is no load to disturb and descriptors are free.
@@ -118,6 +122,7 @@ class Aggregator:
             for phase in {phase for each in snapshots for phase in each.waiting}
         }
         missing = sum(each.missing for each in snapshots)
+        self._by_due.add(second, tally, ended)
         stop_reason = self._stop_if.check(second, ended, waiting, missing)
         self._run_info.doubts = self._stop_if.doubts
         return stop_reason or self._early_stop.check(second, ended, waiting)
@@ -168,16 +173,27 @@ class Aggregator:
             self._ended[phase] += row.scenarios if self._metadata.has_scenario else row.requests
             self._error_count += row.errors
             start_us = row.peak(Peak.START_US)
-            if start_us is not None and phase == len(self._phase_starts_s):
-                self._phase_starts_s.append(start_us / 1e6)
+            if start_us is not None and phase > max(self._starts_s):
+                self._starts_s[phase] = start_us / 1e6
         return Progress(
-            self._metadata,
+            self._without_skipped_phases(),
             self._run_info.started_at,
             *self._totals.timeline.second(recent, second),
-            phase_starts_s=tuple(self._phase_starts_s) or (0.0,),
-            phase_requests=self._ended[len(self._phase_starts_s) - 1],
+            phase_starts_s=tuple(self._starts_s.values()),
+            phase_requests=self._ended[max(self._starts_s)],
             draining=draining,
             requests=self._requests,
             errors=self._error_count,
             error_details=error_details(self._metadata, self._totals.names),
+            tally=tally,
+            labels=self._totals.names.labels,
+            all_phases=self._metadata.phases,
         )
+
+    def _without_skipped_phases(self) -> PlanMetadata:
+        """The metadata with the phases that have begun, and those that are planned to follow."""
+        phases = self._metadata.phases
+        if not phases[-1].is_steered:
+            return self._metadata
+        ahead = [phase for phase in phases[max(self._starts_s) + 1 :] if not phase.is_steered]
+        return replace(self._metadata, phases=[*(phases[at] for at in self._starts_s), *ahead])

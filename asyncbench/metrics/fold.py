@@ -13,6 +13,7 @@ from asyncbench.core.metrics.counters import (
     ARRIVED_TOKENS,
     BYTES_RECEIVED,
     INPUT_TOKENS_PER_S,
+    MISSES,
     TOKENS_PER_S,
 )
 from asyncbench.core.metrics.times import TOKEN_GAP
@@ -89,8 +90,8 @@ class SampleAggregator:
         has_streams = any(kind.stream or kind.chat for kind in plan.requests)
         # `send` can report tokens, and a scenario can ask for a stream.
         self._may_have_tokens = has_streams or plan.target is None or metadata.has_scenario
-        self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
-        self._is_judged = self._is_stage & [phase.judge for phase in metadata.phases]
+        self._is_stage = metadata.phase_mask(lambda phase: not phase.warmup)
+        self._is_judged = self._is_stage & metadata.phase_mask(lambda phase: phase.judge)
         self._no_model = len(metadata.models)
         self._model_calls: list[bytes] = []
         # A scenario may name more models, and after those comes the pooled one.
@@ -124,7 +125,9 @@ class SampleAggregator:
             samples = {**samples, **gaps.longest(len(samples["end"]))}
         samples = self._good.mark(samples)
         batch = self._compute(samples)
-        self.count_offered(samples["due"][samples["index"] >= first_uncounted])
+        is_new = samples["index"] >= first_uncounted
+        self.count_offered(samples["due"][is_new], samples["phase"][is_new])
+        self._add_by_due(batch)
         second = self._second(samples["end"])
         everything = np.ones(len(second), bool)
         self._add(TallyTable.SECOND, Grouping.by(TallyTable.SECOND, second), everything, batch)
@@ -132,6 +135,8 @@ class SampleAggregator:
         self._add_phases(batch, everything)
         if len(self._metadata.requests) > 1 or self._metadata.has_scenario:
             self._add_breakdown(TallyTable.REQUEST, samples["request"], everything, batch)
+            pairs = pair_row(samples["request"], samples["phase"])
+            self._builder.outcomes(Grouping.by(TallyTable.PHASE_REQUEST, pairs), samples["outcome"])
         if (variant := samples["variant"]).any():
             self._add_breakdown(TallyTable.VARIANT, variant, variant > 0, batch)
         if self._metadata.may_call_models:
@@ -161,6 +166,11 @@ class SampleAggregator:
         add(TallyTable.PHASE, phase, _DROPPED, dropped)
         add(TallyTable.SECOND, second, WorkerCounter.OFFERED, counts)
         add(TallyTable.SECOND, second, _DROPPED, counts)
+        if len(self._metadata.requests) > 1 or self._metadata.has_scenario:
+            add(TallyTable.PHASE_REQUEST, pair_row(request, phase), _DROPPED, counts)
+        by_due = pair_row(second, phase)
+        add(TallyTable.DUE, by_due, WorkerCounter.OFFERED, counts)
+        add(TallyTable.DUE, by_due, _DROPPED, counts)
         if self._is_stage[phase]:
             named = model != self._no_model
             add(TallyTable.RESPONSE_TIMES, pair_row(second, request), _DROPPED, counts)
@@ -168,7 +178,7 @@ class SampleAggregator:
             add(TallyTable.MODEL, model[named], _DROPPED, counts[named])
             if slo.has_scopes and self._is_judged[phase]:
                 add(TallyTable.SCOPE, scope, _DROPPED, counts)
-        self._uncertain.fold_unsent(phase, scope, counts)
+        self._uncertain.fold_unsent(phase, scope, by_due, counts)
         return request
 
     def fold_tokens(self, ended: list[TokenCredit], running: Mapping[int, int]) -> None:
@@ -204,10 +214,12 @@ class SampleAggregator:
         packed, self._model_calls = self._model_calls, []
         return b"".join(packed)
 
-    def count_offered(self, dues: Int64s) -> None:
+    def count_offered(self, dues: Int64s, phases: Int64s) -> None:
         if len(dues):
-            grouping = Grouping.by(TallyTable.SECOND, self._second(dues))
-            self._builder.counter(grouping, WorkerCounter.OFFERED, np.ones_like(dues))
+            seconds, ones = self._second(dues), np.ones_like(dues)
+            by_second = Grouping.by(TallyTable.SECOND, seconds)
+            for grouping in (by_second, Grouping.by(TallyTable.DUE, pair_row(seconds, phases))):
+                self._builder.counter(grouping, WorkerCounter.OFFERED, ones)
 
     def _second(self, instants: Int64s) -> Int64s:
         return (instants - self._phase_times.starts[0]) // SECOND
@@ -239,6 +251,15 @@ class SampleAggregator:
             self._builder.counter(by_end, counter.number, amounts)
         last_us = int(batch.samples["end"].max() - self._phase_times.starts[0]) // 1000
         self._builder.peak(table, int(phase[-1]), Peak.LAST_RESPONSE_US, last_us)
+
+    def _add_by_due(self, batch: _SampleBatch) -> None:
+        samples = batch.samples
+        rows = pair_row(self._second(samples["due"]), samples["phase"])
+        grouping = Grouping.by(TallyTable.DUE, rows)
+        self._builder.outcomes(grouping, samples["outcome"])
+        for counter in MISSES:
+            if counter in batch.counts:
+                self._builder.counter(grouping, counter.number, batch.counts[counter])
 
     def _add_gaps(self, samples: Samples, gaps: Gaps) -> None:
         us, phase = microseconds(gaps.nanoseconds), samples["phase"][gaps.places]

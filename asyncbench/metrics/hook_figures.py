@@ -24,8 +24,8 @@ class HookFigures:
         self._labels, self._builder = labels, builder
         self._slots = len(metadata.slo.recorded_names)
         self._has_scopes = metadata.slo.has_scopes
-        self._is_stage = np.array([not phase.warmup for phase in metadata.phases])
-        self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
+        self._is_stage = metadata.phase_mask(lambda phase: not phase.warmup)
+        self._is_judged = metadata.phase_mask(lambda phase: phase.is_judged)
         self._values: list[tuple[int, int, int, int]] = []
         self._scenarios: list[tuple[int, int, int, int]] = []
         self._held_ns: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])

@@ -70,6 +70,13 @@ class Version(IntEnum):
     WORST = 2
 
 
+DUE_VERSIONS = {
+    Version.RECORDED: TallyTable.DUE_RECORDED,
+    Version.BEST: TallyTable.DUE_BEST,
+    Version.WORST: TallyTable.DUE_WORST,
+}
+
+
 class Peak(IntEnum):
     """Values that merge by taking the larger. Instants count from the start of the run."""
 

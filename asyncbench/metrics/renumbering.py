@@ -22,6 +22,7 @@ _FIELDS: dict[LabelKind, list[_Field]] = {
     LabelKind.REQUEST: [
         (TallyTable.REQUEST, *_WHOLE_ROW),
         (TallyTable.RESPONSE_TIMES, *_SECOND_OF_PAIR),
+        (TallyTable.PHASE_REQUEST, *_FIRST_OF_PAIR),
     ],
     LabelKind.MODEL: [(TallyTable.MODEL, *_WHOLE_ROW), (TallyTable.FIRST_CALL, *_WHOLE_ROW)],
     LabelKind.TAG: [(TallyTable.TAG, *_WHOLE_ROW)],

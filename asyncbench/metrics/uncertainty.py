@@ -13,22 +13,20 @@ import numpy as np
 from asyncbench.core.metrics import TIMES
 from asyncbench.core.metrics.base import OUTCOME_NUMBERS, Samples, TimeMetric
 from asyncbench.core.metrics.counters import (
-    MISSED,
-    MISSED_NARROWLY,
+    MISSES,
     ONLY_REASONING,
     RETRIES,
     SLOW,
     THROUGHPUT,
-    UNTIMED,
 )
 from asyncbench.core.metrics.times import FIRST_ANSWER, TOKEN_GAP
 from asyncbench.core.plan import PlanMetadata
 from asyncbench.core.request import Outcome
-from asyncbench.core.units import MILLISECOND
+from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.metrics.builder import Grouping, Mask, TallyBuilder
 from asyncbench.metrics.good import GoodLimits
 from asyncbench.metrics.histogram import Int64s
-from asyncbench.metrics.keys import Peak, TallyTable, Version, WorkerCounter, pair_row
+from asyncbench.metrics.keys import DUE_VERSIONS, Peak, TallyTable, Version, WorkerCounter, pair_row
 from asyncbench.metrics.samples import microseconds
 from asyncbench.metrics.tally import Tally
 from asyncbench.metrics.tokens.gaps import Gaps
@@ -58,14 +56,14 @@ class Stalls(Protocol):
 
 
 class UncertainSamples:
-    """Adds one worker's uncertain samples to the two tables of bounds."""
+    """Adds one worker's uncertain samples to the tables of bounds."""
 
     def __init__(
         self, metadata: PlanMetadata, phase_times: PhaseTimes, stalls: Stalls, builder: TallyBuilder
     ) -> None:
         self._phase_times, self._stalls, self._builder = phase_times, stalls, builder
         self._has_scopes = metadata.slo.has_scopes
-        self._is_judged = np.array([phase.is_judged for phase in metadata.phases])
+        self._is_judged = metadata.phase_mask(lambda phase: phase.is_judged)
         self._in_rules = {rule.metric for rule in metadata.slo.require}
         self._good, self._has_limits = GoodLimits(metadata), bool(metadata.slo.good)
         rules = (*metadata.slo.require, *metadata.slo.stop_if, *metadata.slo.good)
@@ -100,9 +98,10 @@ class UncertainSamples:
         }
         self._add({name: each[wanted] if each.ndim else each for name, each in columns.items()})
 
-    def fold_unsent(self, phase: int, scopes: Int64s, counts: Int64s) -> None:
-        """Adds requests that the generator dropped in bulk."""
+    def fold_unsent(self, phase: int, scopes: Int64s, by_due: Int64s, counts: Int64s) -> None:
+        """Adds requests that the generator dropped in bulk. `by_due` are their rows in DUE."""
         add = self._builder.add
+        add(TallyTable.DUE_RECORDED, by_due, _DROPPED, counts)
         add(TallyTable.PHASE_BOUNDS, pair_row(phase, Version.RECORDED), _DROPPED, int(counts.sum()))
         if self._has_scopes and self._is_judged[phase]:
             add(TallyTable.SCOPE_BOUNDS, pair_row(scopes, Version.RECORDED), _DROPPED, counts)
@@ -118,6 +117,7 @@ class UncertainSamples:
         if (is_hung := recorded["unanswered"] & recorded["is_stream"]).any():
             times[TOKEN_GAP.name] = self._open_gaps(recorded, is_hung)
         marked = self._marked(recorded, best) if self._has_limits else {}
+        self._add_by_due(recorded, marked)
         phase_end = np.array(self._phase_times.ends)[recorded["phase"]]
         read_too_late = recorded["ok"] & (best["end"] < phase_end) & (phase_end <= recorded["end"])
         for table, rows, covered in self._tables(recorded, np.arange(len(phase_end))):
@@ -130,13 +130,25 @@ class UncertainSamples:
                     amounts = counter.amount(samples) * covered
                     self._builder.counter(groupings[version], counter.number, amounts)
             for version, samples in marked.items():
-                for counter in (MISSED, MISSED_NARROWLY, UNTIMED):
+                for counter in MISSES:
                     amounts = counter.amount(samples) * covered
                     self._builder.counter(groupings[version], counter.number, amounts)
             in_time_at_best = (read_too_late & covered).astype(np.int64)
             self._builder.counter(groupings[Version.BEST], THROUGHPUT.number, in_time_at_best)
             for name, versions in times.items():
                 self._add_times(table, groupings, name, versions, covered)
+
+    def _add_by_due(self, recorded: Samples, marked: dict[Version, Samples]) -> None:
+        """Adds what decides whether the requests due in a second were good."""
+        seconds = (recorded["due"] - self._phase_times.starts[0]) // SECOND
+        rows = pair_row(seconds, recorded["phase"])
+        if (excused := recorded["excused"]).any():
+            failures = Grouping.by(TallyTable.DUE_RECORDED, rows[excused])
+            self._builder.outcomes(failures, recorded["outcome"][excused])
+        for version, samples in marked.items():
+            grouping = Grouping.by(DUE_VERSIONS[version], rows)
+            for counter in MISSES:
+                self._builder.counter(grouping, counter.number, counter.amount(samples))
 
     def _tables(self, samples: Samples, places: Int64s) -> list[tuple[TallyTable, Int64s, Mask]]:
         """Each table of bounds, with the row of the sample at each place, and which have one."""
@@ -251,11 +263,11 @@ def exposure(tallies: Sequence[Tally], backlogs_us: Sequence[int]) -> Tally:
         others_us = next_worst_us if own_us == worst_us else worst_us
         if others_us <= _NOTABLE_BACKLOG_US:
             continue
-        for phase, row in tally.rows(TallyTable.PHASE):
-            # A burst takes the places of no more requests than it holds.
-            in_burst = math.ceil(row.requests * len(tallies) * others_us / 1e6)
-            errors = min(row.errors, in_burst)
-            builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED, row.requests)
-            builder.add(TallyTable.PHASE, phase, WorkerCounter.EXPOSED_ERRORS, errors)
-            builder.peak(TallyTable.PHASE, phase, Peak.EXPOSED_US, others_us)
+        for table in (TallyTable.PHASE, TallyTable.DUE):
+            for at, row in tally.rows(table):
+                # A burst takes the places of no more requests than it holds.
+                in_burst = math.ceil(row.requests * len(tallies) * others_us / 1e6)
+                builder.add(table, at, WorkerCounter.EXPOSED, row.requests)
+                builder.add(table, at, WorkerCounter.EXPOSED_ERRORS, min(row.errors, in_burst))
+                builder.peak(table, at, Peak.EXPOSED_US, others_us)
     return builder.take()

@@ -14,7 +14,13 @@ from asyncbench.core.units import MIB
 from asyncbench.planning.bodies import TRITON_BINARY
 from asyncbench.planning.target import SAGEMAKER
 from asyncbench.spec.checks.aws_shapes import aws_shape, nearest
-from asyncbench.spec.checks.routing import STREAM_WITH_TARGET_MODEL, is_sagemaker, request_key
+from asyncbench.spec.checks.routing import (
+    FOR_ENDPOINTS,
+    STREAM_WITH_TARGET_MODEL,
+    is_sagemaker,
+    request_key,
+)
+from asyncbench.spec.environment import Environment
 from asyncbench.spec.model import Spec
 from asyncbench.spec.problems import Problems, show
 from asyncbench.spec.sections import MADE_UP_MODEL, Deploy, Simulator
@@ -37,6 +43,7 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
         problems.add("load.think", message, "remove it")
     if plan.metadata.simulated and spec.simulator.container:
         _check_container(spec.simulator, plan, problems)
+    _check_monitors(spec, plan, problems)
     has_body = _makes_bodies(plan)
     for index, request in enumerate(plan.requests):
         key = request_key(spec, index)
@@ -65,6 +72,15 @@ def check_plan(spec: Spec, plan: Plan, problems: Problems) -> None:
             cause, fix = STREAM_WITH_TARGET_MODEL
             fix = f"{fix}. {plan.metadata.model_column_fix}".rstrip(". ")
             problems.add(f"{key}.stream", cause, fix)
+
+
+def _check_monitors(spec: Spec, plan: Plan, problems: Problems) -> None:
+    if plan.metadata.simulated:
+        return
+    with problems.gathering():
+        Environment().section("report", spec.report, spec.base_dir)
+    if spec.report.scaling and plan.target and not plan.endpoints:
+        problems.add("report.scaling", f"is true, but applies only to {FOR_ENDPOINTS}", "remove it")
 
 
 def _check_chat(key: str, chat: PlannedChat, plan: Plan, problems: Problems) -> None:

@@ -54,6 +54,7 @@ def check_own_send(spec: Spec, problems: Problems, *, simulated: bool) -> None:
         argument("simulate", True): simulated,
         "[deploy]": spec.deploy,
         "report.cloudwatch": spec.report.cloudwatch,
+        "report.scaling": spec.report.scaling,
     }
     for other in (name for name, is_set in clashes.items() if is_set):
         message = f"takes the place of the target, so it cannot go with {other}"

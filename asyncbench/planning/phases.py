@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 from asyncbench.core import limits
 from asyncbench.core.plan import Phase, Trace
@@ -17,7 +18,7 @@ _CALIBRATION_CALLS = 3  # for each `chat`, as a rule
 
 def plan_phases(
     spec: Spec, traces: Mapping[int, Trace], requests: Sequence[str], model_count: int
-) -> tuple[Phase, ...]:
+) -> list[Phase]:
     """The warm-up's phases, then one for each stage. `traces` are by the stage's index."""
     stages = [
         _stage(stage.name or f"stage {index + 1}", stage, traces.get(index), requests)
@@ -31,7 +32,7 @@ def plan_phases(
     # The stages choose first, so that one called "warm-up" keeps its name.
     order = sorted(range(len(phases)), key=lambda index: phases[index].warmup)
     names = dict(zip(order, distinct(phases[index].name for index in order), strict=True))
-    return tuple(replace(phase, name=names[index]) for index, phase in enumerate(phases))
+    return [replace(phase, name=names[index]) for index, phase in enumerate(phases)]
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -94,10 +95,12 @@ def _warmup(warmup: Warmup, stages: list[Phase], model_count: int) -> Iterable[P
         first = next((stage for stage in stages if not stage.is_pause), None)
         if first is None:
             raise refusal("warmup", "has no load, and every stage is a pause", "give rate or users")
-        load = min(filter(None, first.shape.ends), default=first.peak_load)
-        is_open = first.is_open
-        end = int(load != first.load)
-        request_rates = tuple((at, shape_of(rate).ends[end]) for at, rate in first.request_rates)
+        points, is_open = first.shape.points, first.is_open
+        load = min(filter(None, points), default=first.peak_load)
+        share = Fraction(points.index(load), len(points) - 1) if load in points else Fraction(0)
+        request_rates = tuple(
+            (at, float(shape_of(rate).at(share))) for at, rate in first.request_rates
+        )
         if is_open and (warmup.requests or 0) / load * SECOND > limits.DURATION_NS:
             message = "would take over a year at the first stage's rate"
             raise refusal("warmup.requests", message, "give a rate here, or send fewer")

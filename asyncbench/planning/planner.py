@@ -237,6 +237,7 @@ class _PlanBuilder:
             send_as=spec.send_as,
             traces={warmups + stage: trace for stage, trace in traces.items()},
             poisson=load.arrivals == "poisson",
+            arrival_cv=load.arrival_cv,
             think_ns=(nanoseconds(load.think[0]), nanoseconds(load.think[1])),
             timeout_ns=nanoseconds(timeout),
             retries=load.retries,
@@ -335,7 +336,15 @@ def _slo(slo: Slo) -> SloRules:
     if not any(rule.limits_errors for rule in require):
         require.append(replace(parse_rule(_DEFAULT_RULE), default=True))
     stop_if, good = tuple(map(parse_rule, slo.stop_if)), tuple(map(parse_limit, slo.good or ()))
-    rules = SloRules(tuple(require), stop_if, slo.per, slo.window, good=good)
+    rules = SloRules(
+        tuple(require),
+        stop_if,
+        slo.per,
+        slo.window,
+        good=good,
+        good_floor=slo.good_floor or SloRules.good_floor,
+        settle_s=slo.settle or SloRules.settle_s,
+    )
     slots = {name: slot for slot, name in enumerate(rules.recorded_names)}
 
     def with_slots(some: tuple[Rule, ...]) -> tuple[Rule, ...]:

@@ -3,7 +3,7 @@
 Times are in the unit that ends each name.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, Literal, TypeVar
@@ -14,7 +14,9 @@ from asyncbench.core import rendering
 from asyncbench.core.errors import Note
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 from asyncbench.core.metrics.base import BREAKDOWNS, TallyTable
-from asyncbench.core.plan import PlanMetadata
+from asyncbench.core.plan import Phase, PlanMetadata
+from asyncbench.metrics.labels import Label, LabelId
+from asyncbench.metrics.tally import Tally
 from asyncbench.results.extras import Extras
 
 FORMAT = 1
@@ -436,7 +438,7 @@ class RunInfo:
 class Progress:
     """The latest second of a run that is under way, with its totals so far."""
 
-    metadata: PlanMetadata
+    metadata: PlanMetadata  # without the phases that a change of load has skipped
     started_at: float  # Unix time
     row: TimelineRow
     detail: IntervalDetail
@@ -446,3 +448,6 @@ class Progress:
     requests: int  # so far, warm-up included
     errors: int
     error_details: list[ErrorDetail]  # so far
+    tally: Tally  # what the workers recorded in this second
+    labels: Mapping[LabelId, Label]  # so far
+    all_phases: Sequence[Phase]  # by the numbers in `tally`

@@ -217,14 +217,14 @@ def flat_rows(result: ResultData, table: str) -> list[dict[str, Any]]:
 def flatten(record: Record) -> dict[str, Any]:
     """Nested figures get dotted names, like "latency_ms.p99". A ramp has "rate" and "end_rate"."""
     fields = record.to_dict()
-    for left_out in ("by_request", "hdr"):
+    for left_out in ("by_request", "hdr", "curve"):
         fields.pop(left_out, None)
     flat = {"name": fields.pop("name")} if "name" in fields else {}
     for name, value in fields.items():
         if name == "rate_by_request":
             for request, rate in value.items():
                 if isinstance(rate, list):
-                    rate, flat[f"end_{name}.{request}"] = rate
+                    rate, *_, flat[f"end_{name}.{request}"] = rate
                 flat[f"{name}.{request}"] = rate
         elif isinstance(value, dict):
             flat |= {f"{name}.{part}": figure for part, figure in value.items() if part != "hdr"}

@@ -153,8 +153,7 @@ class SampleFormatter:
         self._reader = SampleReader(plan)
         self._plan = plan
         self._planned_names = _name_arrays(Names(metadata, {}))
-        self._stages = np.array([phase.name for phase in metadata.phases], object)
-        self._is_warmup = np.array([phase.warmup for phase in metadata.phases])
+        self._is_stage = metadata.phase_mask(lambda phase: not phase.warmup)
         self._outcomes = np.array([outcome.value for outcome in Outcome], object)
 
     def lines(self, raw: RawSamples, labels: Mapping[LabelId, Label]) -> Iterator[bytes]:
@@ -167,10 +166,11 @@ class SampleFormatter:
     ) -> bytes:
         samples = self._reader.read(batch)
         was_sent = samples["was_sent"]
+        stages = np.array([phase.name for phase in self._metadata.phases], object)
         columns: dict[str, Any] = {
             "due_s": microseconds(samples["due"] - raw.origin_ns) / 1e6,
-            "stage": self._stages[samples["phase"]],
-            "warmup": self._is_warmup[samples["phase"]],
+            "stage": stages[samples["phase"]],
+            "warmup": ~self._is_stage[samples["phase"]],
             "worker": np.full(len(was_sent), raw.worker),
             "request": requests[samples["request"]],
             "model": models[samples["model"]],

@@ -33,6 +33,7 @@ from asyncbench.results.model import RunInfo
 from asyncbench.results.model_cache.estimate import CacheEstimate
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.best_case import best_case
+from asyncbench.results.verdict.breaches import BreachFinder, usual_latency_s
 from asyncbench.results.verdict.decide import decide
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stages import PhaseTotals, busy_share, phase_totals, total_seconds
@@ -55,7 +56,8 @@ def summarize(
     warmup = [phase for phase in phases if phase.planned.warmup]
     tables = _ResultTables(metadata, tally, total_seconds(stages), _uncounted(metadata, phases))
     timeline = list(totals.timeline.rows())
-    lengths_ns = {at: (each.end_us - each.start_us) * 1000 for at, each in enumerate(phases)}
+    breaches = _breach_finder(metadata, tally, stages)
+    lengths_ns = {each.index: (each.end_us - each.start_us) * 1000 for each in phases}
     reached = loads_reached(metadata.phases, lengths_ns)
     # The plan has already warned of the stages whose length it knew.
     counted = {at: ns for at, ns in lengths_ns.items() if metadata.phases[at].duration_ns is None}
@@ -70,12 +72,11 @@ def summarize(
         "drain_s": _drain_s(phases),
         "spec": metadata.spec,
         "bodies_digest": metadata.bodies_digest,
-        "verdict": decide(metadata, tally, stages, run_info, cache),
+        "verdict": decide(metadata, tally, stages, run_info, cache, breaches),
         "total": model.FullStats(**tables.merged(stages)),
         "warmup": model.FullStats(**tables.merged(warmup)) if warmup else None,
         "stages": [
-            tables.stage(phase, reached.get(at), run_info.started_at)
-            for at, phase in enumerate(stages, len(warmup))
+            tables.stage(stage, reached.get(stage.index), run_info.started_at) for stage in stages
         ],
         "by_model": tables.by_model(),
         "by_request": tables.by_request(stages),
@@ -92,10 +93,18 @@ def summarize(
         "metrics": tables.metrics(),
         "scenarios": _scenarios(stages) if metadata.has_scenario else None,
         "model_cache": cache and _model_cache(cache, [stage.index for stage in stages]),
+        "breaches": breaches.breaches(),
         "failures": failed_requests(tally),
         "best_case": best_case(Evidence.joined([stage.evidence for stage in stages])),
     }
     return fields | {name: value for name, value in optional.items() if value}
+
+
+def _breach_finder(metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals]) -> BreachFinder:
+    conditions = {stage.index: stage.conditions for stage in stages}
+    usual_s = usual_latency_s(merge_rows([stage.row for stage in stages]))
+    end_s = stages[-1].end_us / 1e6 if stages else 0
+    return BreachFinder(metadata, tally, conditions, usual_s, end_s)
 
 
 def _uncounted(metadata: PlanMetadata, phases: list[PhaseTotals]) -> set[str]:
@@ -223,8 +232,14 @@ class _ResultTables:
         phase = stage.planned
         start_s = stage.start_us / 1e6
         first, last = reached or (phase.load, phase.end_load)
-        load = first if first == last else [first, last]
+        points = phase.shape.points
+        is_curve = len(points) > 2
+        load = [first, last] if is_curve or first != last else first
         fields = self.merged([stage])
+        if is_curve:
+            fields["curve"] = list(points)
+        if phase.is_steered:
+            fields["steered"] = True
         if phase.is_open:
             fields["rate"] = load
             if phase.request_rates:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from asyncbench.core.plan import Plan, Share, Trace
+from asyncbench.schedule.gamma import GammaTimes
 from asyncbench.schedule.rates import RateCurve, request_curves
 from asyncbench.schedule.seeds import Stream, generator
 from asyncbench.schedule.turns import Turns
@@ -89,6 +90,19 @@ class Poisson:
         self._left -= skipped
         self._area = area
         return skipped
+
+
+class Gamma:
+    """Gamma arrivals. A stage has as many as with even spacing."""
+
+    def __init__(self, times: GammaTimes) -> None:
+        self._times = times
+
+    def take(self, most: int) -> ArrivalBatch:
+        return ArrivalBatch(self._times.take(most))
+
+    def skip(self, until_ns: int) -> int:
+        return self._times.skip(until_ns)
 
 
 class Replay:
@@ -186,6 +200,9 @@ def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) 
 def _along(curve: RateCurve, plan: Plan, share: Share, phase: int, *request: int) -> Arrivals:
     """One worker's arrivals along the curve of a phase, or of one request in it."""
     turns = Turns(share, plan.max_in_flight)
+    if plan.arrival_cv:
+        place = (share.worker - share.index, phase, *request)  # alike for those who share a load
+        return Gamma(GammaTimes(curve, turns, plan.arrival_cv, plan.seed, place))
     if not plan.poisson:
         return Constant(curve, turns)
     random = generator(plan.seed, Stream.ARRIVALS, share.worker, phase, *request)

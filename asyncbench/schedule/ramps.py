@@ -1,6 +1,7 @@
 """How far a stage's ramp got, where the stage ended before the ramp did."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Phase, Share
@@ -19,9 +20,9 @@ def loads_reached(
         if phase.kind == "users":
             steps = user_steps(phase, previous[index], Share())
             ends = (steps.at(0), steps.at(max(0, length_ns - 1)))
-        elif phase.load != phase.end_load and length_ns + MILLISECOND < (phase.duration_ns or 0):
-            cut = phase.shape.cut(length_ns / (phase.duration_ns or 1), _to_six_digits)
-            ends = (cut[0], cut[-1]) if cut else ends
+        elif not phase.shape.is_steady and length_ns + MILLISECOND < (phase.duration_ns or 0):
+            last = phase.shape.at(Fraction(length_ns, phase.duration_ns or 1))
+            ends = (phase.load, _to_six_digits(float(last)))
         if ends[1] != phase.end_load:
             reached[index] = ends
     return reached

@@ -16,6 +16,7 @@ class Stream(IntEnum):
     BACKOFF = 5
     SHUFFLE = 6
     CHAT = 7
+    GAPS = 8
 
 
 def generator(seed: int, stream: Stream, *place: int) -> np.random.Generator:

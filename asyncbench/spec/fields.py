@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -27,7 +28,14 @@ from pydantic import (
 )
 
 from asyncbench.core import limits
-from asyncbench.core.shapes import find_shape, is_by_request, shape_classes, shape_of, total_rate
+from asyncbench.core.shapes import (
+    find_shape,
+    is_by_request,
+    shape_classes,
+    shape_of,
+    shared_steps,
+    total_rate,
+)
 from asyncbench.spec.paths import S3
 from asyncbench.spec.problems import BadValue, show
 from asyncbench.spec.secrets import VARIABLE, Secrets
@@ -149,8 +157,19 @@ def _rate(value: Any) -> Any:
             rates[name] = _load(_RATE, rate)
         except BadValue as error:
             raise BadValue(value, f"the rate of {show(name)} {error.cause}", error.fix) from None
+    if shared_steps(rates) >= limits.CURVE_POINTS:
+        cause = f"has curves that add up to one of over {limits.CURVE_POINTS:,} points"
+        raise BadValue(value, cause, "give them all the same number of points")
     _load(_RATE, shape_of(total_rate(rates)).peak)
     return rates
+
+
+def _users(value: Any) -> Any:
+    points = shape_of(users := _load(_USERS, value)).points
+    if sum(abs(end - start) for start, end in pairwise(points)) > limits.USER_CHANGES:
+        cause = f"must have users come or go at most {limits.USER_CHANGES:,} times"
+        raise BadValue(value, cause, "give it fewer points, or split it into stages")
+    return users
 
 
 def _shapes_schema(figure: TypeAdapter[float]) -> dict[str, Any]:
@@ -171,14 +190,14 @@ def checked_shape(value: Any) -> "Shape":
 # A shape's value may be of any type, so pydantic must not hold it to the declared ones.
 _AS_IT_IS = PlainSerializer(lambda value: value)
 ShapedRate = Annotated[
-    float | tuple[float, float] | dict[str, float | tuple[float, float]],
+    float | tuple[float, ...] | dict[str, float | tuple[float, ...]],
     PlainValidator(_rate),
     _AS_IT_IS,
     _schema_from(lambda _: _rate_schema()),
 ]
 ShapedUsers = Annotated[
-    int | tuple[int, int],
-    PlainValidator(lambda value: _load(_USERS, value)),
+    int | tuple[int, ...],
+    PlainValidator(_users),
     _AS_IT_IS,
     _schema_from(lambda _: _shapes_schema(_USERS)),
 ]

@@ -10,6 +10,7 @@ from typing import cast
 from asyncbench.core import limits
 from asyncbench.core.request import Outcome
 from asyncbench.core.slo import (
+    BREACH,
     COLD_SHARE,
     DISTRIBUTIONS,
     FRACTIONS,
@@ -157,7 +158,7 @@ def parse_metric(name: str) -> Rule:
 
 def _metric(text: str, written: str) -> Rule:
     name = written.lower()
-    if name in (*NUMBERS, *_OUTCOMES, SCENARIO_COUNT, SCENARIOS_FAILED, COLD_SHARE):
+    if name in (*NUMBERS, *_OUTCOMES, SCENARIO_COUNT, SCENARIOS_FAILED, COLD_SHARE, BREACH):
         return Rule(text, name, "<", 0.0)
     if name.startswith(RECORDED):
         metric, statistic = _recorded(text, written)
@@ -196,7 +197,7 @@ def _distribution(text: str, name: str) -> tuple[str, str]:
     if metric in STATISTICS and not statistic:
         raise BadValue(text, "must name a distribution", f"did you mean latency.{metric}?")
     if metric not in DISTRIBUTIONS:
-        bare = ("p99", *NUMBERS, *_OUTCOMES[1:], COLD_SHARE)
+        bare = ("p99", *NUMBERS, *_OUTCOMES[1:], COLD_SHARE, BREACH)
         known: tuple[str, ...] = (*DISTRIBUTIONS, *OTHER_NAMES) if statistic else bare
         if metric.endswith("_ms") and metric[:-3] in DISTRIBUTIONS:
             known = (metric[:-3],)
@@ -218,7 +219,7 @@ def _percentile(text: str, statistic: str) -> float:
 def _limit(text: str, name: str, value: str) -> float:
     if name in FRACTIONS:
         return _fraction(text, value)
-    if name == "duration_s":
+    if name in ("duration_s", BREACH):
         return _seconds(text, value)
     if name in SIZES:
         try:

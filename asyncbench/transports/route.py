@@ -98,7 +98,7 @@ class Routes:
             )
             trust = (bundle, target.ca_pem, target.verify, runtime is None)
             if trust not in self._contexts:
-                self._contexts[trust] = await asyncio.to_thread(_tls_context, *trust)
+                self._contexts[trust] = await asyncio.to_thread(tls_context, *trust)
             route.tls = self._contexts[trust]
         if runtime:  # last, so that short-lived credentials are still new
             route.refresher = await self._refresher(Access.to(target))
@@ -148,7 +148,7 @@ def _proxy_for(target: PlannedTarget, address: Address) -> Address | None:
     return _parse(url, f"{address.scheme.upper()}_PROXY")
 
 
-def _tls_context(
+def tls_context(
     bundle: str | None, pem: bytes | None, verify: bool, trust_system: bool
 ) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -96,7 +96,7 @@ def test_the_constructor_names_the_same_problems_as_from_dict():
         (
             Load,
             {"arrivals": "poison"},
-            'load.arrivals is "poison", but must be one of "constant", "poisson". '
+            'load.arrivals is "poison", but must be one of "constant", "poisson", "gamma". '
             'Fix: did you mean "poisson"?',
         ),
         (Models, {"count": 10**6}, "models.count is 1000000, but must be at most 100,000."),

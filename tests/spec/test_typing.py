@@ -43,9 +43,9 @@ Models(names=("a",), weights=numbers), Load(think=["1s", 2], processes="auto"), 
 Report(samples=True), Simulator(latency=(0, "1s")), Cluster(ray="auto")
 Deploy(memory_mb=numbers[0], environment=counts), Sweep(vary={"stage.rate": numbers})
 assert_type(spec.stage[0].duration, float | None)
-Rate = float | tuple[float, float]
+Rate = float | tuple[float, ...]
 assert_type(spec.stage[0].rate, Rate | dict[str, Rate] | None)
-assert_type(spec.stage[0].users, int | tuple[int, int] | None)
+assert_type(spec.stage[0].users, int | tuple[int, ...] | None)
 assert_type(spec.stage, list[Stage])
 assert_type(spec.request[0].body, str | bytes | None)
 assert_type(spec.request[0].json_value, Any)

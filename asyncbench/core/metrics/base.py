@@ -37,6 +37,12 @@ class TallyTable(IntEnum):
     TAG = 13  # row: the number of a tag's Label
     METRIC = 14  # row: the number of a recorded metric's Label
     FINISH_REASON = 15  # row: (phase, the number of a reason's Label)
+    PHASE_REQUEST = 16  # row: (request, phase). Only outcomes, and only with several requests.
+    # Requests by when they were due, and the uncertain ones in each Version.
+    DUE = 17  # row: (second, phase), as in the next three
+    DUE_RECORDED = 18
+    DUE_BEST = 19
+    DUE_WORST = 20
 
 
 # Every metric is in the phases, which give `total`, `warmup` and `stages`. These give the rest.

@@ -118,3 +118,4 @@ MISSED_NARROWLY = CounterMetric(
     "missed_narrowly", 1109, "count", lambda s: s["missed_narrowly"], internal=True
 )
 UNTIMED = CounterMetric("untimed", 1110, "count", lambda s: s["untimed"], internal=True)
+MISSES = (MISSED, MISSED_NARROWLY, UNTIMED)

@@ -1,6 +1,7 @@
 """The shapes that a stage's `rate` or `users` can take."""
 
-from decimal import Decimal
+import math
+from fractions import Fraction
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeGuard
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 # They are imported on first use, since they bring in numpy.
 SHAPES = [
     "linear:Linear",
+    "curve:Curve",
 ]
 
 
@@ -36,10 +38,16 @@ def is_by_request(rate: Any) -> TypeGuard[dict[str, Any]]:
     return isinstance(rate, dict) and find_shape(rate) is None
 
 
+def shared_steps(rates: dict[str, Any]) -> int:
+    """Into how many equal steps a stage must be divided for every rate's points to lie on them."""
+    return math.lcm(*(len(shape_of(each).points) - 1 for each in rates.values()))
+
+
 def total_rate(rate: Any) -> Any:
-    """A stage's `rate` over all its requests. Straight lines add up to a straight line."""
+    """A stage's `rate` over all its requests."""
     if not is_by_request(rate):
         return rate
-    ends = zip(*(shape_of(each).ends for each in rate.values()), strict=True)
-    start, end = (float(sum(Decimal(str(load)) for load in loads)) for loads in ends)
-    return start if start == end else (start, end)
+    shapes, steps = [shape_of(each) for each in rate.values()], shared_steps(rate)
+    shares = (Fraction(step, steps) for step in range(steps + 1))
+    points = tuple(float(sum(shape.at(share) for shape in shapes)) for share in shares)
+    return points[0] if len(set(points)) == 1 else points

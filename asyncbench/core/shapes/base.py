@@ -68,5 +68,18 @@ class Shape(ABC):
         return None
 
     @property
+    def points(self) -> tuple[float, ...]:
+        """The loads at equal intervals, from end to end, between which it is straight."""
+        return self.ends
+
+    def at(self, share: Fraction) -> Fraction:
+        """The load once this share of the stage has passed."""
+        points = self.points
+        steps = share * (len(points) - 1)
+        before = min(int(steps), len(points) - 2)
+        start, end = (Fraction(str(load)) for load in points[before : before + 2])
+        return start + (end - start) * (steps - before)
+
+    @property
     def is_steady(self) -> bool:
         return self.mean == Fraction(str(self.peak))

@@ -47,11 +47,7 @@ class Linear(Shape):
         return (self.ends[0] + self._slope(duration_ns) * seconds / 2) * seconds
 
     def offsets_at(self, areas: NDArray[np.floating], duration_ns: int) -> NDArray[np.floating]:
-        # This form of the quadratic's root holds for a slope of zero, and loses no digits near it.
-        start = self.ends[0]
-        root = np.sqrt(np.maximum(start**2 + 2 * self._slope(duration_ns) * areas, 0))
-        offsets: NDArray[np.floating] = 2 * SECOND * areas / np.maximum(start + root, 1e-300)
-        return offsets
+        return time_to_cover(areas, self.ends[0], self._slope(duration_ns))
 
     def user_steps(self, duration_ns: int) -> tuple[NDArray[np.floating], NDArray[np.int64]]:
         start, end = map(int, self.ends)
@@ -70,6 +66,18 @@ class Linear(Shape):
     def _slope(self, duration_ns: int) -> float:
         start, end = self.ends
         return (end - start) * SECOND / duration_ns
+
+
+def time_to_cover(
+    areas: NDArray[np.floating],
+    start: NDArray[np.floating] | float,
+    slope: NDArray[np.floating] | float,
+) -> NDArray[np.floating]:
+    """The nanoseconds in which a rate that changes by `slope` each second covers each area."""
+    # This form of the quadratic's root holds for a slope of zero, and loses no digits near it.
+    root = np.sqrt(np.maximum(start**2 + 2 * slope * areas, 0))
+    offsets: NDArray[np.floating] = 2 * SECOND * areas / np.maximum(start + root, 1e-280)
+    return offsets
 
 
 def counting(start: int, end: int) -> NDArray[np.int64]:

@@ -213,13 +213,14 @@ class Recorder:
         self._arrivals.follow(in_flight)
         self._aggregator.fold_tokens(*self._arrivals.take())
         # A request that hangs must still show in the second in which it was due.
-        fresh = [call.due for call in in_flight if call.index >= self._first_uncounted]
-        self._aggregator.count_offered(np.array(fresh, np.int64))
+        fresh = [call for call in in_flight if call.index >= self._first_uncounted]
+        dues, phases = [call.due for call in fresh], [call.phase for call in fresh]
+        self._aggregator.count_offered(np.array(dues, np.int64), np.array(phases, np.int64))
         self._first_uncounted = started
         for distribution, times in self._other_times.items():
             if times:
-                phases, nanoseconds = np.array(times).T
-                grouping = Grouping.by(TallyTable.PHASE, phases)
+                rows, nanoseconds = np.array(times).T
+                grouping = Grouping.by(TallyTable.PHASE, rows)
                 self.builder.distribution(grouping, distribution, microseconds(nanoseconds))
                 times.clear()
         return replace(

@@ -101,6 +101,8 @@ def _facts(plan: Plan) -> Iterator[tuple[str, str]]:
     extras = [loop, f"timeout {_span(plan.timeout_ns)}", f"processes {plan.processes}"]
     if plan.poisson:
         extras.append("Poisson arrivals")
+    if plan.arrival_cv:
+        extras.append(f"gamma arrivals with a CV of {plan.arrival_cv:g}")
     if plan.think_ns[1]:
         extras.append("think " + " to ".join(map(_span, dict.fromkeys(plan.think_ns))))
     if plan.retries:

@@ -8,6 +8,7 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import RunInfo, Status, Verdict
 from asyncbench.results.model_cache.estimate import CacheEstimate
+from asyncbench.results.verdict.breaches import BreachFinder
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES
 from asyncbench.results.verdict.notes.generator import missed_the_load, shortfalls
 from asyncbench.results.verdict.notes.hooks import hook_warnings, slow_hooks
@@ -24,9 +25,10 @@ def decide(
     stages: list[PhaseTotals],
     run_info: RunInfo,
     cache: CacheEstimate | None,
+    breaches: BreachFinder,
 ) -> Verdict:
     """The verdict of a run. `stages` are its phases without the warm-up."""
-    results = judge_rules(metadata, tally, stages, run_info.cause, cache)
+    results = judge_rules(metadata, tally, stages, run_info.cause, cache, breaches)
     misses = list(_rule_reasons(results, "failed"))
     doubts = [
         *_rule_reasons(results, "inconclusive"),

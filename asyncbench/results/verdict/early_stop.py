@@ -6,7 +6,7 @@ from dataclasses import replace
 from asyncbench.core.errors import Note
 from asyncbench.core.metrics.times import TOKEN_GAP
 from asyncbench.core.plan import PlanMetadata
-from asyncbench.core.slo import COLD_SHARE, GOOD_RATE, PER_SECOND
+from asyncbench.core.slo import BREACH, COLD_SHARE, GOOD_RATE, PER_SECOND
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.judge import judge
@@ -22,7 +22,7 @@ class EarlyStopMonitor:
         # Any other rule may yet be met by requests to come.
         ceilings = [r for r in slo.require if r.is_ceiling and not r.is_from_hooks]
         # How many gaps a request to come will have is not known.
-        unbounded = (*PER_SECOND, COLD_SHARE, GOOD_RATE, TOKEN_GAP.name)
+        unbounded = (*PER_SECOND, COLD_SHARE, BREACH, GOOD_RATE, TOKEN_GAP.name)
         self._rules = [rule for rule in ceilings if rule.metric not in unbounded]
         self._rules += [r for r in slo.require if r.metric == GOOD_RATE and r.op in (">", ">=")]
         judged = tuple(at for at, phase in enumerate(metadata.phases) if phase.is_judged)

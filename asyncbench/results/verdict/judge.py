@@ -28,6 +28,7 @@ UNANSWERED = "unanswered"
 _UNLABELLED = "unlabelled_failures"
 _NO_TOKENS = "no_tokens"
 _NO_STEP = "no_cache_step"
+_AT_BEST = "so at best it is"
 _MOST_DECIMALS = 9
 # A server that counts its output may not count these.
 _SIGNS_OF_COUNTS = {
@@ -133,6 +134,22 @@ def judge_cold_share(rule: Rule, share: ColdShare) -> Judgement:
     return Judgement(rule, "inconclusive", found, doubt)
 
 
+def judge_breach(rule: Rule, found: Bounds, doubt: Note | None) -> Judgement:
+    """Judges the longest breach. `doubt` is about a second that may or may not have been bad."""
+    if not found.samples:
+        doubt = Note(TOO_FEW_SAMPLES, "no request")
+    elif rule.holds(found.best) and rule.holds(found.worst):
+        return Judgement(rule, "passed", found)
+    elif not _holds_somewhere(rule, found.best, found.worst):
+        return Judgement(rule, "failed", found)
+    elif doubt:
+        cause = doubt.message.partition(_AT_BEST)[0].removesuffix(", ")
+        doubt = Note(doubt.code, f"{cause}, so more seconds may have been bad")
+    else:
+        doubt = Note(TOO_FEW_SAMPLES, "a breach that had not ended when the run was cut short")
+    return Judgement(rule, "inconclusive", found, doubt)
+
+
 def _lacks_token_counts(rule: Rule, row: TallyRow) -> bool:
     signs = _SIGNS_OF_COUNTS.get(rule.metric, (OUTPUT_TOKENS, TOKENS_PER_S))
     return row.outcomes["ok"] > 0 and not any(row.count(sign.number) for sign in signs)
@@ -147,7 +164,7 @@ def _doubt(rule: Rule, evidence: Evidence, found: Bounds) -> Note:
     """Why the limit lies between the best value and the worst."""
     conditions = evidence.conditions
     answered = bounds(rule, evidence, answered_only=True)
-    at_best = f"so at best it is {show(rule, found.best)}"
+    at_best = f"{_AT_BEST} {show(rule, found.best)}"
     if math.isinf(found.best):
         at_best = "so it may be any higher"
     if rule.is_about_good and (untimed := evidence.row.count(UNTIMED.number)):
@@ -174,6 +191,8 @@ def show(rule: Rule, value: float | None) -> str:
     """The value as text, with its unit and enough decimals to tell it from the limit."""
     if value is None:
         return "no samples"
+    if rule.is_about_breach:
+        return "above any limit (it never ended)" if math.isinf(value) else f"{value:,.0f} s"
     if math.isinf(value):
         return "above any limit (unanswered requests)"
     scale, unit = (100, "%") if rule.is_fraction else (1, " ms" if rule.is_in_ms else "")

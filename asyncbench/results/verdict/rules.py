@@ -11,6 +11,7 @@ from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import Cause, RuleCheck, RuleStatus
 from asyncbench.results.model_cache.estimate import CacheEstimate, ColdShare
 from asyncbench.results.verdict.bounds import samples_needed
+from asyncbench.results.verdict.breaches import BreachFinder
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, Judgement, judge, judge_cold_share
 from asyncbench.results.verdict.scopes import Scope, scopes_of
 from asyncbench.results.verdict.stages import PhaseTotals
@@ -37,26 +38,29 @@ def judge_rules(
     stages: list[PhaseTotals],
     cause: Cause,
     cache: CacheEstimate | None,
+    breaches: BreachFinder,
 ) -> list[RuleResult]:
     """The results, rule by rule. `cause` is why the run ended."""
     rules = metadata.slo.require
     results: list[list[RuleResult]] = [[] for _ in rules]
+
+    def judged(rule: Rule, scope: Scope) -> Judgement:
+        if rule.is_about_breach:
+            return breaches.judge(rule, scope.phases, is_over=cause == "planned")
+        if rule.is_about_cache:
+            share = cache.cold_share(scope.phases) if cache and scope.phases else ColdShare()
+            return judge_cold_share(rule, share)
+        return judge(rule, scope.evidence)
+
     # Scope by scope, so that only one of many thousand models is held at a time.
     last, judgements = None, []
     for scope in scopes_of(metadata, tally, stages):
         if scope.evidence is not last:
-            last, judgements = scope.evidence, [_judged(rule, scope, cache) for rule in rules]
+            last, judgements = scope.evidence, [judged(rule, scope) for rule in rules]
         for found, judgement in zip(results, judgements, strict=True):
             if scope.takes(judgement.rule, judgement.bounds.samples):
                 found.append(_result(judgement, scope, cause))
     return [result for found in results for result in found]
-
-
-def _judged(rule: Rule, scope: Scope, cache: CacheEstimate | None) -> Judgement:
-    if not rule.is_about_cache:
-        return judge(rule, scope.evidence)
-    share = cache.cold_share(scope.phases) if cache and scope.phases else ColdShare()
-    return judge_cold_share(rule, share)
 
 
 def _result(judgement: Judgement, scope: Scope, cause: Cause) -> RuleResult:
@@ -124,6 +128,10 @@ def _lack(judgement: Judgement, scope: Scope, doubt: Note) -> Note:
 def _advice(rule: Rule, value: float | None, scope: Scope) -> str:
     if rule.is_about_cache:
         return "Use instances that hold more models; the report shows what each size would give."
+    if rule.is_about_breach and value == math.inf:
+        return "Add capacity, or go on for long enough to recover, and then for slo.settle."
+    if rule.is_about_breach:
+        return "Scale out sooner, keep more spare capacity, or relax the rule."
     if rule.is_about_good and (late := scope.evidence.row.count(MISSED.number)):
         row = scope.evidence.row
         return (

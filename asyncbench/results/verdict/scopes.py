@@ -38,7 +38,7 @@ class Scope:
         return "" if self.kind == "run" else f" for {self.kind} {self.name!r}"
 
     def takes(self, rule: Rule, samples: int) -> bool:
-        if rule.is_about_cache:  # all the models share it
+        if rule.is_about_cache or rule.is_about_breach:  # all the requests share these
             return self.kind in ("run", "stage")
         if self.is_backstop:
             return rule.is_from_hooks or (self.has_strays and rule.needs_samples)

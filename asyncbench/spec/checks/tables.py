@@ -12,6 +12,7 @@ from asyncbench.spec.checks.checker import Checker
 from asyncbench.spec.checks.deploy import check_deploy
 from asyncbench.spec.checks.models import check_models
 from asyncbench.spec.checks.routing import COMPONENT_TWICE, FOR_ENDPOINTS, is_sagemaker, request_key
+from asyncbench.spec.checks.simulator import check_simulator
 from asyncbench.spec.paths import S3, find_files, require_file
 from asyncbench.spec.problems import show, suggest
 from asyncbench.spec.secrets import VARIABLE
@@ -32,8 +33,7 @@ def check_spec(spec: SpecRoot, check: Checker) -> None:
     check_models(spec, check)
     _stages(spec, check)
     _group_by(spec.report.group_by or [], check)
-    if not spec.simulator.container and check.is_whole("simulator"):
-        check.unused("simulator", spec.simulator, ("model_dir",), "simulator.container")
+    check_simulator(spec.simulator, check)
     if spec.deploy:
         check_deploy(spec, spec.deploy, check)
     if spec.cluster and not spec.cluster.ray:
@@ -153,7 +153,13 @@ def _stages(spec: SpecRoot, check: Checker) -> None:
         _warmup(spec.warmup, check, open_stages=loops == {"open"})
         loops |= {_LOOP_OF[key] for key in spec.warmup.given("rate", "users")}
     if loops == {"closed"}:
-        check.unused("load", spec.load, ("arrivals", "max_in_flight"), "an open loop (rate)")
+        for_open = ("arrivals", "arrival_cv", "max_in_flight")
+        check.unused("load", spec.load, for_open, "an open loop (rate)")
+    elif spec.load.arrivals != "gamma" and check.is_whole("load"):
+        check.unused("load", spec.load, ("arrival_cv",), 'arrivals = "gamma"')
+    elif spec.load.arrivals == "gamma" and spec.load.arrival_cv is None:
+        fix = "add arrival_cv = 2, say: 1 is Poisson, and more is burstier"
+        check.missing("load", 'has arrivals = "gamma", but no arrival_cv', fix)
 
 
 def _named_requests(spec: SpecRoot, key: str, names: Iterable[str], check: Checker) -> None:

@@ -19,13 +19,14 @@ from asyncbench.spec.sections.base import DurationLike, NestedTable, StrPath, Un
 from asyncbench.spec.sections.models import Models, ModelsDict
 from asyncbench.spec.sections.replay import Columns, Moment, TimeUnit
 
-ArrivalPattern = Literal["constant", "poisson"]
+ArrivalPattern = Literal["constant", "poisson", "gamma"]
 LOADS = ("rate", "users", "replay")
 ENDINGS = ("duration", "requests", "requests_per_user")
 _CallsToEach = Annotated[StrictInt, Field(ge=0, le=10**9), whole(1)]
 _CallsAtOnce = Annotated[StrictInt, Field(ge=1, le=limits.USERS), whole(4)]
 _Retries = Annotated[StrictInt, Field(ge=0, le=limits.RETRIES), whole(2)]
 _InFlight = Annotated[StrictInt, Field(ge=1, le=limits.IN_FLIGHT), whole(10_000)]
+_Variation = Annotated[fields.FiniteNumber, Field(ge=0.01, le=10), fields.real(2)]
 _Seed = Annotated[StrictInt, Field(ge=0, le=2**63 - 1), whole(42)]
 _Processes = Annotated[
     Annotated[StrictInt, Field(ge=1, le=limits.PROCESSES)] | Literal["auto"],
@@ -69,8 +70,8 @@ class Stage(StageEnd):
     _location = ("stage",)
 
     name: fields.OneLine | None = key("Its label in the results.")
-    rate: fields.ShapedRate | None = key("Requests a second, [from, to], or a table by request.")
-    users: fields.ShapedUsers | None = key("Callers that each await a response, or [from, to].")
+    rate: fields.ShapedRate | None = key("Requests a second, a curve, or a table by request.")
+    users: fields.ShapedUsers | None = key("Callers that each await a response, or a curve.")
     spawn_rate: fields.Factor | None = key("With users: how many come or go each second.")
     replay: fields.TraceSource | None = key("A trace to send again: a file, folder, glob or s3://.")
     speed: fields.Factor | None = key("With replay: how many times as fast to send it.")
@@ -112,6 +113,7 @@ class Warmup(StageEnd):
 
 class LoadDict(TypedDict, total=False):
     arrivals: ArrivalPattern | None
+    arrival_cv: float | None
     think: DurationLike | Sequence[DurationLike] | None
     timeout: DurationLike | None
     retries: int | None
@@ -126,6 +128,7 @@ class Load(NestedTable):
     _location = ("load",)
 
     arrivals: ArrivalPattern = key("With rate: how requests are spaced.", "constant")
+    arrival_cv: _Variation | None = key("With gamma: how much gaps vary. 1 is Poisson.")
     think: fields.DurationRange = key("A user's pause after a reply, or [low, high].", (0.0, 0.0))
     timeout: fields.PositiveDuration | None = key("For all attempts: 70s, or 8m with streams.")
     retries: _Retries = key("Extra attempts after a throttle, 5xx or connection error.", 0)

@@ -3,6 +3,7 @@ import pytest
 
 from asyncbench.core.units import SECOND
 from asyncbench.metrics.histogram import Histogram
+from asyncbench.results.verdict.breaches import RecentSeconds
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stop_if import StopIfMonitor
 from asyncbench.spec.model import Spec
@@ -32,7 +33,8 @@ def test_stop_if_sees_requests_that_hang():
 @pytest.mark.parametrize(("queued", "stops"), [(0, True), (29, False)])
 def test_one_hung_request_does_not_stand_for_those_in_our_own_queue(queued, stops):
     spec = Spec.from_dict({"stage": [STEADY], "slo": {"stop_if": ["p50 > 200ms"], "window": 1}})
-    monitor = StopIfMonitor(plan(spec, simulated=True).metadata)
+    metadata = plan(spec, simulated=True).metadata
+    monitor = StopIfMonitor(metadata, RecentSeconds(metadata, 70))
     ages_us = Histogram.of(np.array([900_000] + [0] * queued))
     assert bool(monitor.check(0, {0: Evidence()}, {0: ages_us})) == stops
 
