@@ -18,7 +18,7 @@ from asyncbench.experiments.resume import first_difference
 from asyncbench.outputs.prompts import Activity, Stopped
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.reports.figures import duration, number, percent
-from asyncbench.reports.formats import Format, render
+from asyncbench.reports.formats import Format, render, render_experiment_run
 from asyncbench.results import files
 from asyncbench.results.experiment import (
     Experiment,
@@ -181,6 +181,7 @@ class ExperimentStore:
             # The result goes first, so that experiment.json never names one that is not there.
             if latest:
                 keep_result(*latest, self.folder)
+                self._write_page(so_far, *latest)
             if self.folder:
                 files.write_atomically(self.folder / files.EXPERIMENT, _record(so_far))
         except OSError:
@@ -191,6 +192,11 @@ class ExperimentStore:
             for name, kind in _REPORTS.items():
                 content = render(so_far, kind).encode()
                 files.write_atomically(self.folder / name, content, sync=False)
+
+    def _write_page(self, so_far: Experiment, run: ExperimentRun, result: Result) -> None:
+        if self.folder and run.dir:
+            page = render_experiment_run(so_far, run, result).encode()
+            files.write_atomically(self.folder / run.dir / files.REPORT, page, sync=False)
 
 
 def _summary_line(run: ExperimentRun) -> str:

@@ -25,7 +25,7 @@ COLORS: dict[Color, str] = {
     "gray": "#6f7989",
 }
 PALETTE = tuple(COLORS)
-PAGE_ROWS = 20  # how many rows of a sortable table the page shows at once
+PAGE_ROWS = 20  # how many rows of a paged table the page shows at once
 _SIMULATED = "Simulated: these figures describe the built-in simulator, not a real endpoint."
 _WIDE_RANGE = 40
 
@@ -44,6 +44,11 @@ class Quantity(Cell):
 
     value: float | None = None
     unit: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class SweptValue(Quantity):
+    """A value of a key that was varied. It sorts as a figure, and is searched as a name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +73,7 @@ class DataTable:
     note: str = ""
     headings: Sequence[str] = ()
     rows: Sequence[Sequence[Content]] = ()
-    sortable: bool = False  # in the page, where it is also paged and searched if it is long
+    sortable: bool = False  # every table sorts; this one is also paged and searched if it is long
 
     def alignments(self) -> list[Alignment]:
         """Right for a column of only figures, unless it is the first, which names the rows."""
@@ -156,6 +161,7 @@ class Chart:
     bands: Sequence[Band] = ()
     marks: Sequence[Mark] = ()
     wide: bool = False  # takes a whole row of the page; others share theirs
+    breaches: Sequence[Band] = ()  # shaded as out of SLO
 
 
 def fitting_axis(unit: str, series: Iterable[Series]) -> Axis:
@@ -177,14 +183,39 @@ class Section:
 
 
 @dataclass(frozen=True)
+class ReportAnswer:
+    """What was tested, what held, where it stopped holding, and what to do next."""
+
+    tested: str
+    held: str = ""
+    fell_short: str = ""
+    next_step: str = ""
+    best: str = ""  # these two are of several settings
+    knee: str = ""
+
+    def lines(self) -> list[tuple[str, str]]:
+        """The label and the text of each part that has any."""
+        parts = {
+            "Tested": self.tested,
+            "Held": self.held,
+            "Best": self.best,
+            "Knee": self.knee,
+            "Fell short": self.fell_short,
+            "Next": self.next_step,
+        }
+        return [(label, text) for label, text in parts.items() if text]
+
+
+@dataclass(frozen=True)
 class Banner:
-    """A report's conclusion: a word and a sentence, with its reasons and warnings."""
+    """A report's conclusion: a word and a sentence, the answer, and its reasons and warnings."""
 
     word: str
     tone: Tone
     sentence: str = ""
     reasons: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    answer: ReportAnswer | None = None
 
 
 @dataclass(frozen=True)
@@ -206,6 +237,7 @@ class Document:
     banner: Banner | None = None
     sections: Sequence[Section] = ()
     tiles: Sequence[Tile] = ()
+    parent: Link | None = None  # to the page of the experiment that a run is part of
 
     @property
     def notice(self) -> str:
@@ -214,6 +246,9 @@ class Document:
     def blocks(self) -> Iterator[Block]:
         for section in self.sections:
             yield from section.blocks
+
+    def answer_lines(self) -> list[tuple[str, str]]:
+        return self.banner.answer.lines() if self.banner and self.banner.answer else []
 
     def remarks(self) -> list[str]:
         """The banner's reasons and warnings, and the notice, as one list."""

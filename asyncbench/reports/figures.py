@@ -18,6 +18,11 @@ def number(value: float | None) -> str:
     return NONE if value is None else f"{value:,.{decimals(value)}f}"
 
 
+def load_figure(load: float) -> str:
+    """A rate or a number of users, with no decimals if it is whole."""
+    return f"{load:,.0f}" if load == int(load) else number(load)
+
+
 def decimals(value: float) -> int:
     """How many decimal places `number` shows."""
     size = abs(value)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from asyncbench.core.plan import Plan
     from asyncbench.reports.document import Layout
     from asyncbench.results.comparison import Comparison
-    from asyncbench.results.experiment import Experiment
+    from asyncbench.results.experiment import Experiment, ExperimentRun
     from asyncbench.results.model import ResultData
 
 Format = Literal[
@@ -55,6 +55,16 @@ def render(result: "ResultData | Experiment | Comparison", format: Format = "tex
     if kind == "experiment":
         fix += ", or name the folder of one of its runs"
     raise SpecError(Problem("format", f"is {format!r}, which this {kind} does not have", fix))
+
+
+def render_experiment_run(
+    experiment: "Experiment", run: "ExperimentRun", result: "ResultData"
+) -> str:
+    """The page of one of an experiment's runs, which links back to the experiment's own."""
+    from asyncbench.reports.render.html import render_page
+    from asyncbench.reports.views.experiment import run_page
+
+    return render_page(run_page(experiment, run, result))
 
 
 def write_report(

@@ -1,6 +1,7 @@
 """Finds the load at which a run's target stopped gaining throughput."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
@@ -9,14 +10,15 @@ from typing import NamedTuple
 from asyncbench.reports.figures import number
 from asyncbench.results.model import ResultData, StageStats, Stats, TimelineRow
 
-_SHORTFALL = 0.05
-_MORE_LOAD = 1.25
+SHORTFALL = 0.05
+MORE_LOAD = 1.25
 _SAME_SHARE = 0.9
+_COLLAPSED = 0.75
 _FEWEST_REQUESTS = 20
 _LATE_SHARE = 1 / 3
 _RAMP_SLICES = 10
 _SLICE_REQUESTS = 200
-_GENERATOR_CODES = {"generator_behind", "generator_dropped", "generator_busy"}
+GENERATOR_CODES = {"generator_behind", "generator_dropped", "generator_busy"}
 
 
 class Saturation(NamedTuple):
@@ -24,6 +26,7 @@ class Saturation(NamedTuple):
 
     load: float
     sentence: str
+    name: str = "saturation"  # of its mark on a chart
 
 
 class _Level(NamedTuple):
@@ -35,6 +38,14 @@ class _Level(NamedTuple):
     stage: StageStats
 
 
+class _Overload(NamedTuple):
+    """A stage of an open loop that fell behind, with its rates late in it."""
+
+    stage: StageStats
+    offered: float
+    served: float
+
+
 def find_saturation(result: ResultData) -> Saturation | None:
     """Where more load stopped adding throughput, if the run shows such a point.
 
@@ -42,7 +53,7 @@ def find_saturation(result: ResultData) -> Saturation | None:
     """
     notes = (*result.verdict.reasons, *result.verdict.warnings)
     stages = [stage for stage in result.stages if stage.requests >= _FEWEST_REQUESTS]
-    if not stages or not result.total.ok or any(note.code in _GENERATOR_CODES for note in notes):
+    if not stages or not result.total.ok or any(note.code in GENERATOR_CODES for note in notes):
         return None
     stages.sort(key=partial(load_of, result))
     if stages[0].mean_users is None:
@@ -57,13 +68,22 @@ def load_of(result: ResultData, stage: StageStats) -> float:
     if not result.scenarios:
         return stage.offered
     # Not their calls, which grow fewer as the target slows down or fails them.
-    return fmean(stage.rate) if isinstance(stage.rate, list) else stage.rate or 0.0
+    points = load_points(stage)
+    return fmean(map(fmean, pairwise(points))) if points[1:] else points[0]
+
+
+def load_points(stage: StageStats) -> Sequence[float]:
+    """The load that was asked for: one figure, a ramp's two, or all those of a curve."""
+    load = stage.curve or (stage.rate if stage.users is None else stage.users)
+    if load is None:
+        return [stage.offered]
+    return load if isinstance(load, list) else [load]
 
 
 def loaded_stages(result: ResultData) -> list[StageStats]:
     """The stages in order of load, or none if the load never changed."""
     stages = [stage for stage in result.stages if stage.requests]
-    loads = {str((stage.users, stage.rate)) for stage in stages}
+    loads = {str((stage.users, stage.rate, stage.curve)) for stage in stages}
     return sorted(stages, key=partial(load_of, result)) if len(loads) > 1 else []
 
 
@@ -77,21 +97,23 @@ def _closed_loop(result: ResultData, stages: list[StageStats]) -> Saturation | N
     levels = [level for stage in stages for level in _levels(result, stage)]
     levels.sort(key=lambda level: level.users)
     peak = max(level.throughput for level in levels)
-    knee = next(level for level in levels if level.throughput >= (1 - _SHORTFALL) * peak)
+    knee = next(level for level in levels if level.throughput >= (1 - SHORTFALL) * peak)
     top = levels[-1]
-    waits_longer = top.p50_ms > (1 + _SHORTFALL) * knee.p50_ms
-    if top.users < _MORE_LOAD * knee.users or not (waits_longer or _is_refused(top.stage)):
+    waits_longer = top.p50_ms > (1 + SHORTFALL) * knee.p50_ms
+    if top.users < MORE_LOAD * knee.users or not (waits_longer or _is_refused(top.stage)):
         return None
     sentence = (
         f"Throughput stops rising near {number(peak)} ok/s, at about {knee.users:,.0f} users "
         f"({knee.stage.name}). More users only add {'latency' if waits_longer else 'errors'}."
     )
-    return Saturation(knee.users, sentence)
+    return Saturation(knee.users, sentence, f"saturation: {knee.users:,.0f} users")
 
 
 def _levels(result: ResultData, stage: StageStats) -> list[_Level]:
-    """The stage as one level, or a ramp as several if each would have enough requests."""
+    """The stage as one level, or a ramp or a curve as several if each has enough requests."""
     rows = whole_rows(result, stage.start_s, stage.start_s + stage.duration_s)
+    if stage.curve:  # which may pass the same number of users several times
+        rows.sort(key=lambda row: row.users or 0)
     slices = min(_RAMP_SLICES, len(rows), stage.ok // _SLICE_REQUESTS)
     if not isinstance(stage.users, list) or slices < 2:
         return [_Level(load_of(result, stage), stage.throughput, stage.latency_ms.p50 or 0, stage)]
@@ -109,45 +131,96 @@ def _levels(result: ResultData, stage: StageStats) -> list[_Level]:
 
 def _open_loop(result: ResultData, stages: list[StageStats]) -> Saturation | None:
     unloaded_s = min((stage.latency_ms.p50 or math.inf) for stage in stages) / 1000
-    found = None
+    behind: list[_Overload] = []
     # From the highest load down: trouble that a higher load did not repeat was not saturation.
-    for stage in reversed(stages):
-        end_s = stage.start_s + stage.duration_s
-        late = whole_rows(result, math.floor(end_s - stage.duration_s * _LATE_SHARE), end_s)
+    for stage in sorted(stages, key=partial(_heaviest_load, result))[::-1]:
+        late = _late_rows(result, stage)
+        if stage.curve and not late:
+            continue
         offered = fmean(row.offered for row in late) if late else stage.offered
         served = fmean(row.throughput for row in late) if late else stage.throughput
         is_full = _is_refused(stage) and not _lower_rate_lost_as_much(result, offered, served)
         if not (is_full or _backlog_grows(result, stage, late, unloaded_s)):
             break
-        if served < (1 - _SHORTFALL) * offered:
-            sentence = (
-                f"The target stopped keeping up in {stage.name!r}, serving {number(served)} of "
-                f"{number(offered)} {'calls' if result.scenarios else 'requests'}/s"
-                f"{' near its end' if late else ''}."
-            )
-            if result.scenarios:
-                sentence += " Scenarios that wait or fail make fewer calls than they would."
-            load = served if isinstance(stage.rate, list) else stage.offered
-            if result.scenarios and loaded_stages(result):
-                load = load_of(result, stage)
-            found = Saturation(load, sentence)
-    return found
+        if served < (1 - SHORTFALL) * offered:
+            behind.append(_Overload(stage, offered, served))
+    return _saturation_of(result, behind) if behind else None
+
+
+def _heaviest_load(result: ResultData, stage: StageStats) -> float:
+    return max(stage.curve) if stage.curve else load_of(result, stage)
+
+
+def _late_rows(result: ResultData, stage: StageStats) -> list[TimelineRow]:
+    """The rows of the stage's last third, or of the last third of a curve's step to its peak."""
+    length_s = stage.duration_s
+    end_s = stage.start_s + length_s
+    if curve := stage.curve:
+        steps = max(range(len(curve)), key=lambda at: (curve[at], at))
+        length_s = _planned_s(result, stage) / max(1, len(curve) - 1)
+        peak_s = stage.start_s + steps * length_s
+        if not steps or peak_s > end_s + 1:
+            return []
+        end_s = min(end_s, peak_s)
+    return whole_rows(result, math.floor(end_s - length_s * _LATE_SHARE), end_s)
+
+
+def _planned_s(result: ResultData, stage: StageStats) -> float:
+    """How long the stage was to last. One that was stopped or steered is shorter."""
+    for ran, given in zip(result.stages, result.spec.get("stage") or [], strict=False):
+        if ran is stage and isinstance(planned_s := given.get("duration"), int | float):
+            return max(stage.duration_s, planned_s)
+    return stage.duration_s
+
+
+def _saturation_of(result: ResultData, behind: list[_Overload]) -> Saturation:
+    """The saturation of an open loop, from the stages that fell behind, the lightest last."""
+    stage, offered, served = behind[-1]
+    stopped = f"stopped keeping up in {stage.name!r}"
+    if result.scenarios:
+        sentence = (
+            f"The target {stopped}, serving {number(served)} of {number(offered)} calls/s. "
+            "Scenarios that wait or fail make fewer calls than they would."
+        )
+        return Saturation(load_of(result, stage) if loaded_stages(result) else served, sentence)
+    # What a target serves once it has collapsed is not what it can serve.
+    if served <= _COLLAPSED * _most_served(result, stage):
+        sentence = f"The target {stopped}, where it fell to {number(served)} ok/s."
+        return Saturation(offered, sentence, "overload")
+    # Heavier stages that served about as much measure the same limit again.
+    limit = fmean(
+        each.served for each in behind if math.isclose(each.served, served, rel_tol=1 - _SAME_SHARE)
+    )
+    sentence = f"The target saturates near {number(limit)} ok/s: it {stopped}."
+    return Saturation(limit, sentence, f"saturation: {number(limit)}/s")
+
+
+def _most_served(result: ResultData, stage: StageStats) -> float:
+    """The highest throughput of a lighter stage, or of this one before its last third."""
+    lighter = [each for each in result.stages if each.offered <= stage.offered]
+    rates = [min(each.throughput, each.offered) for each in lighter]
+    third_s = stage.duration_s * _LATE_SHARE
+    if not stage.curve and (
+        middle := whole_rows(result, stage.start_s + third_s, stage.start_s + 2 * third_s)
+    ):
+        rates.append(fmean(row.throughput for row in middle))
+    return max(rates)
 
 
 def _is_refused(stage: StageStats) -> bool:
     refused = sum(stage.outcomes.get(outcome, 0) for outcome in ("throttled", "timeout", "dropped"))
-    return refused > _SHORTFALL * stage.requests
+    return refused > SHORTFALL * stage.requests
 
 
 def _lower_rate_lost_as_much(result: ResultData, offered: float, served: float) -> bool:
     """True if a lower rate lost about the same share, which points to a fault, not to load."""
     first, last = result.stages[0], result.stages[-1]
     rows = whole_rows(result, first.start_s, last.start_s + last.duration_s)
-    lower = [row for row in rows if 0 < row.offered * _MORE_LOAD <= offered]
+    lower = [row for row in rows if 0 < row.offered * MORE_LOAD <= offered]
     if not lower:
         return False
     share = sum(row.throughput for row in lower) / sum(row.offered for row in lower)
-    return share < 1 - _SHORTFALL and served > _SAME_SHARE * share * offered
+    return share < 1 - SHORTFALL and served > _SAME_SHARE * share * offered
 
 
 def _backlog_grows(
@@ -166,7 +239,7 @@ def _backlog_grows(
     if result.scenarios:  # whose later calls may be of a slower kind than most
         unloaded_s = max([unloaded_s, *map(_fastest_s, result.by_request.values())])
     chance = 3 * math.sqrt(2 * stage.offered * unloaded_s)
-    return offered - ended > _SHORTFALL * offered + ramp * unloaded_s + chance
+    return offered - ended > SHORTFALL * offered + ramp * unloaded_s + chance
 
 
 def _fastest_s(stats: Stats) -> float:

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from asyncbench.results.model import (
     Record,
     Reportable,
     ResultData,
+    RuleCheck,
     ScenarioStats,
     Stats,
     Status,
@@ -68,6 +70,7 @@ _FIGURES = (
     "good_rate",
     "goodput",
 )
+_WORST_FIRST = ("failed", "inconclusive", "passed", "not_judged")
 _CACHE_FIGURES = ("cold_share", "models_held")
 _TAG_FIGURES = ("requests", "throughput", "error_rate", "latency_ms.p50", "latency_ms.p99")
 _DISTRIBUTION_FIGURES = ("count", "mean", "p50", "p90", "p99", "max")
@@ -78,6 +81,13 @@ class _ResultSource:
     """A run's folder, or else its result compressed. Comparing two runs ignores it."""
 
     place: Path | bytes | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class _WorstChecks:
+    """The worst check of each rule, or None until it is read. Comparing two runs ignores it."""
+
+    by_rule: dict[str, RuleCheck] | None = field(default=None, compare=False)
 
 
 class ExperimentRun(Record):
@@ -107,6 +117,7 @@ class ExperimentRun(Record):
 
     _extra_figures: dict[str, float] = PrivateAttr(default_factory=dict)
     _result: _ResultSource = PrivateAttr(default_factory=_ResultSource)
+    _checks: _WorstChecks = PrivateAttr(default_factory=_WorstChecks)
 
     @classmethod
     def of(
@@ -139,7 +150,24 @@ class ExperimentRun(Record):
         if limits := (result.spec.get("slo") or {}).get("good"):
             run.good = limits
         run._take_figures(result.extras)
+        run._checks = _WorstChecks(worst_checks(result.verdict.rules))
         return run
+
+    @property
+    def checks(self) -> dict[str, RuleCheck]:
+        """The worst check of each of the spec's rules. Empty if the run's own result is gone."""
+        if self._checks.by_rule is None:
+            self._checks = _WorstChecks(worst_checks(self._saved_checks()))
+        return self._checks.by_rule or {}
+
+    def _saved_checks(self) -> list[RuleCheck]:
+        if isinstance(folder := self._result.place, Path):
+            with suppress(ResultError, LookupError, TypeError, ValueError):
+                saved = files.read_saved(folder / files.RESULT)
+                checks = list(map(RuleCheck.model_validate, saved["verdict"]["rules"]))
+                if self.started_at in ("", saved["started_at"]):
+                    return [check for check in checks if is_figure(abs(check.value or 0))]
+        return []
 
     @property
     def main_reason(self) -> Note | None:
@@ -186,6 +214,26 @@ class ExperimentRun(Record):
                     self._extra_figures[name] = figure
 
 
+def worst_first(checks: Sequence[RuleCheck]) -> list[RuleCheck]:
+    """One rule's checks by status, and then from the value that is furthest on the failing side."""
+    is_floor = ">" in checks[0].rule or "≥" in checks[0].rule
+
+    def rank(check: RuleCheck) -> tuple[int, float]:
+        value = math.inf if check.value is None else check.value
+        return _WORST_FIRST.index(check.status), value if is_floor else -value
+
+    return sorted(checks, key=rank)
+
+
+def worst_checks(checks: Iterable[RuleCheck]) -> dict[str, RuleCheck]:
+    """The worst check of each rule that was judged, but for the default rule."""
+    by_rule = defaultdict(list)
+    for check in checks:
+        if not check.default and check.status != "not_judged":
+            by_rule[check.rule].append(check)
+    return {rule: worst_first(own)[0] for rule, own in by_rule.items()}
+
+
 def _load_digest(spec: dict[str, Any]) -> str:
     load = {name: spec.get(name) for name in ("stage", "warmup", "models")}
     load["load"] = {
@@ -197,9 +245,9 @@ def _load_digest(spec: dict[str, Any]) -> str:
 
 
 def keep_result(run: ExperimentRun, result: Result, folder: Path | None) -> None:
-    """Saves a run's result in the experiment's folder, or keeps it in memory if there is none."""
+    """Saves a run's figures in the experiment's folder, or keeps them in memory if it has none."""
     if folder and run.dir:
-        result.save(folder / run.dir)
+        result.save_figures(folder / run.dir)
         run._result = _ResultSource((folder / run.dir).absolute())
     else:
         run._result = _ResultSource(zlib.compress(orjson.dumps(result.to_dict()), 1))
@@ -318,6 +366,29 @@ class Experiment(Reportable):
         return f"<Experiment {self.name!r}: {self.kind}, {len(self.runs):,} runs{state}{found}>"
 
 
+def specs_of(experiment: Experiment) -> list[dict[str, Any]]:
+    """The specs of a sweep, or the one of a search, before any key was varied."""
+    return list(experiment.plan.get("specs") or [experiment.plan.get("spec") or {}])
+
+
+def experiment_rules(experiment: Experiment) -> list[str]:
+    """The rules that its specs require, or that were given by varying them."""
+    lists = [(spec.get("slo") or {}).get("require") for spec in specs_of(experiment)]
+    if varied := [
+        run.values["slo.require"] for run in experiment.runs if "slo.require" in run.values
+    ]:
+        lists = [[each] if isinstance(each, str) else each for each in varied]
+    rules = (rule for each in lists if isinstance(each, list) for rule in each)
+    return list(dict.fromkeys(map(str, rules)))
+
+
+def shown_rules(experiment: Experiment) -> list[str]:
+    """The rules for which some run has a figure."""
+    if not experiment_rules(experiment):  # so that no run's result is opened in vain
+        return []
+    return list(dict.fromkeys(rule for run in experiment.runs for rule in run.checks))
+
+
 def sweep_name(specs: Sequence[Spec]) -> str:
     return specs[0].name if len(specs) == 1 else "sweep"
 
@@ -341,7 +412,7 @@ def load_experiment(path: str | os.PathLike[str]) -> Experiment:
         if run.dir:
             run._result = _ResultSource(path.absolute().parent / run.dir)
     # Opening every run's result is slow, so it is done only where there can be such figures.
-    if any(map(_is_priced, experiment.plan.get("specs") or [experiment.plan.get("spec") or {}])):
+    if any(map(_is_priced, specs_of(experiment))):
         for run in experiment.runs:
             with suppress(ResultError, KeyError):
                 saved = files.read_saved(path.parent / (run.dir or "") / files.RESULT)

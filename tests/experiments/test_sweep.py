@@ -152,7 +152,7 @@ async def test_a_run_that_cannot_start_keeps_those_before_it(tmp_path):
 
 
 async def test_the_next_run_starts_while_the_last_is_being_saved(tmp_path, monkeypatch):
-    next_began, save, named = threading.Event(), Result.save, []
+    next_began, save, named = threading.Event(), Result.save_figures, []
 
     def slow_save(result, folder):
         assert next_began.wait(30)
@@ -163,7 +163,7 @@ async def test_the_next_run_starts_while_the_last_is_being_saved(tmp_path, monke
             named.append((tmp_path / "experiment.json").exists())
             next_began.set()
 
-    monkeypatch.setattr(Result, "save", slow_save)
+    monkeypatch.setattr(Result, "save_figures", slow_save)
     await sweep(tmp_path, runner=VirtualRunner(after=after))
     assert (named, rates(load_experiment(tmp_path))) == ([False], [10, 20, 30])
 

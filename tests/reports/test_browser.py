@@ -10,11 +10,25 @@ from asyncbench.outputs.live import LivePageOutput
 from asyncbench.outputs.prompts import Prompts
 from asyncbench.reports.figures import number
 from asyncbench.reports.formats import render
+from tests.reports import made
 from tests.support import runs
 from tests.support.browser import chromium, visiting
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 ALWAYS = ["Over time", "Stages", "Rules", "Latency spectrum", "Generator", "Reproduce"]
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True}
+# The text of each figure of a table that shows, and that an edge or the first column cuts.
+CUT_FIGURES = """scroller => {
+  const [left, right] = [scroller.querySelector("td"), scroller].map(
+    (node) => node.getBoundingClientRect().right);
+  return [...scroller.querySelectorAll("td.figure")].filter((cell) => {
+    const range = document.createRange();
+    range.selectNodeContents(cell);
+    const text = range.getBoundingClientRect();
+    const crosses = (edge) => text.left < edge - 1 && edge + 1 < text.right;
+    return getComputedStyle(cell).color !== "rgba(0, 0, 0, 0)" && [left, right].some(crosses);
+  }).map((cell) => cell.textContent);
+}"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -31,6 +45,19 @@ def report(browser, tmp_path):
         return visiting(browser, path.as_uri(), **options)
 
     return open_report
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def swept(tmp_path_factory):
+    """The folder of a sweep of 24 runs, with long names for its lines."""
+    folder = tmp_path_factory.mktemp("sweep")
+    vary = {
+        "load.timeout": ["500ms", "10s", "2s", "1m"],
+        "request.body": [letter * 60 for letter in "ab"],
+        "stage.rate": [10.5, 10.25, 10.125],
+    }
+    await made.sweep(vary, folder=folder)
+    return folder
 
 
 async def assert_charts_are_drawn(page, count):
@@ -86,6 +113,131 @@ async def test_thousands_of_models_can_be_sorted_paged_and_searched(report):
         assert await names.first.inner_text() == "bert-v20.tar.gz"
         await table.get_by_role("searchbox").fill("V1234.")
         assert await names.all_inner_texts() == ["bert-v1234.tar.gz"]
+
+
+async def drag_across(page, chart, start, end):
+    """Drags the mouse between two shares of the chart's width."""
+    await chart.scroll_into_view_if_needed()
+    box = await chart.locator("svg").bounding_box()
+    await page.mouse.move(box["x"] + start * box["width"], box["y"] + 100)
+    await page.mouse.down()
+    await page.mouse.move(box["x"] + end * box["width"], box["y"] + 100)
+    await page.mouse.up()
+
+
+async def ticks_of(chart, axis):
+    return await chart.locator(f".{axis}-tick").all_text_contents()
+
+
+async def test_a_drag_zooms_every_time_chart_until_it_is_reset(report):
+    async with report(made.spike()) as page:
+        charts = await page.locator("figure.over-time").all()
+        rates, other = charts[0], page.locator("figure", has_text="Latency by percentile")
+        whole, unrelated = await ticks_of(rates, "x"), await ticks_of(other, "x")
+        assert await page.locator("rect.breach").count() == len(charts) == 4
+        assert (await ticks_of(rates, "y"))[-1] == "100"
+        await drag_across(page, charts[1], 0.75, 0.95)
+        for chart in charts:
+            assert await ticks_of(chart, "x") == ["15 s", "16 s", "17 s", "18 s"]
+        assert await ticks_of(other, "x") == unrelated
+        assert (await ticks_of(rates, "y"))[-1] == "20"
+        assert await page.locator("rect.breach").count() == 0
+        await rates.get_by_role("button", name="Reset zoom").click()
+        assert await ticks_of(charts[3], "x") == whole
+        assert await page.locator(".reset:visible").count() == 0
+
+
+async def test_a_chart_made_later_keeps_the_zoom_and_its_marks_do_not_overprint(report):
+    async with report(made.spike()) as page:
+        first = page.locator("figure").first
+        await drag_across(page, first, 0.5, 0.9)
+        await page.evaluate("""() => {
+          const chart = JSON.parse(document.querySelector("figure > script").textContent);
+          const marks = [1, 12, 12.1, 12.2, 12.3, 12.4].map((at) => ({ name: `event ${at}`, at }));
+          const figure = html("figure", { id: "later", class: "card" });
+          document.querySelector(".blocks").append(figure);
+          const view = new ChartView(figure);
+          view.show(chart);
+          view.show({ ...chart, marks });
+        }""")
+        later = page.locator("#later")
+        assert "0 s" not in await ticks_of(later, "x")
+        assert await ticks_of(later, "x") == await ticks_of(first, "x")
+        assert await later.locator("line.mark").count() == 5
+        names = await later.locator("text.mark").all()
+        assert len({await name.get_attribute("y") for name in names}) == len(names) == 3
+
+
+async def test_a_phone_zooms_by_touch_and_shows_no_figure_of_a_table_cut(report):
+    async with report(made.spike(), **PHONE) as page:
+        chart = page.locator("figure").first
+        await chart.scroll_into_view_if_needed()
+        y = (await chart.locator("svg").bounding_box())["y"] + 100
+        touches = await page.context.new_cdp_session(page)
+        for kind, x in ("touchStart", 250), ("touchMove", 290), ("touchMove", 340), ("touchEnd", 0):
+            points = [{"x": x, "y": y}] if x else []
+            await touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        await chart.get_by_role("button", name="Reset zoom").wait_for()
+        assert "0 s" not in await ticks_of(chart, "x")
+
+        table = page.locator(".table", has_text="Rate/s")
+        scroller, name = table.locator(".scroll"), table.locator("td").first
+        assert "more columns" in await table.locator(".cue").inner_text()
+        left = (await name.bounding_box())["x"]
+        for scrolled in range(0, 200, 25):
+            await scroller.evaluate(
+                "(node, to) => new Promise((done) => {"
+                "node.scrollLeft = to; requestAnimationFrame(() => requestAnimationFrame(done)) })",
+                scrolled,
+            )
+            assert await scroller.evaluate(CUT_FIGURES) == []
+        assert (await name.bounding_box())["x"] == left
+
+
+async def test_a_short_table_sorts_and_keeps_its_total_last(report):
+    async with report(runs.saturated()) as page:
+        table = page.locator(".table", has_text="Rate/s")
+        await table.get_by_role("button", name="Rate/s").click()
+        names = await table.locator("td:first-child").all_inner_texts()
+        assert names == [*(f"stage {at}" for at in (5, 4, 3, 2, 1)), "warm-up", "total"]
+
+
+async def test_a_sweep_sorts_by_value_and_keeps_its_search_over_a_visit_to_a_run(browser, swept):
+    url = (swept / "report.html").as_uri()
+    async with visiting(browser, url, site=swept.as_uri()) as page:
+        results = page.locator(".table", has_text="verdict").first
+        await results.get_by_role("button", name="timeout").click()
+        timeouts = await results.locator("td:first-child").all_inner_texts()
+        assert list(dict.fromkeys(timeouts)) == ["500ms", "2s", "10s", "1m"]
+        await results.get_by_role("button", name="rate").click()
+        rates = await results.locator("td:nth-child(3)").all_inner_texts()
+        assert list(dict.fromkeys(rates)) == ["10.125", "10.25", "10.5"]
+
+        table = page.locator(".table", has_text="repeat")
+        await table.get_by_role("searchbox").fill("10.25")
+        await table.get_by_role("link", name="run 2", exact=True).click()
+        assert "stage.rate=10.25" in await page.locator(".facts").inner_text()
+        await page.go_back()
+        assert await table.get_by_role("searchbox").input_value() == "10.25"
+        assert await table.locator("td:nth-child(4)").all_inner_texts() == ["10.25"] * 8
+        await page.go_forward()
+        await page.get_by_role("link", name="All runs of bench").click()
+        await page.wait_for_url(url)
+
+
+@pytest.mark.parametrize("options", [PHONE, {"viewport": {"width": 1280, "height": 500}}])
+async def test_a_read_out_stays_on_screen_under_a_pointer_and_after_a_tap(browser, swept, options):
+    async with visiting(browser, (swept / "report.html").as_uri(), **options) as page:
+        chart, window = page.locator("figure").nth(1), options["viewport"]
+        canvas = chart.locator("svg")
+        point = canvas.tap if options is PHONE else canvas.hover
+        for x in (110, 320):
+            await point(position={"x": x, "y": 100})
+            box = await chart.locator(".readout").bounding_box()
+            assert 0 <= box["x"] <= window["width"] - box["width"]
+            assert 0 <= box["y"] <= window["height"] - box["height"]
+            readout = chart.locator(".readout")
+            assert await readout.evaluate("node => node.scrollWidth <= node.clientWidth")
 
 
 async def test_names_and_messages_stay_text(report):

@@ -5,9 +5,9 @@ import pytest
 
 from asyncbench.core.errors import Note
 from asyncbench.core.units import SECOND
+from asyncbench.reports.document import Mark
 from asyncbench.reports.formats import plot
 from asyncbench.reports.saturation import find_saturation
-from asyncbench.reports.views.run import findings
 from asyncbench.reports.views.run_charts import (
     History,
     error_charts,
@@ -41,13 +41,12 @@ def test_stages_the_warm_up_and_a_long_drain_are_marked():
     ]
 
 
-def test_the_error_chart_holds_every_error():
-    result = runs.failing().result
-    [chart] = error_charts(History.of(result))
-    failed = {
-        name: count for name, count in result.total.outcomes.items() if count and name != "ok"
-    }
-    assert {series.name: sum(series.values) for series in chart.series} == failed
+def test_the_error_chart_gives_no_rate_for_a_part_second_and_counts_what_it_leaves_out():
+    server = Server(lambda call: 1, lambda call: runs.THROTTLE if call.index % 2 else runs.CRASH)
+    [chart] = error_charts(History.of(run({"stage": stages("rate", [100], 2.2)}, server).result))
+    rates = {series.name: series.values for series in chart.series}
+    assert rates == {"throttled": [50, 50, None], "model_error": [50, 50, None]}
+    assert "leaves out 20 errors" in chart.note
 
 
 def test_the_spectrum_agrees_with_the_table_and_ends_with_the_samples():
@@ -60,14 +59,23 @@ def test_the_spectrum_agrees_with_the_table_and_ends_with_the_samples():
     assert curve["p99.99"] is None
 
 
-def test_saturation_is_marked_at_the_first_rate_that_was_too_much():
-    assert [chart.marks[0].at for chart in load_charts(runs.saturated().result)] == [250, 250]
+def test_saturation_is_one_figure_in_words_and_on_the_charts_and_is_the_servers_limit():
+    result = run({"stage": stages("rate", [100, 320, 480, 640], 3)}, Server(workers=8)).result
+    assert [chart.marks for chart in load_charts(result)] == [[Mark("saturation: 400/s", 400)]] * 2
+    assert "saturates near 400 ok/s" in find_saturation(result).sentence
+
+
+def test_a_collapse_is_not_given_as_the_limit():
+    spec = {"stage": stages("rate", [80, 300], 6), "load": {"timeout": 1}}
+    found = find_saturation(run(spec, Server(workers=2)).result)
+    assert found.sentence == "The target stopped keeping up in 'stage 2', where it fell to 0 ok/s."
+    assert (found.name, found.load) == ("overload", 300)
 
 
 def test_saturation_is_where_more_users_stop_adding_throughput():
     saturation = find_saturation(runs.crowded().result)
     assert saturation.load == pytest.approx(38, abs=1)
-    assert "150 ok/s" in findings(runs.crowded().result)[0]
+    assert "150 ok/s" in saturation.sentence
 
 
 def test_saturation_is_found_along_a_ramp():
@@ -106,7 +114,7 @@ def test_a_quota_that_even_the_first_stage_is_over_is_saturation():
         return runs.THROTTLE if served[call.end // SECOND] > 40 else None
 
     served = Counter()
-    assert saturation_of(stages("rate", [50, 100], 3), Server(failure=past_40_a_second)).load == 50
+    assert saturation_of(stages("rate", [50, 100], 3), Server(failure=past_40_a_second)).load == 40
 
 
 def test_the_generators_limit_is_not_called_the_targets():
@@ -121,7 +129,9 @@ def test_plot_draws_the_results_own_figures():
     over_time, by_stage = (trace for trace in figure.data if trace.name == "p99")
     assert list(over_time.y) == [row.p99_ms for row in result.timeline]
     assert list(by_stage.y) == [stage.latency_ms.p99 for stage in result.stages]
-    assert {"warm-up", "saturation"} <= {shape.label.text for shape in figure.layout.shapes}
+    labels = {shape.label.text for shape in figure.layout.shapes}
+    assert {"warm-up", find_saturation(result).name} <= labels
+    assert [figure.layout[f"xaxis{row}"].matches for row in (2, 3, 4)] == ["x", "x", None]
 
 
 def test_names_stay_text_in_a_plot():

@@ -33,7 +33,10 @@ def test_charts_have_a_line_for_each_other_value_with_error_bars(sweep):
     charts = {chart.title: chart for chart in experiment_charts(sweep)}
     p50 = charts["Latency p50"]
     assert (p50.x.label, list(p50.xs)) == ("stage.users", [1, 4])
-    assert [each.name for each in p50.series] == ["request.random=1024", "request.random=2048"]
+    assert [each.name for each in p50.series] == [
+        "request.random=1024 bytes",
+        "request.random=2048 bytes",
+    ]
     assert p50.series[0].values == pytest.approx([51, 102])
     assert p50.series[0].high == pytest.approx([63.706, 127.412], abs=0.01)
     curve = charts["Latency against throughput"]

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -72,7 +73,9 @@ def test_names_stay_text_in_markdown():
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     markdown = render(runs.hostile().result, "markdown")
     inline = [child for token in parser.parse(markdown) for child in token.children or ()]
-    assert {token.type for token in inline} == {"text"}
+    assert {token.type for token in inline} == {"text", "strong_open", "strong_close"}
+    labels = re.findall("<strong>(.*?):</strong>", parser.render(markdown))
+    assert labels == ["Tested", "Held", "Fell short", "Next"]
     assert f'">{runs.HOSTILE_NAME}</td>' in unescape(parser.render(markdown))
     assert "https://" not in markdown
 

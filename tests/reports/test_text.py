@@ -49,7 +49,11 @@ def test_stages_have_their_own_rows_and_the_warm_up_is_apart():
 def test_the_verdict_and_its_reasons_and_warnings_come_last():
     result = runs.steady().result
     assert unwrapped(runs.steady()).endswith(
-        f"FAILED The target broke a rule. - {result.verdict.reasons[0].message} "
+        "FAILED The target broke a rule. "
+        "Tested: 100 requests/s for 10 s, on endpoint mme-nlp, against p50 < 100ms and "
+        "error_rate < 1%. Held: p50 < 100ms (15 ms). Fell short: It missed error_rate < 1%. "
+        "Next: Start with the commonest error: Errors gives its likely cause and fix. "
+        f"- {result.verdict.reasons[0].message} "
         f"Warning: {result.verdict.warnings[0].message}"
     )
 
@@ -159,4 +163,5 @@ def test_model_errors_are_told_apart_by_the_containers_status(tmp_path):
     write_report(result, "locust", tmp_path / "run")
     reports = [render(result, layout) for layout in ("text", "markdown", "html")]
     for report in (*reports, result._repr_html_(), (tmp_path / "run_failures.csv").read_text()):
-        assert re.findall(r"424 ModelError, original status (\d+)", report) == ["503", "0", "400"]
+        shown = re.sub(r"<script.*?</script>", "", report, flags=re.DOTALL)
+        assert re.findall(r"424 ModelError, original status (\d+)", shown) == ["503", "0", "400"]

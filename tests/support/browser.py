@@ -31,14 +31,14 @@ async def chromium():
 
 
 @asynccontextmanager
-async def visiting(browser, url, **options):
+async def visiting(browser, url, site=None, **options):
     """Yields the page. Fails on any script error, and on any request beyond the page's own site."""
     context = await browser.new_context(**options)
     page = await context.new_page()
     complaints = []
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
-    page.on("request", lambda sent: sent.url.startswith(url) or complaints.append(sent.url))
+    page.on("request", lambda sent: sent.url.startswith(site or url) or complaints.append(sent.url))
     try:
         await page.goto(url)
         yield page

@@ -27,7 +27,7 @@ def render_result(result: ResultData) -> str:
     for check in verdict.rules:
         message = f"Measured {check.shown}" + (f"; {check.note}" if check.note else "")
         cases.append((f"{rule_text(check)} [{check.scope}]", check.status, message))
-    summary = run.summary(result, [], run.findings(result))
+    summary = run.answered(result, [], run.findings(result))
     return _xml(summary, cases, result.total.duration_s, timestamp=result.started_at[:19])
 
 
@@ -51,7 +51,8 @@ def _xml(summary: Document, cases: list[_Case], seconds: float = 0, **attributes
         case = SubElement(suite, "testcase", classname=title, name=printable(name))
         if tag := _TAGS.get(status):
             SubElement(case, tag, message=printable(message), type=status).text = printable(message)
-    if remarks := summary.remarks():
+    answer = [f"{label}: {text}" for label, text in summary.answer_lines()]
+    if remarks := [*answer, *summary.remarks()]:
         SubElement(suite[0], "system-out").text = "\n".join(map(printable, remarks))
 
     totals = {count: str(len(suite.findall(f"testcase/{tag}"))) for count, tag in _COUNTS.items()}

@@ -11,13 +11,23 @@ import orjson
 from markupsafe import Markup
 
 from asyncbench.core.version import VERSION
-from asyncbench.reports.document import PAGE_ROWS, Content, Document, Link, Quantity, as_cell
+from asyncbench.reports.document import (
+    PAGE_ROWS,
+    Content,
+    Document,
+    Link,
+    Quantity,
+    SweptValue,
+    as_cell,
+)
 from asyncbench.reports.figures import printable
+
+_SCRIPTS = ("nodes", "axes", "guides", "zoom", "readout", "charts", "overflow", "tables", "start")
 
 
 def render_page(document: Document, *, live: bool = False) -> str:
     """The whole page. A `live` one follows a run that is in progress."""
-    names = ["charts.js", "tables.js"]
+    names = [f"scripts/{name}.js" for name in _SCRIPTS]
     if live:
         names.append("live.js")
     script = "\n".join(map(_asset, names))
@@ -76,7 +86,7 @@ def _embedded_json(value: Any) -> Markup:
 
 
 def _script_cell(content: Content) -> str | list[Any]:
-    """A cell for assets/tables.js: its text alone, or [text, value or path, tone]."""
+    """A cell for assets/scripts/tables.js: its text, or [text, value or path, tone, is swept]."""
     if isinstance(content, str):
         return printable(content)
     fields: list[Any] = [printable(content.text), None]
@@ -84,4 +94,6 @@ def _script_cell(content: Content) -> str | list[Any]:
         fields[1] = content.value
     elif isinstance(content, Link):
         fields[1] = content.path
+    if isinstance(content, SweptValue):
+        return [*fields, content.tone, True]
     return [*fields, content.tone] if content.tone else fields

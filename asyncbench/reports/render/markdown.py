@@ -18,7 +18,8 @@ def _paragraphs(document: Document) -> Iterator[str]:
         yield for_markdown(banner.sentence)
     elif document.title:
         yield f"## {for_markdown(document.title)}"
-    yield "\n".join(f"- {for_markdown(remark)}" for remark in document.remarks())
+    answer = [f"**{label}:** {for_markdown(text)}" for label, text in document.answer_lines()]
+    yield "\n".join(f"- {item}" for item in (*answer, *map(for_markdown, document.remarks())))
     yield for_markdown(", ".join(document.facts))
     for block in document.blocks():
         if isinstance(block, Paragraph):

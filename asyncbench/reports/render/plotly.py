@@ -1,17 +1,20 @@
 """Draws a Document's charts as one plotly figure."""
 
+import math
 from html import escape
 from typing import Any
 
 from plotly.graph_objects import Figure
 from plotly.subplots import make_subplots
 
-from asyncbench.reports.document import COLORS, Axis, Chart, Color, Document, Series
+from asyncbench.reports.document import COLORS, Axis, Chart, Color, Document, Mark, Series
 from asyncbench.reports.figures import printable
 
 _LOG_AXIS = {"type": "log", "dtick": "D2", "tickformat": ",~r"}
 _ROW_PIXELS = 320
 _MOST_NAMED_BANDS = 24
+_CHARACTERS_ACROSS = 110  # of a mark's name, in a plot of the usual width
+_BREACH_FILL = "rgba(214,58,58,0.14)"
 
 
 def draw(document: Document) -> Figure:
@@ -24,6 +27,7 @@ def draw(document: Document) -> Figure:
     titles = [_text(chart.title) for chart in charts]
     figure = make_subplots(rows=rows, subplot_titles=titles, vertical_spacing=0.33 / rows)
     layout: dict[str, Any] = {"shapes": []}
+    time_axis = ""
     for row, chart in enumerate(charts, 1):
         suffix = str(row) if row > 1 else ""
         for series in chart.series:
@@ -35,6 +39,10 @@ def draw(document: Document) -> Figure:
         }
         if chart.bands:
             layout[f"xaxis{suffix}"]["range"] = [chart.bands[0].start, chart.bands[-1].end]
+        if chart.x.scale == "time" and time_axis:
+            layout[f"xaxis{suffix}"]["matches"] = time_axis
+        elif chart.x.scale == "time":
+            time_axis = f"x{suffix}"
         layout["shapes"] += _guides(chart, suffix)
     return figure.update_layout(
         layout,
@@ -87,7 +95,7 @@ def _axis(axis: Axis) -> dict[str, Any]:
 
 
 def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
-    """The bands and marks, as shapes that carry their own labels."""
+    """The bands, breaches and marks, as shapes that carry their own labels."""
     vertical = {"xref": f"x{suffix}", "yref": f"y{suffix} domain", "y0": 0, "y1": 1}
     shapes = [
         vertical
@@ -99,12 +107,34 @@ def _guides(chart: Chart, suffix: str) -> list[dict[str, Any]]:
     ]
     shapes += [
         vertical
+        | {"type": "rect", "x0": breach.start, "x1": breach.end, "layer": "below"}
+        | {"fillcolor": _BREACH_FILL, "line": {"width": 0}, "name": breach.name}
+        | (_label(breach.name, "red", "bottom left") if breach is chart.breaches[0] else {})
+        for breach in chart.breaches
+    ]
+    named = _marks_with_room(chart)
+    shapes += [
+        vertical
         | {"type": "line", "x0": mark.at, "x1": mark.at}
         | {"line": {"color": COLORS["red"], "dash": "dash", "width": 1}}
-        | _label(mark.name, "red", "end")
+        | (_label(mark.name, "red", "end") if mark in named else {})
         for mark in chart.marks
     ]
     return shapes
+
+
+def _marks_with_room(chart: Chart) -> list[Mark]:
+    """The marks whose names would not overprint that of an earlier one."""
+    if chart.x.scale != "time" or not chart.bands:
+        return list(chart.marks)
+    character_s = (chart.bands[-1].end - chart.bands[0].start) / _CHARACTERS_ACROSS
+    named, free_s = [], -math.inf
+    for mark in sorted(chart.marks, key=lambda mark: mark.at):
+        half_s = len(mark.name) * character_s / 2
+        if mark.at - half_s >= free_s:
+            named.append(mark)
+            free_s = mark.at + half_s
+    return named
 
 
 def _label(name: str, color: Color, position: str) -> dict[str, Any]:

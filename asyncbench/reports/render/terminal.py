@@ -64,6 +64,11 @@ class _Renderables:
         if banner := document.banner:
             yield Text()
             yield self._text(Cell(banner.word.upper(), banner.tone), f"  {banner.sentence}")
+            lines = document.answer_lines()
+            width = max((len(label) + 1 for label, _ in lines), default=0)
+            for label, text in lines:
+                bullet = Cell(f"{label}:".ljust(width), "strong")
+                yield self._paragraph(Paragraph([text], _INDENT, bullet))
             for reason in banner.reasons:
                 yield self._paragraph(Paragraph([reason], _INDENT, "-"))
             for warning in banner.warnings:

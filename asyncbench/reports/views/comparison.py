@@ -2,22 +2,32 @@
 
 from dataclasses import replace
 
-from asyncbench.core.slo import RECORDED, SCENARIO_COUNT
-from asyncbench.reports.cells import recorded, share, status_cell, tone_of
+from asyncbench.core.slo import SCENARIO_COUNT
+from asyncbench.reports.cells import status_cell, tone_of
+from asyncbench.reports.changes import (
+    change_cell,
+    direction_cell,
+    interval_cell,
+    is_recorded,
+    side_cell,
+)
 from asyncbench.reports.document import (
     Axis,
     Banner,
-    Cell,
     Chart,
     Content,
     DataTable,
     Document,
     Layout,
-    Quantity,
     Section,
     Series,
 )
-from asyncbench.reports.figures import NONE, amount, clipped, counted, number
+from asyncbench.reports.figures import clipped, counted
+from asyncbench.reports.views.answers.comparison import (
+    comparison_answer,
+    has_only_the_default_rule,
+    unjudged_regressions,
+)
 from asyncbench.reports.views.tables.rules import rule_text
 from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
 
@@ -28,14 +38,6 @@ _MEANINGS = {
 }
 _REASONS_SHOWN = 8
 _SUMMARY_CHANGES = 24  # of metrics, and of each tag
-_SUFFIXES = {"relative": "", "points": " pts", "ms": " ms", "absolute": ""}
-_HIGHER_IS_BETTER = {
-    "throughput": "ok/s",
-    "goodput": "good/s",
-    "good_rate": "%",
-    "tokens_per_s": "tokens/s",
-    "input_tokens_per_s": "tokens/s",
-}
 
 
 def document(comparison: Comparison, layout: Layout) -> Document:
@@ -54,11 +56,22 @@ def document(comparison: Comparison, layout: Layout) -> Document:
 
 def banner(comparison: Comparison) -> Banner:
     status = comparison.status
-    meaning = _MEANINGS[status]
-    if status == "passed" and all(check.default for check in comparison.pairs[0].rules):
-        meaning = "Only errors were judged, since no other limit was given."
     warnings = [note.message for note in comparison.warnings]
-    return Banner(status.capitalize(), tone_of(status), meaning, _reasons(comparison), warnings)
+    verdict = Banner(status.capitalize(), tone_of(status), _MEANINGS[status], _reasons(comparison))
+    verdict = replace(verdict, warnings=warnings, answer=comparison_answer(comparison))
+    if status != "passed":
+        return verdict
+    if has_only_the_default_rule(comparison):
+        verdict = replace(
+            verdict, sentence="Only errors were judged, since no other limit was given."
+        )
+    if worsened := unjudged_regressions(comparison):
+        sentence = f"No rule was broken, but none limits {worsened[0]}."
+        return replace(verdict, word="Passed, but worse", tone="doubtful", sentence=sentence)
+    if any(note.code == "runs_failed" for note in comparison.warnings):
+        sentence = f"{verdict.sentence} But runs missed their own SLO."
+        return replace(verdict, tone="doubtful", sentence=sentence)
+    return verdict
 
 
 def _reasons(comparison: Comparison) -> list[str]:
@@ -81,19 +94,19 @@ def reason(check: ChangeCheck, pair: Pairing) -> str:
         return f"{check.rule} cannot be judged{where}: {check.note}."
     if check.new is None:
         return f"{check.rule} was missed{where}: the figure lies among requests that were dropped."
-    moved = f"from {_side(check, check.base).text} to {_side(check, check.new).text}"
-    return f"{check.rule} was missed{where}: it went {moved}, {_change(check).text}."
+    moved = f"from {side_cell(check, check.base).text} to {side_cell(check, check.new).text}"
+    return f"{check.rule} was missed{where}: it went {moved}, {change_cell(check).text}."
 
 
 def _change_tables(pair: Pairing, interval_heading: str, limit: int | None) -> list[DataTable]:
     counts = f"{counted(pair.new_runs, 'new run')} against {counted(pair.base_runs, 'base run')}"
     how = "figures are averages, and intervals are" if pair.over == "runs" else "intervals are"
-    rows = [_row(each) for each in pair.changes if not _is_recorded(each)]
+    rows = [_row(each) for each in pair.changes if not is_recorded(each)]
     headings = ["metric", "base", "new", "change", interval_heading, ""]
     note = f"{counts}; {how} over {pair.over}."
     tables = [replace(_bounded(pair.label or "Changes", headings, rows, None), note=note)]
     where = f" at {pair.label}" if pair.label else ""
-    if rows := [_row(each) for each in pair.changes if _is_recorded(each)]:
+    if rows := [_row(each) for each in pair.changes if is_recorded(each)]:
         tables.append(_bounded(f"Metrics{where}", headings, rows, limit))
     for key, values in pair.by_tag.items():
         rows = [
@@ -107,10 +120,16 @@ def _change_tables(pair: Pairing, interval_heading: str, limit: int | None) -> l
 
 def _row(each: Change, *, of_tag: bool = False) -> list[Content]:
     # More of a metric, or more requests with a tag, may be good or bad.
-    is_neutral = _is_recorded(each) or each.metric == SCENARIO_COUNT
+    is_neutral = is_recorded(each) or each.metric == SCENARIO_COUNT
     is_neutral |= of_tag and each.metric == "throughput"
-    sides = (_side(each, each.base), _side(each, each.new))
-    return [each.metric, *sides, _change(each), _interval(each), _direction(each, is_neutral)]
+    sides = (side_cell(each, each.base), side_cell(each, each.new))
+    return [
+        each.metric,
+        *sides,
+        change_cell(each),
+        interval_cell(each),
+        direction_cell(each, is_neutral),
+    ]
 
 
 def _bounded(
@@ -127,14 +146,16 @@ def _bounded(
     return DataTable(title, note, headings, rows, sortable=len(rows) > _SUMMARY_CHANGES)
 
 
-def _is_recorded(each: Change) -> bool:
-    return each.metric.startswith(RECORDED)
-
-
 def _rule_table(comparison: Comparison, interval_heading: str) -> DataTable:
     headings = ["rule", "at", "change", interval_heading, "verdict"]
     rows: list[list[Content]] = [
-        [rule_text(check), pair.label, _change(check), _interval(check), status_cell(check.status)]
+        [
+            rule_text(check),
+            pair.label,
+            change_cell(check),
+            interval_cell(check),
+            status_cell(check.status),
+        ]
         for pair in comparison.pairs
         for check in pair.rules
     ]
@@ -156,52 +177,3 @@ def _change_chart(pair: Pairing) -> Chart:
     series = Series("Change", percents("change"), low=percents("low"), high=percents("high"))
     x = Axis("Metric", ticks=list(enumerate(each.metric for each in changes)))
     return Chart(pair.label or "Changes", x, Axis("%"), [*range(len(changes))], [series], "stack")
-
-
-def _side(each: Change, value: float | None) -> Quantity:
-    if each.unit == "points":
-        return share(value)
-    if _is_recorded(each) or each.metric == SCENARIO_COUNT:
-        return recorded(value)
-    unit = _HIGHER_IS_BETTER.get(each.metric, "ms")
-    return Quantity(NONE if value is None else f"{number(value)} {unit}", value=value, unit=unit)
-
-
-def _signed(each: Change, value: float) -> str:
-    if each.unit == "relative":
-        return f"{value:+z,.1%}"
-    if each.unit == "absolute":
-        return f"+{amount(value)}" if value > 0 else amount(value or 0)
-    return f"{value * 100:+z.2f}" if each.unit == "points" else f"{value:+z,.1f}"
-
-
-def _change(each: Change) -> Quantity:
-    text = NONE if each.change is None else _signed(each, each.change) + _SUFFIXES[each.unit]
-    return Quantity(text, value=each.change, unit=each.unit)
-
-
-def _interval(each: Change) -> Content:
-    low, high, suffix = each.low, each.high, _SUFFIXES[each.unit]
-    if each.change is None:
-        return Quantity(NONE)
-    if high is None:
-        return (
-            "unbounded"
-            if low is None or (low == -1 and each.unit != "absolute")
-            else f"{_signed(each, low)}{suffix} or more"
-        )
-    if low is None:
-        return f"{_signed(each, high)}{suffix} or less"
-    text = f"{_signed(each, low)} to {_signed(each, high)}{suffix}"
-    return Quantity(text, value=low, unit=each.unit)
-
-
-def _direction(each: Change, is_neutral: bool) -> Content:
-    """Better or worse, but only if the whole interval is on one side of zero."""
-    rose, fell = (each.low or 0) > 0, (each.high or 0) < 0
-    if not (rose or fell):
-        return ""
-    if is_neutral:
-        return "higher" if rose else "lower"
-    is_better = rose == (each.metric in _HIGHER_IS_BETTER)
-    return Cell("better", "good") if is_better else Cell("worse", "bad")

@@ -1,6 +1,5 @@
 """The report of a sweep or a search: its conclusion, its tables and its curves."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,29 +20,36 @@ from asyncbench.reports.document import (
     Section,
     Tile,
 )
-from asyncbench.reports.figures import counted, dollars, duration, moment, number
+from asyncbench.reports.figures import clipped, counted, duration, moment, number
+from asyncbench.reports.swept import RATE_KEY, unit_of, values_text, varied_keys
+from asyncbench.reports.views.answers.search import calls_a_scenario, search_banner
+from asyncbench.reports.views.answers.sweep import sweep_banner
+from asyncbench.reports.views.answers.words import listed, sentences
 from asyncbench.reports.views.experiment_charts import experiment_charts
+from asyncbench.reports.views.run import document as run_document
+from asyncbench.reports.views.run import target_of
 from asyncbench.reports.views.tables.experiment_hooks import hook_tables
-from asyncbench.reports.views.tables.points import PointLabels, estimate_cell
+from asyncbench.reports.views.tables.points import PointLabels, estimate_cell, rule_cell
 from asyncbench.results.confidence import CONFIDENCE
 from asyncbench.results.experiment import (
-    Autoscaling,
     Experiment,
     ExperimentRun,
-    FleetSize,
     Point,
     points_of,
-    show_values,
+    shown_rules,
+    specs_of,
 )
 from asyncbench.results.files import REPORT
-from asyncbench.results.verdict.judge import UNANSWERED
+from asyncbench.results.model import ResultData
 
 _INTERVALS = (
     f"Each figure is the mean over the runs, with its {CONFIDENCE:.0%} confidence interval "
     "where there are several."
 )
 _CACHE_ESTIMATES = "Cold and models held are estimates, from the runs that showed a clear step."
-_RATE_KEY = re.compile(r"stage(\.[0-9]+)?\.rate(\..+)?")
+_RULES = "Each figure is the worst that was measured for the rule, in any run and scope."
+_SUMMARY_RULES = 3
+_SUMMARY_TRIAL_RULES = 2
 # By the name of each figure, its heading and its unit.
 _COLUMNS = {
     "throughput": ("ok/s", "ok/s"),
@@ -54,15 +60,15 @@ _RARE_COLUMNS = {
     "cold_share": ("cold", "%"),
     "models_held": ("models held", ""),
     "copies_that_fit": ("copies", ""),
-    "cost_per_million": ("a million", "$"),
+    "cost_per_million": ("$ a million ok", "$"),
 }
 _TOKEN_COLUMNS = {
     "tokens_per_s": ("tokens/s", "tokens/s"),
-    "tokens_per_s_per_user": ("for each user", "tokens/s"),
+    "tokens_per_s_per_user": ("tokens/s for each user", "tokens/s"),
     "first_token_ms.p50": ("first p50 ms", "ms"),
     "first_token_ms.p99": ("first p99 ms", "ms"),
     "token_gap_ms.p99": ("gap p99 ms", "ms"),
-    "cost_per_million_output_tokens": ("a million out", "$"),
+    "cost_per_million_output_tokens": ("$ a million tokens out", "$"),
 }
 _GOOD_COLUMNS = {"good_rate": ("good", "%"), "goodput": ("good/s", "good/s")}
 
@@ -93,14 +99,24 @@ def document(experiment: Experiment, layout: Layout) -> Document:
         tables = _sweep_tables(experiment) if experiment.kind == "sweep" else []
         points = [replace(table, note="") for table in tables]
         runs = _run_table(experiment, "Runs", linked=True)
+        points += _rule_table(experiment)
         results = Section("Results", [*points, *hook_tables(experiment, whole=True)])
         sections = [Section("Curves", curves), results, Section("Runs", [runs])]
     else:
         is_search = experiment.kind == "search"
         tables = [_run_table(experiment, "Trials")] if is_search else _sweep_tables(experiment)
+        tables += _rule_table(experiment, _SUMMARY_RULES)
         sections = [Section("", [*tables, *hook_tables(experiment, whole=False), *curves])]
     facts, banner, tiles = facts_of(experiment, layout), _conclusion(experiment), _tiles(experiment)
     return Document(experiment.name, facts, experiment.simulated, banner, sections, tiles)
+
+
+def run_page(experiment: Experiment, run: ExperimentRun, result: ResultData) -> Document:
+    """A run's page, with the values that it had and a link to the experiment's page."""
+    page = run_document(result, "html")
+    own = [values_text(run.values), f"repeat {run.repeat}" if run.repeat > 1 else ""]
+    parent = Link(f"All runs of {clipped(experiment.name)}", path=f"../{REPORT}")
+    return replace(page, facts=[*filter(None, own), *page.facts], parent=parent)
 
 
 def facts_of(experiment: Experiment, layout: Layout) -> list[str]:
@@ -116,127 +132,26 @@ def report_link(text: str, folder: str | None) -> Content:
 
 
 def _conclusion(experiment: Experiment) -> Banner:
-    if experiment.complete:
-        answer = _of_search(experiment) if experiment.kind == "search" else _of_sweep(experiment)
+    target = _target(experiment)
+    if experiment.kind == "search":
+        banner = search_banner(experiment, target)
+    elif experiment.runs:
+        banner = sweep_banner(experiment, target)
     else:
-        sentence = "It is still going, or was stopped; --resume goes on with it."
-        answer = Banner("Not finished", "doubtful", sentence)
-    return replace(answer, warnings=[note.message for note in experiment.warnings])
+        banner = Banner("Finished", "doubtful", "No run was made.")
+    if not experiment.complete:
+        sentence = sentences("It is still going, or was stopped.", banner.sentence)
+        answer = banner.answer and replace(banner.answer, next_step="--resume goes on with it.")
+        banner = Banner("Not finished", "doubtful", sentence, banner.reasons, answer=answer)
+    return replace(banner, warnings=[note.message for note in experiment.warnings])
 
 
-def _of_sweep(experiment: Experiment) -> Banner:
-    counts = Counter(run.status for run in experiment.runs)
-    tally = ", ".join(f"{runs:,} {status}" for status, runs in counts.most_common())
-    inconclusive = [run for run in experiment.runs if run.status == "inconclusive"]
-    details = [f"The first inconclusive run was {_why(run)}" for run in inconclusive[:1]]
-    sentence = f"{counted(counts.total(), 'run')}: {tally}."
-    return Banner("Finished", "doubtful" if inconclusive else "good", sentence, details)
-
-
-def _of_search(experiment: Experiment) -> Banner:
-    key, best, limit = experiment.plan["key"], experiment.best, experiment.limited_by
-    rising = experiment.plan["goal"] == "max"
-    if best is None:
-        return _of_nothing(experiment)
-    calls = _calls_a_scenario(experiment)
-    found = f"{key} = {best:,}"
-    if calls is not None and _RATE_KEY.fullmatch(key):
-        found += " (scenarios a second)"
-    if limit == "slo":
-        sentence = f"{found} is the {'highest' if rising else 'lowest'} value that met the SLO."
-        details = [_first_miss(experiment)]
-    elif limit == "range":
-        sentence = f"{found} met the SLO, and the range, not the target, ended the search."
-        details = [f"Search again with a {'higher' if rising else 'lower'} end to find the limit."]
-    else:
-        nearest = _nearest_inconclusive(experiment)
-        ending = "the generator, not the target,"
-        if nearest.main_reason and nearest.main_reason.code == UNANSWERED:
-            ending = "requests that had no answer"
-        sentence = f"{found} met the SLO, and {ending} ended the search."
-        details = [f"It could not judge {_why(nearest)}"]
-    if experiment.autoscaling:
-        is_capacity = limit == "slo" and rising and key.startswith("stage.")
-        details += _scaling(experiment.autoscaling, "" if is_capacity else "at least ", calls)
-    if experiment.fleet:
-        details.append(_fleet(experiment.fleet, calls))
-    if experiment.autoscaling:
-        details += _advice_warnings(experiment)
-    return Banner("Found", "good" if limit == "slo" else "doubtful", sentence, details)
-
-
-def _of_nothing(experiment: Experiment) -> Banner:
-    if experiment.limited_by == "slo":
-        details = [_first_miss(experiment), "Search from a gentler value, or relax the SLO."]
-        return Banner("Nothing passed", "bad", "No value met the SLO.", details)
-    inconclusive = [run for run in experiment.runs if run.status == "inconclusive"]
-    details = [f"It could not judge {_why(run)}" for run in inconclusive[-1:]]
-    return Banner("Nothing passed", "doubtful", "No value could be shown to pass.", details)
-
-
-def _first_miss(experiment: Experiment) -> str:
-    """Why the first value that missed the SLO did so, in its last failed run."""
-    failures = [run for run in experiment.runs if run.status == "failed"]
-    at_value = [run for run in failures if experiment.first_failing in run.values.values()]
-    return f"At {_why(at_value[-1])}"
-
-
-def _nearest_inconclusive(experiment: Experiment) -> ExperimentRun:
-    key, best = experiment.plan["key"], experiment.best or 0
-    side = 1 if experiment.plan["goal"] == "max" else -1
-    inconclusive = (run for run in experiment.runs if run.status == "inconclusive")
-    beyond = [run for run in inconclusive if (run.values[key] - best) * side > 0]
-    return min(reversed(beyond), key=lambda run: abs(run.values[key] - best))
-
-
-def _why(run: ExperimentRun) -> str:
-    label = show_values(run.values) or run.name
-    return f"{label}: {run.main_reason.message}" if run.main_reason else f"{label}."
-
-
-def _advice_warnings(experiment: Experiment) -> list[str]:
-    key = experiment.plan["key"]
-    best = [run for run in experiment.runs if run.values[key] == experiment.best]
-    codes = dict.fromkeys(note.code for run in best for note in run.warnings)
-    said = f"This advice rests on trials with warnings: {', '.join(codes)}. Read those first."
-    return [said] if codes else []
-
-
-def _calls_a_scenario(experiment: Experiment) -> float | None:
-    """The mean in the trials that passed at the best value, or None if they had no scenario."""
-    key = experiment.plan["key"]
-    best = [run for run in experiment.runs if run.values[key] == experiment.best]
-    passed = [run for run in best if run.status == "passed"]
-    scenarios = sum(run.scenarios.count for run in passed if run.scenarios)
-    return sum(run.total.requests for run in passed) / scenarios if scenarios else None
-
-
-def _scaling(scaling: Autoscaling, at_least: str, calls: float | None) -> list[str]:
-    basis = (
-        f"on {counted(scaling.instances, 'instance')}"
-        if scaling.instances_known
-        else "taken as one instance's; if the endpoint has several, set report.instances"
-    )
-    each = f" It counts calls, and a scenario made {number(calls)} on average." if calls else ""
-    return [
-        f"Capacity: {at_least}{number(scaling.capacity)} ok responses a second, {basis}.{each}",
-        "Autoscaling: set the target of SageMakerVariantInvocationsPerInstance to "
-        f"{number(scaling.target_invocations_per_instance)} a minute, which is one instance's "
-        f"capacity at a safety factor of {scaling.safety_factor:g}.",
-    ]
-
-
-def _fleet(fleet: FleetSize, calls: float | None) -> str:
-    peak = f"{number(fleet.peak)} a second"
-    if calls:
-        peak = f"{number(fleet.peak)} calls a second, or {number(fleet.peak / calls)} scenarios,"
-    need = f"A peak of {peak} needs {counted(fleet.instances, 'instance')}"
-    if fleet.cost_per_hour is None:
-        return f"{need}. For their cost, set report.price_per_hour."
-    return (
-        f"{need}: {dollars(fleet.cost_per_hour)} an hour, or {dollars(fleet.cost_per_million)} "
-        "a million requests at that peak."
-    )
+def _target(experiment: Experiment) -> str:
+    """What the runs were sent to, unless that was varied."""
+    keys = varied_keys(experiment.runs)
+    if any(key == "target" or key.endswith((".endpoint", ".url")) for key in keys):
+        return ""
+    return listed(filter(None, map(target_of, specs_of(experiment))))
 
 
 def _sweep_tables(experiment: Experiment) -> list[DataTable]:
@@ -287,6 +202,19 @@ def _point_table(experiment: Experiment) -> DataTable:
     return DataTable("Results", note, headings, rows, sortable=True)
 
 
+def _rule_table(experiment: Experiment, most: int | None = None) -> list[DataTable]:
+    """What each rule measured at each point of a sweep. A search has that among its trials."""
+    if experiment.kind != "sweep" or not (rules := shown_rules(experiment)):
+        return []
+    labels = PointLabels(experiment.runs)
+    rows = [
+        [*labels.of(point), *(rule_cell(point.counted, rule) for rule in rules[:most])]
+        for point in points_of(experiment.runs)
+    ]
+    note = _RULES + (f" report.html has all {len(rules):,} rules." if most and rules[most:] else "")
+    return [DataTable("Rules", note, [*labels.headings, *rules[:most]], rows, sortable=True)]
+
+
 def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> DataTable:
     labels = PointLabels(experiment.runs)
     columns = {
@@ -294,17 +222,22 @@ def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> D
         for heading, (applies, cell_of) in _RUN_COLUMNS.items()
         if any(map(applies, experiment.runs))
     }
+    rules = shown_rules(experiment) if experiment.kind == "search" else []
+    if rules and not linked:  # a terminal has no room for both
+        rules = rules[:_SUMMARY_TRIAL_RULES]
+        del columns["requests"]
     rows = [
         [
             report_link(f"run {place}", run.dir) if linked else str(place),
             *labels.of(run),
             count(run.repeat),
+            *(rule_cell([run], rule) for rule in rules),
             *(cell_of(run) for cell_of in columns.values()),
             _status_cell(run),
         ]
         for place, run in enumerate(experiment.runs, 1)
     ]
-    headings = ["run", *labels.headings, "repeat", *columns, "verdict"]
+    headings = ["run", *labels.headings, "repeat", *rules, *columns, "verdict"]
     return DataTable(title, "", headings, rows, sortable=True)
 
 
@@ -325,13 +258,15 @@ def _verdict_cell(point: Point) -> Cell:
 def _tiles(experiment: Experiment) -> list[Tile]:
     tiles = []
     if (best := experiment.best) is not None:
-        tiles.append(Tile(f"Best {experiment.plan['key']}", Quantity(f"{best:,}", value=best)))
+        key = experiment.plan["key"]
+        unit = "a second" if RATE_KEY.fullmatch(key) else unit_of(key)
+        tiles.append(Tile(f"Best {key}", Quantity(f"{best:,}", value=best, unit=unit)))
     if scaling := experiment.autoscaling:
         tiles.append(Tile("Capacity", figure(scaling.capacity, "ok/s")))
         target = figure(scaling.target_invocations_per_instance, "a minute")
         tiles.append(Tile("Autoscaling target", target))
     if fleet := experiment.fleet:
-        unit = " calls/s" if _calls_a_scenario(experiment) else "/s"
+        unit = " calls/s" if calls_a_scenario(experiment) else "/s"
         tiles.append(Tile(f"Instances for {number(fleet.peak)}{unit}", count(fleet.instances)))
         if fleet.cost_per_million is not None:
             tiles.append(Tile("A million requests", money(fleet.cost_per_million), aside=""))

@@ -1,24 +1,25 @@
 """An experiment's figures against the key that was varied, with a line for each other setting."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from asyncbench.core.slo import PER_SECOND, SIZES, Rule
 from asyncbench.reports.document import PALETTE, Axis, Chart, Mark, Series, fitting_axis
 from asyncbench.reports.figures import clipped
+from asyncbench.reports.grid import PointGrid
+from asyncbench.reports.swept import unit_of
 from asyncbench.results.confidence import Estimate
 from asyncbench.results.experiment import (
     Experiment,
-    ExperimentRun,
     FigureName,
     Point,
-    points_of,
-    show_value,
-    show_values,
+    shown_rules,
 )
+from asyncbench.spec.problems import BadValue
+from asyncbench.spec.values import parse_rule
 
-_ROOM_FOR_KEYS = 30
+_CHARTED_RULES = 4
 _WIDE_RANGE = 16
 _MOST_TICKS = 12
 _CHARTED_METRICS = 4
@@ -58,7 +59,8 @@ _TOKEN_CURVE = _Curve(
 def experiment_charts(experiment: Experiment) -> list[Chart]:
     if not experiment.runs:
         return []
-    grid = _Grid(experiment)
+    points = PointGrid(experiment)
+    grid = _GridCharts(points, experiment.kind)
     has_errors = any(run.total.errors for run in experiment.runs)
     has_limits = any(run.good for run in experiment.runs)
     charts = [
@@ -83,41 +85,45 @@ def experiment_charts(experiment: Experiment) -> list[Chart]:
         charts += grid.chart(
             f"Metric {clipped(name)}, mean", "as recorded", ("metrics", name, "mean")
         )
-    if experiment.best is not None:
-        charts = [replace(chart, marks=[Mark("best", experiment.best)]) for chart in charts]
+    rules = shown_rules(experiment)[:_CHARTED_RULES]
+    of_rules = [chart for rule in rules for chart in grid.rule_chart(rule)]
+    charts = [*of_rules, *charts] if experiment.kind == "search" else [*charts, *of_rules]
+    marks = _marks(experiment, points)
+    charts = [replace(chart, marks=marks) for chart in charts]
     return [*grid.curve(_TOKEN_CURVE), *charts, *grid.curve(_LATENCY_CURVE)]
 
 
-class _Grid:
-    """The points as lines. Along x goes the key with the most values, a numeric one if any is."""
+def _marks(experiment: Experiment, grid: PointGrid) -> list[Mark]:
+    if experiment.kind == "search":
+        return [] if experiment.best is None else [Mark("best", experiment.best)]
+    return [Mark("knee", knee.at) for knee in grid.knees()] if len(grid.lines) == 1 else []
 
-    def __init__(self, experiment: Experiment) -> None:
-        points, keys = points_of(experiment.runs), varied_keys(experiment.runs)
-        self._key = max(reversed(keys), key=lambda key: _fitness(points, key), default=None)
-        places = {self._tick(point): point.values.get(self._key or "") for point in points}
-        numbers = {tick: value for tick, value in places.items() if is_number(value)}
-        if len(numbers) == len(places):
-            ticks = sorted((float(value or 0), tick) for tick, value in numbers.items())
-            is_wide = ticks[-1][0] >= _WIDE_RANGE * ticks[0][0] > 0
-            # A search's values crowd round its boundary, too close to label one by one.
-            named = is_wide and experiment.kind == "sweep" and len(ticks) <= _MOST_TICKS
-            labelled = ticks if named else ()
-            self._axis = Axis(self._key or "", "log" if is_wide else "linear", labelled)
-        else:
-            ticks = [(float(place), tick) for place, tick in enumerate(places)]
-            self._axis = Axis(self._key or "spec", ticks=ticks)
-        self._ticks = ticks
-        several = self._key is not None and len({point.name for point in points}) > 1
-        short = short_keys(keys)
+
+class _GridCharts:
+    """Makes charts of the points. Those that were cut short get a line of their own."""
+
+    def __init__(self, grid: PointGrid, kind: str) -> None:
+        self._key, self._ticks = grid.key or "spec", grid.ticks
+        self._axis = _key_axis(grid, kind)
         self._lines: dict[str, dict[str, Point]] = {}
-        for point in points:
-            others = {short[key]: value for key, value in point.values.items() if key != self._key}
-            name = f"{point.name if several else ''} {show_values(others)}".strip()
-            name = (name or experiment.name) + (", cut short" if point.was_cut_short else "")
-            self._lines.setdefault(name, {})[self._tick(point)] = point
+        for name, line in grid.lines.items():
+            for tick, point in line.items():
+                own = f"{name}, cut short" if point.was_cut_short else name
+                self._lines.setdefault(own, {})[tick] = point
 
-    def _tick(self, point: Point) -> str:
-        return show_value(point.values.get(self._key, "not set")) if self._key else point.name
+    def rule_chart(self, text: str) -> list[Chart]:
+        """What the rule measured, with its limit."""
+        try:
+            rule = parse_rule(text)
+        except BadValue:  # a later release's
+            return []
+        unit, scale = _rule_unit(rule), 100 if rule.is_fraction else 1
+        limit = Series("Limit", [rule.limit * scale] * len(self._ticks), "red", dashed=True)
+        charts = self.chart(f"Rule: {clipped(text)}", unit, ("checks", text, "value"), scale)
+        runs = (run for line in self._lines.values() for at in line.values() for run in at.counted)
+        has_gaps = any(text in run.checks and run.checks[text].value is None for run in runs)
+        note = "It leaves out runs with no figure, such as one above any limit." if has_gaps else ""
+        return [replace(chart, series=[*chart.series, limit], note=note) for chart in charts]
 
     def chart(self, title: str, unit: str, figure: FigureName, scale: float = 1) -> list[Chart]:
         found = {
@@ -128,7 +134,7 @@ class _Grid:
             return []
         series = _all_series(found, scale)
         y = fitting_axis(unit, series) if unit == "ms" else Axis(unit)
-        labels = [f"{self._axis.label} = {tick}" for _, tick in self._ticks]
+        labels = [f"{self._key} = {tick}" for _, tick in self._ticks]
         xs = [x for x, _ in self._ticks]
         return [Chart(title, self._axis, y, xs, series, "points", labels=labels)]
 
@@ -149,7 +155,7 @@ class _Grid:
             for name in self._lines
         }
         series = _all_series(found, 1)
-        xs, labels = [dot[0] for dot in dots], [f"{self._axis.label} = {dot[2]}" for dot in dots]
+        xs, labels = [dot[0] for dot in dots], [f"{self._key} = {dot[2]}" for dot in dots]
         x, y = Axis(curve.x_label), fitting_axis(curve.y_label, series)
         return [Chart(curve.title, x, y, xs, series, "points", curve.note, labels)]
 
@@ -166,23 +172,29 @@ def _all_series(lines: dict[str, list[Estimate | None]], scale: float) -> list[S
     return series
 
 
-def _fitness(points: list[Point], key: str) -> tuple[bool, bool, int]:
-    values = [point.values.get(key) for point in points]
-    count = len(set(map(show_value, values)))
-    return count > 1, all(map(is_number, values)), count
+def _key_axis(grid: PointGrid, kind: str) -> Axis:
+    key, ticks = grid.key or "spec", grid.ticks
+    if not grid.is_numeric:
+        return Axis(key, ticks=ticks)
+    is_wide = ticks[-1][0] >= _WIDE_RANGE * ticks[0][0] > 0
+    points = (point for line in grid.lines.values() for point in line.values())
+    has_text = any(isinstance(point.values[key], str) for point in points)
+    # A search's values crowd round its boundary, too close to label one by one.
+    if has_text or (is_wide and kind == "sweep" and len(ticks) <= _MOST_TICKS):
+        return Axis(key, "log" if is_wide else "linear", ticks)
+    label = f"{key} ({unit})" if (unit := unit_of(key)) else key
+    return Axis(label, "log" if is_wide else "linear")
 
 
-def is_number(value: object) -> bool:
-    return type(value) in (int, float)
-
-
-def varied_keys(runs: Sequence[ExperimentRun]) -> list[str]:
-    return list(dict.fromkeys(key for run in runs for key in run.values))
-
-
-def short_keys(keys: Sequence[str]) -> dict[str, str]:
-    """A heading for each key: its last part, if the keys are long and those parts differ."""
-    ends = {key: key.rpartition(".")[2] for key in keys}
-    is_crowded = sum(map(len, keys)) > _ROOM_FOR_KEYS
-    is_clear = len(set(ends.values())) == len(keys) and not any(map(str.isdecimal, ends.values()))
-    return ends if is_crowded and is_clear else {key: key for key in keys}
+def _rule_unit(rule: Rule) -> str:
+    if rule.is_in_ms:
+        return "ms"
+    if rule.is_fraction:
+        return "%"
+    if rule.is_about_breach or rule.metric == "duration_s":
+        return "s"
+    if rule.metric in PER_SECOND:
+        return "a second"
+    if rule.metric in SIZES:
+        return "bytes"
+    return "as recorded" if rule.recorded_name and rule.statistic != "count" else "in all"

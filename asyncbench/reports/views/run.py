@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from asyncbench.core.slo import BREACH
+from asyncbench.reports.breaches import breach_table, breached_s
 from asyncbench.reports.cells import count, figure, ms, share, tone_of
 from asyncbench.reports.document import (
     PAGE_ROWS,
     Banner,
     Block,
     Cell,
+    Chart,
     Code,
     Content,
     DataTable,
@@ -21,14 +24,20 @@ from asyncbench.reports.document import (
 )
 from asyncbench.reports.figures import clipped, counted, duration, moment, number, percent
 from asyncbench.reports.render.spec_text import as_toml
-from asyncbench.reports.saturation import find_saturation
 from asyncbench.reports.views import run_charts, run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
+from asyncbench.reports.views.answers.run import run_answer, unjudged_stages
 from asyncbench.reports.views.model_cache import cache_blocks, cache_charts, cache_findings
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
 from asyncbench.reports.views.tables.errors import error_table, failure_table, tracebacks
 from asyncbench.reports.views.tables.hooks import metric_table, scenario_table, tag_tables
 from asyncbench.reports.views.tables.rules import rule_table
+from asyncbench.reports.views.tables.server import (
+    scaling_marks,
+    server_charts,
+    server_findings,
+    server_tables,
+)
 from asyncbench.reports.views.tables.stats import SUMMARY_ROWS
 from asyncbench.reports.views.tables.tokens import good_limits, good_table, token_tables
 from asyncbench.results.analysis import nodes_of, slow_nodes
@@ -36,6 +45,7 @@ from asyncbench.results.model import FullStats, ResultData
 
 _ERRORS_SHOWN = {"text": 6, "markdown": 10, "notebook": 3}
 _MODELS_SHOWN = 5
+_SERIES_SHOWN = 6
 _MESSAGE_CHARACTERS = 180
 _NAMED_STAGES = 3
 _NOTABLE_DRAIN = 0.1  # as a share of the last stage
@@ -59,27 +69,30 @@ def document(result: ResultData, layout: Layout) -> Document:
     good = good_table(result)
     errors = error_table(result.error_details, result.spec, _ERRORS_SHOWN[layout])
     scenarios = scenario_table(result)
+    breaches = breach_table(result, SUMMARY_ROWS)
     from_hooks = [*tag_tables(result, SUMMARY_ROWS), *metric_table(result, SUMMARY_ROWS)]
     if layout == "notebook":
         bare = [replace(table, title="", note="") for table in (*tokens, stages, *good, *errors)]
-        return summary(result, [*bare, *scenarios, *from_hooks], findings(result))
+        return answered(result, [*bare, *breaches, *scenarios, *from_hooks], findings(result))
     details = [
+        *breaches,
         *good,
         *scenarios,
         *run_tables.model_table(result, _MODELS_SHOWN),
         *run_tables.breakdown_tables(result, SUMMARY_ROWS),
         *from_hooks,
         *run_tables.node_table(result),
+        *server_tables(result, _SERIES_SHOWN),
         *run_tables.extra_tables(result),
     ]
     rules = rule_table(result)
     if layout == "markdown":
         kept = [Paragraph([_KEPT_FAILURES])] if errors and result.failures else []
-        return summary(
+        return answered(
             result, [*tokens, stages, *details, *errors, *kept, *rules], findings(result)
         )
     found = [Paragraph([finding], indent=2) for finding in findings(result)]
-    return summary(result, [*tokens, stages, *found, *details, *_error_list(result), *rules])
+    return answered(result, [*tokens, stages, *found, *details, *_error_list(result), *rules])
 
 
 def _page(result: ResultData) -> Document:
@@ -91,7 +104,7 @@ def _page(result: ResultData) -> Document:
     ]
     sections = [
         Section("Tokens", [*token_tables(result), *run_charts.token_charts(result)]),
-        Section("Over time", traffic_charts(history)),
+        Section("Over time", [*_time_charts(result, history), *breach_table(result)]),
         Section("Stages", [run_tables.stage_table(result), *run_charts.load_charts(result)]),
         Section("Good requests", good_table(result)),
         Section("Scenarios", scenario_table(result)),
@@ -106,6 +119,7 @@ def _page(result: ResultData) -> Document:
                 *failure_table(result.failures),
             ],
         ),
+        Section("Server", server_tables(result)),
         Section("Model cache", cache_blocks(result)),
         Section("Models", run_tables.model_table(result)),
         *(Section(table.title, [table]) for table in lone_tables),
@@ -116,7 +130,8 @@ def _page(result: ResultData) -> Document:
     ]
     verdict = banner(result, findings(result))
     slow = slow_nodes(nodes_of(result.workers)).values()
-    verdict = replace(verdict, warnings=[*verdict.warnings, *slow])
+    answer = run_answer(result, target_of(result.spec))
+    verdict = replace(verdict, warnings=[*verdict.warnings, *slow], answer=answer)
     tiles = _tiles(result)
     return Document(result.name, _facts(result), result.simulated, verdict, sections, tiles)
 
@@ -124,7 +139,7 @@ def _page(result: ResultData) -> Document:
 def _plot(result: ResultData) -> Document:
     history = History.of(result)
     charts = [
-        *traffic_charts(history),
+        *_time_charts(result, history),
         *error_charts(history),
         *run_charts.load_charts(result),
         *run_charts.token_charts(result),
@@ -135,22 +150,46 @@ def _plot(result: ResultData) -> Document:
     return Document(result.name, [result.verdict.status], result.simulated, sections=sections)
 
 
-def summary(result: ResultData, blocks: Sequence[Block], found: Sequence[str] = ()) -> Document:
+def _time_charts(result: ResultData, history: History) -> list[Chart]:
+    """The charts over time, with the server's scaling marked on latency too."""
+    charts = traffic_charts(history, server_charts(result, history))
+    marks = scaling_marks(result)
+    return [replace(each, marks=marks) if each.title == "Latency" else each for each in charts]
+
+
+def answered(result: ResultData, blocks: Sequence[Block], found: Sequence[str] = ()) -> Document:
+    """The summary, with the answer after its verdict."""
+    answer = run_answer(result, target_of(result.spec))
+    return replace(summary(result, blocks), banner=replace(banner(result, found), answer=answer))
+
+
+def summary(result: ResultData, blocks: Sequence[Block]) -> Document:
     """The blocks under the run's name and verdict."""
     sections = [Section("", blocks)]
-    return Document(result.name, _facts(result), result.simulated, banner(result, found), sections)
+    return Document(result.name, _facts(result), result.simulated, banner(result), sections)
 
 
 def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
     """The verdict, with the findings in `found` after its reasons."""
     verdict = result.verdict
+    caveat = _caveat(result) if verdict.status == "passed" else ""
     return Banner(
         verdict.status.capitalize(),
-        tone_of(verdict.status),
-        _MEANINGS[verdict.status],
+        "doubtful" if caveat else tone_of(verdict.status),
+        caveat or _MEANINGS[verdict.status],
         [*(note.message for note in verdict.reasons), *found],
         [note.message for note in verdict.warnings],
     )
+
+
+def _caveat(result: ResultData) -> str:
+    """What to say of a pass that would mislead if it stood alone."""
+    rules = [check.rule.lower() for check in result.verdict.rules if check.status == "passed"]
+    if not rules:
+        return "The run ended as planned, but no rule was judged."
+    if result.breaches and not any(rule.startswith(BREACH) for rule in rules):
+        return f"The run broke no rule, but was out of SLO for {duration(breached_s(result))}."
+    return ""
 
 
 def findings(result: ResultData) -> list[str]:
@@ -158,16 +197,15 @@ def findings(result: ResultData) -> list[str]:
     found = cache_findings(result)
     if result.simulated and (container := result.spec.get("simulator", {}).get("container")):
         found.append(f"The simulator stood in front of {container}, which made the replies.")
-    if saturation := find_saturation(result):
-        found.append(saturation.sentence)
+    found += server_findings(result)
     last_s = result.stages[-1].duration_s if result.stages else result.drain_s
     if result.scenarios and result.drain_s > _NOTABLE_DRAIN * last_s:
         found.append(
             f"Scenarios went on for {duration(result.drain_s)} after the last stage. Offered/s "
             "counts the calls that they made then and OK/s does not, so a gap need not be overload."
         )
-    if unjudged := _unjudged_stages(result):
-        which = ", ".join(map(repr, unjudged))
+    if unjudged := unjudged_stages(result):
+        which = ", ".join(repr(stage.name) for stage in unjudged)
         if len(unjudged) > _NAMED_STAGES:
             which = counted(len(unjudged), "stage")
         found.append(f"The rules leave out {which} (judge = false); the totals do not.")
@@ -176,12 +214,6 @@ def findings(result: ResultData) -> list[str]:
     if retries := result.total.retries:
         found.append(f"Extra attempts: {retries:,}. Latency covers all the attempts of a request.")
     return found
-
-
-def _unjudged_stages(result: ResultData) -> list[str]:
-    planned = result.spec.get("stage") or []
-    pairs = zip(result.stages, planned, strict=False)
-    return [stage.name for stage, given in pairs if stage.requests and not given.get("judge", True)]
 
 
 def _facts(result: ResultData) -> list[str]:
@@ -259,7 +291,14 @@ def _reproduction(result: ResultData) -> list[Block]:
     seed = (result.spec.get("load") or {}).get("seed")
     made = f"Run by asyncbench {result.version}" + ("" if seed is None else f" with seed {seed}")
     command = "asyncbench run spec.toml" + (" --simulate" if result.simulated else "")
+    how, title = "To repeat it, save this spec beside the files that it names.", "as it ran"
+    if steered := [stage for stage in result.stages if stage.steered]:
+        how = (
+            f"Its load was steered from {duration(steered[0].start_s)} on, so this spec does "
+            "not repeat it. To do that, write its stages from the table of Stages."
+        )
+        title = "as it was planned"
     return [
-        Paragraph([f"{made}. To repeat it, save this spec beside the files that it names."]),
-        Code("spec.toml, as it ran", f"# {command}\n{as_toml(result.spec)}"),
+        Paragraph([f"{made}. {how}"]),
+        Code(f"spec.toml, {title}", f"# {command}\n{as_toml(result.spec)}"),
     ]

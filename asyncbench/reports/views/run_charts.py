@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
+from asyncbench.reports.breaches import breach_bands
 from asyncbench.reports.document import Axis, Band, Chart, Color, Mark, Series, fitting_axis
+from asyncbench.reports.figures import counted
 from asyncbench.reports.saturation import find_saturation, load_of, loaded_stages, whole_rows
 from asyncbench.results.analysis import merged
 from asyncbench.results.model import Distribution, ResultData, StageStats, TimelineRow
@@ -43,6 +45,7 @@ class History:
     width_s: int = 1
     sending_ends_s: float = math.inf
     replies_end_s: float = math.inf
+    breaches: Sequence[Band] = ()
 
     @classmethod
     def of(cls, result: ResultData) -> "History":
@@ -56,21 +59,25 @@ class History:
         outcomes = [interval.outcomes for interval in result.intervals]
         width_s = result.intervals[0].duration_s if result.intervals else 1
         ends_s = (end_s, end_s + result.drain_s)
-        return cls(result.timeline, outcomes, bands, width_s, *ends_s)
+        return cls(result.timeline, outcomes, bands, width_s, *ends_s, breach_bands(result))
 
     def until(self, end_s: float, field: str) -> list[float | None]:
         """A field of each row, or None if `end_s` cuts the row short and so lowers its rate."""
-        last_s = end_s - self.width_s + _SLACK_S
-        return [getattr(row, field) if row.t_s <= last_s else None for row in self.rows]
+        return [getattr(row, field) if self.is_whole(row, end_s) else None for row in self.rows]
+
+    def is_whole(self, row: TimelineRow, end_s: float) -> bool:
+        return row.t_s + self.width_s <= end_s + _SLACK_S
 
     def chart(self, title: str, y: Axis, series: list[Series], note: str = "") -> list[Chart]:
         if all(value is None for each in series for value in each.values):
             return []
         xs = [row.t_s + self.width_s / 2 for row in self.rows]
-        return [Chart(title, _TIME, y, xs, series, "lines", note, bands=self.bands, wide=True)]
+        chart = Chart(title, _TIME, y, xs, series, "lines", note, wide=True)
+        return [replace(chart, bands=self.bands, breaches=self.breaches)]
 
 
-def traffic_charts(history: History) -> list[Chart]:
+def traffic_charts(history: History, of_server: Sequence[Chart] = ()) -> list[Chart]:
+    """The charts over time. Those `of_server` go under latency, which they may explain."""
     # Rates end with the sending: in the drain they fall only because nothing more is asked.
     sending, replying = history.sending_ends_s, history.replies_end_s
     rates = [
@@ -92,17 +99,24 @@ def traffic_charts(history: History) -> list[Chart]:
     return [
         *history.chart("Throughput and offered load", _RATE, rates, gap),
         *history.chart("Latency", fitting_axis("ms", times), times, "Of ok requests, by end time."),
+        *of_server,
         *history.chart(title, Axis("at once"), at_once),
     ]
 
 
 def error_charts(history: History) -> list[Chart]:
-    series = [
-        Series(name, [each.get(name, 0) / history.width_s for each in history.outcomes], color)
-        for name, color in _OUTCOME_COLORS.items()
-        if any(name in each for each in history.outcomes)
-    ]
-    charts = history.chart("Errors by outcome", Axis("errors/s"), series)
+    are_whole = [history.is_whole(row, history.replies_end_s) for row in history.rows]
+    series, left_out = [], 0
+    for name, color in _OUTCOME_COLORS.items():
+        counts = list(
+            zip((each.get(name, 0) for each in history.outcomes), are_whole, strict=False)
+        )
+        rates = [count / history.width_s if is_whole else None for count, is_whole in counts]
+        left_out += sum(count for count, is_whole in counts if not is_whole)
+        if any(rates):
+            series.append(Series(name, rates, color))
+    note = f"It leaves out {counted(left_out, 'error')} at the end, in too short a time for a rate."
+    charts = history.chart("Errors by outcome", Axis("errors/s"), series, note if left_out else "")
     return [replace(chart, kind="stack") for chart in charts]
 
 
@@ -110,7 +124,8 @@ def load_charts(result: ResultData) -> list[Chart]:
     stages = loaded_stages(result)
     charts = _stage_charts(result, stages) if stages else _ramp_charts(result)
     if saturation := find_saturation(result):
-        return [replace(chart, marks=[Mark("saturation", saturation.load)]) for chart in charts]
+        marks = [Mark(saturation.name, saturation.load)]
+        return [replace(chart, marks=marks) for chart in charts]
     return charts
 
 
@@ -125,7 +140,9 @@ def _stage_charts(result: ResultData, stages: list[StageStats]) -> list[Chart]:
 
 def _ramp_charts(result: ResultData) -> list[Chart]:
     """Charts against load for a lone ramp, with a point for each of its seconds."""
-    ramp = next((each for each in result.stages if isinstance(each.users or each.rate, list)), None)
+    changing = (each for each in result.stages if isinstance(each.users or each.rate, list))
+    # A curve meets one load on its way up and on its way down, with other figures each time.
+    ramp = next((each for each in changing if not each.curve), None)
     if ramp is None or not result.total.ok:
         return []
     is_open = ramp.users is None

@@ -9,7 +9,9 @@ from asyncbench.core.plan import SCENARIO_ITSELF
 from asyncbench.reports import cells
 from asyncbench.reports.cells import Fields, count, figure, ms, table_of
 from asyncbench.reports.document import Cell, Content, DataTable, Quantity, as_cell
-from asyncbench.reports.figures import counted, dollars, duration, number
+from asyncbench.reports.figures import counted, dollars, duration, load_figure, number
+from asyncbench.reports.saturation import load_points
+from asyncbench.reports.views.tables.server import server_extras
 from asyncbench.reports.views.tables.stats import (
     STATS_HEADINGS,
     THE_REST,
@@ -54,12 +56,17 @@ _READING = {
     "cpu_percent": "CPU %",
     "memory_percent": "Memory %",
 }
-_LOADS = {"load_ms": "Load ms", "gpu_memory_used_mib": "GPU MiB used", "gpu_memory_percent": "%"}
+_LOADS = {
+    "load_ms": "Load ms",
+    "gpu_memory_used_mib": "GPU MiB used",
+    "gpu_memory_percent": "% used",
+}
 _LOADS_AT_EACH_END = 3
+_CURVE_POINTS = 4  # with more, only the peak is given
 _PRICES = {
-    "per_million": "A million ok",
-    "per_million_output_tokens": "A million output tokens",
-    "per_million_tokens": "A million tokens",
+    "per_million": "$ a million ok",
+    "per_million_output_tokens": "$ a million output tokens",
+    "per_million_tokens": "$ a million tokens",
 }
 _FIT_ENDINGS = {
     "gpu_memory": "one more would reach {share:.0%} of GPU memory",
@@ -71,10 +78,14 @@ _FIT_ENDINGS = {
 def _load(stats: FullStats) -> Quantity:
     if not isinstance(stats, StageStats):
         return Quantity("")
-    load = stats.rate if stats.users is None else stats.users
-    ends = load if isinstance(load, list) else [load]
-    text = " to ".join(f"{end:,.0f}" if end == int(end or 0) else number(end) for end in ends)
-    return Quantity(text, value=ends[-1], unit="a second" if stats.users is None else "users")
+    if stats.rate is None and stats.users is None:
+        return figure(None)
+    points = load_points(stats)
+    text = " to ".join(map(load_figure, points))
+    if len(points) > _CURVE_POINTS:
+        text = f"curve, peak {load_figure(max(points))}"
+    value = max(points) if stats.curve else points[-1]
+    return Quantity(text, value=value, unit="a second" if stats.users is None else "users")
 
 
 def stage_table(result: ResultData) -> DataTable:
@@ -87,6 +98,8 @@ def stage_table(result: ResultData) -> DataTable:
         note = f"From Requests on, the figures are of the scenarios' calls. {note}"
     if result.warmup:
         note += " The total leaves out the warm-up."
+    if steered := [repr(stage.name) for stage in result.stages if stage.steered]:
+        note += f" From {steered[0]} on, the load was set during the run."
     return DataTable("Stages", note, headings, rows)
 
 
@@ -207,6 +220,8 @@ def extra_tables(result: ResultData) -> list[DataTable]:
     }
     tables: list[DataTable] = []
     for name, content in result.extras.items():
+        if name in server_extras(result):
+            continue
         try:
             tables += list(known[name](content))
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
@@ -243,7 +258,7 @@ def _cloudwatch(figures: Fields) -> Iterator[DataTable]:
     stages = figures["stages"]
     rows = [{**each, "name": f"{each['name']} *"} if each["shared"] else each for each in stages]
     if len(rows) > 1:
-        rows.append({"name": "total", **figures["total"]})
+        rows.append({**figures["total"], "name": Cell("total", "strong")})
     note = "Means over the same minutes. The rest is the network and whatever else lies outside "
     note += "SageMaker."
     if any(each["shared"] for each in stages):

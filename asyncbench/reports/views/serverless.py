@@ -11,15 +11,19 @@ from asyncbench.reports.document import (
     Layout,
     Mark,
     Quantity,
+    ReportAnswer,
     Section,
     Series,
     Tile,
+    Tone,
     fitting_axis,
 )
-from asyncbench.reports.figures import dollars, number
+from asyncbench.reports.figures import counted, dollars, number
+from asyncbench.reports.views.answers.words import listed, sentences, tested
 from asyncbench.reports.views.experiment import facts_of, report_link
 from asyncbench.results.experiment import Experiment
 
+_MOST_SIZES = 6
 _SECONDS_A_MONTH = 720 * 3600
 _SHARES_OF_BREAK_EVEN = (0.01, 0.1, 0.25, 0.5, 1, 2)
 _LATENCY_SOURCES = {"cloudwatch": "CloudWatch", "client": "client"}
@@ -47,7 +51,7 @@ class _SizingView:
 
     def __init__(self, experiment: Experiment) -> None:
         self._found: Fields = experiment.model_extra or {}
-        self._complete = experiment.complete
+        self._complete, self._plan = experiment.complete, experiment.plan
         self._warnings = [note.message for note in experiment.warnings]
         self.sizes: list[Fields] = self._found.get("sizes", [])
         self.cells: list[Fields] = self._found.get("concurrency", [])
@@ -57,33 +61,76 @@ class _SizingView:
         self.chosen = self._size(self._found.get("recommended_memory_mb"))
 
     def conclusion(self) -> Banner:
-        reasons = [*self._sentences(), *self._problems()]
+        details, warnings, answer = self._details(), self._warnings, self._answer()
         if self.chosen:
             limit = f", MaxConcurrency {self.max_concurrency}" if self.max_concurrency else ""
             advice = f"Use {self.chosen['memory_mb']} MB{limit}."
-            return Banner("Found", "good", advice, reasons, self._warnings)
+            caveat = self._caveat()
+            tone: Tone = "doubtful" if caveat else "good"
+            return Banner("Found", tone, sentences(advice, caveat), details, warnings, answer)
         if self._complete:
-            return Banner("Nothing passed", "bad", "No size passed.", reasons, self._warnings)
+            return Banner("Nothing passed", "bad", "No size passed.", details, warnings, answer)
         sentence = "It is still going, or was stopped."
-        return Banner("Not finished", "doubtful", sentence, reasons, self._warnings)
+        return Banner("Not finished", "doubtful", sentence, details, warnings, answer)
 
-    def _sentences(self) -> list[str]:
-        reasons = []
-        if chosen := self.chosen:
-            reasons.append(f"{self._offer(chosen)} is the cheapest size that passed.")
-            faster = filter(None, map(self._size, self._found["faster_memory_mb"]))
-            reasons += [f"Faster: {self._offer(size)}." for size in faster]
-            reasons.append(self._break_even())
+    def _caveat(self) -> str:
+        if not self._complete:
+            return "The experiment did not run to its end."
+        return "No MaxConcurrency passed." if self.cells and not self.max_concurrency else ""
+
+    def _answer(self) -> ReportAnswer | None:
+        if not self.sizes:
+            return None
+        what = f"{listed((str(size['memory_mb']) for size in self.sizes), _MOST_SIZES)} MB"
+        if limits := [str(cell["max_concurrency"]) for cell in self.cells if cell["clients"]]:
+            what += f", then MaxConcurrency {listed(limits)}"
+        passed = [str(size["memory_mb"]) for size in self.sizes if size["status"] == "passed"]
+        target = f"model {self._plan['model']}" if "model" in self._plan else ""
+        return ReportAnswer(
+            tested(what, target, []),
+            f"{listed(passed, _MOST_SIZES)} MB passed." if passed else "No size passed.",
+            self._fell_short(),
+            self._next_step(),
+            self._best(),
+        )
+
+    def _best(self) -> str:
+        if not self.chosen:
+            return ""
+        best = f"{self._offer(self.chosen)} is the cheapest size that passed."
         if self.max_concurrency:
-            reasons.append(
-                f"MaxConcurrency {self.max_concurrency} is the smallest tried that passed with at "
+            best += (
+                f" MaxConcurrency {self.max_concurrency} is the smallest tried that passed with at "
                 "least 90% of the best throughput."
             )
-        elif self.cells and self._complete:
-            reasons.append("No MaxConcurrency passed.")
-        if chosen and not self._complete:
-            reasons.append("The experiment did not run to its end.")
-        return reasons
+        return best
+
+    def _fell_short(self) -> str:
+        others = [size for size in self.sizes if size["status"] != "passed"]
+        named = (f"{size['memory_mb']} MB ({status_cell(size['status']).text})" for size in others)
+        failed = [
+            f"MaxConcurrency {cell['max_concurrency']} with {counted(cell['clients'], 'client')}"
+            for cell in self.cells
+            if cell["clients"] and cell["status"] == "failed"
+        ]
+        return sentences(
+            f"{listed(named, _MOST_SIZES)}." if others else "",
+            f"{listed(failed, 2)} failed." if failed else "",
+        )
+
+    def _next_step(self) -> str:
+        if not self._complete:
+            return "For the whole answer, run it to its end."
+        if not self.chosen:
+            return "Deal with the reasons below, or use an endpoint with instances."
+        return "Deploy that size, and test it with your real rate of requests."
+
+    def _details(self) -> list[str]:
+        if not self.chosen:
+            return self._problems()
+        faster = filter(None, map(self._size, self._found["faster_memory_mb"]))
+        offers = [f"Faster: {self._offer(size)}." for size in faster]
+        return [*offers, self._break_even(), *self._problems()]
 
     def _problems(self) -> list[str]:
         """Why a size did not pass, or a MaxConcurrency was not tried."""
@@ -108,7 +155,7 @@ class _SizingView:
         note = "One client at a time, and every call counted."
         note += f" Prices: {', '.join(sources)}." if sources else ""
         main = {"size": "Memory", "status": "Result", "requests": "Requests", "errors": "Errors"}
-        main |= {**_TIMES, "cost": "A million", "priced_by": "Priced by latency of"}
+        main |= {**_TIMES, "cost": "$ a million calls", "priced_by": "Priced by latency of"}
         cold = {"size": "Memory", "idle_s": "Idle s", "first_call_ms": "First call ms"}
         cold |= {"first_call": "Seemed", "cold_starts": "Launches", "setup_ms": "Launch ms"}
         server = {"size": "Memory", "mean_ms": "Client ms", "model_latency_ms": "Model ms"}
@@ -155,7 +202,12 @@ class _SizingView:
             [count(calls), money(cost), money(fixed), share(round(1 - cost / fixed, 2) + 0)]
             for calls, cost in self.monthly_costs()
         ]
-        headings = ("Calls a month", "Serverless", self.instance["instance_type"], "Saved")
+        headings = (
+            "Calls a month",
+            "Serverless, a month",
+            f"{self.instance['instance_type']}, a month",
+            "Saved",
+        )
         note = f"A month is 720 hours. The instance's price: {self.instance['source']}."
         return [DataTable("Against an instance", note, headings, rows)]
 

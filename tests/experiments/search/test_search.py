@@ -215,7 +215,7 @@ async def test_a_lost_trial_is_cut_short():
     assert all(run.total.duration_s < 30 for run in found.runs)
     assert render(found, "markdown").count("failed, cut short at") == len(found.runs)
     names = {series.name for chart in experiment_charts(found) for series in chart.series}
-    assert names == {"bench, cut short"}
+    assert names == {"bench, cut short", "Limit"}
 
 
 async def test_the_warnings_of_trials_reach_the_advice():

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from asyncbench.reports.cells import Fields, count, figure, money, share
-from asyncbench.reports.document import Content, Quantity
+from asyncbench.reports.cells import Fields, count, figure, money, share, tone_of
+from asyncbench.reports.document import Content, Quantity, SweptValue
 from asyncbench.reports.figures import NONE, decimals
-from asyncbench.reports.views.experiment_charts import is_number, short_keys, varied_keys
-from asyncbench.results.experiment import ExperimentRun, FigureName, Point, show_value
+from asyncbench.reports.swept import magnitude, short_keys, value_text, varied_keys
+from asyncbench.results.experiment import ExperimentRun, FigureName, Point, worst_checks
 
 
 class PointLabels:
@@ -28,8 +28,17 @@ class PointLabels:
 def _value_cell(values: Fields, key: str) -> Content:
     if key not in values:
         return Quantity(NONE)
-    text = show_value(values[key])
-    return Quantity(text, value=values[key]) if is_number(values[key]) else text
+    text, size = value_text(key, values[key]), magnitude(values[key])
+    return text if size is None else SweptValue(text, value=size)
+
+
+def rule_cell(runs: Sequence[ExperimentRun], rule: str) -> Quantity:
+    """The worst that the rule measured in these runs, with its unit."""
+    checks = worst_checks(run.checks[rule] for run in runs if rule in run.checks)
+    if not (check := checks.get(rule)):
+        return Quantity(NONE)
+    tone = None if check.status == "passed" else tone_of(check.status)
+    return Quantity(check.shown.partition(" (")[0], tone, check.value)
 
 
 def estimate_cell(point: Point, name: FigureName, unit: str) -> Quantity:

@@ -1,13 +1,12 @@
 """The table of a run's rules, and how each was judged."""
 
-import math
 from collections import Counter, defaultdict
 
-from asyncbench.reports import cells
 from asyncbench.reports.cells import status_cell
 from asyncbench.reports.document import Content, DataTable, Quantity
 from asyncbench.reports.views.tables.stats import SUMMARY_ROWS, THE_REST, page_rows
 from asyncbench.results.comparison import ChangeCheck
+from asyncbench.results.experiment import worst_first
 from asyncbench.results.model import ResultData, RuleCheck
 
 _SUMMARY_SCOPES = 3
@@ -32,7 +31,7 @@ def rule_table(result: ResultData, *, whole: bool = False) -> list[DataTable]:
     for rule, checks in by_rule.items():
         all_passed = all(check.status == "passed" for check in checks)
         if len(checks) > (_SUMMARY_SCOPES if all_passed and not whole else SUMMARY_ROWS):
-            checks = _worst_first(checks)
+            checks = worst_first(checks)
             if not whole:
                 scope = f"worst of {len(checks):,}"
                 rows.append([rule, scope, *_finding(checks[0]), _status_counts(checks)])
@@ -57,14 +56,3 @@ def _finding(check: RuleCheck) -> list[Content]:
 def _status_counts(checks: list[RuleCheck]) -> str:
     counts = Counter(status_cell(check.status).text for check in checks)
     return ", ".join(f"{n:,} {status}" for status, n in counts.items()) if len(counts) > 1 else ""
-
-
-def _worst_first(checks: list[RuleCheck]) -> list[RuleCheck]:
-    """One rule's checks by status, and then from the value that is furthest on the failing side."""
-    is_floor = ">" in checks[0].rule or "≥" in checks[0].rule
-
-    def rank(check: RuleCheck) -> tuple[int, float]:
-        value = math.inf if check.value is None else check.value
-        return cells.WORST_FIRST.index(check.status), value if is_floor else -value
-
-    return sorted(checks, key=rank)

@@ -11,7 +11,7 @@ from asyncbench.results.model import Distribution, FullStats, ResultData, Stats
 SUMMARY_ROWS = 12
 THE_REST = "All are in result.json."
 TIME_HEADINGS = ("p50 ms", "p90 ms", "p99 ms", "Max ms")
-_TOKEN_HEADINGS = ("First p50", "Per token p50", "p50 ms", "p99 ms")
+_TOKEN_HEADINGS = ("First p50 ms", "Per token p50 ms", "p50 ms", "p99 ms")
 _COUNT_HEADINGS = ("Requests", "Offered/s", "OK/s", "Errors")
 STATS_HEADINGS = (*_COUNT_HEADINGS, *TIME_HEADINGS)
 _PAGE_MODELS = 10_000

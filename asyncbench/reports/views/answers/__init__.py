@@ -1,0 +1,1 @@
+"""The answers that reports open with: what was tested, what held, what did not, and what next."""
