@@ -1,6 +1,6 @@
 """The child that `SimulatorProcess` starts: a command a line on stdin, an answer a line on stdout.
 
-Commands do not go over HTTP, because every path of the server is a target for load.
+Commands do not go over HTTP, because nearly every path of the server takes load.
 """
 
 import asyncio
@@ -26,7 +26,8 @@ async def _serve_parent() -> None:
             if "reset" in command:
                 await runtime.close()
                 runtime.reset(Settings.from_spec(command["reset"]))
-            answer = json.dumps({"url": url, "counts": vars(runtime.counts())})
+            counts, filled_at = vars(runtime.counts()), runtime.queue_filled_at()
+            answer = json.dumps({"url": url, "counts": counts, "queue_filled_at": filled_at})
             print(ANSWER_MARK + answer, flush=True)
 
 

@@ -1,14 +1,19 @@
-"""The simulated endpoint's model cache, workers and queue.
+"""The simulated endpoint's model cache, and the state that a reset replaces.
 
 All of it is arithmetic on the times that it is handed. A timer that fires late therefore delays
 one reply, and takes nothing from the capacity.
 """
 
-import heapq
+import asyncio
 import random
-from collections import OrderedDict, deque
+from collections import OrderedDict
+from contextlib import suppress
+from time import perf_counter
 from typing import NamedTuple
 
+from asyncbench.simulator.capacity import page
+from asyncbench.simulator.capacity.scaler import Scaler
+from asyncbench.simulator.capacity.workers import Booking, Workers
 from asyncbench.simulator.container.proxy import ContainerProxy
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.language.model import LanguageModel
@@ -46,40 +51,21 @@ class LoadedModels:
                 self._counts.evictions += 1
 
 
-class Workers:
-    """Serves `count` requests at once, in order of arrival, with room for `queue` to wait."""
-
-    def __init__(self, count: int, queue: int) -> None:
-        self._count = count
-        self._queue = queue
-        self._busy_until: list[float] = []
-        self._queued_until: deque[float] = deque()
-
-    def book(self, now: float, duration: float) -> float | None:
-        """When work that arrives now will start, or None if the queue is full."""
-        busy_until, queued_until = self._busy_until, self._queued_until
-        while busy_until and busy_until[0] <= now:
-            heapq.heappop(busy_until)
-        if len(busy_until) < self._count:
-            heapq.heappush(busy_until, now + duration)
-            return now
-        while queued_until and queued_until[0] <= now:
-            queued_until.popleft()
-        if len(queued_until) >= self._queue:
-            return None
-        start = busy_until[0]
-        heapq.heapreplace(busy_until, start + duration)
-        queued_until.append(start)
-        return start
-
-
 class Invocation(NamedTuple):
     """A request's turn on a worker. A stream that fails does so after its `tokens`."""
 
-    start: float
-    first_output: float
+    booking: Booking
+    latency: float
     tokens: int
     fails: bool
+
+    @property
+    def start(self) -> float:
+        return self.booking.start
+
+    @property
+    def first_output(self) -> float:
+        return self.booking.start + self.latency
 
 
 class Backend:
@@ -89,8 +75,11 @@ class Backend:
         self.settings = settings
         self.counts = Counts()
         self.models = LoadedModels(settings.cache, settings.load_time, self.counts)
-        self.language_model = LanguageModel(settings)
-        self._workers = Workers(settings.workers, settings.queue)
+        self.scaler = Scaler(settings)
+        self.language_model = LanguageModel(settings, self.scaler)
+        self._workers = Workers(self.scaler, settings.queue)
+        self._rebooked = asyncio.Event()
+        self.scaler.listeners.append(self._rebooked.set)
         self._random = random.Random(settings.seed)
         self._container: ContainerProxy | None = None
 
@@ -114,5 +103,21 @@ class Backend:
         tokens = 0
         if stream:
             tokens = settings.tokens // 2 if fails else settings.tokens
-        start = self._workers.book(now, latency + max(tokens - 1, 0) * settings.token_time)
-        return None if start is None else Invocation(start, start + latency, tokens, fails)
+        booking = self._workers.book(now, latency + max(tokens - 1, 0) * settings.token_time)
+        return Invocation(booking, latency, tokens, fails) if booking else None
+
+    async def wait_until_fixed(self, job: Invocation) -> None:
+        """Waits for as long as scaling could still bring the job's start forward."""
+        if self.scaler.may_yet_scale and (wait := job.start - perf_counter()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._rebooked.wait()
+
+    def metrics_text(self, now: float) -> str:
+        counters = page.counters_text(self.counts)
+        if self.settings.container:  # its queue is its own
+            return counters
+        waiting, running = self._workers.waiting_and_running(now)
+        waiting += self.language_model.waiting
+        running += self.language_model.running
+        return counters + page.gauges_text(waiting, running, self.scaler.workers_at(now))

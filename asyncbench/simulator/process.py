@@ -27,7 +27,7 @@ class SimulatorProcess:
     region = REGION
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self._settings = settings or Settings()
+        self.settings = settings or Settings()
 
     async def __aenter__(self) -> Self:
         self._child = _spawn()
@@ -35,7 +35,7 @@ class SimulatorProcess:
         # order, and the answer to a cancelled command is never taken for the next one's.
         self._thread = SideThread("simulator")
         try:
-            await self.reset(self._settings)
+            await self.reset(self.settings)
         except BaseException:
             self._end()
             raise
@@ -43,7 +43,7 @@ class SimulatorProcess:
 
     async def __aexit__(self, *exception: object) -> None:
         try:
-            if self._settings.model_dir:  # a reset unloads the container's models
+            if self.settings.model_dir:  # a reset unloads the container's models
                 with contextlib.suppress(StartError):
                     await self.reset(Settings())
         finally:
@@ -51,12 +51,17 @@ class SimulatorProcess:
 
     async def reset(self, settings: Settings) -> None:
         """Applies `settings`, and empties the cache, the queue and the counts."""
-        self._settings = settings
+        self.settings = settings
         self.url = (await self._ask({"reset": dataclasses.asdict(settings)}))["url"]
 
     async def counts(self) -> Counts:
         """What the server has seen since it started or was last reset."""
         return Counts.from_json((await self._ask({}))["counts"])
+
+    async def queue_filled_at(self) -> float | None:
+        """The Unix time from which `scale_after` counts, once it has begun to."""
+        filled_at: float | None = (await self._ask({}))["queue_filled_at"]
+        return filled_at
 
     async def _ask(self, command: dict[str, Any]) -> Any:
         try:

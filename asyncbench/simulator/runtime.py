@@ -1,4 +1,4 @@
-"""Answers requests: SageMaker's two calls, and plain HTTP on every other path."""
+"""Answers requests: SageMaker's two calls, its own metrics, and plain HTTP on other paths."""
 
 import itertools
 import json
@@ -15,6 +15,7 @@ from asyncbench.core.aio import sleep_until
 from asyncbench.simulator import faults, streams
 from asyncbench.simulator.backend import Backend, Invocation
 from asyncbench.simulator.bodies import RequestBody, accepts_events, read_body
+from asyncbench.simulator.capacity import page
 from asyncbench.simulator.container.proxy import SignedCall
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.language.prompt import Prompt
@@ -59,7 +60,14 @@ class Runtime:
         self._backend.models.finish_loads(perf_counter())
         return self._backend.counts
 
+    def queue_filled_at(self) -> float | None:
+        """The Unix time from which `scale_after` counts, once it has begun to."""
+        return self._backend.scaler.filled_at_unix()
+
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.method == "GET" and request.raw_path == page.PATH:
+            text = self._backend.metrics_text(perf_counter())
+            return web.Response(body=text.encode(), headers={"Content-Type": page.CONTENT_TYPE})
         exchange = _Exchange(request, self._backend, self._sessions)
         exchange.headers["x-amzn-RequestId"] = f"{self._id_prefix}{next(self._serials):012x}"
         try:
@@ -114,7 +122,7 @@ class _Exchange:
         if prompt := self._prompt_of(body):
             if excess := self._backend.language_model.excess(prompt):
                 raise faults.model_error(endpoint, region, 400, excess)
-            if self._backend.language_model.is_full:
+            if not self._backend.language_model.admit():
                 raise faults.throttled()
             self.headers[_INVOKED_VARIANT] = variant
             reply = await self._generate(prompt, model or body.model, stream, framed=True)
@@ -135,6 +143,7 @@ class _Exchange:
             if session:
                 closes = body.asks_to_close and session_id != NEW_SESSION
                 session_fields = self._count_call(session, closes=closes)
+        await self._backend.wait_until_fixed(job)
         if stream:
             return await self._stream(job, body, model, framed=True)
         await sleep_until(job.first_output)
@@ -156,13 +165,14 @@ class _Exchange:
         if prompt := self._prompt_of(body):
             if excess := self._backend.language_model.excess(prompt):
                 return self.reply(400, {"error": {"message": excess}})
-            if self._backend.language_model.is_full:
+            if not self._backend.language_model.admit():
                 return self.reply(429, _QUEUE_FULL)
             reply = await self._generate(prompt, model, stream, framed=False)
             return self.reply(500, _MODEL_FAILED) if reply is None else reply
         job = self._backend.admit(perf_counter(), stream=stream)
         if job is None:
             return self.reply(429, _QUEUE_FULL)
+        await self._backend.wait_until_fixed(job)
         if stream:
             return await self._stream(job, body, model, framed=False)
         await sleep_until(job.first_output)

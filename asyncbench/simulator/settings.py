@@ -18,6 +18,8 @@ class Settings:
     latency: tuple[float, float] = (0.015, 0.025)
     workers: int = 64
     queue: int = 1000
+    scale_after: float = 0.0
+    scale_to: int | None = None
     cache: int = 100
     load_time: float = 0.1
     error_rate: float = 0.0

@@ -1,26 +1,54 @@
 import pytest
 
-from asyncbench.simulator.backend import Backend, LoadedModels, Workers
+from asyncbench.simulator.backend import Backend, LoadedModels
+from asyncbench.simulator.capacity.scaler import Scaler
+from asyncbench.simulator.capacity.workers import Workers
 from asyncbench.simulator.counts import Counts
 from asyncbench.simulator.settings import Settings
+from asyncbench.spec.checks.simulator import DEFAULT_WORKERS
+
+
+def workers_of(**keys):
+    settings = Settings(**keys)
+    return Workers(Scaler(settings), settings.queue)
+
+
+def starts(workers, arrivals):
+    """When each of these starts in the end, if it takes 10."""
+    bookings = [workers.book(now, 10) for now in arrivals]
+    return [booking and booking.start for booking in bookings]
 
 
 def test_a_spec_sets_only_what_it_names():
+    assert Settings().workers == DEFAULT_WORKERS
     assert Settings.from_spec({"workers": None}) == Settings()
     assert Settings.from_spec({"latency": 0, "queue": 0}) == Settings(latency=(0, 0), queue=0)
     assert Settings.from_spec({"latency": [0.1, 0.2]}).latency == (0.1, 0.2)
 
 
 def test_workers_serve_in_order_and_throttle_beyond_the_queue():
-    workers = Workers(count=2, queue=3)
-    assert [workers.book(0, 10) for _ in range(6)] == [0, 0, 10, 10, 20, None]
-    assert [workers.book(10, 10) for _ in range(3)] == [20, 30, None]
-    assert workers.book(100, 10) == 100
+    workers = workers_of(workers=2, queue=3)
+    assert starts(workers, [0] * 6) == [0, 0, 10, 10, 20, None]
+    assert starts(workers, [10] * 3) == [20, 30, None]
+    assert starts(workers, [100]) == [100]
 
 
 def test_with_no_queue_a_worker_is_free_the_moment_it_ends():
-    workers = Workers(count=1, queue=0)
-    assert [workers.book(now, 10) for now in (0, 9, 10)] == [0, None, 10]
+    assert starts(workers_of(workers=1, queue=0), (0, 9, 10)) == [0, None, 10]
+
+
+def test_new_workers_take_what_was_already_waiting():
+    workers = workers_of(workers=1, queue=5, scale_after=13, scale_to=3)
+    assert starts(workers, [0, 0, 0, 0, 0, 2, 3]) == [0, 10, 15, 15, 20, 25, None]
+    assert [workers.waiting_and_running(now) for now in (14, 15, 26)] == [(4, 1), (2, 3), (0, 2)]
+    assert starts(workers, [100] * 4) == [100, 100, 100, 110]
+
+
+def test_it_scales_only_once_the_queue_has_filled():
+    workers = workers_of(workers=1, queue=3, scale_after=1, scale_to=3)
+    assert starts(workers, [0, 0, 0, 100, 100]) == [0, 10, 20, 100, 110]
+    unqueued = workers_of(workers=1, queue=0, scale_after=2, scale_to=2)
+    assert starts(unqueued, [0, 5, 6, 7, 8]) == [0, None, None, 7, None]
 
 
 def test_capacity_is_workers_over_latency_though_arrivals_come_in_clumps():

@@ -1,5 +1,6 @@
 import pytest
 
+from asyncbench.simulator.capacity.scaler import Scaler
 from asyncbench.simulator.language import model as timing
 from asyncbench.simulator.language.cache import PrefixCache
 from asyncbench.simulator.language.model import LanguageModel
@@ -50,7 +51,7 @@ def times_of(monkeypatch):
 
 def model_with(**keys):
     settings = Settings(latency=(1, 1), token_time=0.1, prompt_token_time=0.01, **keys)
-    return LanguageModel(settings)
+    return LanguageModel(settings, Scaler(settings))
 
 
 async def test_the_first_token_waits_for_what_the_cache_does_not_hold(times_of):

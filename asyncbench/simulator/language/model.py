@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from asyncbench.core.aio import sleep_until
+from asyncbench.simulator.capacity.scaler import Scaler
 from asyncbench.simulator.language.cache import PrefixCache
 from asyncbench.simulator.language.prompt import Prompt
 from asyncbench.simulator.settings import Settings
@@ -28,16 +29,30 @@ class Completion:
 class LanguageModel:
     """Serves `workers` requests at once, in order of arrival, with room for `queue` to wait."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scaler: Scaler) -> None:
         self._settings = settings
+        self._scaler = scaler
         self._random = random.Random(settings.seed)
         self._cache = PrefixCache(settings.prefix_cache)
         self._slots = asyncio.Semaphore(settings.workers)
-        self._present = self._running = 0
+        self._slot_count = settings.workers
+        self._will_grow = False
+        self._present = self.running = 0
 
     @property
-    def is_full(self) -> bool:
-        return self._present >= self._settings.workers + self._settings.queue
+    def waiting(self) -> int:
+        return self._present - self.running
+
+    def admit(self) -> bool:
+        """Whether there is room for a request that arrives now."""
+        scaler, room = self._scaler, self._slot_count + self._settings.queue
+        must_wait = self._present >= self._slot_count
+        if must_wait and self._present + 1 >= room:
+            scaler.queue_filled(perf_counter())
+        if scaler.filled_at is not None and not self._will_grow:
+            self._will_grow = True
+            asyncio.get_running_loop().call_later(scaler.scales_at - perf_counter(), self._grow)
+        return self._present < room
 
     def excess(self, prompt: Prompt) -> str | None:
         """Why the request does not fit the context, if it does not."""
@@ -52,11 +67,11 @@ class LanguageModel:
         self._present += 1
         try:
             async with self._slots:
-                self._running += 1
+                self.running += 1
                 try:
                     yield self._begin(prompt, model)
                 finally:
-                    self._running -= 1
+                    self.running -= 1
         finally:
             self._present -= 1
 
@@ -67,7 +82,12 @@ class LanguageModel:
         for index in range(completion.tokens):
             await sleep_until(due)
             yield index
-            due += settings.token_time * (1 + settings.slowdown * (self._running - 1))
+            due += settings.token_time * (1 + settings.slowdown * (self.running - 1))
+
+    def _grow(self) -> None:
+        for _ in range(self._scaler.desired - self._slot_count):
+            self._slots.release()
+        self._slot_count = self._scaler.desired
 
     def _begin(self, prompt: Prompt, model: str | None) -> Completion:
         settings, length = self._settings, len(prompt.tokens)
