@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from asyncbench.hooks.response import Response
     from asyncbench.hooks.user import User
     from asyncbench.outputs.base import Interval, Output
+    from asyncbench.outputs.prometheus.output import PrometheusOutput
     from asyncbench.reports.formats import plot, render
     from asyncbench.results.comparison import Change, ChangeCheck, Comparison, Pairing
     from asyncbench.results.experiment import (
@@ -151,6 +152,7 @@ __all__ = [
     "Pairing",
     "Prefix",
     "Problem",
+    "PrometheusOutput",
     "QueueTimeline",
     "Reply",
     "Report",
@@ -212,6 +214,7 @@ _MODULES = {
     "hooks.response": "Response",
     "hooks.user": "User",
     "outputs.base": "Interval Output",
+    "outputs.prometheus.output": "PrometheusOutput",
     "reports.formats": "plot render",
     "results.comparison": "Change ChangeCheck Comparison Pairing",
     "results.experiment": "Autoscaling Experiment ExperimentRun FleetSize load_experiment",

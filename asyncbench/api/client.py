@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from asyncbench.api.generator import LoadGenerator
+from asyncbench.api.monitoring import RunMonitors
 from asyncbench.api.quota import quota_question
 from asyncbench.api.specs import require_spec
 from asyncbench.core.errors import Note, StartError
@@ -47,6 +48,7 @@ class Client:
         caller = self._outputs.caller
         self.prompts, self.stop_token = prompts or caller.prompts, caller.stop_token
         self._has_send = "send" in functions
+        self._simulate = simulate
         self.simulated = simulate and not self._has_send
         self.has_functions = bool(functions)
         self._planner = Planner(simulated=self.simulated, functions=functions)
@@ -138,20 +140,30 @@ class Client:
         async def make_load(
             planned: PlannedSpec, aim: Adjust = unchanged, also: Output | None = None
         ) -> Result:
+            monitors = RunMonitors(
+                spec, self, lambda: self.sagemaker.manager.account(spec)[0], simulate=self._simulate
+            )
+
             def on_start(warnings: Sequence[Note]) -> None:
                 if before_load:
                     before_load()
                 for note in warnings:
                     self.prompts.warn(note.message)
                 self._outputs.start(spec)
+                monitors.start()
 
             def on_progress(progress: Progress) -> None:
                 self._outputs.interval(interval := Interval.of(progress))
+                monitors.progress(progress)
                 if also:
                     also.interval(interval)
 
             plan = aim(adjust(await asyncio.to_thread(planned.for_run)))
-            return await self.generator.run(spec, plan, folder, on_start, on_progress)
+            async with monitors:
+                result = await self.generator.run(
+                    spec, plan, folder, on_start, on_progress, monitors.prepare
+                )
+                return await monitors.finish(result)
 
         self.confirm(planned)
         try:

@@ -1,6 +1,6 @@
 """Makes the load of a plan: picks the workers, and starts the simulator if it is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +21,9 @@ from asyncbench.spec.model import Spec
 from asyncbench.transports.aws.access import Access
 from asyncbench.transports.aws.credentials import keys_from_mfa
 from asyncbench.transports.aws.mfa import MfaCodeNeeded, can_be_answered
+
+# Called before the workers get ready, with the plan as aimed, and the simulator if that is its aim.
+OnAimed = Callable[[Plan, SimulatorProcess | None], Awaitable[None]]
 
 
 @dataclass
@@ -45,10 +48,12 @@ class LoadGenerator:
         folder: Path | None,
         on_start: Callable[[Sequence[Note]], None],
         on_progress: Callable[[Progress], None],
+        on_aimed: OnAimed | None = None,
     ) -> Result:
         """Makes one run. If its workers need an MFA code, this process asks for them."""
         try:
-            return await self._run(spec, await self._with_keys(plan), folder, on_start, on_progress)
+            with_keys = await self._with_keys(plan)
+            return await self._run(spec, with_keys, folder, on_start, on_progress, on_aimed)
         except MfaCodeNeeded:
             assert plan.target
             access = Access.to(plan.target)
@@ -56,7 +61,7 @@ class LoadGenerator:
             if plan.cluster or access in self._needing_mfa or not can_be_answered():
                 raise
             self._needing_mfa.add(access)
-        return await self.run(spec, plan, folder, on_start, on_progress)
+        return await self.run(spec, plan, folder, on_start, on_progress, on_aimed)
 
     async def _with_keys(self, plan: Plan) -> Plan:
         if plan.target and (access := Access.to(plan.target)) in self._needing_mfa:
@@ -72,12 +77,15 @@ class LoadGenerator:
         folder: Path | None,
         on_start: Callable[[Sequence[Note]], None],
         on_progress: Callable[[Progress], None],
+        on_aimed: OnAimed | None = None,
     ) -> Result:
-        token, fleet = self.stop_token, self._fleet_for(plan)
+        token, fleet = self.stop_token, self._fleet_for(spec, plan)
         if plan.metadata.simulated and not token.requests:
             if isinstance(fleet, SubprocessFleet):
                 await fleet.acquire(plan)  # so that they start up beside the simulator
             plan = await self.aim_at_simulator(spec, plan)
+        if on_aimed and not token.requests:
+            await on_aimed(plan, self._simulator if plan.metadata.simulated else None)
         ends_fleet = self.runs_once and isinstance(fleet, SubprocessFleet)
         coordinator = Coordinator(plan, fleet, folder, on_start, on_progress, ends_fleet=ends_fleet)
 
@@ -86,7 +94,9 @@ class LoadGenerator:
 
         if token.requests:
             interrupt()
-        with token.calling(interrupt), self.steering.attached(coordinator):
+        # An experiment's runs must be as planned, or they could not be compared.
+        steering = self.steering if self.runs_once else Steering()
+        with token.calling(interrupt), steering.attached(coordinator):
             return await coordinator.run()
 
     async def aim_at_simulator(self, spec: Spec, plan: Plan) -> Plan:
@@ -109,9 +119,10 @@ class LoadGenerator:
         )
         return replace(plan, target=target)
 
-    def _fleet_for(self, plan: Plan) -> Fleet:
-        # A spec's hook that never returns can then be given up.
-        is_apart = self.always_subprocess or (bool(plan.hook_code) and not self.functions)
+    def _fleet_for(self, spec: Spec, plan: Plan) -> Fleet:
+        # A spec's hook that never returns can then be given up, and a monitor cannot delay it.
+        is_better_apart = bool(plan.hook_code or spec.report.scrape or spec.report.scaling)
+        is_apart = self.always_subprocess or (is_better_apart and not self.functions)
         in_subprocess = is_apart or process_count(plan) > 1
         place = plan.cluster.address if plan.cluster else in_subprocess
         if place not in self._fleets:

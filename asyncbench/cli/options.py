@@ -80,6 +80,9 @@ class LoadFlags(FlagGroup):
     web: int | None = output_flag(
         "live:LivePageOutput", "PORT", "Serve a live page on loopback.", min=0, max=65535
     )
+    prometheus: str | None = output_flag(
+        "prometheus.output:from_flag", "[HOST:]PORT", "Serve /metrics, by default on loopback."
+    )
 
     def overrides(self) -> dict[str, Any]:
         return overrides_from(self.set_)

@@ -19,6 +19,12 @@ from asyncbench.spec.problems import refusal
 _GRACE_S = 2
 
 
+class ServedOutput(Output):
+    """A built-in output that works on its own thread, and has a server on the run's loop."""
+
+    _on_loop: LoopOutput
+
+
 def checked_outputs(outputs: Iterable[Output]) -> list[Output]:
     """The outputs as a list. Raises SpecError."""
     fix = "give a list of instances of an Output subclass, as in outputs=[MyOutput()]"
@@ -39,6 +45,7 @@ class OutputGroup:
     def __init__(self, outputs: Iterable[Output]) -> None:
         listed = checked_outputs(outputs)
         self.on_loop = [each for each in listed if isinstance(each, LoopOutput)]
+        self.on_loop += [each._on_loop for each in listed if isinstance(each, ServedOutput)]
         self.caller = next((each for each in listed if isinstance(each, Caller)), Caller())
         self._threads = [_OutputThread(each) for each in listed if not isinstance(each, LoopOutput)]
         self._has_started = False

@@ -2,6 +2,9 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+ScalingKind = Literal["initial", "desired", "current", "status", "activity", "not_scaled"]
+ScalingUnit = Literal["instances", "copies", "workers"]
+
 
 class DeployExtras(TypedDict):
     """The endpoint that `[deploy]` made. A simulated run has no endpoint or region."""
@@ -97,12 +100,12 @@ class ScalingEvent(TypedDict):
     """A count as first seen, a change of a count or of the status, or a scaling activity."""
 
     t_s: float
-    kind: Literal["initial", "desired", "current", "status", "activity", "not_scaled"]
+    kind: ScalingKind
     current: int | None  # None where the event tells nothing of the counts
     desired: int | None
     message: str
     resource: str  # "endpoint/NAME/variant/VARIANT", "inference-component/NAME" or "simulator"
-    unit: Literal["instances", "copies", "workers"]
+    unit: ScalingUnit
 
 
 class ScalingExtras(TypedDict):

@@ -20,6 +20,9 @@ OUTAGE_S = 300.0  # for transient failures to end
 CREATE_S = 2 * 3600.0
 DELETE_S = 900.0
 LATE_METRICS_S = 240.0
+SCALING_POLL_S = 5.0  # between two polls of an endpoint's counts
+SCALING_S = 5.0  # for one such poll
+ACTIVITIES_S = 20.0  # for reading its scaling activities
 AT_ONCE = 16
 
 

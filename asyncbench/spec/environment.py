@@ -1,4 +1,4 @@
-"""Expands ${NAME} in [target], [deploy], and a request's headers and routing."""
+"""Expands ${NAME} in [target], [deploy], report.scrape, and a request's headers and routing."""
 
 import os
 import re

@@ -23,6 +23,7 @@ from tests.sagemaker.fake_metrics import Metrics
 from tests.sagemaker.shapes import breaches
 
 SERVICES = {
+    "AnyScaleFrontendService": "application-autoscaling",
     "SageMaker": "sagemaker",
     "GraniteServiceVersion20100801": "cloudwatch",
     "AWSPriceListService": "pricing",
@@ -78,6 +79,7 @@ class FakeAws:
         self.quota = self.endpoints_at_most = 10
         self.instance_quotas = {}
         self.components = {}  # each one's endpoint and status
+        self.activities = {}  # of scaling, by resource
         self.prices, self.currency = {}, "USD"
         self.cold_start_s = 0
         self.server_ms = lambda variant: 3.0
@@ -198,6 +200,13 @@ class FakeAws:
         if not (found := self.components.get(asked["InferenceComponentName"])):
             raise Refusal("ValidationException", "Could not find inference component.")
         return dict(zip(("EndpointName", "InferenceComponentStatus"), found, strict=True))
+
+    async def _DescribeScalingActivities(self, asked, forward):
+        """An activity to a page."""
+        found = self.activities.get(asked.get("ResourceId"), [])
+        page = int(asked.get("NextToken", 0))
+        more = {"NextToken": str(page + 1)} if found[page + 1 :] else {}
+        return {"ScalingActivities": found[page : page + 1], **more}
 
     async def _ListServiceQuotas(self, asked, forward):
         """A quota to a page, each type's after the same type's for training."""

@@ -11,6 +11,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 _SAGEMAKER = "arn:aws:sagemaker:us-east-1:123456789012"
 _KEY = "arn:aws:kms:us-east-1:123456789012:key/KEY"
 _SERVICES = {"GetMetricData": "cloudwatch", "GetProducts": "pricing"}
+_SERVICES["DescribeScalingActivities"] = "application-autoscaling"
 _SERVICES |= dict.fromkeys(("GetServiceQuota", "ListServiceQuotas"), "servicequotas")
 # As in a bucket that keeps versions, and that a KMS key encrypts.
 _S3 = {

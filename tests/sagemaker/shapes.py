@@ -31,4 +31,5 @@ def breaches(value, shape, where):
 def _pythonic(pattern):
     for unicode_class, nearest in ((r"\p{L}", r"\w"), (r"\p{Z}", " "), (r"\p{N}", "0-9")):
         pattern = pattern.replace(unicode_class, nearest)
-    return pattern
+    # Java writes a range of characters beyond 16 bits as two surrogate pairs.
+    return pattern.replace(r"\uD800\uDC00-\uDBFF\uDFFF", r"\U00010000-\U0010FFFF")

@@ -16,7 +16,7 @@ from tests.support.identity import iso
 READS = {
     "GetCallerIdentity", "DescribeEndpoint", "DescribeEndpointConfig", "DescribeModel",
     "DescribeInferenceComponent", "ListEndpoints", "HeadObject", "ListObjectsV2",
-    "GetServiceQuota", "ListServiceQuotas", "GetMetricData",
+    "GetServiceQuota", "ListServiceQuotas", "GetMetricData", "DescribeScalingActivities",
 }  # fmt: skip
 METRICS = f"s3://{BUCKET}/archives/metrics.tar.gz"
 OWN_MODEL = {"names": ["bert-very-own.tar.gz"]}
@@ -53,6 +53,13 @@ def endpoints(fake, account):
 def assert_problems(found, expected):
     assert len(found) == len(expected), found
     assert all(text in problem for text, problem in zip(expected, found, strict=True)), found
+
+
+async def test_scaling_activities_must_be_readable(checked, fake):
+    spec = notebook_spec(report__scaling=True)
+    assert (await checked(spec))[0] == []
+    fake.denied = {"DescribeScalingActivities"}
+    assert_problems((await checked(spec))[0], ["application-autoscaling:DescribeScalingActivities"])
 
 
 async def test_an_existing_endpoint_against_the_spec(checked, endpoints):

@@ -97,7 +97,8 @@ def test_every_action_in_the_docs_and_in_advice_is_real():
     }
     real["sagemaker"] = {*service_model("sagemaker").operation_names, "InvokeEndpoint"}
     real["servicequotas"] = service_model("service-quotas").operation_names
-    real |= {name: service_model(name).operation_names for name in ("kms", "cloudwatch", "pricing")}
+    for name in ("kms", "cloudwatch", "pricing", "application-autoscaling"):
+        real[name] = service_model(name).operation_names
     text = " ".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     for call in ("HeadObject", "CopyObject", "ListObjectsV2", "DeleteObject", "PutObject"):
         text += str(errors.AwsError("s3", call, "AccessDenied", status=403))

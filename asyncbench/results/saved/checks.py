@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from asyncbench.core.errors import ResultError
 from asyncbench.results import model
+from asyncbench.results.extras import ScalingKind, ScalingUnit
 from asyncbench.results.saved.hdr import samples_in
 from asyncbench.spec.problems import printable
 
@@ -164,12 +165,12 @@ class _SavedScrape(SavedTable):
 
 class _SavedScalingEvent(SavedTable):
     t_s: Annotated[_Finite, Field(ge=0, lt=_LONGEST_S)]
-    kind: Literal["initial", "desired", "current", "status", "activity", "not_scaled"]
+    kind: ScalingKind
     current: _Size | None
     desired: _Size | None
     message: str
     resource: str
-    unit: Literal["instances", "copies", "workers"]
+    unit: ScalingUnit
 
 
 class _SavedScaling(SavedTable):

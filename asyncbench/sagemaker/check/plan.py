@@ -1,4 +1,4 @@
-"""Checks a plan's credentials and its permission to read CloudWatch, and runs the other checks."""
+"""Checks a plan's credentials and its permissions for reports, and runs the other checks."""
 
 import math
 import time
@@ -15,6 +15,7 @@ from asyncbench.sagemaker.cloudwatch import REPORT_COMMAND
 from asyncbench.sagemaker.deploy import expiry
 from asyncbench.sagemaker.deploy.manager import sharing_key
 from asyncbench.sagemaker.errors import AwsError
+from asyncbench.sagemaker.scaling import AUTOSCALING
 
 
 async def check_plan_in_aws(planned: PlannedSpec, runs: list[PlannedSpec]) -> list[Finding]:
@@ -32,6 +33,8 @@ async def check_plan_in_aws(planned: PlannedSpec, runs: list[PlannedSpec]) -> li
                     await check_endpoint(aws, part, findings)
             if spec.report.cloudwatch:
                 await _check_cloudwatch(aws, findings)
+            if spec.report.scaling:
+                await _check_scaling(aws, findings)
     except StartError as error:  # Any other failure has been noted by its own check.
         findings.problem("Credentials", str(error))
         findings.not_checked("The rest", "Every other check needs credentials and a region.")
@@ -75,3 +78,16 @@ async def _check_cloudwatch(aws: Aws, findings: Findings) -> None:
             findings.problem("CloudWatch", f"{error} {later}")
         else:
             findings.ok("CloudWatch", "Its metrics can be read.")
+
+
+async def _check_scaling(aws: Aws, findings: Findings) -> None:
+    asked = {"ServiceNamespace": "sagemaker", "MaxResults": 1}
+    with findings.checking("Scaling"):
+        try:
+            await aws.call(AUTOSCALING, "describe_scaling_activities", **asked)
+        except AwsError as error:
+            if not error.is_denied:
+                raise
+            findings.problem("Scaling", f"{error} Or turn report.scaling off.")
+        else:
+            findings.ok("Scaling", "Its activities can be read.")

@@ -1,0 +1,1 @@
+"""What reads the server during a run: its Prometheus metrics, and how it scales."""

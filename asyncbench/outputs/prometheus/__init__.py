@@ -1,0 +1,1 @@
+"""Serves a run's figures to Prometheus."""
