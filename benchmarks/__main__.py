@@ -13,6 +13,7 @@ USUAL = (
     "scale",
     "memory",
     "model_cache",
+    "monitoring",
     "replay",
     "streams",
     "chat",

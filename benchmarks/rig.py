@@ -100,12 +100,13 @@ def run_asyncbench(
     live_view: bool = False,
     source: Path = ROOT,
     during: Callable[[psutil.Process, float], None] | None = None,
+    flags: Sequence[str] = (),
 ) -> Run:
     """The real command of the tree at `source`, all on the client's core. Values are TOML."""
     with tempfile.TemporaryDirectory() as folder:
         spec, out = Path(folder, "spec.toml"), Path(folder, "out")
         spec.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()), "utf-8")
-        command = [sys.executable, "-m", "asyncbench", "run", spec, "--out", out, "--yes"]
+        command = [sys.executable, "-m", "asyncbench", "run", spec, "--out", out, "--yes", *flags]
         terminal, screen = os.openpty() if live_view else (None, None)
         began, usage = time.monotonic(), []
         with subprocess.Popen(

@@ -68,13 +68,8 @@ def gets_ready(server: subprocess.Popen, address: str) -> bool:
     return False
 
 
-def read_counters(address: str) -> dict[str, float]:
-    with DIRECT.open(f"{address}/metrics", timeout=5) as reply:
-        lines = [line.split() for line in reply.read().decode().splitlines()]
-    return {line[0].removeprefix("llamacpp:"): float(line[1]) for line in lines if line[0] != "#"}
-
-
-def claims(result: ab.Result, counters: dict[str, float]) -> list[Claim]:
+def claims(result: ab.Result) -> list[Claim]:
+    counters = result.extras["scrape"]["run"]["counters"]
     total, said = result.total, result.metrics
     usage = {name: round(values.mean * values.count) for name, values in said.items()}
     # /metrics counts the warm-up too, and leaves out what the cache held.
@@ -89,8 +84,8 @@ def claims(result: ab.Result, counters: dict[str, float]) -> list[Claim]:
         near("Input tokens = usage", total.input_tokens, usage["prompt_tokens"]),
         near("Cached tokens = usage", total.cached_tokens, usage["cached_tokens"]),
         near("Output tokens = usage", total.output_tokens, usage["completion_tokens"]),
-        near("Uncached tokens = /metrics", read, counters["prompt_tokens_total"]),
-        near("Output tokens = /metrics", generated, counters["tokens_predicted_total"]),
+        near("Uncached tokens = scraped", read, counters["llamacpp:prompt_tokens_total"]),
+        near("Output tokens = scraped", generated, counters["llamacpp:tokens_predicted_total"]),
         near(
             "Per token within 1% of timings",
             total.per_token_ms.mean,
@@ -106,9 +101,10 @@ def main(program: str, model: str, *command: str) -> int:
     out = Path("results", "llm")
     with serving(program, model) as address:
         flags = ["--out", str(out), "--force", "--set", f"target.url={address}"]
+        flags += ["--set", f"report.scrape={address}/metrics"]
         if code := subprocess.call([*command, *flags]):
             return code
-        found = claims(ab.load_result(out), read_counters(address))
+    found = claims(ab.load_result(out))
     print()
     for name, ours, other, holds in found:
         print(f"{name:32}{ours:>10,.6g}{other:>10,.6g}  {'holds' if holds else 'DOES NOT HOLD'}")

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import pytest
 
+import asyncbench as ab
 from asyncbench.cli.process import exit_for
+from asyncbench.reports.views.run_charts import History
+from asyncbench.reports.views.tables.server import server_charts
 from asyncbench.spec.loading import TEMPLATES
 from tests.e2e.runs import sets
 
@@ -54,6 +57,23 @@ def test_template(template, command, server):
 )
 def test_example(name, command, server):
     run_shortened(EXAMPLES / name, command, server)
+
+
+def test_the_spike_recovers_when_the_simulators_settings_say():
+    durations = {"stage.0.duration": 1, "stage.1.duration": 3, "stage.2.duration": 1}
+    shortened = durations | {"simulator.scale_after": 1, "slo.settle": 1}
+    result = ab.run(ab.load_spec(EXAMPLES / "spike.toml", shortened), simulate=True)
+    [breach] = result.breaches
+    assert breach.end_s - breach.start_s == pytest.approx(1 + 1, abs=1)  # as in its comment
+    _, filled, scaled = result.extras["scaling"]["events"]
+    assert filled["t_s"] == pytest.approx(2, abs=1)
+    assert scaled["t_s"] - filled["t_s"] == pytest.approx(1, abs=0.002)
+    counters = result.extras["scrape"]["run"]["counters"]
+    assert counters["simulator_requests_total"] == result.total.requests == 220
+    queue, workers = server_charts(result, History.of(result))
+    assert max(filter(None, queue.series[0].values)) > 10
+    assert [workers.series[0].values[at] for at in (0, 4)] == [4, 16]
+    assert [mark.at for mark in queue.marks] == [filled["t_s"], scaled["t_s"]]
 
 
 def printed_by(script):
