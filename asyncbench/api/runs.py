@@ -15,12 +15,15 @@ from asyncbench.execution.runner import RunCrashed
 from asyncbench.hooks.functions import MakeBody, OnResponse, Scenario, Send, given_functions
 from asyncbench.outputs.base import Caller, Interval, Output
 from asyncbench.outputs.group import checked_outputs
+from asyncbench.outputs.steering import Steerable
+from asyncbench.planning.changes import load_change
 from asyncbench.planning.planner import PlannedSpec
 from asyncbench.results import files
 from asyncbench.results.result import Result, extended
 from asyncbench.results.saved.backup import Backup, has_intervals, never_began, remove_backups
 from asyncbench.results.saved.folders import claim_folder
 from asyncbench.spec.model import Spec
+from asyncbench.spec.sections.base import DurationLike
 
 
 async def run_async(
@@ -116,7 +119,7 @@ def start(
     force: bool = False,
     keep: bool = False,
 ) -> "Running":
-    """A run to watch and stop, for `async with`. It takes the arguments of `run_async`."""
+    """A run to watch, steer and stop, for `async with`. It takes the arguments of `run_async`."""
     listed = checked_outputs(outputs)
     call = partial(
         run_async,
@@ -155,14 +158,15 @@ class _IntervalQueue(Caller):
 class Running:
     """A run in progress, which yields an `Interval` each second.
 
-    Leaving its `async with` waits for the run. After a `break` or an exception it stops it first.
+    Leaving its `async with` waits for the run. After an exception, or a `break` with no `finish`,
+    it stops it first.
     """
 
     def __init__(self, make_run: Callable[[Caller], Coroutine[Any, Any, Result]]) -> None:
         self._make_run = make_run
         self._queue = _IntervalQueue()
         self._task: asyncio.Task[Result] | None = None
-        self._was_watched = False
+        self._was_watched = self._is_finishing = False
 
     @property
     def result(self) -> Result:
@@ -179,6 +183,34 @@ class Running:
             self._stop()
         elif not self._task.done():
             self._task.get_loop().call_soon_threadsafe(self._stop)
+
+    def set(
+        self,
+        *,
+        rate: float | None = None,
+        users: int | None = None,
+        spawn_rate: float | None = None,
+        duration: DurationLike | None = None,
+    ) -> None:
+        """Replaces the rest of the plan with one steady stage, from any thread. 0 pauses.
+
+        It lasts until the planned end, or for `duration`. Raises SpecError for a wrong value, and
+        the load goes on as it was. Once the load has ended, it does nothing.
+        """
+        change = load_change(rate=rate, users=users, spawn_rate=spawn_rate, duration=duration)
+        if run := self._steerable():
+            run.change(change)
+
+    def finish(self) -> None:
+        """Ends the run now as if that was planned, so that it is judged. From any thread."""
+        if run := self._steerable():
+            self._is_finishing = True
+            run.finish()
+
+    def _steerable(self) -> Steerable | None:
+        if self._task is None:
+            raise AsyncbenchError("The run has not begun. Call this in its `async with` block.")
+        return self._queue.steering.run
 
     def _stop(self) -> None:
         if not self._queue.stop_token.requests:
@@ -205,7 +237,7 @@ class Running:
             self._queue.stop_token.request()  # the second request cancels what is in flight
             await asyncio.gather(self._task, return_exceptions=True)
         else:
-            if self._was_watched:
+            if self._was_watched and not self._is_finishing:
                 self._stop()
             await self._task
 

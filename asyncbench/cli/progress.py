@@ -25,14 +25,12 @@ class ProgressView:
         self._console = console
         self._live: Live | None = None
         self._started_at = 0.0
-        self._durations_ns: list[int | None] = []
         self._recent: list[Progress] = []
         self._errors_shown = 0
 
     def update(self, progress: Progress) -> None:
         if progress.started_at != self._started_at:
             self._started_at, self._recent, self._errors_shown = progress.started_at, [], 0
-            self._durations_ns = durations_ns(progress.metadata.phases)
         if not self._console.is_interactive:
             self._print_line(progress)
             return
@@ -86,12 +84,13 @@ class ProgressView:
         current = len(progress.phase_starts_s) - 1
         if progress.draining:
             return 1, f"waiting for {progress.row.in_flight:,} in flight"
-        ends_by_count = self._durations_ns[current] is None
+        ahead = durations_ns(progress.metadata.phases[current:])
+        ends_by_count = ahead[0] is None
         if ends_by_count and (requests := counted_requests(progress.metadata.phases[current])):
             made = progress.phase_requests
             noun = " scenarios" if progress.metadata.has_scenario else ""
             return made / requests, f"{made:,} of {requests:,}{noun}"
-        ahead, elapsed_s = self._durations_ns[current:], progress.row.t_s + 1
+        elapsed_s = progress.row.t_s + 1
         end_s = progress.phase_starts_s[-1] + sum(each or 0 for each in ahead) / SECOND
         left = f"{duration(max(0, round(end_s - elapsed_s)))} left"
         return elapsed_s / end_s, f"over {left}" if None in ahead else left
@@ -103,8 +102,10 @@ class ProgressView:
         for heading in _HEADINGS:
             if has_users or heading != "Users":
                 table.add_column(renamed.get(heading, heading), justify="right", min_width=7)
-        for row in (progress.row for progress in self._recent):
-            figures = map(number, (row.offered, row.throughput, row.p50_ms, row.p99_ms))
+        for progress in self._recent:
+            row = progress.row
+            rates = (None, None) if progress.draining else (row.offered, row.throughput)
+            figures = map(number, (*rates, row.p50_ms, row.p99_ms))
             table.add_row(
                 f"{row.t_s + 1} s",
                 *([f"{row.users:,}"] if has_users else []),

@@ -299,9 +299,10 @@ class PlanMetadata:
     has_conversations: bool = False  # a `chat` has turns, which makes every arrival a scenario
 
     def add_phase(self, index: int, phase: Phase) -> None:
-        """Adds a phase that was set during the run, unless another part of this process has."""
-        if index == len(self.phases):
-            self.phases.append(phase)
+        """Adds a phase that was set during the run. Adding it twice does no harm."""
+        # A journal may have lost the phases before it, which then hold no figures.
+        self.phases.extend([phase] * (index + 1 - len(self.phases)))
+        self.phases[index] = phase
 
     def phase_mask(self, has: Callable[[Phase], bool]) -> NDArray[np.bool_]:
         """Which phases have something that any phase set during the run will have too."""

@@ -1,6 +1,6 @@
 """Users who each send, wait for the response, think, and send again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 
 from asyncbench.core.call import Call
@@ -71,10 +71,11 @@ class ClosedLoop:
 
     def begin(self, index: int) -> None:
         phase, start = self._phases[index], self._timetable.starts[index]
-        steps = self.steps[index] = user_steps(phase, self._users_before[index], self._share)
+        before = phase.users_before if phase.is_steered else self._users_before[index]
+        steps = self.steps[index] = user_steps(phase, before, self._share)
         changes = zip((steps.offsets_ns + start).tolist(), steps.users.tolist(), strict=True)
-        self._changes = [(self._timetable.ends[index], 0), *reversed(list(changes))]
         self._phase = index
+        self._keep_changes(reversed(list(changes)))
         self._users = 0
         self._is_running = True
         self._count = None
@@ -89,6 +90,12 @@ class ClosedLoop:
             per_user = [phase.requests_per_user] * self._share.of(int(phase.load))
             self._count = _Quota(sum(per_user), per_user)
         self._alarm.set(start)
+
+    def end_sooner(self) -> None:
+        """Takes in that the timetable may have cut this phase short."""
+        self._keep_changes(self._changes[1:])
+        self._steady_until = min(self._steady_until, self._changes[-1][0])
+        self._wait()
 
     def stop(self) -> None:
         self._is_running = False
@@ -108,6 +115,10 @@ class ClosedLoop:
             else:
                 self.stop()
 
+    def _keep_changes(self, last_first: Iterable[tuple[int, int]]) -> None:
+        end = self._timetable.ends[self._phase]
+        self._changes = [(end, 0), *(change for change in last_first if change[0] < end)]
+
     def _free(self, call: Call) -> None:
         due = call.end
         if due < self._steady_until and call.user < self._users:
@@ -121,7 +132,7 @@ class ClosedLoop:
         if self._count is not None and call.phase == self._phase:
             self._count.unanswered -= 1
             if not self._count.unanswered:
-                self._finish(call.end + 1)
+                self._finish(min(call.end + 1, self._timetable.ends[self._phase]))
                 return
         if self._think is None:
             self._catch_up()

@@ -48,7 +48,7 @@ class Engine:
         monitor: FailureMonitor,
         hooks: HookFunctions | None = None,
     ) -> None:
-        self._phases = plan.metadata.phases
+        self._metadata, self._phases = plan.metadata, plan.metadata.phases
         self._clock = clock
         self._emit = emit
         self._monitor = monitor
@@ -117,19 +117,12 @@ class Engine:
         if isinstance(command, events.Stop):
             self._stop(command.grace_ns)
         elif not self._is_draining:
-            self.timetable.start_at(command.instant_ns)
             if self._chat:
                 self._chat.use_scales(command.scales)
-            if self._phase < 0:
-                self._snapshots.begin()
-                self._dispatcher.watch_deadlines()
-                self._ticker.set(self._snapshots.next_at)
-                self._slept_ns = self._clock.slept_ns()
-                self._schedule_heartbeat(command.instant_ns)
+            if isinstance(command, events.Steer):
+                self._steer(command)
             else:
-                self._snapshots.skip_time()
-            self._is_between_phases = False
-            self._begin_next()
+                self._start_at(command.instant_ns)
 
     def connected(self, took_ns: int) -> None:
         self._recorder.record_time("connect", max(self._phase, 0), took_ns)
@@ -166,8 +159,46 @@ class Engine:
         if self._scenarios:
             self._scenarios.close()
 
-    def _begin_next(self) -> None:
-        self._phase += 1
+    def _start_at(self, instant_ns: int) -> None:
+        self.timetable.start_at(instant_ns)
+        if self._phase >= 0:
+            self._resume()
+            return
+        self._snapshots.begin()
+        self._dispatcher.watch_deadlines()
+        self._ticker.set(self._snapshots.next_at)
+        self._slept_ns = self._clock.slept_ns()
+        self._schedule_heartbeat(instant_ns)
+        self._go_on()
+
+    def _steer(self, command: events.Steer) -> None:
+        # If the command is late, what has come due meanwhile stays in the phase that it was in.
+        earliest = max(self._clock.now(), self.timetable.starts[self._phase]) + 1
+        if command.phase:
+            self._metadata.add_phase(command.index, command.phase)
+        self.timetable.replace_from(max(command.instant_ns, earliest), command.phase)
+        if self._is_between_phases:
+            self._resume()
+        else:
+            self._current_loop().end_sooner()
+
+    def _resume(self) -> None:
+        self._snapshots.skip_time()
+        self._is_between_phases = False
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """Begins the next phase, or with none left, the drain."""
+        if (following := self.timetable.after(self._phase)) is not None:
+            self._begin(following)
+            return
+        self._is_draining = True
+        if self._scenarios:
+            self._cancel_scenarios_at = self.timetable.ends[-1] + self._timeout_ns
+            self._cancel_at = self._cancel_scenarios_at + GRACE_NS
+
+    def _begin(self, phase: int) -> None:
+        self._phase = phase
         self._draws.begin(self._phase)
         self._current_loop().begin(self._phase)
 
@@ -178,16 +209,11 @@ class Engine:
 
     def _phase_over(self) -> None:
         self._snapshots.account_for_time(self._phase)
-        if self._phase + 1 == len(self._phases):
-            self._is_draining = True
-            if self._scenarios:
-                self._cancel_scenarios_at = self.timetable.ends[-1] + self._timeout_ns
-                self._cancel_at = self._cancel_scenarios_at + GRACE_NS
-        elif self.timetable.is_counted(self._phase):
+        if self.timetable.is_counted(self._phase) and self._phase + 1 < len(self._phases):
             self._is_between_phases = True
             self._emit(events.CountDone(self._calibration.scales if self._calibration else {}))
         else:
-            self._begin_next()
+            self._go_on()
 
     def _refuse(self, message: str) -> None:
         self._emit(events.Refused(message, in_calibration=True))
@@ -213,9 +239,10 @@ class Engine:
     def _settle(self, now: int) -> None:
         """Gives each request that was due its outcome, in phases that were yet to be begun too."""
         self._current_loop().settle(now)
-        while self._phase < self.timetable.phase_at(now - 1):
-            self._begin_next()
-            self._current_loop().settle(now)
+        for phase in range(self._phase + 1, self.timetable.phase_at(now - 1) + 1):
+            if phase not in self.timetable.skipped:
+                self._begin(phase)
+                self._current_loop().settle(now)
 
     def _schedule_heartbeat(self, now: int) -> None:
         dispatcher = self._dispatcher

@@ -7,6 +7,7 @@ from typing import Self
 
 from asyncbench.core.bodies.chat import PromptScale
 from asyncbench.core.errors import Note
+from asyncbench.core.plan import Phase
 from asyncbench.metrics.histogram import Histogram
 from asyncbench.metrics.reuse.calls import ModelCalls
 from asyncbench.metrics.tally import Tally
@@ -28,7 +29,17 @@ class Stop:
     grace_ns: int
 
 
-Command = StartAt | Stop
+@dataclass(frozen=True)
+class Steer:
+    """Ends the plan at an instant, and goes on with `phase` as number `index`, if there is one."""
+
+    instant_ns: int
+    index: int
+    phase: Phase | None
+    scales: Mapping[int, PromptScale] = field(default_factory=dict)  # if it stands for a StartAt
+
+
+Command = StartAt | Steer | Stop
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,18 @@ class OpenLoop:
 
     def begin(self, phase: int) -> None:
         self._phase = phase
+        if (planned := self._plan.metadata.phases[phase]).is_steered:
+            self._curves[phase] = rate_curves([planned])[0]
         self._arrivals = arrivals_for(self._plan, phase, self._curves.get(phase), self._share)
         self._refill()
+        self._wait()
+
+    def end_sooner(self) -> None:
+        """Takes in that the timetable may have cut this phase short."""
+        kept = bisect_left(self._dues, self._timetable.ends[self._phase], self._next)
+        self._draws.give_back(np.array(self._picks[kept:], np.int64))
+        self._dues, self._picks = self._dues[self._next : kept], self._picks[self._next : kept]
+        self._next = 0
         self._wait()
 
     def stop(self) -> None:
@@ -74,8 +84,11 @@ class OpenLoop:
 
     def _refill(self) -> None:
         offsets, models, requests, rows = self._arrivals.take(BATCH)
-        self._dues = (offsets + self._timetable.starts[self._phase]).tolist()
-        self._picks = self._draws.take(len(offsets), models, requests, rows).tolist()
+        dues = offsets + self._timetable.starts[self._phase]
+        kept = int(dues.searchsorted(self._timetable.ends[self._phase]))
+        named = (None if each is None else each[:kept] for each in (models, requests, rows))
+        self._dues = dues[:kept].tolist()
+        self._picks = self._draws.take(kept, *named).tolist()
         self._next = 0
 
     def _wait(self) -> None:
@@ -128,6 +141,7 @@ class OpenLoop:
     def _skip(self, since: int, cutoff: int, failure: Failure) -> None:
         """Counts a backlog too large to go through, sharing it among a sample of picks."""
         origin, start = self._timetable.origin, self._timetable.starts[self._phase]
+        cutoff = min(cutoff, self._timetable.ends[self._phase])
         while since < cutoff:
             until = min(cutoff, since + SECOND - (since - origin) % SECOND)
             if skipped := self._arrivals.skip(until - start):

@@ -118,6 +118,8 @@ class SnapshotMaker:
         timetable, builder = self.timetable, self.recorder.builder
         since = self._covered_until
         for phase in range(timetable.phase_at(since - 1), timetable.phase_at(until - 1) + 1):
+            if phase in timetable.skipped:
+                continue
             start, end = timetable.starts[phase], min(timetable.ends[phase], until)
             for peak, instant in ((Peak.START_US, start), (Peak.END_US, end)):
                 offset_us = (instant - timetable.origin + 500) // 1000

@@ -12,7 +12,8 @@ class Timetable:
     """The phases' instants, up to the first that ends by a count. Its end is NEVER until known."""
 
     def __init__(self, phases: Sequence[Phase]) -> None:
-        self._durations_ns = durations_ns(phases)
+        self.durations_ns = durations_ns(phases)
+        self.skipped: set[int] = set()  # by a change of load; they start and end at once
         self.starts: list[int] = []
         self.ends: list[int] = []
 
@@ -21,16 +22,33 @@ class Timetable:
         return self.starts[0]
 
     def is_counted(self, phase: int) -> bool:
-        return self._durations_ns[phase] is None
+        return self.durations_ns[phase] is None
 
     def start_at(self, at: int) -> None:
         """Starts the next phase at this instant, and each later one that follows by time."""
-        for duration_ns in self._durations_ns[len(self.starts) :]:
+        for duration_ns in self.durations_ns[len(self.starts) :]:
             self.starts.append(at)
             at = NEVER if duration_ns is None else at + duration_ns
             self.ends.append(at)
             if duration_ns is None:
                 break
+
+    def after(self, phase: int) -> int | None:
+        """The next phase to run, if there is one."""
+        later = range(phase + 1, len(self.durations_ns))
+        return next((each for each in later if each not in self.skipped), None)
+
+    def replace_from(self, at: int, following: Phase | None) -> None:
+        """Ends the plan at this instant, and goes on with a phase that ends by time, if given."""
+        begun = max(1, sum(start < at for start in self.starts))
+        unbegun = range(begun, len(self.durations_ns))
+        self.skipped.update(unbegun)
+        self.starts[begun:] = self.ends[begun:] = [at] * len(unbegun)
+        self.ends[:] = [min(end, at) for end in self.ends]
+        self.durations_ns = [end - start for start, end in zip(self.starts, self.ends, strict=True)]
+        if following:
+            self.durations_ns.append(following.duration_ns)
+            self.start_at(at)
 
     def cut(self, at: int) -> None:
         """Ends the run early, at this instant."""
@@ -40,4 +58,7 @@ class Timetable:
 
     def phase_at(self, instant: int) -> int:
         """The last phase to have begun by then."""
-        return max(0, bisect_right(self.starts, instant) - 1)
+        phase = max(0, bisect_right(self.starts, instant) - 1)
+        while phase in self.skipped:
+            phase -= 1
+        return phase

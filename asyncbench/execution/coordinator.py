@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from asyncbench.core.aio import SideThread, cancel_all
@@ -17,12 +18,15 @@ from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
 from asyncbench.execution.aggregator import Aggregator
 from asyncbench.execution.runner import RunCrashed
+from asyncbench.execution.steering import ChangePlanner
 from asyncbench.execution.worker import Fleet, Ready, Worker
 from asyncbench.metrics.keys import TallyTable
+from asyncbench.planning.changes import LoadChange
 from asyncbench.results.model import Cause, Progress, RunInfo
 from asyncbench.results.result import Result
 
 _LEAD_ROUND_TRIPS = 3
+_CONNECTING_NS = SECOND // 5  # for workers to open connections, before a change of load
 _SILENCE_CHECK_S = 0.1
 _LONGEST_SILENCE_S = 40.0
 _WIND_DOWN_S = 0.5  # for a worker to report, once its grace is over
@@ -45,7 +49,11 @@ class Coordinator:
         *,
         ends_fleet: bool = False,
     ) -> None:
+        # A change of load adds to the phases, and the plan may be run again.
+        plan = replace(plan, metadata=replace(plan.metadata, phases=list(plan.metadata.phases)))
         self._plan, self._fleet = plan, fleet
+        self._loop = asyncio.get_running_loop()
+        self._changes = ChangePlanner(plan.metadata)
         self._on_start, self._on_progress = on_start, on_progress
         self._run_info = RunInfo(time.time())
         self._aggregator = Aggregator(plan, folder, self._run_info)
@@ -75,11 +83,34 @@ class Coordinator:
         if self._preparing:
             self._preparing.cancel()
 
-    def change(self, change: object) -> None:
-        raise NotImplementedError
+    def change(self, change: LoadChange) -> None:
+        """Changes the load, from any thread. Raises SpecError if it does not suit the run."""
+        self._changes.check(change, time.perf_counter_ns())
+        self._from_any_thread(partial(self._steer, change))
 
     def finish(self) -> None:
-        raise NotImplementedError
+        """Ends the load as if that was planned, from any thread."""
+        self._from_any_thread(partial(self._steer, None))
+
+    def _from_any_thread(self, work: Callable[[], None]) -> None:
+        with suppress(RuntimeError):  # the loop has just closed
+            self._loop.call_soon_threadsafe(work)
+
+    def _steer(self, change: LoadChange | None) -> None:
+        if self._is_stopping or not self._running:
+            return
+        soonest = time.perf_counter_ns() + self._lead_ns
+        if change is None:
+            self._tell(self._changes.finish(soonest))
+        # A worker that has ended its part of a count could not take its part of the new load.
+        elif len(self._running) == len(self._run_info.workers) and (
+            command := self._changes.change(change, soonest + _CONNECTING_NS)
+        ):
+            self._tell(command)
+
+    def _start_next_phase(self, at: int) -> None:
+        held = self._changes.start_at(at)
+        self._tell(replace(held, scales=self._scales) if held else events.StartAt(at, self._scales))
 
     async def run(self) -> Result:
         """Makes the run. Raises StartError, RunCrashed, or what a `Raised` event brought."""
@@ -139,9 +170,8 @@ class Coordinator:
         self._silence_left_s = dict.fromkeys(self._running, _LONGEST_SILENCE_S)
         self._reported = dict.fromkeys(self._running, -1)
         lead_ns = self._lead_ns + SECOND // 100  # the first draws, and opening the files
-        start = events.StartAt(time.perf_counter_ns() + lead_ns)
         self._run_info.started_at = time.time() + lead_ns / SECOND
-        self._tell(start)
+        self._start_next_phase(time.perf_counter_ns() + lead_ns)
         self._aggregator.open()
         listeners = [asyncio.create_task(self._listen(*each)) for each in self._running.items()]
         aggregating = asyncio.create_task(self._aggregate())
@@ -183,12 +213,12 @@ class Coordinator:
                 )
                 if self._run_info.cause != "interrupted":
                     self._silence_left_s[index] = _LONGEST_SILENCE_S
-            case events.CountDone(scales):
+            case events.CountDone(scales) if not self._changes.has_left_the_plan:
                 self._scales |= scales
                 self._count_done.add(index)
                 if self._count_done >= self._running.keys():
                     self._count_done.clear()
-                    self._tell(events.StartAt(time.perf_counter_ns() + self._lead_ns, self._scales))
+                    self._start_next_phase(time.perf_counter_ns() + self._lead_ns)
             case events.Halted(reason):
                 self._stop("generator", reason, GRACE_NS)
             # A worker's first responses may come hours into a run, which has then long started.

@@ -5,6 +5,7 @@ import math
 import socket
 from collections.abc import AsyncIterator, Coroutine
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
-from asyncbench.engine.events import Command, CountDone, Event, Finished, Snapshot, Stop
+from asyncbench.engine.events import Command, CountDone, Event, Finished, Snapshot, Steer, Stop
 from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.lookahead import Lookahead
 from asyncbench.execution.worker import Ready, Worker
@@ -52,7 +53,8 @@ class LocalWorker:
 
     async def prepare(self, plan: Plan, share: Share) -> Ready:
         await self._end_run()
-        room, warnings = _reserve_descriptors(plan, share) if plan.target else (0, ())
+        self._reserve_descriptors = partial(_reserve_descriptors, plan, share)
+        room, warnings = self._reserve_descriptors()
         # These import modules at their first call, which would stall the load.
         np.unique(np.zeros(1))
         for wanted in (wanted for kind in plan.requests for wanted in kind.expect_json):
@@ -81,6 +83,8 @@ class LocalWorker:
                 task.cancel()
         if self._engine:
             self._engine.tell(command)
+            if isinstance(command, Steer) and command.index < len(self._engine.timetable.starts):
+                self._make_room(self._engine, command.index)
 
     async def events(self) -> AsyncIterator[Event]:
         while not isinstance(event := await self._events.get(), Finished):
@@ -117,17 +121,23 @@ class LocalWorker:
             return AiobotocoreTransport(plan, route)
         return NativeTransport(plan, route)
 
+    def _make_room(self, engine: Engine, phase: int) -> None:
+        """Gets connections ready for a phase that was set during the run."""
+        room = self._reserve_descriptors()[0]
+        if self._lookahead:
+            self._lookahead.add(phase, engine.timetable, room)
+            self._open_in_background(engine, self._lookahead.catch_up(engine.timetable))
+
     def _emit(self, event: Event) -> None:
         if isinstance(event, CountDone) and self._engine and self._lookahead:
-            self._open_in_background(
-                self._engine, self._end_count(self._engine, self._lookahead, event)
-            )
+            ending = self._end_count(len(self._engine.timetable.starts), self._lookahead, event)
+            self._open_in_background(self._engine, ending)
         else:
             self._events.put_nowait(event)
 
-    async def _end_count(self, engine: Engine, lookahead: Lookahead, done: CountDone) -> None:
+    async def _end_count(self, following: int, lookahead: Lookahead, done: CountDone) -> None:
         """Holds the next phase back until its connections are open."""
-        await lookahead.prepare_for(len(engine.timetable.starts))
+        await lookahead.prepare_for(following)
         self._events.put_nowait(done)
 
     def _open_in_background(self, engine: Engine, work: Coroutine[Any, Any, None]) -> None:
@@ -155,6 +165,8 @@ class LocalWorker:
 
 def _reserve_descriptors(plan: Plan, share: Share) -> tuple[int, tuple[Note, ...]]:
     """How many connections there is room for, and a warning if that may not be enough."""
+    if not plan.target:
+        return 0, ()
 
     def connections(latency_s: float) -> int:
         most = 0.0

@@ -42,6 +42,14 @@ class Forecast:
             if not phase.is_open
         }
 
+    def add(self, index: int, timetable: Timetable) -> None:
+        """Takes in a phase that was set during the run, and what it has cut short."""
+        self._durations_ns = [each or 0 for each in timetable.durations_ns]
+        if (phase := self._phases[index]).is_open:
+            self._curves[index] = rate_curves([phase])[0]
+        else:
+            self._users[index] = user_steps(phase, phase.users_before, self._share)
+
     def at_start_of(self, phase: int) -> int:
         """The connections to have as a phase begins with no request in flight."""
         return max(self._needs(phase, 0, 0, 0, 0), default=0)
@@ -73,7 +81,7 @@ class Forecast:
     def _points_ahead(self, phase: int, offset_ns: int) -> Iterator[tuple[int, int, int]]:
         """Points up to the horizon, as the time until each, its phase, and its offset in that."""
         start_ns = -offset_ns
-        for later in range(phase, len(self._phases)):
+        for later in range(phase, len(self._durations_ns)):
             end_ns = start_ns + self._durations_ns[later]
             for ahead_ns in range(max(0, start_ns), min(end_ns, self.horizon_ns + 1), _TICK_NS):
                 yield ahead_ns, later, ahead_ns - start_ns
@@ -135,11 +143,20 @@ class Lookahead:
                 forecast.latency_ns = (3 * (forecast.latency_ns or latest_ns) + latest_ns) // 4
             if pool.unused_life_ns:  # or the server would close them again before their use
                 forecast.horizon_ns = max(_TICK_NS, min(pool.unused_life_ns // 2, _HORIZON_NS))
-            now = perf_counter_ns()
-            if timetable.starts and timetable.origin <= now < timetable.ends[-1]:
-                phase = timetable.phase_at(now)
-                wanted = forecast.during(phase, now - timetable.starts[phase], pool.in_use)
-                await self._reserve(wanted)
+            await self.catch_up(timetable)
+
+    def add(self, index: int, timetable: Timetable, room: int) -> None:
+        """Takes in a phase that was set during the run, and the `room` that there is now."""
+        self._forecast.add(index, timetable)
+        self._room = max(self._room, room)
+
+    async def catch_up(self, timetable: Timetable) -> None:
+        """Opens what the forecast asks for now."""
+        now = perf_counter_ns()
+        if timetable.starts and timetable.origin <= now < timetable.ends[-1]:
+            phase = timetable.phase_at(now)
+            offset_ns = now - timetable.starts[phase]
+            await self._reserve(self._forecast.during(phase, offset_ns, self._pool.in_use))
 
     async def _reserve(self, connections: int) -> None:
         pool, began, before = self._pool, perf_counter_ns(), self._pool.size

@@ -3,24 +3,35 @@
 import asyncio
 import os
 import re
+import time
 from contextlib import AsyncExitStack, suppress
 
 import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from asyncbench.core.errors import StartError
+from asyncbench.core.errors import SpecError, StartError, as_unicode
 from asyncbench.outputs.base import Caller, Interval, LoopOutput, progress_of
-from asyncbench.reports.formats import render
+from asyncbench.outputs.prompts import Activity
+from asyncbench.outputs.steering import Steerable
+from asyncbench.planning.changes import load_change
+from asyncbench.reports.figures import printable
 from asyncbench.reports.render.html import render_page
-from asyncbench.reports.views.live import WAITING, LiveView
+from asyncbench.reports.views.documents import document_of
+from asyncbench.reports.views.live import WAITING, LiveView, last_page
 from asyncbench.results.experiment import Experiment
+from asyncbench.results.files import REPORT
+from asyncbench.results.model import Progress
 from asyncbench.results.result import Result
+from asyncbench.spec.model import Spec
+from asyncbench.spec.overrides import parse_value
 
 _ADDRESS = "127.0.0.1"
 # Any port, since a tunnel may change it. Another name is how a site would reach us through DNS.
 _OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 _LAST_FETCH_S = 3
+_QUIET_S = 1.25  # with no interval for this long, a page is told what is going on instead
+_FORM_BYTES = 1024
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -30,11 +41,11 @@ _HEADERS = {
 
 
 class LivePageOutput(LoopOutput):
-    """Serves a page that shows each second, and at the end the report. It can stop the run."""
+    """Serves a page that shows each second, and at the end the report. It steers the run."""
 
     def __init__(self, port: int) -> None:
         self._port = port
-        self._view = LiveView()
+        self._view = LiveView(time.monotonic)
         self._stopping = False
         self._event: bytes | None = None  # drawn only when a page asks, and once for all pages
         self._open_pages: set[asyncio.Event] = set()
@@ -42,12 +53,15 @@ class LivePageOutput(LoopOutput):
         self._fetches = asyncio.Semaphore(0)
 
     async def open(self, caller: Caller, stack: AsyncExitStack) -> None:
-        self._stop_token = caller.stop_token
-        app = web.Application(middlewares=[_only_our_own_page])
+        self._stop_token, self._steering = caller.stop_token, caller.steering
+        self._folder = caller.folder and caller.folder.absolute()
+        app = web.Application(middlewares=[_only_our_own_page], client_max_size=_FORM_BYTES)
         app.on_response_prepare.append(_add_headers)
         app.router.add_get("/", self._page)
         app.router.add_get("/events", self._events, allow_head=False)
         app.router.add_post("/stop", self._stop)
+        app.router.add_post("/load", self._set_load)
+        app.router.add_post("/finish", self._finish_run)
         runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2
         )
@@ -65,6 +79,20 @@ class LivePageOutput(LoopOutput):
         self.url = f"http://{_ADDRESS}:{runner.addresses[0][1]}/"
         caller.prompts.alert(f"Live page: {self.url}")
 
+    def announce(self, activity: Activity) -> None:
+        if activity.rest_s:
+            self._view.rest(activity.rest_s)
+        else:
+            self._view.expect_run(activity.text)
+        self._wake_open_pages()
+
+    def start(self, spec: Spec) -> None:
+        self._view.expect_run()
+
+    def stop(self, result: Result) -> None:
+        self._view.end_run()
+        self._wake_open_pages()
+
     def interval(self, interval: Interval) -> None:
         self._view.add(progress_of(interval))
         self._wake_open_pages()
@@ -73,7 +101,8 @@ class LivePageOutput(LoopOutput):
         """Shows the final report, and gives the pages that are open a moment to fetch it."""
         if isinstance(outcome, Experiment) and not outcome.runs:
             return
-        self._report = render(outcome, "html")
+        is_saved = self._folder and (self._folder / REPORT).is_file()
+        self._report = last_page(document_of(outcome, "html"), self._folder if is_saved else None)
         open_pages = len(self._open_pages)
         self._wake_open_pages()
         with suppress(TimeoutError):
@@ -106,15 +135,44 @@ class LivePageOutput(LoopOutput):
                 await response.prepare(request)
                 while self._report is None:
                     changed.clear()
-                    if self._event is None:
-                        state = orjson.dumps(self._view.state(stopping=self._stopping))
-                        self._event = b"data: " + state + b"\n\n"
+                    self._event = self._event or self._new_event()
                     await response.write(self._event)
-                    await changed.wait()
+                    try:
+                        await asyncio.wait_for(changed.wait(), _QUIET_S)
+                    except TimeoutError:
+                        self._wake_open_pages()
                 await response.write(b"event: finished\ndata: {}\n\n")
         finally:
             self._open_pages.discard(changed)
         return response
+
+    def _new_event(self) -> bytes:
+        can_steer = self._steering.run is not None and not self._stop_token.requests
+        state = self._view.state(stopping=self._stopping, can_steer=can_steer)
+        state["folder"] = printable(as_unicode(str(self._folder or "")))
+        return b"data: " + orjson.dumps(state) + b"\n\n"
+
+    def _run_to_steer(self) -> tuple[Steerable, Progress]:
+        run, progress = self._steering.run, self._view.sending
+        if not (run and progress) or self._stop_token.requests:
+            raise web.HTTPConflict(text="Only a single run can be changed, while it is sending.")
+        return run, progress
+
+    async def _set_load(self, request: web.Request) -> web.Response:
+        form = await request.post()
+        run, progress = self._run_to_steer()
+        key = "rate" if progress.metadata.phases[-1].is_open else "users"
+        load, duration = (str(form.get(name, "")).strip() for name in ("load", "duration"))
+        keys = {key: parse_value(load), "duration": parse_value(duration) if duration else None}
+        try:
+            run.change(load_change(**keys))
+        except SpecError as error:
+            raise web.HTTPBadRequest(text=f"The load is as it was: {error}") from None
+        return web.Response(status=204)
+
+    async def _finish_run(self, _: web.Request) -> web.Response:
+        self._run_to_steer()[0].finish()
+        return web.Response(status=204)
 
     async def _stop(self, _: web.Request) -> web.Response:
         if not self._stopping and self._report is None:

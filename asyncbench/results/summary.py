@@ -60,8 +60,12 @@ def summarize(
     lengths_ns = {each.index: (each.end_us - each.start_us) * 1000 for each in phases}
     reached = loads_reached(metadata.phases, lengths_ns)
     # The plan has already warned of the stages whose length it knew.
-    counted = {at: ns for at, ns in lengths_ns.items() if metadata.phases[at].duration_ns is None}
-    ramp_warnings = unfinished_ramp_warnings(metadata.phases, counted)
+    unforeseen = {
+        each.index: lengths_ns[each.index]
+        for each in phases
+        if each.planned.duration_ns is None or each.planned.is_steered
+    }
+    ramp_warnings = unfinished_ramp_warnings(metadata.phases, unforeseen)
     run_info = replace(run_info, warnings=[*run_info.warnings, *ramp_warnings])
     fields = {
         "format": model.FORMAT,

@@ -128,7 +128,7 @@ class Replay:
 
 
 class WithTraceModels:
-    """Arrivals that take a trace's models in turn, for a warm-up that has no [models]."""
+    """Arrivals that take a trace's models in turn, for a warm-up or a change of load."""
 
     def __init__(self, times: Arrivals, models: NDArray[np.int64], turns: Turns) -> None:
         self._times, self._models, self._turns = times, models, turns
@@ -192,7 +192,8 @@ def arrivals_for(plan: Plan, phase: int, curve: RateCurve | None, share: Share) 
     models = plan.traced_models
     # A row's body goes to the row's own model.
     has_own = plan.mix_of(phase).count or plan.metadata.sends_recorded_bodies
-    if plan.metadata.phases[phase].warmup and not has_own and models is not None:
+    planned = plan.metadata.phases[phase]
+    if (planned.warmup or planned.is_steered) and not has_own and models is not None:
         return WithTraceModels(times, models[models >= 0], turns)
     return times
 

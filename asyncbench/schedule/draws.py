@@ -78,6 +78,12 @@ class Draws:
             models = np.where(named_models >= 0, named_models, models)
         return bodies * self._plan.pick_stride + models
 
+    def give_back(self, picks: Ints) -> None:
+        """Takes back the last picks of a `take`, so that no body or model misses its turn."""
+        self._give_back_bodies(picks)
+        if self._mix.round_robin:
+            self._turn -= len(picks)
+
     def picks(self) -> Callable[[], int]:
         return chain.from_iterable(self._next_picks() for _ in count()).__next__
 
@@ -131,9 +137,11 @@ class Draws:
                 bodies[own] = self._first_bodies[request] + sequence.take(size)
 
     def _give_back_unused(self) -> None:
-        unused = np.fromiter(self._unused_picks, np.int64) // self._plan.pick_stride
+        self._give_back_bodies(np.fromiter(self._unused_picks, np.int64))
+
+    def _give_back_bodies(self, picks: Ints) -> None:
         if not self._plan.metadata.has_scenario:  # whose picks take no turn in an order
-            given_back = self._plan.body_requests[unused]
+            given_back = self._plan.body_requests[picks // self._plan.pick_stride]
             for request, sequence in self._sequences.items():
                 sequence.taken -= int(np.count_nonzero(given_back == request))
 

@@ -40,6 +40,8 @@ def users_before(phases: Sequence[Phase]) -> list[int]:
     """The number of users that each phase starts with, over all workers."""
     totals = [0]
     for phase in phases:
+        if phase.is_steered:
+            totals[-1] = phase.users_before
         totals.append(int(_total_steps(phase, totals[-1])[1][-1]) if phase.kind == "users" else 0)
     return totals[:-1]
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import socket
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -11,7 +12,7 @@ import pytest
 from asyncbench.core.errors import StartError
 from asyncbench.outputs.base import Caller, Interval
 from asyncbench.outputs.live import LivePageOutput
-from asyncbench.reports.formats import render
+from asyncbench.reports.views.live import LiveView
 from tests.support import runs
 
 
@@ -65,12 +66,15 @@ async def test_a_port_that_cannot_be_had_names_the_fix():
         ("GET", "/events", {"Host": "localhost.other.invalid"}),
         ("GET", "/events", {"Origin": "http://other.invalid"}),
         ("POST", "/stop", {}),
+        ("POST", "/load", {}),
+        ("POST", "/load", {"Origin": "http://other.invalid"}),
+        ("POST", "/finish", {"Host": "other.invalid", "Origin": "http://other.invalid"}),
         ("POST", "/stop", {"Origin": "null"}),
         ("POST", "/stop", {"Origin": "http://127.0.0.1:1"}),
         ("POST", "/stop", {"Host": "other.invalid", "Origin": "http://other.invalid"}),
     ],
 )
-async def test_another_site_can_neither_read_nor_stop_it(client, stops, method, path, headers):
+async def test_another_site_can_neither_read_nor_change_it(client, stops, method, path, headers):
     async with client.request(method, path, headers=headers) as response:
         assert (response.status, stops) == (403, [])
 
@@ -104,5 +108,35 @@ async def test_finish_waits_for_an_open_page_to_fetch_the_report(live, client):
         assert (await next_event(events)).startswith("event: finished")
     assert not finishing.done()
     async with client.get("/") as response:
-        assert await response.text() == render(runs.steady().result, "html")
+        assert "Reproduce" in await response.text()
     await finishing
+
+
+def words_of(view):
+    state = view.state(stopping=False, can_steer=False)
+    return " ".join(re.sub("<[^>]+>", " ", state["top"]).split()), state["is_stale"]
+
+
+def test_the_page_says_what_a_sweep_is_doing_and_marks_stale_figures():
+    now = [0.0]
+    view, progress = LiveView(lambda: now[0]), runs.steady().progress
+    view.expect_run("Run 2 of 3, about 1 min left: rate=100")
+    view.add(progress[4])
+    words, is_stale = words_of(view)
+    assert ("Run 2 of 3, about 1 min left" in words, "98.0 ok/s" in words) == (True, True)
+    assert ("Running stage 1 (1 of 1); 6 s left" in words, is_stale) == (True, False)
+    now[0] += 5
+    assert ("No figures for 5 s" in words_of(view)[0], words_of(view)[1]) == (True, True)
+    view.end_run()
+    view.rest(20)
+    now[0] += 8
+    words, is_stale = words_of(view)
+    assert ("Resting Nothing is being sent for 12 s more" in words, is_stale) == (True, True)
+    assert "98.0" not in words
+
+
+def test_the_last_part_of_a_second_is_not_shown_as_a_rate():
+    view, last = LiveView(lambda: 0.0), runs.steady().progress[-1]
+    view.add(last)
+    assert last.row.offered == 50  # the run ends half way through that second
+    assert not re.search(r"\d (ok|requests)/s", words_of(view)[0])

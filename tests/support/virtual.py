@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 from collections import defaultdict
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -14,7 +15,9 @@ from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS, Engine
 from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.aggregator import Aggregator
+from asyncbench.execution.steering import ChangePlanner
 from asyncbench.metrics.fold import TallyFinisher
+from asyncbench.planning.changes import load_change
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
@@ -172,6 +175,8 @@ class Trial:
     reports: list[events.Snapshot] = field(default_factory=list)
     other_events: list = field(default_factory=list)
     engines: list[Engine] = field(default_factory=list)
+    progress: list = field(default_factory=list)
+    steer: Callable | None = None  # for a script
     result: Result | None = None
     stopped_after_s: int | None = None  # by `stop_if` or an early stop
 
@@ -183,10 +188,13 @@ class Trial:
 class _Coordinator:
     """Does for virtual engines what the real one does: starts, adds up, and stops them."""
 
-    def __init__(self, plan, trial, workers):
+    def __init__(self, plan, trial, workers, folder):
         self._plan, self._trial, self._workers = plan, trial, workers
         self._info = RunInfo(0, [WorkerInfo("here")] * workers)
-        self._aggregator = Aggregator(plan, None, self._info)
+        self._aggregator = Aggregator(plan, folder, self._info)
+        self._aggregator.open()
+        self._changes = ChangePlanner(plan.metadata)
+        trial.steer = self.steer
         self._seconds = defaultdict(list)
         self._counts_done, self._scales = 0, {}
 
@@ -195,7 +203,22 @@ class _Coordinator:
             engine.tell(command)
 
     def start(self):
-        self.tell(events.StartAt(self._trial.clock.now(), self._scales))
+        held = self._changes.start_at(now := self._trial.clock.now())
+        self.tell(replace(held, scales=self._scales) if held else events.StartAt(now, self._scales))
+
+    def steer(self, at_s, early_ns=200 * MS, **keys):
+        """Changes the load at that time, or with no keys, finishes. Workers hear of it early."""
+        at = ORIGIN + round(at_s * SECOND)
+
+        def ask():
+            if not keys:
+                self.tell(self._changes.finish(at))
+                return
+            self._changes.check(change := load_change(**keys), at)
+            if command := self._changes.change(change, at):
+                self.tell(command)
+
+        self._trial.clock.at(at - early_ns, ask)
 
     def listener(self, share):
         finisher, clock = TallyFinisher(self._plan, share), self._trial.clock
@@ -204,6 +227,8 @@ class _Coordinator:
             if isinstance(event, events.Snapshot):
                 self._add(replace(event, tally=finisher.finish(event.tally)))
             elif isinstance(event, events.CountDone):
+                if self._changes.has_left_the_plan:
+                    return
                 self._counts_done += 1
                 self._scales |= event.scales
                 if self._counts_done % self._workers == 0:
@@ -218,7 +243,8 @@ class _Coordinator:
         self._seconds[snapshot.second].append(snapshot)
         if len(self._seconds[snapshot.second]) < self._workers:
             return
-        _, stop = self._aggregator.add(snapshot.second, self._seconds.pop(snapshot.second))
+        progress, stop = self._aggregator.add(snapshot.second, self._seconds.pop(snapshot.second))
+        self._trial.progress += filter(None, [progress])
         if stop and self._trial.stopped_after_s is None:
             self._trial.stopped_after_s = snapshot.second + 1
             self._info.cause, self._info.reasons = stop.cause, [stop.note]
@@ -227,6 +253,7 @@ class _Coordinator:
     def result(self):
         for second in sorted(self._seconds):
             self._aggregator.add(second, self._seconds[second])
+        self._aggregator.close(discard=False)
         return self._aggregator.result()
 
 
@@ -240,6 +267,7 @@ def run_virtually(
     busy=0.0,
     script=None,
     adjust=None,
+    folder=None,
     **hooks,
 ):
     """`stalls` stop every worker, and `own_stalls` only the first.
@@ -251,7 +279,7 @@ def run_virtually(
     plan = adjust(plan) if adjust else plan
     trial = Trial(VirtualClock(stalls, busy))
     running_clock.set(trial.clock)
-    coordinator = _Coordinator(plan, trial, workers)
+    coordinator = _Coordinator(plan, trial, workers, folder)
     scripted = answer if callable(answer) else lambda sent: answer
     for share in (Share(index, index, workers) for index in range(workers)):
         clock = trial.clock if share.index else _StalledClock(trial.clock, own_stalls)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -46,10 +46,9 @@ class Curve(Shape):
     def peak(self) -> float:
         return max(self.points)
 
-    @cached_property
+    @property
     def mean(self) -> Fraction:
-        first, *inner, last = (Fraction(str(load)) for load in self.value)
-        return (sum(inner) + (first + last) / 2) / (len(inner) + 1)
+        return _exact_mean(self.points)
 
     def area_at(self, offset_ns: int, duration_ns: int) -> float:
         step_s = self._step_s(duration_ns)
@@ -101,3 +100,9 @@ class Curve(Shape):
 
     def _step_s(self, duration_ns: int) -> float:
         return duration_ns / SECOND / (len(self.value) - 1)
+
+
+@lru_cache(maxsize=64)  # the views of a run ask for it each second
+def _exact_mean(points: tuple[float, ...]) -> Fraction:
+    first, *inner, last = (Fraction(str(load)) for load in points)
+    return (sum(inner) + (first + last) / 2) / (len(inner) + 1)

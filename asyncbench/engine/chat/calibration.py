@@ -68,6 +68,10 @@ class CalibrationLoop:
         self._step = next(self._steps, None)
         self._alarm.set(self._timetable.starts[phase])
 
+    def end_sooner(self) -> None:
+        self.stop()
+        self._on_phase_over()
+
     def stop(self) -> None:
         self._is_running = False
         self._alarm.cancel()

@@ -17,7 +17,7 @@ from asyncbench.core.aio import cancel_all
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND
-from asyncbench.engine.events import Command, Crashed, Event, Lost, StartAt
+from asyncbench.engine.events import Command, Crashed, Event, Lost, Stop
 from asyncbench.execution.ray import actor
 from asyncbench.execution.ray.cluster import Node, eligible_nodes, name_nodes, placement, summarize
 from asyncbench.execution.ray.worker_main import LONGEST_SILENCE_S
@@ -90,8 +90,8 @@ class RemoteWorker:
         return replace(ready, info=info, round_trip_ns=round_trip_ns)
 
     def tell(self, command: Command) -> None:
-        if isinstance(command, StartAt):
-            command = StartAt(command.instant_ns + self._offset_ns, command.scales)
+        if not isinstance(command, Stop):
+            command = replace(command, instant_ns=command.instant_ns + self._offset_ns)
         self._commands.put_nowait(command)
 
     def events(self) -> AsyncIterator[Event]:

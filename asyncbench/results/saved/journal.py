@@ -12,8 +12,9 @@ from typing import Annotated, Final
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from asyncbench.core import limits
 from asyncbench.core.errors import Note, ResultError
-from asyncbench.core.plan import PlanMetadata
+from asyncbench.core.plan import Phase, PlanMetadata
 from asyncbench.core.units import MIB
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.labels import Label, LabelKind
@@ -50,6 +51,7 @@ class _IntervalLine(BaseModel):
     variants: list[tuple[int, str]]
     labels: list[tuple[_Whole, LabelKind, str, str]] = []
     failures: list[KeptFailure] = []
+    steered: list[tuple[Annotated[int, Field(gt=0, lt=limits.PHASES)], Phase]] = []
 
 
 def head_line(metadata: PlanMetadata, run_info: RunInfo) -> bytes:
@@ -81,6 +83,9 @@ def interval_line(metadata: PlanMetadata, row: TimelineRow, tally: Tally) -> byt
         line["labels"] = [[number, *label] for (_, number), label in tally.labels.items()]
     if tally.failures:
         line["failures"] = [list(failure) for failure in tally.failures]
+    if metadata.phases[-1].is_steered:
+        phases = ((at, metadata.phases[at]) for at, _ in tally.rows(TallyTable.PHASE))
+        line["steered"] = [(at, phase) for at, phase in phases if phase.is_steered]
     return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
 
 
@@ -134,6 +139,8 @@ def _add_lines(lines: Iterable[bytes], totals: RunTotals) -> str:
             else:
                 totals.add(_read_tally(line, totals.metadata))
                 seconds.add(line.t_s)
+                for index, phase in line.steered:
+                    totals.metadata.add_phase(index, phase)
         except UNREADABLE:
             # A last line with no ending is what a kill leaves, and is no surprise.
             unreadable += text.endswith(b"\n")

@@ -43,6 +43,8 @@ def decide(
     warnings += hook_warnings(metadata, tally, stages)
     if not _judges_a_stage(metadata) and any(stage.row.requests for stage in stages):
         warnings.append(_unjudged_warning(stages))
+    if run_info.cause == "planned":
+        warnings += _skipped_warning(metadata, stages)
     has_missed_load = any(missed_the_load(stage) for stage in stages if stage.planned.is_judged)
     if has_missed_load or any(doubt.code.startswith("generator") for doubt in doubts):
         slow = slow_hooks(metadata, tally, stages, is_in_doubt=True)
@@ -106,6 +108,22 @@ def _nothing_judged(
         if all(each.check.status == "not_judged" and not each.check.default for each in group):
             message = f"{rule} could be judged nowhere. Run for longer, or judge a stage."
             yield Note(TOO_FEW_SAMPLES, message)
+
+
+def _skipped_warning(metadata: PlanMetadata, stages: list[PhaseTotals]) -> Iterator[Note]:
+    begun = {stage.index for stage in stages}
+    names = [
+        phase.name
+        for at, phase in enumerate(metadata.phases)
+        if phase.is_judged and not phase.is_steered and at not in begun
+    ]
+    if names:
+        more = f" and {len(names) - 1:,} more of the stages" if names[1:] else ""
+        yield Note(
+            "stages_skipped",
+            f"The load was changed or finished during the run, so {names[0]!r}{more} never ran. "
+            "The verdict covers only what did.",
+        )
 
 
 def _unjudged_warning(stages: list[PhaseTotals]) -> Note:

@@ -8,7 +8,7 @@ import psutil
 import ray
 from lab import eventually, titled
 
-from asyncbench import Spec
+from asyncbench import Spec, start
 from asyncbench.api.client import Client
 
 
@@ -27,10 +27,22 @@ async def make_runs(specs):
         ]
 
 
+async def steer(spec):
+    async with start(Spec.from_dict(spec)) as running:
+        running.set(rate=50)
+        async for interval in running:
+            if interval.t_s == 1:
+                running.finish()
+    return running.result.to_dict()
+
+
 if __name__ == "__main__":
     ray.init(sys.argv[1], log_to_driver=False)
     job = ray.get_runtime_context().get_job_id()
-    runs = asyncio.run(make_runs(json.loads(sys.argv[2])))
+    specs = json.loads(sys.argv[2])
+    runs = asyncio.run(make_runs(specs))
+    steered = asyncio.run(steer(specs[0] | {"stage": [{"rate": 1, "duration": 60}]}))
     eventually(lambda: not actors(), 20)
     is_kept = ray.is_initialized() and ray.get_runtime_context().get_job_id() == job
-    print(json.dumps({"runs": runs, "is_kept": is_kept and ray.get(ray.put(7)) == 7}))
+    is_kept = is_kept and ray.get(ray.put(7)) == 7
+    print(json.dumps({"runs": runs, "steered": steered, "is_kept": is_kept}))

@@ -177,6 +177,14 @@ def test_per_node_gives_each_node_the_whole_load(embedded):
     assert (shared, whole) == ([11, 10], [21, 21])
 
 
+def test_nodes_with_clocks_of_their_own_change_their_load_and_finish_together(embedded):
+    result = embedded["steered"]
+    _, changed = result["stages"]
+    assert (changed["name"], result["verdict"]["status"]) == ("rate 50", "passed")
+    assert changed["duration_s"] < 30
+    assert all(worker["ok"] > 10 for worker in result["workers"])
+
+
 def test_stop_if_stops_the_cluster(embedded):
     result = embedded["runs"][2]["result"]
     assert result["verdict"]["status"] == "failed"

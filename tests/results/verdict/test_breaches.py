@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from asyncbench import load_result
 from asyncbench.core.units import SECOND
 from tests.results.verdict import scenarios
 from tests.support.runs import THROTTLE
@@ -39,6 +40,13 @@ def test_a_spell_of_throttling_is_one_breach_with_every_bad_request(start_s, end
     assert breach.bad <= breach.requests < 410
     checks = [(each.status, each.value, each.shown) for each in result.verdict.rules]
     assert checks == [("passed", 4, "4 s"), ("failed", 4, "4 s")]  # and no default rule
+
+
+def test_a_run_that_is_rebuilt_from_its_journal_has_the_same_breach(tmp_path):
+    trial = run_virtually({"stage": STEADY}, during(2, 6, (MS, THROTTLE)), folder=tmp_path)
+    lines = (journal := tmp_path / "intervals.jsonl").read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join(lines[:13]))
+    assert load_result(tmp_path).breaches == trial.result.breaches != []
 
 
 def test_a_request_counts_in_the_second_in_which_it_was_due_and_the_warm_up_is_left_out():
