@@ -155,9 +155,8 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 def _reads_variables(key: str) -> bool:
     is_routing = key in (f"request.{name}" for name in OWN_ROUTING)
-    return is_routing or bool(
-        {"target", "deploy", "headers", "scrape"}.intersection(key.split("."))
-    )
+    parts = set(key.split("."))
+    return is_routing or not parts.isdisjoint(("target", "deploy", "headers", "scrape"))
 
 
 def _absolute(path: str | Path) -> Path:
