@@ -1,8 +1,13 @@
 """A run's breaches: in words, as a table, and as spans of its time axis."""
 
+import math
+from collections.abc import Iterable
+
+from asyncbench.core.slo import BREACH
 from asyncbench.reports.cells import count
 from asyncbench.reports.document import Band, Cell, Content, DataTable
 from asyncbench.reports.figures import counted, duration
+from asyncbench.reports.stages import unjudged_stages
 from asyncbench.results.model import Breach, ResultData
 
 _MOST_SENTENCES = 2
@@ -20,8 +25,9 @@ def breach_sentences(result: ResultData) -> list[str]:
         return [f"Out of SLO {_described(result, breach)}." for breach in breaches]
     longest = _longest_first(result)[0]
     bad = counted(sum(breach.bad for breach in breaches), "request")
+    length = duration(breached_s(result, breaches))
     sentences = [
-        f"Out of SLO {len(breaches):,} times, for {duration(breached_s(result))} in all, {bad}.",
+        f"Out of SLO {len(breaches):,} times, for {length} in all, {bad}.",
         f"The longest was {_described(result, longest)}.",
     ]
     if breaches[-1].end_s is None and breaches[-1] is not longest:
@@ -29,8 +35,16 @@ def breach_sentences(result: ResultData) -> list[str]:
     return sentences
 
 
-def breached_s(result: ResultData) -> float:
-    return sum(_length_s(result, breach) for breach in result.breaches)
+def breached_s(result: ResultData, breaches: Iterable[Breach]) -> int:
+    return round(sum(_length_s(result, breach) for breach in breaches))
+
+
+def unlimited_breaches(result: ResultData) -> list[Breach]:
+    """The breaches that began in a judged stage, if no rule limits a breach."""
+    if any(check.rule.lower().startswith(BREACH) for check in result.verdict.rules):
+        return []
+    left_out = {stage.name for stage in unjudged_stages(result)}
+    return [breach for breach in result.breaches if breach.stage not in left_out]
 
 
 def breach_table(result: ResultData, limit: int | None = None) -> list[DataTable]:
@@ -58,7 +72,9 @@ def breach_table(result: ResultData, limit: int | None = None) -> list[DataTable
 def _described(result: ResultData, breach: Breach) -> str:
     start, bad = duration(breach.start_s), counted(breach.bad, "request")
     if breach.end_s is None:
-        settle_s = (result.spec.get("slo") or {}).get("settle", _DEFAULT_SETTLE_S)
+        settle_s = (result.spec.get("slo") or {}).get("settle")
+        if not isinstance(settle_s, int | float):
+            settle_s = _DEFAULT_SETTLE_S
         return (
             f"from {start}, {bad}; it had not stayed good for {duration(settle_s)} when the "
             f"stages ended at {duration(round(_end_s(result, breach)))}"
@@ -70,12 +86,12 @@ def _recovery(result: ResultData, breach: Breach) -> str:
     """When it ended, against the end of the stage in which it began."""
     ends_s = {stage.name: stage.start_s + stage.duration_s for stage in result.stages}
     end_s = _end_s(result, breach)
-    after_s = end_s - ends_s.get(breach.stage, end_s)
+    after_s = end_s - ends_s.get(breach.stage, math.inf)
     # A breach ends on a whole second, and a stage need not.
     if abs(after_s) < 1:
         return f"as {breach.stage!r} ended"
     if after_s < 0:
-        return f"during {breach.stage!r}"
+        return f"after {duration(end_s - breach.start_s)}, during {breach.stage!r}"
     return f"{duration(round(after_s))} after {breach.stage!r} ended"
 
 

@@ -1,13 +1,13 @@
 """Finds the load at which a run's target stopped gaining throughput."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from asyncbench.reports.figures import number
+from asyncbench.reports.stages import load_points, planned_s
 from asyncbench.results.model import ResultData, StageStats, Stats, TimelineRow
 
 SHORTFALL = 0.05
@@ -70,14 +70,6 @@ def load_of(result: ResultData, stage: StageStats) -> float:
     # Not their calls, which grow fewer as the target slows down or fails them.
     points = load_points(stage)
     return fmean(map(fmean, pairwise(points))) if points[1:] else points[0]
-
-
-def load_points(stage: StageStats) -> Sequence[float]:
-    """The load that was asked for: one figure, a ramp's two, or all those of a curve."""
-    load = stage.curve or (stage.rate if stage.users is None else stage.users)
-    if load is None:
-        return [stage.offered]
-    return load if isinstance(load, list) else [load]
 
 
 def loaded_stages(result: ResultData) -> list[StageStats]:
@@ -157,20 +149,12 @@ def _late_rows(result: ResultData, stage: StageStats) -> list[TimelineRow]:
     end_s = stage.start_s + length_s
     if curve := stage.curve:
         steps = max(range(len(curve)), key=lambda at: (curve[at], at))
-        length_s = _planned_s(result, stage) / max(1, len(curve) - 1)
+        length_s = planned_s(result, stage) / max(1, len(curve) - 1)
         peak_s = stage.start_s + steps * length_s
         if not steps or peak_s > end_s + 1:
             return []
         end_s = min(end_s, peak_s)
     return whole_rows(result, math.floor(end_s - length_s * _LATE_SHARE), end_s)
-
-
-def _planned_s(result: ResultData, stage: StageStats) -> float:
-    """How long the stage was to last. One that was stopped or steered is shorter."""
-    for ran, given in zip(result.stages, result.spec.get("stage") or [], strict=False):
-        if ran is stage and isinstance(planned_s := given.get("duration"), int | float):
-            return max(stage.duration_s, planned_s)
-    return stage.duration_s
 
 
 def _saturation_of(result: ResultData, behind: list[_Overload]) -> Saturation:

@@ -28,7 +28,7 @@ def test_a_breach_is_told_in_words(layout):
 @pytest.mark.parametrize(
     ("end_s", "ending"),
     [
-        (5, "recovered during 'spike'."),
+        (5, "recovered after 1 s, during 'spike'."),
         (7, "recovered as 'spike' ended."),
         (None, "it had not stayed good for 5 s when the stages ended at 19 s."),
     ],
@@ -63,6 +63,20 @@ def test_a_pass_is_not_green_over_a_breach_that_no_rule_limits():
     banner = document_of(result.model_copy(update={"verdict": verdict}), "html").banner
     assert (banner.word, banner.tone) == ("Passed", "doubtful")
     assert "out of SLO for 5 s" in banner.sentence
+
+
+def test_a_breach_in_a_stage_that_is_not_judged_leaves_a_pass_green():
+    stages = [{"rate": 10, "duration": 1}, {"rate": 10, "duration": 2, "judge": False}]
+    server = runs.Server(failure=lambda call: runs.THROTTLE if call.index >= 10 else None)
+    banner = document_of(runs.run({"stage": stages}, server).result, "html").banner
+    assert banner.tone == "good"
+    assert banner.answer.fell_short.startswith("Out of SLO from 1 s")
+
+
+@pytest.mark.parametrize("load", [[0, 200], [0, 100, 500]])
+def test_a_ramp_or_a_curve_that_was_stopped_is_not_said_to_have_reached_its_end(load):
+    result = runs.run({"stage": runs.stages("rate", [load], 10)}, stop_at_s=2).result
+    assert document_of(result, "html").banner.answer.tested.startswith("0 to 40 requests/s for 2 s")
 
 
 def test_a_curve_is_shown_whole_and_saturates_at_its_peak():

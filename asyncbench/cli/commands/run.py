@@ -37,7 +37,7 @@ Each model's first call waited for it to load, and the warm-up kept that out of
 the stages. Past 400 a second, OK/s stopped following Offered/s, latency grew
 with the queue, and then the endpoint throttled. Those two stages have
 `judge = false`, so they cannot fail the run.
-Next: `asyncbench init` writes a spec of your own."""
+To test an endpoint of your own, `asyncbench init` writes a spec."""
 
 
 def run(*, path: SpecPath = None, keys: SpecFlags, flags: RunFlags) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from asyncbench.core.slo import BREACH
-from asyncbench.reports.breaches import breach_table, breached_s
+from asyncbench.reports.breaches import breach_table, breached_s, unlimited_breaches
 from asyncbench.reports.cells import count, figure, ms, share, tone_of
 from asyncbench.reports.document import (
     PAGE_ROWS,
@@ -24,9 +23,10 @@ from asyncbench.reports.document import (
 )
 from asyncbench.reports.figures import clipped, counted, duration, moment, number, percent
 from asyncbench.reports.render.spec_text import as_toml
+from asyncbench.reports.stages import unjudged_stages
 from asyncbench.reports.views import run_charts, run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
-from asyncbench.reports.views.answers.run import run_answer, unjudged_stages
+from asyncbench.reports.views.answers.run import run_answer
 from asyncbench.reports.views.model_cache import cache_blocks, cache_charts, cache_findings
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
 from asyncbench.reports.views.tables.errors import error_table, failure_table, tracebacks
@@ -184,11 +184,11 @@ def banner(result: ResultData, found: Sequence[str] = ()) -> Banner:
 
 def _caveat(result: ResultData) -> str:
     """What to say of a pass that would mislead if it stood alone."""
-    rules = [check.rule.lower() for check in result.verdict.rules if check.status == "passed"]
-    if not rules:
+    if not any(check.status == "passed" for check in result.verdict.rules):
         return "The run ended as planned, but no rule was judged."
-    if result.breaches and not any(rule.startswith(BREACH) for rule in rules):
-        return f"The run broke no rule, but was out of SLO for {duration(breached_s(result))}."
+    if breaches := unlimited_breaches(result):
+        length = duration(breached_s(result, breaches))
+        return f"The run broke no rule, but was out of SLO for {length}."
     return ""
 
 

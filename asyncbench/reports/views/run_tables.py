@@ -10,7 +10,7 @@ from asyncbench.reports import cells
 from asyncbench.reports.cells import Fields, count, figure, ms, table_of
 from asyncbench.reports.document import Cell, Content, DataTable, Quantity, as_cell
 from asyncbench.reports.figures import counted, dollars, duration, load_figure, number
-from asyncbench.reports.saturation import load_points
+from asyncbench.reports.stages import loads_reached
 from asyncbench.reports.views.tables.server import server_extras
 from asyncbench.reports.views.tables.stats import (
     STATS_HEADINGS,
@@ -75,12 +75,12 @@ _FIT_ENDINGS = {
 }
 
 
-def _load(stats: FullStats) -> Quantity:
+def _load(result: ResultData, stats: FullStats) -> Quantity:
     if not isinstance(stats, StageStats):
         return Quantity("")
     if stats.rate is None and stats.users is None:
         return figure(None)
-    points = load_points(stats)
+    points = loads_reached(result, stats)
     text = " to ".join(map(load_figure, points))
     if len(points) > _CURVE_POINTS:
         text = f"curve, peak {load_figure(max(points))}"
@@ -92,7 +92,7 @@ def stage_table(result: ResultData) -> DataTable:
     closed = any(stage.users is not None for stage in result.stages)
     load = "Users" if closed else "Scenarios/s" if result.scenarios else "Rate/s"
     headings = ("Stage", load, *STATS_HEADINGS)
-    rows = by_stage(result, lambda stats: [_load(stats), *stats_cells(stats)])
+    rows = by_stage(result, lambda stats: [_load(result, stats), *stats_cells(stats)])
     note = "Latency is of ok requests."
     if result.scenarios:
         note = f"From Requests on, the figures are of the scenarios' calls. {note}"

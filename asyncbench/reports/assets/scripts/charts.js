@@ -112,12 +112,24 @@ class ChartView {
     this.drawnRows = rows.filter((at) => (xs[at + 1] ?? Infinity) >= start && (xs[at - 1] ?? -Infinity) <= end);
   }
 
+  // With the heights at which a zoomed line, or a bar that shows in part, meets each edge.
+  valuesInView(values) {
+    const { xs, kind } = this.chart;
+    const atEdges = (this.span ?? []).map((edge) => {
+      const next = xs.findIndex((x) => x > edge);
+      const [before, after] = [values[next - 1] ?? null, values[next] ?? null];
+      if (before === null || after === null) return null;
+      const share = (edge - xs[next - 1]) / (xs[next] - xs[next - 1]);
+      return before + (after - before) * (kind === "stack" ? Math.round(share) : share);
+    });
+    return [...this.inView.map((at) => values[at] ?? null), ...atEdges];
+  }
+
   // Sets the box and both scales, and returns the y axis.
   fitAxes(heights, height) {
     const { chart, width } = this;
-    const fitted = this.inView.length ? this.inView : this.drawnRows;
     const columns = [...heights, ...this.series.flatMap(({ low, high }) => [low, high])];
-    const ys = columns.flatMap((values) => fitted.map((at) => values[at] ?? null));
+    const ys = columns.flatMap((values) => this.valuesInView(values));
     const yAxis = layOut(chart.y, ys.filter((value) => value !== null), 5);
     // Time charts leave room for the same figures, so that their axes line up.
     const widest = Math.max(this.isOverTime ? 6 : 5, ...yAxis.ticks.map(([, text]) => text.length));

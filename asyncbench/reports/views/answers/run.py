@@ -3,11 +3,11 @@
 from collections import defaultdict
 from itertools import takewhile
 
-from asyncbench.core.slo import BREACH
-from asyncbench.reports.breaches import breach_sentences
+from asyncbench.reports.breaches import breach_sentences, unlimited_breaches
 from asyncbench.reports.document import ReportAnswer
 from asyncbench.reports.figures import clipped, counted, duration, load_figure
-from asyncbench.reports.saturation import Saturation, find_saturation, load_points
+from asyncbench.reports.saturation import Saturation, find_saturation
+from asyncbench.reports.stages import loads_reached, unjudged_stages
 from asyncbench.reports.views.answers.words import ADD_A_RULE, listed, sentences, tested
 from asyncbench.results.model import ResultData, RuleCheck, StageStats
 
@@ -30,13 +30,6 @@ def run_answer(result: ResultData, target: str) -> ReportAnswer:
     )
 
 
-def unjudged_stages(result: ResultData) -> list[StageStats]:
-    """The stages that had load and `judge = false`. A steered stage is not in the spec."""
-    planned = [stage for stage in result.stages if not stage.steered]
-    pairs = zip(planned, result.spec.get("stage") or [], strict=False)
-    return [stage for stage, given in pairs if stage.requests and not given.get("judge", True)]
-
-
 def _what_ran(result: ResultData) -> str:
     stages = [stage for stage in result.stages if stage.requests]
     if not stages:
@@ -51,7 +44,7 @@ def _what_ran(result: ResultData) -> str:
 
 def _load(result: ResultData, stages: list[StageStats]) -> str:
     """The lowest and the highest load of the stages, with the unit."""
-    loads = [load for stage in stages for load in load_points(stage)]
+    loads = [load for stage in stages for load in loads_reached(result, stage)]
     ends = " to ".join(dict.fromkeys(map(load_figure, (min(loads), max(loads)))))
     if stages[0].users is not None:
         return "1 user" if ends == "1" else f"{ends} users"
@@ -105,7 +98,9 @@ def _stages_that_held(result: ResultData, checks: _ChecksByRule) -> str:
     if len(judged) < 2 or not passed:
         return ""
     which = f"{len(passed):,} of {len(judged):,} judged stages"
-    return f"The rules held in {which}, at {_load(result, passed)}."
+    has_others = len(own) < sum(map(len, checks.values()))
+    rules = "The rules that are judged by stage" if has_others else "The rules"
+    return f"{rules} held in {which}, at {_load(result, passed)}."
 
 
 def _missed(result: ResultData, checks: _ChecksByRule) -> str:
@@ -136,12 +131,12 @@ def _next_step(result: ResultData, checks: _ChecksByRule, saturation: Saturation
     if status == "failed":
         if not saturation and _failed_by_errors(result):
             return "Start with the commonest error: Errors gives its likely cause and fix."
-        if any(each.end_s is not None for each in result.breaches):
+        if result.breaches and result.breaches[-1].end_s is not None:
             return "It recovered, so see what changed when the breach began, and when it ended."
         return f"To find the most load that meets the rules, {search}."
     if not checks:
         return "For a verdict, judge a stage."
-    if result.breaches and not any(rule.lower().startswith(BREACH) for rule in checks):
+    if unlimited_breaches(result):
         return 'No rule limits a breach. To fail on a long one, add one such as "breach < 30s".'
     if all(own[0].default for own in checks.values()):
         return f"Only errors were judged. {ADD_A_RULE}"
