@@ -66,7 +66,7 @@ def breach_table(result: ResultData, limit: int | None = None) -> list[DataTable
     ]
     note = f"The {limit} longest of {len(breaches):,}." if len(shown) < len(breaches) else ""
     headings = ("From s", "To s", "Lasted s", "Began in", "Requests", "Not good")
-    return [DataTable("Breaches", note, headings, rows, sortable=True)]
+    return [DataTable("Breaches", note, headings, rows, paged=True)]
 
 
 def _described(result: ResultData, breach: Breach) -> str:

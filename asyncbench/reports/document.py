@@ -73,7 +73,7 @@ class DataTable:
     note: str = ""
     headings: Sequence[str] = ()
     rows: Sequence[Sequence[Content]] = ()
-    sortable: bool = False  # every table sorts; this one is also paged and searched if it is long
+    paged: bool = False  # in the page, where it is also searched, if it is long
 
     def alignments(self) -> list[Alignment]:
         """Right for a column of only figures, unless it is the first, which names the rows."""

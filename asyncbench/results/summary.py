@@ -89,6 +89,7 @@ def summarize(
         "error_details": error_details(metadata, tally),
         "timeline": [row for row, _ in timeline],
         "intervals": [detail for _, detail in timeline],
+        "breaches": breaches.breaches(),
         "extras": {},
     }
     optional = {
@@ -97,7 +98,6 @@ def summarize(
         "metrics": tables.metrics(),
         "scenarios": _scenarios(stages) if metadata.has_scenario else None,
         "model_cache": cache and _model_cache(cache, [stage.index for stage in stages]),
-        "breaches": breaches.breaches(),
         "failures": failed_requests(tally),
         "best_case": best_case(Evidence.joined([stage.evidence for stage in stages])),
     }

@@ -15,7 +15,7 @@ from asyncbench.spec.validation import REPEATED_TABLES, dotted, plain_data
 
 _ONLY_FOR = {
     "closed": ("load.think", "warmup.users"),
-    "open": ("load.arrivals", "load.max_in_flight", "warmup.rate"),
+    "open": ("load.arrivals", "load.arrival_cv", "load.max_in_flight", "warmup.rate"),
 }
 
 
@@ -145,6 +145,8 @@ def _replaced_by(table: dict[str, Any], parts: list[str], value: Any) -> set[str
         return {name for name in table if name.lower() == key.lower()}
     if value is None:
         return {key}
+    if (tables, key) == (["load"], "arrivals") and value != "gamma":
+        return {"arrival_cv"}
     return _REPLACES.get(".".join(tables), {}).get(key, set())
 
 

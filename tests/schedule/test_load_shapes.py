@@ -117,3 +117,9 @@ def test_the_burstiest_arrivals_stay_in_order_and_within_a_short_stage():
 def test_a_wrong_shape_is_refused_with_its_cause(data, words):
     with pytest.raises(SpecError, match=words):
         Spec.from_dict({"stage": {"rate": 1, "duration": 1}, **data})
+
+
+def test_an_override_that_leaves_gamma_arrivals_drops_their_variation():
+    spec = Spec(stage={"rate": 1, "duration": 1}, load={"arrivals": "gamma", "arrival_cv": 2})
+    for overrides in ({"load.arrivals": "poisson"}, {"stage.users": 2}):
+        assert spec.with_overrides(overrides).load.arrival_cv is None

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 # They are imported on first use, since they bring in numpy.
 SHAPES = [
     "linear:Linear",
-    "curve:Curve",
+    "curve:CurveShape",
 ]
 
 

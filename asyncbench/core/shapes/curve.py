@@ -17,7 +17,7 @@ from asyncbench.core.units import SECOND
 _POINTS_DESCRIBED = 6
 
 
-class Curve(Shape):
+class CurveShape(Shape):
     """A load that passes through each of its points in turn, at equal intervals."""
 
     example = f"a curve of up to {limits.CURVE_POINTS:,} points as [10, 200, 50]"

@@ -25,7 +25,7 @@ from asyncbench.reports.figures import printable
 _SCRIPTS = ("nodes", "axes", "guides", "zoom", "readout", "charts", "overflow", "tables", "start")
 
 
-def render_page(document: Document, *, live: bool = False) -> str:
+def render_page(document: Document, *, live: bool = False, preface: str = "") -> str:
     """The whole page. A `live` one follows a run that is in progress."""
     names = [f"scripts/{name}.js" for name in _SCRIPTS]
     if live:
@@ -35,6 +35,7 @@ def render_page(document: Document, *, live: bool = False) -> str:
         document=document,
         sections=[section for section in document.sections if section.blocks],
         live=live,
+        preface=preface,
         version=VERSION,
         style=Markup(_asset("page.css") + (_asset("live.css") if live else "")),
         script=Markup(script),

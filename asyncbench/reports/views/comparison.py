@@ -143,7 +143,7 @@ def _bounded(
         rows = [rows[at] for at in sorted(kept)]
     if not any(row[-1] for row in rows):  # an empty column makes a terminal wrap the first
         headings, rows = headings[:-1], [row[:-1] for row in rows]
-    return DataTable(title, note, headings, rows, sortable=len(rows) > _SUMMARY_CHANGES)
+    return DataTable(title, note, headings, rows, paged=len(rows) > _SUMMARY_CHANGES)
 
 
 def _rule_table(comparison: Comparison, interval_heading: str) -> DataTable:

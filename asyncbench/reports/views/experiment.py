@@ -176,7 +176,7 @@ def _token_table(experiment: Experiment) -> list[DataTable]:
         for point in points
     ]
     headings = [*labels.headings, *(heading for heading, _ in columns.values())]
-    return [DataTable("Tokens", "", headings, rows, sortable=True)] if columns else []
+    return [DataTable("Tokens", "", headings, rows, paged=True)] if columns else []
 
 
 def _point_table(experiment: Experiment) -> DataTable:
@@ -199,7 +199,7 @@ def _point_table(experiment: Experiment) -> DataTable:
         note = f"{note} {_CACHE_ESTIMATES}".strip()
     measured = [heading for heading, _ in columns.values()]
     headings = [*labels.headings, "runs", *measured, "errors", "verdict"]
-    return DataTable("Results", note, headings, rows, sortable=True)
+    return DataTable("Results", note, headings, rows, paged=True)
 
 
 def _rule_table(experiment: Experiment, most: int | None = None) -> list[DataTable]:
@@ -212,7 +212,7 @@ def _rule_table(experiment: Experiment, most: int | None = None) -> list[DataTab
         for point in points_of(experiment.runs)
     ]
     note = _RULES + (f" report.html has all {len(rules):,} rules." if most and rules[most:] else "")
-    return [DataTable("Rules", note, [*labels.headings, *rules[:most]], rows, sortable=True)]
+    return [DataTable("Rules", note, [*labels.headings, *rules[:most]], rows, paged=True)]
 
 
 def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> DataTable:
@@ -238,7 +238,7 @@ def _run_table(experiment: Experiment, title: str, *, linked: bool = False) -> D
         for place, run in enumerate(experiment.runs, 1)
     ]
     headings = ["run", *labels.headings, "repeat", *rules, *columns, "verdict"]
-    return DataTable(title, "", headings, rows, sortable=True)
+    return DataTable(title, "", headings, rows, paged=True)
 
 
 def _status_cell(run: ExperimentRun) -> Cell:

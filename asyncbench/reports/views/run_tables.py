@@ -138,7 +138,7 @@ def model_table(result: ResultData, limit: int | None = None) -> list[DataTable]
         note += f" The page has {most:,}: those with errors, then the slowest. {THE_REST}"
     headings = ("Model", "Requests", "Errors", "Slow", "First call ms", *times.headings)
     title = "Models" if len(rows) == len(models) else "Slowest models"
-    return [DataTable(title, note, headings, rows, sortable=True)]
+    return [DataTable(title, note, headings, rows, paged=True)]
 
 
 def breakdown_tables(result: ResultData, limit: int | None = None) -> list[DataTable]:
@@ -174,7 +174,7 @@ def node_table(result: ResultData) -> list[DataTable]:
             ]
         )
     headings = ("Node", "Workers", "Requests", "OK/s", "Errors", *TIME_HEADINGS, "Busy")
-    return [DataTable("Nodes", " ".join(slow.values()), headings, rows, sortable=True)]
+    return [DataTable("Nodes", " ".join(slow.values()), headings, rows, paged=True)]
 
 
 def generator_tables(result: ResultData) -> list[DataTable]:
@@ -205,7 +205,7 @@ def generator_tables(result: ResultData) -> list[DataTable]:
             "A worker over 90% busy may be what limits the load.",
             ("Worker", "Busy", *STATS_HEADINGS),
             workers,
-            sortable=True,
+            paged=True,
         ),
     ]
 

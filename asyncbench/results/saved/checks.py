@@ -317,7 +317,8 @@ def _check_spec(result: model.ResultData) -> None:
     kinds = len(spec.request) or 1
     fits = result.scenarios or kinds == len(result.by_request)  # a scenario names its own
     require(fits, "by_request", "it does not fit the spec's requests")
-    require(len(spec.stage) >= len(result.stages), "stages", "they are more than the spec has")
+    planned = sum(not stage.steered for stage in result.stages)
+    require(len(spec.stage) >= planned, "stages", "they are more than the spec has")
 
 
 def _has_stray_null(value: Any, key: str = "") -> bool:

@@ -53,4 +53,4 @@ def failure_table(failures: Sequence[FailedRequest]) -> list[DataTable]:
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     rows = [[cell or NONE for cell in row] for row in zip(*columns.values(), strict=True)]
     note = "The first few of each kind, as in failures.jsonl."
-    return [DataTable("Failed requests", note, list(columns), rows, sortable=True)]
+    return [DataTable("Failed requests", note, list(columns), rows, paged=True)]

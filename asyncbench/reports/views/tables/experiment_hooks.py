@@ -45,7 +45,7 @@ def _scenario_table(points: Sequence[Point], labels: PointLabels) -> DataTable:
             rows.append([*labels.of(point), *counts, *times])
     headings = [*labels.headings, "scenarios", "failed", "p50 ms", "p99 ms"]
     note = "Times are of whole scenarios. In the other tables, requests and ok/s are their calls."
-    return DataTable("Scenarios", note, headings, rows, sortable=True)
+    return DataTable("Scenarios", note, headings, rows, paged=True)
 
 
 def _tag_table(points: Sequence[Point], labels: PointLabels, key: str, most: int) -> DataTable:
@@ -68,7 +68,7 @@ def _tag_table(points: Sequence[Point], labels: PointLabels, key: str, most: int
                     [clipped(value), *labels.of(point), runs, rate, *times, share(errors.value)]
                 )
     headings = ["value", *labels.headings, "runs", "ok/s", "p50 ms", "p99 ms", "errors"]
-    return DataTable(f"Tag: {key}", note, headings, rows, sortable=True)
+    return DataTable(f"Tag: {key}", note, headings, rows, paged=True)
 
 
 def _metric_table(points: Sequence[Point], labels: PointLabels, most: int) -> DataTable:
@@ -85,7 +85,7 @@ def _metric_table(points: Sequence[Point], labels: PointLabels, most: int) -> Da
                 figures = [_recorded_cell(point, path) for path in paths]
                 rows.append([clipped(name), *labels.of(point), count(runs), *figures])
     headings = ["metric", *labels.headings, "runs", "mean", *_PERCENTILES]
-    return DataTable("Metrics", note, headings, rows, sortable=True)
+    return DataTable("Metrics", note, headings, rows, paged=True)
 
 
 def _commonest(sizes: dict[str, int], most: int, noun: str) -> tuple[list[str], str]:

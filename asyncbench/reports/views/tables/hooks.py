@@ -51,4 +51,4 @@ def metric_table(result: ResultData, limit: int | None = None) -> list[DataTable
         values = map(recorded, (each.min, each.mean, each.p50, each.p90, each.p99, each.max))
         rows.append([Cell(clipped(name) if limit else name), count(each.count), *values])
     headings = ("Metric", "Count", "Min", "Mean", "p50", "p90", "p99", "Max")
-    return [DataTable("Metrics", note, headings, rows, sortable=True)] if rows else []
+    return [DataTable("Metrics", note, headings, rows, paged=True)] if rows else []

@@ -45,7 +45,7 @@ def rule_table(result: ResultData, *, whole: bool = False) -> list[DataTable]:
     if not any(row[-1] for row in rows):
         headings.pop()
         rows = [row[:-1] for row in rows]
-    return [DataTable("Rules", note, headings, rows, sortable=whole)]
+    return [DataTable("Rules", note, headings, rows, paged=whole)]
 
 
 def _finding(check: RuleCheck) -> list[Content]:

@@ -176,7 +176,7 @@ def _scrape_tables(scrape: ScrapeExtras, most_series: int | None) -> Iterator[Da
     def table(title: str, note: str, headings: list[str], rows: list[list[Content]]) -> DataTable:
         if most_series is not None and len(rows) > most_series:
             note += f" result.json has {len(rows) - most_series:,} more."
-        return DataTable(title, note, headings, rows[:most_series], sortable=True)
+        return DataTable(title, note, headings, rows[:most_series], paged=True)
 
     if risen := [series for series, rise in run["counters"].items() if rise]:
         note = f"How much each rose, if it did. The run includes its warm-up. {source}"

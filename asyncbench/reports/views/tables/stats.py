@@ -86,7 +86,7 @@ def stats_table(
         ]
         for name in names
     ]
-    return DataTable(title, note, (noun, *_COUNT_HEADINGS, *times.headings), rows, sortable=True)
+    return DataTable(title, note, (noun, *_COUNT_HEADINGS, *times.headings), rows, paged=True)
 
 
 def page_rows(names: Sequence[str]) -> int:
