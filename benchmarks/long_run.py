@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from asyncbench.core.units import SECOND
+from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
 from asyncbench.metrics.builder import TallyBuilder
 from asyncbench.metrics.fold import SampleAggregator
@@ -32,7 +33,7 @@ def main() -> None:
     timetable = Timetable(day.metadata.phases)
     timetable.start_at(SECOND)
     builder = TallyBuilder()
-    aggregator = SampleAggregator(day, timetable, builder)
+    aggregator = SampleAggregator(day, timetable, StallLog(), builder)
     totals = RunTotals(day.metadata)
     random = np.random.default_rng(1)
     size = _BATCH_S * _RATE
@@ -43,7 +44,7 @@ def main() -> None:
         samples["due"] = samples["sent"] = due
         # From a millisecond to seconds: far wider than a real endpoint's, so it packs worse.
         samples["end"] = due + random.lognormal(np.log(50e6), 1.3, size).astype(np.int64)
-        aggregator.fold(samples.tobytes(), 0)
+        aggregator.fold(samples.tobytes(), 0, [], [])
         builder.peak(TallyTable.PHASE, 0, Peak.START_US, 0)
         builder.peak(TallyTable.PHASE, 0, Peak.END_US, (start_s + _BATCH_S) * 10**6)
         totals.add(merge(builder.take()))

@@ -47,9 +47,10 @@ class Phase:
     judge: bool = True
     shape_value: Any = None  # as the spec has it; None stands for a line between the two ends
     request_rates: tuple[tuple[int, Any], ...] = ()  # requests and their own shapes' values
-    # These two are of a phase that was set during the run.
+    # These three are of a phase that was set during the run.
     replaces: int | None = None  # the planned phase whose mix of models and requests it keeps
     users_before: int = 0
+    due_before: float = 0.0  # the area under the rate so far, whose fraction carries over
 
     @property
     def is_steered(self) -> bool:

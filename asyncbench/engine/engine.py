@@ -209,7 +209,8 @@ class Engine:
 
     def _phase_over(self) -> None:
         self._snapshots.account_for_time(self._phase)
-        if self.timetable.is_counted(self._phase) and self._phase + 1 < len(self._phases):
+        # After the last count too, since the load may be changed while other workers do theirs.
+        if self.timetable.is_counted(self._phase):
             self._is_between_phases = True
             self._emit(events.CountDone(self._calibration.scales if self._calibration else {}))
         else:
@@ -273,7 +274,8 @@ class Engine:
             self._snapshots.account_for_time(self._phase)
             if self._scenarios and self.timetable.is_counted(self._phase):  # or it would never end
                 self._scenarios.cancel_stuck(self._clock.now())
-        self._emit(self._snapshots.take(draining=self._is_draining))
+        has_sent_all = self._is_between_phases and self.timetable.after(self._phase) is None
+        self._emit(self._snapshots.take(draining=self._is_draining or has_sent_all))
         self._ticker.set(self._snapshots.next_at)
         self._monitor.second_ended(self._recorder.ended)
 

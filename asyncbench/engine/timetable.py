@@ -21,6 +21,11 @@ class Timetable:
     def origin(self) -> int:
         return self.starts[0]
 
+    @property
+    def has_more(self) -> bool:
+        """Whether any phase has yet to be given its start."""
+        return len(self.starts) < len(self.durations_ns)
+
     def is_counted(self, phase: int) -> bool:
         return self.durations_ns[phase] is None
 

@@ -28,7 +28,7 @@ from asyncbench.results.saved import journal
 from asyncbench.results.saved.privacy import without_recorded_data
 from asyncbench.results.summary import summarize
 from asyncbench.results.timeline import RunTotals
-from asyncbench.results.verdict.breaches import RecentSeconds
+from asyncbench.results.verdict.breaches.recent import RecentSeconds
 from asyncbench.results.verdict.early_stop import EarlyStopMonitor
 from asyncbench.results.verdict.stages import phase_evidence
 from asyncbench.results.verdict.stop_if import StopIfMonitor, StopReason

@@ -102,10 +102,7 @@ class Coordinator:
         soonest = time.perf_counter_ns() + self._lead_ns
         if change is None:
             self._tell(self._changes.finish(soonest))
-        # A worker that has ended its part of a count could not take its part of the new load.
-        elif len(self._running) == len(self._run_info.workers) and (
-            command := self._changes.change(change, soonest + _CONNECTING_NS)
-        ):
+        elif command := self._changes.change(change, soonest + _CONNECTING_NS):
             self._tell(command)
 
     def _start_next_phase(self, at: int) -> None:

@@ -129,9 +129,10 @@ class LocalWorker:
             self._open_in_background(engine, self._lookahead.catch_up(engine.timetable))
 
     def _emit(self, event: Event) -> None:
-        if isinstance(event, CountDone) and self._engine and self._lookahead:
-            ending = self._end_count(len(self._engine.timetable.starts), self._lookahead, event)
-            self._open_in_background(self._engine, ending)
+        engine, lookahead = self._engine, self._lookahead
+        if isinstance(event, CountDone) and engine and lookahead and engine.timetable.has_more:
+            following = len(engine.timetable.starts)
+            self._open_in_background(engine, self._end_count(following, lookahead, event))
         else:
             self._events.put_nowait(event)
 

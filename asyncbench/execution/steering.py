@@ -1,11 +1,10 @@
 """Turns the changes that are asked of a run into commands for its workers."""
 
 from asyncbench.core import limits
-from asyncbench.core.plan import PlanMetadata, Share
+from asyncbench.core.plan import PlanMetadata
 from asyncbench.engine.events import Steer
 from asyncbench.engine.timetable import Timetable
 from asyncbench.planning.changes import LoadChange, check_change, steered_phase
-from asyncbench.schedule.users import user_steps, users_before
 
 
 class ChangePlanner:
@@ -35,7 +34,7 @@ class ChangePlanner:
         if not self._held or self._must_run_whole(following):
             return None
         held, self._held = self._held, None
-        return self._steer(held, at, following, users_now=0)
+        return self._steer(held, at, following)
 
     def change(self, change: LoadChange, at: int) -> Steer | None:
         """The command to change the load at this instant, unless it is too early or too late."""
@@ -46,11 +45,7 @@ class ChangePlanner:
         if any(map(self._must_run_whole, range(current, len(phases)))):
             self._held = change
             return None
-        users = 0
-        if not phases[current].is_open:
-            steps = user_steps(phases[current], users_before(phases)[current], Share())
-            users = steps.at(max(0, at - timetable.starts[current]))
-        return self._steer(change, at, current, users)
+        return self._steer(change, at, current)
 
     def finish(self, at: int) -> Steer:
         self.is_finished = True
@@ -59,10 +54,10 @@ class ChangePlanner:
     def _must_run_whole(self, phase: int) -> bool:
         return self._metadata.phases[phase].warmup and self._timetable.is_counted(phase)
 
-    def _steer(self, change: LoadChange, at: int, current: int, users_now: int) -> Steer:
+    def _steer(self, change: LoadChange, at: int, current: int) -> Steer:
         phases, timetable = self._metadata.phases, self._timetable
-        index = len(phases)
-        phase = steered_phase(change, phases, current, users_now, timetable.ends[-1] - at)
+        index, offset_ns = len(phases), max(0, at - timetable.starts[current])
+        phase = steered_phase(change, phases, current, offset_ns, timetable.ends[-1] - at)
         self._metadata.add_phase(index, phase)
         timetable.replace_from(at, phase)
         return Steer(at, index, phase)

@@ -53,6 +53,9 @@ class WorkerCounter(IntEnum):
     SCENARIOS_CANCELLED = 1005
     IN_SCENARIO_US = 1006  # for which the hook held the loop
     IN_ON_RESPONSE_US = 1007
+    # A closed loop's bad requests, at the first whole second of their wait and after the last.
+    BAD_WAITS_BEGUN = 1008
+    BAD_WAITS_ENDED = 1009
 
 
 SCENARIO_ENDS = (

@@ -62,7 +62,7 @@ class UncertainSamples:
         self, metadata: PlanMetadata, phase_times: PhaseTimes, stalls: Stalls, builder: TallyBuilder
     ) -> None:
         self._phase_times, self._stalls, self._builder = phase_times, stalls, builder
-        self._has_scopes = metadata.slo.has_scopes
+        self._has_scopes, self._is_closed = metadata.slo.has_scopes, not metadata.phases[-1].is_open
         self._is_judged = metadata.phase_mask(lambda phase: phase.is_judged)
         self._in_rules = {rule.metric for rule in metadata.slo.require}
         self._good, self._has_limits = GoodLimits(metadata), bool(metadata.slo.good)
@@ -78,6 +78,8 @@ class UncertainSamples:
         early = left - samples["due"] + backlog
         own = early + self._stalls.lost(left, samples["end"])
         unanswered = (outcome == _TIMEOUT) | (outcome == _CANCELLED)
+        if self._is_closed:
+            self._add_bad_waits(samples, own)
         wanted = (own > self._negligible_ns) | unanswered | (samples["excused"] > 0)
         wanted |= self._stalls.in_hooks(samples["due"], samples["end"]) > 0
         if samples["first_token"].any():
@@ -137,6 +139,23 @@ class UncertainSamples:
             self._builder.counter(groupings[Version.BEST], THROUGHPUT.number, in_time_at_best)
             for name, versions in times.items():
                 self._add_times(table, groupings, name, versions, covered)
+
+    def _add_bad_waits(self, samples: Samples, own: Int64s) -> None:
+        """Adds the whole seconds that users spent on requests which the target made bad."""
+        due, end = samples["due"], samples["end"]
+        if not (is_long := end - due >= SECOND).any():
+            return
+        is_bad = samples["missed"] & ~samples["untimed"]
+        is_bad = is_bad | (~samples["ok"] & (samples["outcome"] != _CANCELLED))
+        is_ours = (samples["excused"] > 0) | (own > _SHARE_THAT_EXPLAINS_A_TIMEOUT * (end - due))
+        if (chosen := is_long & is_bad & ~is_ours).any():
+            first, last = (
+                (each[chosen] - self._phase_times.starts[0]) // SECOND for each in (due, end)
+            )
+            edges = {WorkerCounter.BAD_WAITS_BEGUN: first + 1, WorkerCounter.BAD_WAITS_ENDED: last}
+            for counter, seconds in edges.items():
+                grouping = Grouping.by(TallyTable.DUE, pair_row(seconds, samples["phase"][chosen]))
+                self._builder.counter(grouping, counter, np.ones_like(seconds))
 
     def _add_by_due(self, recorded: Samples, marked: dict[Version, Samples]) -> None:
         """Adds what decides whether the requests due in a second were good."""

@@ -7,10 +7,11 @@ from typing import Any
 
 from asyncbench.core import limits
 from asyncbench.core.errors import SpecError
-from asyncbench.core.plan import Phase
+from asyncbench.core.plan import Phase, Share
 from asyncbench.core.shapes import shape_of
 from asyncbench.planning.phases import distinct
-from asyncbench.schedule.rates import durations_ns
+from asyncbench.schedule.rates import durations_ns, rate_curves
+from asyncbench.schedule.users import user_steps, users_before
 from asyncbench.spec.problems import refusal
 from asyncbench.spec.sections import Stage
 from asyncbench.spec.values import nanoseconds
@@ -63,9 +64,15 @@ def check_change(change: LoadChange, phases: Sequence[Phase], current: int) -> N
 
 
 def steered_phase(
-    change: LoadChange, phases: Sequence[Phase], current: int, users_now: int, left_ns: int
+    change: LoadChange, phases: Sequence[Phase], current: int, offset_ns: int, left_ns: int
 ) -> Phase:
-    """The phase that takes over from the `current` one, with `left_ns` of the plan to go."""
+    """The phase that takes over `offset_ns` into the `current` one, with `left_ns` to go."""
+    users, due = 0, 0.0
+    if curve := rate_curves(phases).get(current):
+        due = round(curve.first - curve.lead + curve.area_at(offset_ns), 6)
+    elif phases[current].kind == "users":
+        steps = user_steps(phases[current], users_before(phases)[current], Share())
+        users = steps.at(offset_ns - 1) if offset_ns else users_before(phases)[current]
     replaced = _stage_with_load(phases, current)
     name = f"rate {change.load:,.10g}" if change.is_open else f"users {change.load:,}"
     return Phase(
@@ -77,7 +84,8 @@ def steered_phase(
         spawn_rate=change.spawn_rate,
         request_rates=_in_proportion(phases[replaced], change.load),
         replaces=replaced,
-        users_before=users_now,
+        users_before=users,
+        due_before=due,
     )
 
 

@@ -8,7 +8,7 @@ from asyncbench.reports.cells import count
 from asyncbench.reports.document import Band, Cell, Content, DataTable
 from asyncbench.reports.figures import counted, duration
 from asyncbench.reports.stages import unjudged_stages
-from asyncbench.results.model import Breach, ResultData
+from asyncbench.results.model import Breach, ResultData, StageStats
 
 _MOST_SENTENCES = 2
 _DEFAULT_SETTLE_S = 5
@@ -40,11 +40,17 @@ def breached_s(result: ResultData, breaches: Iterable[Breach]) -> int:
 
 
 def unlimited_breaches(result: ResultData) -> list[Breach]:
-    """The breaches that began in a judged stage, if no rule limits a breach."""
+    """The breaches that began in a judged stage or ran on into one, if no rule limits a breach."""
     if any(check.rule.lower().startswith(BREACH) for check in result.verdict.rules):
         return []
     left_out = {stage.name for stage in unjudged_stages(result)}
-    return [breach for breach in result.breaches if breach.stage not in left_out]
+    judged = [stage for stage in result.stages if stage.requests and stage.name not in left_out]
+
+    def touches(breach: Breach, stage: StageStats) -> bool:
+        end_s = min(_end_s(result, breach), stage.start_s + stage.duration_s)
+        return breach.stage == stage.name or end_s - max(breach.start_s, stage.start_s) >= 1
+
+    return [each for each in result.breaches if any(touches(each, stage) for stage in judged)]
 
 
 def breach_table(result: ResultData, limit: int | None = None) -> list[DataTable]:
@@ -71,6 +77,8 @@ def breach_table(result: ResultData, limit: int | None = None) -> list[DataTable
 
 def _described(result: ResultData, breach: Breach) -> str:
     start, bad = duration(breach.start_s), counted(breach.bad, "request")
+    if not breach.bad:
+        bad = "with every user waiting"
     if breach.end_s is None:
         settle_s = (result.spec.get("slo") or {}).get("settle")
         if not isinstance(settle_s, int | float):

@@ -138,7 +138,7 @@ class ExperimentRun(Record):
             warnings=result.verdict.warnings,
             started_at=result.started_at,
             users=max((max(end) if isinstance(end, list) else end for end in ends), default=None),
-            load_digest=_load_digest(result.spec),
+            load_digest=_load_digest(result),
             bodies_digest=result.bodies_digest,
             total=result.total,
         )
@@ -234,13 +234,17 @@ def worst_checks(checks: Iterable[RuleCheck]) -> dict[str, RuleCheck]:
     return {rule: worst_first(own)[0] for rule, own in by_rule.items()}
 
 
-def _load_digest(spec: dict[str, Any]) -> str:
+def _load_digest(result: ResultData) -> str:
+    spec = result.spec
     load = {name: spec.get(name) for name in ("stage", "warmup", "models")}
     load["load"] = {
         name: value
         for name, value in (spec.get("load") or {}).items()
         if name not in ("seed", "processes")
     }
+    has_skipped = any(note.code == "stages_skipped" for note in result.verdict.warnings)
+    if has_skipped or any(stage.steered for stage in result.stages):
+        load["stage"] = [(each.rate, each.users, round(each.duration_s)) for each in result.stages]
     return hashlib.sha256(orjson.dumps(load, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
 
 

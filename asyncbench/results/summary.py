@@ -33,7 +33,8 @@ from asyncbench.results.model import RunInfo
 from asyncbench.results.model_cache.estimate import CacheEstimate
 from asyncbench.results.timeline import RunTotals
 from asyncbench.results.verdict.best_case import best_case
-from asyncbench.results.verdict.breaches import BreachFinder, usual_latency_s
+from asyncbench.results.verdict.breaches.finder import BreachFinder
+from asyncbench.results.verdict.breaches.seconds import SecondJudge
 from asyncbench.results.verdict.decide import decide
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stages import PhaseTotals, busy_share, phase_totals, total_seconds
@@ -106,9 +107,9 @@ def summarize(
 
 def _breach_finder(metadata: PlanMetadata, tally: Tally, stages: list[PhaseTotals]) -> BreachFinder:
     conditions = {stage.index: stage.conditions for stage in stages}
-    usual_s = usual_latency_s(merge_rows([stage.row for stage in stages]))
+    judge = SecondJudge(metadata.slo, conditions, merge_rows([stage.row for stage in stages]))
     end_s = stages[-1].end_us / 1e6 if stages else 0
-    return BreachFinder(metadata, tally, conditions, usual_s, end_s)
+    return BreachFinder(metadata, judge.seconds(tally, end_s), end_s)
 
 
 def _uncounted(metadata: PlanMetadata, phases: list[PhaseTotals]) -> set[str]:

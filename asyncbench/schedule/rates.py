@@ -40,6 +40,8 @@ def rate_curves(phases: Sequence[Phase]) -> dict[int, RateCurve]:
     for index, phase in enumerate(phases):
         if phase.kind != "rate":
             continue
+        if phase.is_steered:
+            before = Fraction(str(phase.due_before))
         mean_rate = phase.shape.mean
         first = math.ceil(before)
         if phase.duration_ns is not None:
@@ -61,6 +63,8 @@ def request_curves(phase: Phase, total: RateCurve) -> dict[int, RateCurve]:
     first, mean_so_far = total.first, Fraction(0)
     for place, (request, shape) in enumerate(shapes.items()):
         lead = Fraction(place, len(shapes))  # so that equal rates do not come due together
+        if phase.is_steered:
+            lead = (lead - Fraction(str(phase.due_before)) * shape.mean / whole) % 1
         mean_so_far += shape.mean
         if phase.requests is None:
             count = max(0, math.ceil(shape.mean * total.duration_ns / SECOND - lead))

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from asyncbench import SpecError, load_result
+from asyncbench import SpecError, compare, load_result
 from asyncbench.core.units import SECOND
 from asyncbench.engine.events import Stop
 from asyncbench.outputs.base import Interval
@@ -94,6 +94,26 @@ def test_a_stage_that_ends_by_a_count_needs_a_duration():
 
     result = steered(data, (1, {"users": 4, "duration": 3}), answer=answer, workers=2).result
     assert stages_of(result) == [("stage 1", 0, 1, 2), ("users 4", 1, 3, 110)]
+
+
+def test_a_worker_with_no_part_in_the_last_count_takes_its_part_of_a_change():
+    data = {"stage": {"users": 1, "requests": 400}}
+    result = steered(data, (1, {"users": 4, "duration": 1}), answer=100 * MS, workers=2).result
+    assert stages_of(result) == [("stage 1", 0, 1, 10), ("users 4", 1, 1, 40)]
+
+
+@pytest.mark.parametrize("rate", [2, {"x": 1, "y": 1}])
+def test_setting_the_same_rate_over_and_over_changes_nothing(rate):
+    data = {"stage": {"rate": rate, "duration": 5}, "request": [{"name": "x"}, {"name": "y"}]}
+    changes = [(step / 20, {"rate": 2}) for step in range(5, 90)]
+    trial = steered(data, *changes, workers=2)
+    assert sorted(trial.times) == list(range(0, 5 * SECOND, 500 * MS))
+
+
+def test_compare_knows_that_a_steered_run_made_another_load():
+    data = {"stage": {"rate": 50, "duration": 3}}
+    planned, changed = steered(data).result, steered(data, (1, {"rate": 90})).result
+    assert "loads_differ" in codes(compare(planned, changed).warnings)
 
 
 def test_the_stage_s_models_and_shares_of_requests_go_on():

@@ -30,7 +30,9 @@ def taking(ms):
 
 def test_a_run_judged_by_stage_says_where_it_stopped_holding():
     answer = banner_of(runs.saturated().result).answer
-    assert answer.tested.startswith("50 to 300 requests/s for 30 s in 5 stages, on endpoint mme")
+    assert answer.tested.startswith(
+        "50 to 300 requests/s for 30 s in 5 stages, on the simulator in place of endpoint mme"
+    )
     assert answer.held == "The rules held in 3 of 5 judged stages, at 50 to 150 requests/s."
     assert answer.fell_short.startswith("It missed p90 < 200ms (first in 'stage 4', at 250 req")
     assert "--max stage.rate=" in answer.next_step
@@ -58,7 +60,8 @@ async def test_a_sweep_names_its_best_setting_its_knee_and_the_gap_to_search():
     answer = banner.answer
     assert (banner.word, banner.tone) == ("Some passed", "doubtful")
     assert answer.tested == (
-        "stage.rate at 40, 80, 130 and 200, on endpoint bert, against p90 < 150ms."
+        "stage.rate at 40, 80, 130 and 200, on the simulator in place of endpoint bert, "
+        "against p90 < 150ms."
     )
     assert answer.best.startswith("stage.rate=80, with 79.")
     assert answer.knee.endswith("ok/s from stage.rate=130.")
@@ -95,7 +98,7 @@ async def test_a_search_shows_its_rule_with_the_limit_and_units_also_when_opened
     assert render(opened) == render(found)
     banner = banner_of(opened)
     assert banner.sentence.startswith(f"load.think = {found.best} s is the lowest")
-    assert banner.answer.tested.endswith("on endpoint bert, against p90 < 150ms.")
+    assert banner.answer.tested.endswith("in place of endpoint bert, against p90 < 150ms.")
     chart = experiment_charts(opened)[0]
     measured, limit = chart.series
     assert (chart.title, chart.x.label) == ("Rule: p90 < 150ms", "load.think (s)")

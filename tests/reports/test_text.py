@@ -50,7 +50,8 @@ def test_the_verdict_and_its_reasons_and_warnings_come_last():
     result = runs.steady().result
     assert unwrapped(runs.steady()).endswith(
         "FAILED The target broke a rule. "
-        "Tested: 100 requests/s for 10 s, on endpoint mme-nlp, against p50 < 100ms and "
+        "Tested: 100 requests/s for 10 s, on the simulator in place of endpoint mme-nlp, "
+        "against p50 < 100ms and "
         "error_rate < 1%. Held: p50 < 100ms (15 ms). Fell short: It missed error_rate < 1%. "
         "Next: Start with the commonest error: Errors gives its likely cause and fix. "
         f"- {result.verdict.reasons[0].message} "

@@ -24,7 +24,7 @@ from asyncbench.reports.figures import clipped, counted, duration, moment, numbe
 from asyncbench.reports.swept import RATE_KEY, unit_of, values_text, varied_keys
 from asyncbench.reports.views.answers.search import calls_a_scenario, search_banner
 from asyncbench.reports.views.answers.sweep import sweep_banner
-from asyncbench.reports.views.answers.words import listed, sentences
+from asyncbench.reports.views.answers.words import listed, really_called, sentences
 from asyncbench.reports.views.experiment_charts import experiment_charts
 from asyncbench.reports.views.run import document as run_document
 from asyncbench.reports.views.run import target_of
@@ -132,7 +132,7 @@ def report_link(text: str, folder: str | None) -> Content:
 
 
 def _conclusion(experiment: Experiment) -> Banner:
-    target = _target(experiment)
+    target = really_called(_target(experiment), simulated=experiment.simulated)
     if experiment.kind == "search":
         banner = search_banner(experiment, target)
     elif experiment.runs:

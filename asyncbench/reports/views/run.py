@@ -27,6 +27,7 @@ from asyncbench.reports.stages import unjudged_stages
 from asyncbench.reports.views import run_charts, run_tables
 from asyncbench.reports.views.advice import advice_for, error_name
 from asyncbench.reports.views.answers.run import run_answer
+from asyncbench.reports.views.answers.words import really_called
 from asyncbench.reports.views.model_cache import cache_blocks, cache_charts, cache_findings
 from asyncbench.reports.views.run_charts import History, error_charts, traffic_charts
 from asyncbench.reports.views.tables.errors import error_table, failure_table, tracebacks
@@ -130,7 +131,7 @@ def _page(result: ResultData) -> Document:
     ]
     verdict = banner(result, findings(result))
     slow = slow_nodes(nodes_of(result.workers)).values()
-    answer = run_answer(result, target_of(result.spec))
+    answer = run_answer(result, _tested_target(result))
     verdict = replace(verdict, warnings=[*verdict.warnings, *slow], answer=answer)
     tiles = _tiles(result)
     return Document(result.name, _facts(result), result.simulated, verdict, sections, tiles)
@@ -159,7 +160,7 @@ def _time_charts(result: ResultData, history: History) -> list[Chart]:
 
 def answered(result: ResultData, blocks: Sequence[Block], found: Sequence[str] = ()) -> Document:
     """The summary, with the answer after its verdict."""
-    answer = run_answer(result, target_of(result.spec))
+    answer = run_answer(result, _tested_target(result))
     return replace(summary(result, blocks), banner=replace(banner(result, found), answer=answer))
 
 
@@ -221,6 +222,10 @@ def _facts(result: ResultData) -> list[str]:
     if result.drain_s >= 1:
         length += f" and {duration(result.drain_s)} of drain"
     return [part for part in (target_of(result.spec), moment(result.started_at), length) if part]
+
+
+def _tested_target(result: ResultData) -> str:
+    return really_called(target_of(result.spec), simulated=result.simulated)
 
 
 def target_of(spec: dict[str, Any]) -> str:

@@ -19,7 +19,7 @@ from asyncbench.reports.document import (
     fitting_axis,
 )
 from asyncbench.reports.figures import counted, dollars, number
-from asyncbench.reports.views.answers.words import listed, sentences, tested
+from asyncbench.reports.views.answers.words import listed, really_called, sentences, tested
 from asyncbench.reports.views.experiment import facts_of, report_link
 from asyncbench.results.experiment import Experiment
 
@@ -52,6 +52,7 @@ class _SizingView:
     def __init__(self, experiment: Experiment) -> None:
         self._found: Fields = experiment.model_extra or {}
         self._complete, self._plan = experiment.complete, experiment.plan
+        self._simulated = experiment.simulated
         self._warnings = [note.message for note in experiment.warnings]
         self.sizes: list[Fields] = self._found.get("sizes", [])
         self.cells: list[Fields] = self._found.get("concurrency", [])
@@ -87,7 +88,7 @@ class _SizingView:
         passed = [str(size["memory_mb"]) for size in self.sizes if size["status"] == "passed"]
         target = f"model {self._plan['model']}" if "model" in self._plan else ""
         return ReportAnswer(
-            tested(what, target, []),
+            tested(what, really_called(target, simulated=self._simulated), []),
             f"{listed(passed, _MOST_SIZES)} MB passed." if passed else "No size passed.",
             self._fell_short(),
             self._next_step(),

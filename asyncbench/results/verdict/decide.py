@@ -8,7 +8,7 @@ from asyncbench.core.plan import PlanMetadata
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import RunInfo, Status, Verdict
 from asyncbench.results.model_cache.estimate import CacheEstimate
-from asyncbench.results.verdict.breaches import BreachFinder
+from asyncbench.results.verdict.breaches.finder import BreachFinder
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES
 from asyncbench.results.verdict.notes.generator import missed_the_load, shortfalls
 from asyncbench.results.verdict.notes.hooks import hook_warnings, slow_hooks

@@ -122,10 +122,8 @@ def judge_cold_share(rule: Rule, share: ColdShare) -> Judgement:
     found = Bounds(value, share.at_least, share.at_most, share.calls)
     if not share.calls:
         doubt = Note(TOO_FEW_SAMPLES, "no call to a model")
-    elif rule.holds(found.best) and rule.holds(found.worst):
-        return Judgement(rule, "passed", found)
-    elif not _holds_somewhere(rule, found.best, found.worst):
-        return Judgement(rule, "failed", found)
+    elif decided := _decided(rule, found):
+        return decided
     elif share.value is None:
         doubt = Note(_NO_STEP, "latency has no clear step that tells cold calls from warm ones")
     else:
@@ -138,16 +136,23 @@ def judge_breach(rule: Rule, found: Bounds, doubt: Note | None) -> Judgement:
     """Judges the longest breach. `doubt` is about a second that may or may not have been bad."""
     if not found.samples:
         doubt = Note(TOO_FEW_SAMPLES, "no request")
-    elif rule.holds(found.best) and rule.holds(found.worst):
-        return Judgement(rule, "passed", found)
-    elif not _holds_somewhere(rule, found.best, found.worst):
-        return Judgement(rule, "failed", found)
+    elif decided := _decided(rule, found):
+        return decided
     elif doubt:
         cause = doubt.message.partition(_AT_BEST)[0].removesuffix(", ")
         doubt = Note(doubt.code, f"{cause}, so more seconds may have been bad")
     else:
         doubt = Note(TOO_FEW_SAMPLES, "a breach that had not ended when the run was cut short")
     return Judgement(rule, "inconclusive", found, doubt)
+
+
+def _decided(rule: Rule, found: Bounds) -> Judgement | None:
+    """The judgement, if it is the same for every value between the bounds."""
+    if rule.holds(found.best) and rule.holds(found.worst):
+        return Judgement(rule, "passed", found)
+    if not _holds_somewhere(rule, found.best, found.worst):
+        return Judgement(rule, "failed", found)
+    return None
 
 
 def _lacks_token_counts(rule: Rule, row: TallyRow) -> bool:

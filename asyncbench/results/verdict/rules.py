@@ -11,7 +11,7 @@ from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import Cause, RuleCheck, RuleStatus
 from asyncbench.results.model_cache.estimate import CacheEstimate, ColdShare
 from asyncbench.results.verdict.bounds import samples_needed
-from asyncbench.results.verdict.breaches import BreachFinder
+from asyncbench.results.verdict.breaches.finder import BreachFinder
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, Judgement, judge, judge_cold_share
 from asyncbench.results.verdict.scopes import Scope, scopes_of
 from asyncbench.results.verdict.stages import PhaseTotals

@@ -18,13 +18,14 @@ from asyncbench.core.slo import GOOD_RATE, GOODPUT, PER_SECOND, Rule
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.results.model import Cause
 from asyncbench.results.verdict.bounds import RankedTimes
-from asyncbench.results.verdict.breaches import HUNG_FACTOR, RecentSeconds
+from asyncbench.results.verdict.breaches.recent import RecentSeconds
 from asyncbench.results.verdict.evidence import Conditions, Evidence
 from asyncbench.results.verdict.judge import TOO_FEW_SAMPLES, UNANSWERED, Judgement, judge
 
 _FEWEST_SAMPLES = 20
 # One stall stays in view for a window. A doubt that outlasts this many will not clear.
 _WINDOWS_OF_DOUBT = 2
+_HUNG_FACTOR = 4  # a request this many times older than the last replies has hung
 _MOMENTS = ("mean", "stddev")  # one request with no answer leaves these without a worst value
 
 # What a judgement rests on: the window, a wider one, or all there is, which is not enough.
@@ -203,7 +204,7 @@ class StopIfMonitor:
         if self._recent.row.requests or not self._earlier:
             return False
         usual_us = self._earlier[-1].row.histogram("latency").highest
-        return 0 < HUNG_FACTOR * usual_us < self._waiting[-1].highest
+        return 0 < _HUNG_FACTOR * usual_us < self._waiting[-1].highest
 
     def _judge_hung(self, rule: Rule, late: Histogram) -> Judgement | None:
         """Judges a window in which nothing ended. A few users who all hang give few samples."""

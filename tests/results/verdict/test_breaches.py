@@ -114,7 +114,50 @@ def test_users_who_wait_for_replies_that_are_always_slow_are_not(slo):
     assert spans(run_virtually(data, 4 * SECOND).result) == []
 
 
-def test_nor_are_users_who_think_or_a_pause():
+def test_nor_are_those_with_some_far_slower_replies_or_one_quick_failure():
+    data = {"stage": {"users": 2, "duration": 60}}
+    mixed = run_virtually(data, lambda sent: 100 * MS if sent.index % 5 else 6 * SECOND)
+    data["slo"] = {"good": "latency < 30s"}
+    failing = run_virtually(data, lambda sent: (MS, THROTTLE) if sent.index == 2 else 20 * SECOND)
+    assert (spans(mixed.result), spans(failing.result)) == ([], [(20, 21)])
+
+
+def test_new_users_do_not_hide_a_hang_and_nor_does_its_start_in_the_warm_up():
+    ramp = {"stage": {"users": [1, 40], "duration": 20}}
+    assert spans(run_virtually(ramp, hangs(3, 12)).result) == [(4, 12)]
+    data = {"stage": {"users": 4, "duration": 15}, "warmup": {"duration": 3}}
+    data["slo"] = {"good": "first_byte < 200ms"}
+    assert spans(run_virtually(data, hangs(2, 12)).result) == [(3, 12)]
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [{"rate": 0.1, "duration": 100}, [{"rate": 50, "duration": 2}, {"rate": 0, "duration": 20}]],
+)
+def test_seconds_in_which_nothing_was_due_show_no_recovery(stage):
+    data = {"stage": stage, "slo": {"require": "breach < 10s"}}
+    result = run_virtually(data, (MS, THROTTLE)).result
+    assert (spans(result), result.verdict.status) == ([(0, None)], "failed")
+
+
+def test_nor_do_seconds_whose_requests_were_cancelled_or_never_ended(tmp_path):
+    data = {"stage": STEADY | {"duration": 300}, "slo": {"good": FAST, "stop_if": "breach > 5s"}}
+    trial = run_virtually(data, during(5, 300, 20 * SECOND), folder=tmp_path)
+    lines = (journal := tmp_path / "intervals.jsonl").read_bytes().splitlines(keepends=True)
+    journal.write_bytes(b"".join(lines[:30]))
+    assert spans(trial.result) == spans(load_result(tmp_path)) == [(5, None)]
+
+
+@pytest.mark.parametrize(("failures", "expected"), [(1, []), (20, [(10, None)])])
+def test_the_last_part_of_a_second_is_judged_with_the_one_before(failures, expected):
+    def answer(sent):
+        return (MS, THROTTLE) if 1000 <= sent.index < 1000 + failures else MS
+
+    stage = {"rate": 100, "duration": 10 + max(failures, 5) / 100}
+    assert spans(run_virtually({"stage": stage}, answer).result) == expected
+
+
+def test_users_who_think_are_not_stuck_and_nor_is_a_pause():
     data = {"stage": [{"users": 2, "duration": 9}, {"users": 0, "duration": 5}]}
     assert spans(run_virtually(data | {"load": {"think": 4}}).result) == []
 

@@ -3,7 +3,7 @@ import pytest
 
 from asyncbench.core.units import SECOND
 from asyncbench.metrics.histogram import Histogram
-from asyncbench.results.verdict.breaches import RecentSeconds
+from asyncbench.results.verdict.breaches.recent import RecentSeconds
 from asyncbench.results.verdict.evidence import Evidence
 from asyncbench.results.verdict.stop_if import StopIfMonitor
 from asyncbench.spec.model import Spec

@@ -22,8 +22,16 @@ def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
+def really_called(target: str, *, simulated: bool) -> str:
+    """A simulated run never calls the target that its spec names."""
+    target = clipped(target)
+    if not simulated:
+        return target
+    return f"the simulator in place of {target}" if target else "the simulator"
+
+
 def tested(what: str, target: str, rules: Sequence[str]) -> str:
-    on = f", on {clipped(target)}" if target else ""
+    on = f", on {target}" if target else ""
     return f"{what}{on}, against {listed(rules)}." if rules else f"{what}{on}."
 
 

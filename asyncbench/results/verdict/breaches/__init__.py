@@ -1,0 +1,1 @@
+"""The stretches of a run in which too few requests were good."""
