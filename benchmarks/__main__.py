@@ -6,6 +6,7 @@ import sys
 from benchmarks.rig import ENVIRONMENT, ROOT
 
 USUAL = (
+    "traffic",
     "throughput",
     "release",
     "scenarios",

@@ -1,4 +1,4 @@
-"""An nginx of our own on loopback, which reads each body whole and answers as SageMaker would."""
+"""An nginx of our own on loopback, which answers with the headers that SageMaker sends."""
 
 import shutil
 import subprocess
@@ -6,9 +6,10 @@ import tempfile
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 import trustme
 
 from benchmarks.rig import SERVER_CORE, endpoint_settings, free_port, on_core, wait_for_port
@@ -23,12 +24,16 @@ events {{ worker_connections 18000; }}
 http {{
     access_log off;
     keepalive_requests 1000000000;
+    client_header_buffer_size 4k;
     client_max_body_size 8m;
     client_body_buffer_size 8m;
     client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi;
     uwsgi_temp_path uwsgi; scgi_temp_path scgi;
     map $http_x_amzn_sagemaker_session_id $new_session {{
         NEW_SESSION "$connection-$connection_requests; Expires=2100-01-01T00:00:00Z";
+    }}
+    map $status $error_type {{
+        400 "ThrottlingException:http://internal.amazon.com/coral/com.amazon.coral.availability/";
     }}
     server {{
         listen 127.0.0.1:{http} backlog=4096;
@@ -38,11 +43,15 @@ http {{
         ssl_protocols TLSv1.3;
         ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
         location = /status {{ stub_status; }}
-        location / {{
-            default_type application/json;
-            add_header x-Amzn-Invoked-Production-Variant AllTraffic;
-            add_header x-amzn-RequestId $connection-$connection_requests;
-            add_header X-Amzn-SageMaker-New-Session-Id $new_session;
+        default_type application/json;
+        add_header x-amzn-RequestId $request_id always;
+        add_header x-amzn-ErrorType $error_type always;
+        add_header x-Amzn-Invoked-Production-Variant AllTraffic;
+        add_header X-Amzn-SageMaker-New-Session-Id $new_session;
+        location / {{ return 200 '{{"predictions": [0.5]}}'; }}
+        location /endpoints/throttled/ {{ return 400 '{{"message":null}}'; }}
+        # `return` answers as soon as it has the head, which for a large body is too soon.
+        location /endpoints/large/ {{
             echo_read_request_body;
             echo '{{"predictions": [0.5]}}';
         }}
@@ -55,6 +64,7 @@ http {{
 class Nginx:
     folder: Path
     ports: dict[str, int]
+    process: psutil.Process = field(init=False)
     _counted: int = 0
 
     @property
@@ -95,6 +105,7 @@ def serve_nginx() -> Iterator[Nginx]:
         command = [program, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
         with subprocess.Popen(on_core(SERVER_CORE, command)) as process:
             try:
+                server.process = psutil.Process(process.pid)
                 wait_for_port(server.ports["https"])
                 server.new_requests()
                 yield server

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.rig import CLIENT_CORE, ENVIRONMENT, ROOT, on_core
+from benchmarks.rig import CLIENT_CORE, ENVIRONMENT, ROOT, check, on_core
 
 SCRIPTS = Path(__file__).with_name("peer_scripts")
-_PATH = "/endpoints/bench/invocations"
 K6 = shutil.which(os.environ.get("K6", "k6"))
 LOCUST = shutil.which(os.environ.get("LOCUST", str(ROOT / ".venv-locust/bin/locust")))
 AIPERF = shutil.which(ROOT / ".venv-aiperf/bin/aiperf")
@@ -35,6 +34,11 @@ class Load:
     seconds: int
     rate: int = 0
     ca_bundle: Path | None = None
+    name: str = "bench"  # of the endpoint
+
+    @property
+    def whole_url(self) -> str:
+        return f"{self.url}/endpoints/{self.name}/invocations"
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,9 @@ class Figures:
     p99_ms: float
 
 
-def _run(command: Sequence[object], load: Load) -> str:
+def _start(command: Sequence[object], load: Load) -> subprocess.Popen[bytes]:
     variables = {
-        "BENCH_URL": load.url + _PATH,
+        "BENCH_URL": load.whole_url,
         "BENCH_BODY": load.body,
         "BENCH_USERS": load.users,
         "BENCH_SECONDS": load.seconds,
@@ -55,31 +59,37 @@ def _run(command: Sequence[object], load: Load) -> str:
         **({"AWS_CA_BUNDLE": load.ca_bundle} if load.ca_bundle else {}),
     }
     environment = ENVIRONMENT | {name: str(value) for name, value in variables.items()}
-    return subprocess.run(
-        on_core(CLIENT_CORE, command), env=environment, capture_output=True, text=True, check=True
-    ).stdout
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        on_core(CLIENT_CORE, command), env=environment, stdout=pipe, stderr=pipe
+    )
+
+
+def _output(process: subprocess.Popen[bytes]) -> bytes:
+    output, errors = process.communicate()
+    check(process.returncode == 0, f"a peer failed: {errors.decode(errors='replace')[-2000:]}")
+    return output
+
+
+def start_wrk(load: Load) -> subprocess.Popen[bytes]:
+    options = ["-t1", f"-c{load.users}", f"-d{load.seconds}s", "--timeout", "30s"]
+    return _start(["wrk", *options, "-s", SCRIPTS / "wrk.lua", load.whole_url], load)
 
 
 def wrk(load: Load) -> Figures:
-    options = ["-t1", f"-c{load.users}", f"-d{load.seconds}s", "--timeout", "30s"]
-    output = _run(["wrk", *options, "-s", SCRIPTS / "wrk.lua", load.url + _PATH], load)
-    return Figures(**json.loads(output.splitlines()[-1]))
+    return Figures(**json.loads(_output(start_wrk(load)).splitlines()[-1]))
 
 
 def k6(load: Load) -> Figures:
-    output = _run(
-        [K6, "run", "--no-usage-report", "--quiet", "--address=", SCRIPTS / "k6.js"], load
-    )
-    return Figures(**json.loads(output.splitlines()[-1]))
+    command = [K6, "run", "--no-usage-report", "--quiet", "--address=", SCRIPTS / "k6.js"]
+    return Figures(**json.loads(_output(_start(command, load)).splitlines()[-1]))
 
 
 def locust(load: Load, script: str = "locustfile.py") -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         options = ["-u", load.users, "-r", load.users, "-t", load.seconds, "--csv", f"{folder}/run"]
-        _run(
-            [LOCUST, "-f", SCRIPTS / script, "--headless", "--only-summary", *options],
-            load,
-        )
+        command = [LOCUST, "-f", SCRIPTS / script, "--headless", "--only-summary", *options]
+        _output(_start(command, load))
         with Path(folder, "run_stats.csv").open(encoding="utf-8") as file:
             *_, total = csv.DictReader(file)
     return Figures(int(total["Request Count"]), float(total["Requests/s"]), float(total["99%"]))

@@ -16,6 +16,8 @@ from typing import Any
 import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
+COMPILED = ROOT / "build/compiled"  # `make bench` builds it
+BUILDS = {"compiled": COMPILED, "plain": ROOT}
 REPEATS = int(os.environ.get("BENCH_REPEATS", "5"))
 _CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 CLIENT_CORE, SERVER_CORE = (_CORES[0], _CORES[-1]) if _CORES else (None, None)
@@ -93,29 +95,45 @@ class Run:
         return max(each.megabytes for each in self.usage)
 
 
+def start_asyncbench(
+    settings: dict[str, str],
+    folder: Path,
+    source: Path,
+    flags: Sequence[str] = (),
+    screen: int | None = None,
+) -> subprocess.Popen[bytes]:
+    """The real command of the package in `source`, all on the client's core. Values are TOML.
+
+    It saves to `out` in the folder. With a `screen`, it shows the live view there.
+    """
+    check((source / "asyncbench").is_dir(), f"{source} has not been built; run `make bench`")
+    spec, out = folder / "spec.toml", folder / "out"
+    spec.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()), "utf-8")
+    command = [sys.executable, "-m", "asyncbench", "run", spec, "--out", out, "--yes", *flags]
+    return subprocess.Popen(
+        on_core(CLIENT_CORE, command if screen else [*command, "--quiet"]),
+        env=ENVIRONMENT | {"TERM": "xterm", "PYTHONPATH": str(source)},
+        cwd=source,
+        stdout=subprocess.DEVNULL,
+        stderr=screen,
+    )
+
+
 def run_asyncbench(
     settings: dict[str, str],
     *,
     watch_every_s: float = 1.0,
     live_view: bool = False,
-    source: Path = ROOT,
+    source: Path = COMPILED,
     during: Callable[[psutil.Process, float], None] | None = None,
     flags: Sequence[str] = (),
 ) -> Run:
-    """The real command of the tree at `source`, all on the client's core. Values are TOML."""
+    """Runs the command to its end, and watches what it uses."""
     with tempfile.TemporaryDirectory() as folder:
-        spec, out = Path(folder, "spec.toml"), Path(folder, "out")
-        spec.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()), "utf-8")
-        command = [sys.executable, "-m", "asyncbench", "run", spec, "--out", out, "--yes", *flags]
+        out = Path(folder, "out")
         terminal, screen = os.openpty() if live_view else (None, None)
         began, usage = time.monotonic(), []
-        with subprocess.Popen(
-            on_core(CLIENT_CORE, command if live_view else [*command, "--quiet"]),
-            env=ENVIRONMENT | {"TERM": "xterm", "PYTHONPATH": str(source)},
-            cwd=source,
-            stdout=subprocess.DEVNULL,
-            stderr=screen,
-        ) as process:
+        with start_asyncbench(settings, Path(folder), source, flags, screen) as process:
             while True:
                 with suppress(psutil.Error):
                     usage.append(_usage(psutil.Process(process.pid), time.monotonic() - began))
