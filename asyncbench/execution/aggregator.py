@@ -13,6 +13,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, PlanMetadata
 from asyncbench.core.units import SECOND
 from asyncbench.engine.events import Snapshot
+from asyncbench.execution.breaks import Breaks
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.renumbering import Renumbering
@@ -37,9 +38,12 @@ from asyncbench.results.verdict.stop_if import StopIfMonitor, StopReason
 class Aggregator:
     """Turns a run's snapshots into its result. It blocks, so call it on a thread."""
 
-    def __init__(self, plan: Plan, folder: Path | None, run_info: RunInfo) -> None:
+    def __init__(
+        self, plan: Plan, folder: Path | None, run_info: RunInfo, *, takes_breaks: bool = False
+    ) -> None:
         self._metadata = plan.metadata
         self._folder = folder
+        self._takes_breaks = takes_breaks
         self._run_info = run_info
         self._totals = RunTotals(plan.metadata)
         self._history = CallHistory(plan.metadata)
@@ -68,6 +72,8 @@ class Aggregator:
         self, second: int, snapshots: Sequence[Snapshot]
     ) -> tuple[Progress | None, StopReason | None]:
         """Adds one second. Returns the progress, unless it is empty, and any reason to stop."""
+        is_draining = all(snapshot.draining for snapshot in snapshots)
+        take_break = Breaks().take if self._takes_breaks and not is_draining else lambda: None
         tallies = [self._renumbering.apply(each.worker, each.tally) for each in snapshots]
         tally = merge(*tallies, exposure(tallies, [snapshot.backlog_us for snapshot in snapshots]))
         if tally.failures:
@@ -75,8 +81,11 @@ class Aggregator:
         if self._metadata.sends_recorded_bodies:
             tally = without_recorded_data(self._metadata, tally)
         self._totals.add(tally)
+        take_break()
         self._add_model_calls(snapshots)
-        progress = self._progress(second, tally, all(snapshot.draining for snapshot in snapshots))
+        take_break()
+        progress = self._progress(second, tally, is_draining)
+        take_break()
         line = journal.interval_line(self._metadata, progress.row, tally)
         self._write(files.INTERVALS, lambda: self._journal and self._journal.write(line))
         self._write(files.SAMPLES, lambda: self._log_samples(snapshots))

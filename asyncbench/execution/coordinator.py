@@ -56,7 +56,7 @@ class Coordinator:
         self._changes = ChangePlanner(plan.metadata)
         self._on_start, self._on_progress = on_start, on_progress
         self._run_info = RunInfo(time.time())
-        self._aggregator = Aggregator(plan, folder, self._run_info)
+        self._aggregator = Aggregator(plan, folder, self._run_info, takes_breaks=not plan.cluster)
         self._thread = SideThread("aggregator")
         self._preparing: asyncio.Task[list[Worker]] | None = None
         self._lead_ns = 0  # how long a start time takes to reach every worker
