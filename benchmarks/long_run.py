@@ -44,7 +44,7 @@ def main() -> None:
         samples["due"] = samples["sent"] = due
         # From a millisecond to seconds: far wider than a real endpoint's, so it packs worse.
         samples["end"] = due + random.lognormal(np.log(50e6), 1.3, size).astype(np.int64)
-        aggregator.fold(samples.tobytes(), 0, [], [])
+        aggregator.fold(samples.tobytes(), SAMPLE.itemsize, 0, [], [])
         builder.peak(TallyTable.PHASE, 0, Peak.START_US, 0)
         builder.peak(TallyTable.PHASE, 0, Peak.END_US, (start_s + _BATCH_S) * 10**6)
         totals.add(merge(builder.take()))

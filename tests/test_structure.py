@@ -24,7 +24,8 @@ def type_names(tree):
     """Its classes, and the aliases at its top level, which are named in CapWords."""
     yield from (node.name for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
     for node in tree.body:
-        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name):
+        is_assignment = isinstance(node, ast.Assign | ast.AnnAssign)
+        if is_assignment and isinstance(target := next(ast.iter_child_nodes(node)), ast.Name):
             name = target.id.lstrip("_")
             if name[:1].isupper() and not name.isupper():
                 yield target.id

@@ -1,7 +1,7 @@
 """The interface between the engine and a transport."""
 
 from array import array
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -112,7 +112,6 @@ class CallDetails:
         "notices",
         "piece_times",
         "reply",
-        "resized",
         "retries",
         "sent_body",
         "tags",
@@ -124,13 +123,12 @@ class CallDetails:
         self.failure: Failure | None = None
         self.invocation: ScenarioRequest | None = None
         self.body: bytes | None = None  # from a hook, in place of the planned one
-        self.sent_body: bytes | None = None  # with its markers replaced, if it is not as planned
+        self.sent_body: bytes | None = None  # with its markers replaced, if anything may ask
         self.body_ns = 0  # spent on making that; `due` has been moved by as much
         self.reply: KeptReply | None = None
         self.captured: CapturedReply | None = None  # that the reply must equal
         self.tags: dict[str, str] | None = None
         self.values: tuple[tuple[str, float], ...] = ()  # recorded, each with its metric's name
-        self.resized = 0  # bytes sent, less the size of the planned body
         self.retries = 0
         self.earlier_sends = self.earlier_received = 0  # of the attempts before this one
         self.notices: tuple[Notice, ...] = ()
@@ -145,6 +143,21 @@ class CallDetails:
         self.has_ending = False  # the stream said that it was complete, as with a `finish_reason`
         self.later_tokens = 0  # those that came after the first text, if that is known
         self.arrivals: list[int] | None = None  # when tokens came; the engine empties it as it goes
+
+    def is_brief(self) -> bool:
+        """Whether it holds nothing from a language model, a scenario or `on_response`."""
+        return not (
+            self.arrivals is not None  # as in every stream
+            or self.tokens
+            or self.input_tokens
+            or self.cached_tokens is not None
+            or self.finish_reason
+            or self.asked
+            or self.invocation
+            or self.tags
+            or self.values
+            or self.notices
+        )
 
 
 class Call:
@@ -165,6 +178,7 @@ class Call:
         "phase",
         "pick",
         "received",
+        "resized",
         "sent",
         "started",
         "user",
@@ -180,6 +194,7 @@ class Call:
         self.waited = 0  # on the network, for a connection
         self.connecting_since = 0  # while that wait lasts
         self.received = 0
+        self.resized = 0  # bytes sent, less the size of the planned body
         self.variant = ""
         self.details: CallDetails | None = None
         self.holder: object = None  # what the transport needs to abort it, or its working copy
@@ -239,6 +254,9 @@ class Transport(Protocol):
         """Gets ready, or raises StartError."""
 
     def send(self, call: Call) -> None: ...
+
+    def together(self, sending: Callable[[], None]) -> None:
+        """Calls `sending`. What that sends may be held until it returns, and go as one batch."""
 
     def abort(self, call: Call) -> Failure | None:
         """Gives a request up. If it never left a queue of ours, returns it as `dropped`."""

@@ -67,7 +67,7 @@ class Dispatcher:
         call.phase = phase
         call.pick = pick
         call.started = self._now()
-        call.sent = call.first_byte = call.waited = call.received = 0
+        call.sent = call.first_byte = call.waited = call.received = call.resized = 0
         call.variant = ""
         call.details = None
         self.in_flight[call] = None
@@ -196,5 +196,5 @@ class Dispatcher:
         details.invocation, details.asked = last.invocation, last.asked
         details.earlier_sends = last.earlier_sends + bool(call.sent)
         details.earlier_received = last.earlier_received + call.received
-        call.sent = call.first_byte = call.waited = call.received = 0
+        call.sent = call.first_byte = call.waited = call.received = call.resized = 0
         self._send(call)

@@ -82,7 +82,7 @@ class Engine:
             self._collector.start()
         self._starter: Starter = self._scenarios or dispatcher
         parts = (*common, self._starter, stalls)
-        self._open_loop = OpenLoop(*parts, recorder, self._phase_over)
+        self._open_loop = OpenLoop(*parts, recorder, transport, self._phase_over)
         self._closed_loop = ClosedLoop(*parts, self._phase_over)
         self._calibration = self._chat and CalibrationLoop(
             plan,

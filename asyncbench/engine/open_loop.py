@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from asyncbench.core.call import Call, Failure
+from asyncbench.core.call import Call, Failure, Transport
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
@@ -38,6 +39,7 @@ class OpenLoop:
         starter: Starter,
         stalls: StallLog,
         recorder: Recorder,
+        transport: Transport,
         on_phase_over: Callable[[], None],
     ) -> None:
         self._plan = plan
@@ -47,6 +49,7 @@ class OpenLoop:
         self._starter = starter
         self._stalls = stalls
         self._recorder = recorder
+        self._together = transport.together
         self._on_phase_over = on_phase_over
         self._now = clock.now
         self._alarm = clock.alarm(self._start_due, exact=True)
@@ -101,7 +104,11 @@ class OpenLoop:
         now = self._now()
         if now - self._dues[self._next] > LATE_NS:
             self._note_backlog(now)
-        self._start_until(now)
+        following = self._next + 1
+        if following < len(self._dues) and self._dues[following] <= now:
+            self._together(partial(self._start_until, now))
+        else:
+            self._start_until(now)
         self._wait()
 
     def _note_backlog(self, now: int) -> None:

@@ -169,6 +169,8 @@ class StallLog:
 
     def may_have_failed(self, sent: int) -> bool:
         """Whether a burst may explain a request's failure. Each explains one for each request."""
+        if not self._unanswered and not (self._backlogs and sent <= self._backlogs[-1].end):
+            return False
         at = bisect_left(self._backlogs, sent, key=attrgetter("end"))
         while self._unanswered and not self._unanswered[0].requests:
             self._unanswered.popleft()

@@ -15,17 +15,21 @@ from asyncbench.core.call import Transport
 from asyncbench.core.errors import Note, SpecError, StartError
 from asyncbench.core.plan import Plan, Share
 from asyncbench.core.units import MILLISECOND, SECOND
+from asyncbench.core.version import this_build
 from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, CountDone, Event, Finished, Snapshot, Steer, Stop
 from asyncbench.execution.access import AccessMonitor
+from asyncbench.execution.breaks import Breaks
 from asyncbench.execution.lookahead import Lookahead
 from asyncbench.execution.worker import Ready, Worker
 from asyncbench.hooks.functions import HookFunctions
 from asyncbench.hooks.loading import load_hooks
 from asyncbench.metrics.fold import TallyFinisher
+from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import WorkerInfo
-from asyncbench.transports.function import BodyMaker, FunctionTransport
+from asyncbench.transports.body_maker import BodyMaker
+from asyncbench.transports.function import FunctionTransport
 from asyncbench.transports.http.transport import NativeTransport, room_for_connections
 from asyncbench.transports.route import Routes
 from asyncbench.wire.readers.expect import compiled_path
@@ -75,7 +79,7 @@ class LocalWorker:
         if self._lookahead:
             await self._lookahead.prepare_for(0)
             self._open_in_background(engine, self._lookahead.follow(engine.timetable))
-        return Ready(WorkerInfo(socket.gethostname()), warnings)
+        return Ready(WorkerInfo(socket.gethostname(), build=this_build()), warnings)
 
     def tell(self, command: Command) -> None:
         if isinstance(command, Stop):
@@ -89,7 +93,7 @@ class LocalWorker:
     async def events(self) -> AsyncIterator[Event]:
         while not isinstance(event := await self._events.get(), Finished):
             if isinstance(event, Snapshot):
-                tally = await self._thread.call(self._finisher.finish, event.tally)
+                tally = await self._thread.call(self._finish_tally, event)
                 event = replace(event, tally=tally)
             yield event
         await self._end_run()
@@ -120,6 +124,13 @@ class LocalWorker:
 
             return AiobotocoreTransport(plan, route)
         return NativeTransport(plan, route)
+
+    def _finish_tally(self, snapshot: Snapshot) -> Tally:
+        breaks = Breaks()
+        tally = self._finisher.finish(snapshot.tally)
+        if not snapshot.draining:
+            breaks.take()  # before the coordinator begins on it
+        return tally
 
     def _make_room(self, engine: Engine, phase: int) -> None:
         """Gets connections ready for a phase that was set during the run."""

@@ -16,7 +16,7 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine.chat.sender import ChatSender
 from asyncbench.execution.local import LocalWorker
 from asyncbench.schedule.draws import Draws
-from asyncbench.transports.function import BodyMaker
+from asyncbench.transports.body_maker import BodyMaker
 from asyncbench.wire.failures import masked, refusal_for
 
 

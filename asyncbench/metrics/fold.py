@@ -107,6 +107,7 @@ class SampleAggregator:
     def fold(
         self,
         packed: bytes,
+        sample_size: int,
         first_uncounted: int,
         tags: list[tuple[int, int]],
         streams: list[PieceTimes],
@@ -116,7 +117,7 @@ class SampleAggregator:
         Each of `tags` is a sample's place in the batch, and the number of one of its tags.
         `streams` are the ok ones with several pieces of text.
         """
-        samples, slo = self._reader.read(packed), self._metadata.slo
+        samples, slo = self._reader.read(packed, sample_size), self._metadata.slo
         if slo.has_scopes:
             rows = (samples[name] for name in ("request", "model", "variant", "own_scope"))
             samples = {**samples, "scope": scope_row(slo.per, *rows)}

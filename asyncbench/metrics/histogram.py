@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Int64s = NDArray[np.int64]
+Int64s: TypeAlias = NDArray[np.int64]  # declared, since the build reads this without numpy's types
 
 _HOUR_US = 3_600_000_000
 _THREE_DIGIT_BITS = 11

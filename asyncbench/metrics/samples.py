@@ -1,6 +1,6 @@
 """A sample is the flat record of one ended request. This packs them, and reads them as columns."""
 
-from struct import Struct
+from struct import Struct, calcsize
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from asyncbench.metrics.histogram import Int64s
 
 # The fields are named after those of Call and CallDetails. Instants are nanoseconds on the worker's
 # clock, and 0 if they never came.
-_CALL_FIELDS = ("index", "phase", "pick", "variant", "received")
+_CALL_FIELDS = ("index", "phase", "pick", "variant", "received", "resized")
 _TIME_FIELDS = ("due", "waited", "sent", "first_byte", "end")
-_DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "resized", "body_ns")
+_DETAIL_FIELDS = ("outcome", "status", "excused", "retries", "earlier_sends", "body_ns")
 _TOKEN_FIELDS = (
     "tokens",
     "later_tokens",
@@ -31,9 +31,22 @@ _PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain succ
 _FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS + _HOOK_FIELDS
 SAMPLE = np.dtype([(name, np.int64) for name in _FIELDS])
 
-# Each takes its fields in order, and gives the bytes of one SAMPLE.
-pack_whole = Struct(f"{len(_FIELDS)}q").pack
-pack_plain = Struct(f"{len(_PLAIN_FIELDS)}q{SAMPLE.itemsize - 8 * len(_PLAIN_FIELDS)}x").pack
+_INT64 = "n" if calcsize("n") == 8 else "q"  # the same bytes, but "n" is packed much faster
+_BRIEF_FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS
+
+# Each takes the first so many fields in order, and gives a SAMPLE without its trailing zeros.
+pack_plain = Struct(f"{len(_PLAIN_FIELDS)}{_INT64}").pack
+pack_brief = Struct(f"{len(_BRIEF_FIELDS)}{_INT64}").pack
+pack_whole = Struct(f"{len(_FIELDS)}{_INT64}").pack
+
+
+def joined_samples(samples: list[bytes], *, whole: bool) -> tuple[bytes, int]:
+    """The samples end to end, all of one size, and that size. `whole` makes it that of SAMPLE."""
+    packed = b"".join(samples)
+    size = SAMPLE.itemsize if whole else max(map(len, samples))
+    if len(packed) < size * len(samples):
+        packed = b"".join([sample.ljust(size, b"\0") for sample in samples])
+    return packed, size
 
 
 class SampleReader:
@@ -46,12 +59,15 @@ class SampleReader:
         self._is_stream = np.array([kind.stream for kind in plan.requests])
         self._body_sizes, self._body_requests = plan.body_sizes, plan.body_requests
 
-    def read(self, packed: bytes) -> Samples:
-        records = np.frombuffer(packed, SAMPLE)
-        # Arithmetic on a contiguous copy is several times faster than on a field in place.
-        columns = {name: records[name].copy() for name in _PLAIN_FIELDS + _DETAIL_FIELDS}
-        # Most runs never read these.
-        columns |= {name: records[name] for name in _TOKEN_FIELDS + _HOOK_FIELDS}
+    def read(self, packed: bytes, size: int = SAMPLE.itemsize) -> Samples:
+        fields = np.frombuffer(packed, np.int64).reshape(-1, size // 8).T
+        zeros = np.zeros(fields.shape[1], np.int64)
+        zeros.flags.writeable = False
+        # Arithmetic on a contiguous copy is several times faster than on a field in place, but
+        # most runs never read the later fields.
+        brief = len(_BRIEF_FIELDS)
+        present = [*fields[:brief].copy(), *fields[brief:]]
+        columns = dict.fromkeys(_FIELDS, zeros) | dict(zip(_FIELDS, present, strict=False))
         body, model = self.split_picks(columns["pick"])
         request = self.requests_of(body)
         is_stream = self._is_stream[request]

@@ -15,6 +15,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 from asyncbench.core.metrics.base import BREAKDOWNS, TallyTable
 from asyncbench.core.plan import Phase, PlanMetadata
+from asyncbench.core.version import Build
 from asyncbench.metrics.labels import Label, LabelId
 from asyncbench.metrics.tally import Tally
 from asyncbench.results.extras import Extras
@@ -193,6 +194,7 @@ class WorkerStats(Stats):
     lost: bool
     node: str | None = None  # on a cluster: several nodes can share a host name
     clock_offset_ms: float | None = None
+    build: Build | None = None
 
 
 class ScenarioStats(Record):
@@ -400,6 +402,7 @@ class ResultData(Record):
     error_details: list[ErrorDetail]
     timeline: list[TimelineRow]
     intervals: list[IntervalDetail]
+    build: Build | Literal["mixed"] | None = None  # that its workers ran
     inference_components: list[str] = []  # that its requests named, apart from drawn models
     by_tag: dict[str, dict[str, Stats]] = {}  # by key, then by value
     metrics: dict[str, Distribution] = {}  # that hooks recorded
@@ -420,6 +423,7 @@ class WorkerInfo:
     node: str | None = None
     clock_offset_ms: float | None = None
     lost: bool = False
+    build: Build | None = None
 
 
 @dataclass

@@ -93,7 +93,9 @@ def summarize(
         "breaches": breaches.breaches(),
         "extras": {},
     }
+    builds = {worker.build for worker in run_info.workers}
     optional = {
+        "build": "mixed" if len(builds) > 1 else next(iter(builds), None),
         "inference_components": list(metadata.inference_components),
         "by_tag": tables.by_tag(),
         "metrics": tables.metrics(),
@@ -329,6 +331,8 @@ class _ResultTables:
             fields = self._stats(TallyTable.WORKER, row, self.stages_s)
             if info.node is not None:
                 fields |= {"node": info.node, "clock_offset_ms": info.clock_offset_ms}
+            if info.build is not None:
+                fields["build"] = info.build
             busy = round(busy_share(merge_rows(time_spent[index])), 3)
             workers.append(model.WorkerStats(host=info.host, busy=busy, lost=info.lost, **fields))
         return workers

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain, count
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from asyncbench.schedule.order import BodySequence
 from asyncbench.schedule.seeds import Stream, generator
 from asyncbench.schedule.turns import Turns
 
-Ints = NDArray[np.int64]
+Ints: TypeAlias = NDArray[np.int64]
 BATCH = 1024
 
 

@@ -41,6 +41,7 @@ from asyncbench.transports.tasked import TaskedTransport
 from asyncbench.wire.encoder import asks_to_close, body_of, headers_of
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
+from asyncbench.wire.headers import HeadSummary
 from asyncbench.wire.readers.base import end_stream
 from asyncbench.wire.readers.choice import body_reader
 
@@ -299,7 +300,7 @@ async def _read_reply(
     if len(head) > limits.RESPONSE_HEAD_BYTES:
         return HEAD_TOO_LONG
     call.variant = response.headers.get("x-amzn-invoked-production-variant", "")
-    reader = body_reader(call, kind, response.status, head, signed=True)
+    reader = body_reader(call, kind, head, HeadSummary(response.status, head), signed=True)
     try:
         async for data in response.content.iter_any():
             call.received += len(data)

@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from time import perf_counter_ns
 
 from asyncbench.core.aio import cancel_all
@@ -32,6 +33,9 @@ class TaskedTransport(ABC):
         call.holder = copy
         copy.holder = task
 
+    def together(self, sending: Callable[[], None]) -> None:
+        sending()
+
     def abort(self, call: Call) -> Failure | None:
         copy, call.holder = call.holder, None
         if isinstance(copy, Call) and isinstance(copy.holder, asyncio.Task):
@@ -61,4 +65,4 @@ def _copy_progress(copy: Call, call: Call) -> None:
     if copy.connecting_since:
         copy.end_connecting(perf_counter_ns())
     call.sent, call.first_byte, call.waited = copy.sent, copy.first_byte, copy.waited
-    call.received, call.variant = copy.received, copy.variant
+    call.received, call.resized, call.variant = copy.received, copy.resized, copy.variant

@@ -3,7 +3,8 @@
 import os
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from random import Random
+from typing import Final
 from urllib.parse import quote
 
 import orjson
@@ -24,12 +25,16 @@ MODEL_HEADERS = {
 }
 
 _JSON_START = re.compile(rb'\s*(?:\[\s*)*\{?\s*"')
-_LARGEST_JOINED_BODY = 32 * KIB
+_LARGEST_JOINED_BODY: Final = 32 * KIB
 _MOST_READY_BYTES = 32 * MIB
+_MOST_READY_PICKS = 50_000  # of more, one seldom comes twice in a second
+_MOST_PAYLOAD_BYTES = 32 * MIB
 _MOST_TEMPLATES = 12_000
 _MOST_SCENARIO_TEMPLATES = 2_000
 _MOST_HASHED_AHEAD = 10_000
-_READY_OVERHEAD_BYTES = 200  # what Python needs to keep one message
+# What Python needs to keep one of each.
+_READY_OVERHEAD_BYTES: Final = 200
+_PAYLOAD_OVERHEAD_BYTES: Final = 500
 
 # What to write at once; the body, if it is too large to have been joined to that; and the kind.
 Message = tuple[bytes, bytes, RequestKind]
@@ -63,8 +68,9 @@ def body_of(call: Call, kind: RequestKind, planned: Body, model: str | None) -> 
     if planned.captured and kind.captured_tolerance is not None:
         call.extend().captured = planned.captured
     if data is not planned.data:
-        details = call.extend()
-        details.sent_body, details.resized = data, len(data) - len(planned.data)
+        call.resized = len(data) - len(planned.data)
+        if call.details is not None or not kind.is_plain:
+            call.extend().sent_body = data
     return data
 
 
@@ -81,16 +87,41 @@ def _hash_ahead(plan: Plan) -> dict[int, bytes]:
     return {at: hash_body(plan.resolve(at * plan.pick_stride)[1].data) for at in numbers}
 
 
-class _Template(NamedTuple):
+class _Template:
     """A request's head, less what depends on its body and on the time."""
 
-    head: bytes
-    canonical: Canonical | None
-    kind: RequestKind
+    __slots__ = ("canonical", "head", "kind")
+
+    def __init__(self, head: bytes, canonical: Canonical | None, kind: RequestKind) -> None:
+        self.head, self.canonical, self.kind = head, canonical, kind
+
+
+class _Payload:
+    """A planned body, with what its requests share whatever their model and time."""
+
+    __slots__ = ("body", "hash", "is_kept", "kind", "kind_key", "length_line", "parts", "varies")
+
+    def __init__(self, kind: RequestKind, kind_key: object, body: Body) -> None:
+        self.kind, self.kind_key, self.body = kind, kind_key, body
+        self.varies = bool(kind.unique or kind.model_in_body or body.captured)
+        self.hash = self.length_line = b""  # until it is first sent as planned
+        self.is_kept = False
+        self.parts: list[bytes] | None = None  # around the marker of `unique`, if it is cut there
+
+
+def _length_line(kind: RequestKind, body: bytes) -> bytes:
+    """The end of a head."""
+    if body or kind.method in ("POST", "PUT", "PATCH"):
+        return b"Content-Length: %d\r\n\r\n" % len(body)
+    return b"\r\n"
 
 
 class Encoder:
-    """Encodes and signs requests. `ready` caches them by pick, valid until `fresh_until`."""
+    """Encodes and signs requests. `ready` caches them by pick, valid until `fresh_until`.
+
+    What depends on the body is kept apart from what depends on the model, so that a new pair of
+    the two costs only its signature.
+    """
 
     def __init__(
         self,
@@ -104,15 +135,22 @@ class Encoder:
         self.fresh_until = 0
         self._plan, self._address = plan, address
         self._region, self._credentials = region, credentials
-        self._stride = plan.pick_stride
+        self._stride: int = plan.pick_stride
+        self._models: list[str | None] = [*plan.metadata.models, None]
         self._plain_proxy = None if address.is_tls else proxy  # TLS uses a tunnel instead
         self._hashes = _hash_ahead(plan) if credentials else {}
+        self._payloads: dict[int, _Payload] = {}  # by the body's number
         self._templates: dict[tuple[object, Headers, str | None], _Template] = {}
-        # With more, a pick seldom comes again while it is kept, so keeping it only costs memory.
+        # With more, a body seldom comes again while it is kept, so keeping it only costs memory.
         packed = (kind for kind in plan.requests if isinstance(kind.bodies, PackedBodies))
-        self._keeps_packed = sum(kind.body_sizes.sum() for kind in packed) < _MOST_READY_BYTES
+        self._keeps_packed = bool(
+            sum(kind.body_sizes.sum() for kind in packed) < _MOST_PAYLOAD_BYTES
+        )
+        picks = len(plan.body_sizes) * max(1, len(plan.drawn_models))
+        self._keeps_ready = picks <= _MOST_READY_PICKS
+        self._random_bits = Random().getrandbits  # unseeded, as in `body_of`
         self._signer: Signer | None = None
-        self._ready_bytes = 0
+        self._ready_bytes = self._payload_bytes = 0
 
     def set_credentials(self, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -122,35 +160,62 @@ class Encoder:
     def encode(self, call: Call, now: int, unix_ns: int) -> Message:
         if now >= self.fresh_until:
             self._begin_second(now, unix_ns)
-        kind, planned, model = call.resolve(self._plan)
-        invocation = call.details.invocation if call.details else None
-        identity = (invocation.kind_key if invocation else kind.name, planned.headers, model)
-        if (template := self._templates.get(identity)) is None:
-            if invocation and len(self._templates) >= _MOST_SCENARIO_TEMPLATES:
+        details, number = call.details, call.pick // self._stride
+        if details is not None and (own := details.invocation) is not None:
+            payload, model = _Payload(own.kind, own.kind_key, own.body), own.model
+            if len(self._templates) >= _MOST_SCENARIO_TEMPLATES:
                 self._templates.clear()  # most are of sessions that have ended
-            elif len(self._templates) >= _MOST_TEMPLATES:
-                self._templates.popitem()
-            template = self._templates[identity] = self._template(kind, planned, model)
-        head, canonical, kind = template
-        body = body_of(call, kind, planned, model)
-        is_planned = body is planned.data
-        if self._signer and canonical:
-            body_hash = self._hashes.get(call.pick // self._stride) if is_planned else None
-            head += self._signer.header_lines(canonical, body_hash or hash_body(body))
-        if body or kind.method in ("POST", "PUT", "PATCH"):
-            head += b"Content-Length: %d\r\n" % len(body)
-        if len(body) > _LARGEST_JOINED_BODY:
-            message = (head + b"\r\n", body, kind)
         else:
-            message = (head + b"\r\n" + body, b"", kind)
-        if is_planned and not invocation and self._ready_bytes < _MOST_READY_BYTES:
-            is_copy = isinstance(kind.bodies, PackedBodies)
-            # A row is sent once, and its call may need its captured reply.
-            if (self._keeps_packed or not is_copy) and not isinstance(kind.bodies, RowBodies):
-                copied = len(message[1]) if is_copy else 0
-                self._ready_bytes += len(message[0]) + copied + _READY_OVERHEAD_BYTES
-                self.ready[call.pick] = message
+            payload = self._payloads.get(number) or self._payload(number)
+            model = self._models[call.pick % self._stride]
+        identity = (payload.kind_key, payload.body.headers, model)
+        if (template := self._templates.get(identity)) is None:
+            if len(self._templates) >= _MOST_TEMPLATES:
+                self._templates.popitem()
+            template = self._templates[identity] = self._template(payload.kind, payload.body, model)
+        body = planned = payload.body.data
+        if payload.parts is not None and details is None:
+            body = (b"%016x" % self._random_bits(64)).join(payload.parts)
+            call.resized = len(body) - len(planned)
+        elif payload.varies or details is not None:
+            body = body_of(call, payload.kind, payload.body, model)
+        if body is not planned:
+            return self._message(template, body, b"", _length_line(payload.kind, body))
+        if not payload.length_line:
+            payload.length_line = _length_line(payload.kind, body)
+            if self._signer is not None:
+                payload.hash = self._hashes.get(number) or hash_body(body)
+        message = self._message(template, body, payload.hash, payload.length_line)
+        if self._keeps_ready and payload.is_kept and self._ready_bytes < _MOST_READY_BYTES:
+            self._ready_bytes += len(message[0]) + _READY_OVERHEAD_BYTES
+            self.ready[call.pick] = message
         return message
+
+    def _message(
+        self, template: _Template, body: bytes, body_hash: bytes, length_line: bytes
+    ) -> Message:
+        signature = b""
+        if self._signer is not None and template.canonical is not None:
+            signature = self._signer.header_lines(template.canonical, body_hash or hash_body(body))
+        if len(body) > _LARGEST_JOINED_BODY:
+            return b"".join([template.head, signature, length_line]), body, template.kind
+        return b"".join([template.head, signature, length_line, body]), b"", template.kind
+
+    def _payload(self, number: int) -> _Payload:
+        kind, body, _ = self._plan.resolve(number * self._stride)
+        payload = _Payload(kind, kind.name, body)
+        is_copy = isinstance(kind.bodies, PackedBodies)
+        # A row is sent once, and its call may need its captured reply.
+        is_wanted = (self._keeps_packed or not is_copy) and not isinstance(kind.bodies, RowBodies)
+        if is_wanted and self._payload_bytes < _MOST_PAYLOAD_BYTES:
+            self._payload_bytes += _PAYLOAD_OVERHEAD_BYTES + (len(body.data) if is_copy else 0)
+            self._payloads[number], payload.is_kept = payload, True
+            # Searching a small body for its marker takes as long as hashing it.
+            is_simple = kind.is_plain and not kind.model_in_body
+            if kind.unique and is_simple and len(body.data) <= _LARGEST_JOINED_BODY:
+                self._payload_bytes += len(body.data)
+                payload.parts = body.data.split(kind.unique)
+        return payload
 
     def _begin_second(self, now: int, unix_ns: int) -> None:
         self.ready.clear()

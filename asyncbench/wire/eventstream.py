@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import ClassVar, Final
 from zlib import crc32
 
 from asyncbench.core import limits
@@ -10,7 +11,9 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import KIB
 
 _PRELUDE, _CHECKSUM = struct.Struct(">III"), struct.Struct(">I")
-_PRELUDE_BYTES, _CHECKSUM_BYTES = _PRELUDE.size, _CHECKSUM.size
+_PRELUDE_BYTES: Final = 12
+_CHECKSUM_BYTES: Final = 4
+_LONGEST_KNOWN: Final = 2 * KIB
 _LONGEST_HEADERS = 128 * KIB
 _STRING, _BYTES = 7, 6
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
@@ -19,13 +22,33 @@ _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 class BrokenStream(Exception):
     """A stream that cannot be read any further. Its arguments are a code and a message."""
 
-    outcome = Outcome.BAD_RESPONSE
+    outcome: ClassVar[Outcome] = Outcome.BAD_RESPONSE
 
 
 class FailedStream(BrokenStream):
     """A well-formed stream that reports a model's failure. The server may never end it."""
 
-    outcome = Outcome.MODEL_ERROR
+    outcome: ClassVar[Outcome] = Outcome.MODEL_ERROR
+
+
+class _Opening:
+    """The prelude and the headers of a PayloadPart, and the frame's checksum that far."""
+
+    __slots__ = ("checksum", "start")
+
+    def __init__(self, start: bytes) -> None:
+        self.start, self.checksum = start, crc32(start)
+
+
+_OPENINGS: Final[dict[int, _Opening]] = {}  # by the frame's length
+
+
+def is_failure(headers: dict[str, str]) -> bool:
+    return headers.get(":message-type") in ("exception", "error")
+
+
+def is_part(headers: dict[str, str]) -> bool:
+    return headers.get(":event-type") == "PayloadPart" and not is_failure(headers)
 
 
 class FrameDecoder:
@@ -36,6 +59,18 @@ class FrameDecoder:
     @property
     def is_inside_frame(self) -> bool:
         return bool(self._pieces)
+
+    def lone_part(self, data: bytes) -> bytes:
+        """The payload, if the bytes are one sound PayloadPart like an earlier one, or else b"".
+
+        Nearly every read of a stream is such a frame. `feed` must be given any other.
+        """
+        known = _OPENINGS.get(len(data))
+        if known is None or self._pieces or not data.startswith(known.start):
+            return b""
+        payload = data[len(known.start) : -_CHECKSUM_BYTES]
+        checksum = data[-4] << 24 | data[-3] << 16 | data[-2] << 8 | data[-1]
+        return payload if crc32(payload, known.checksum) == checksum else b""
 
     def feed(self, data: bytes) -> Iterator[tuple[dict[str, str], bytes]]:
         """Yields the text headers and the payload of each frame that is now complete."""
@@ -55,7 +90,10 @@ class FrameDecoder:
             payload_at, checksum_at = headers_at + headers_length, end - _CHECKSUM_BYTES
             if crc32(data[start:checksum_at]) != _CHECKSUM.unpack_from(data, checksum_at)[0]:
                 raise BrokenStream("checksum", "A frame of the stream failed its checksum")
-            yield _headers(data[headers_at:payload_at]), data[payload_at:checksum_at]
+            headers = _headers(data[headers_at:payload_at])
+            if length <= _LONGEST_KNOWN and length not in _OPENINGS and is_part(headers):
+                _OPENINGS[length] = _Opening(data[start:payload_at])
+            yield headers, data[payload_at:checksum_at]
             start = end
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import quote
 
 import orjson
@@ -89,6 +90,7 @@ def not_http(cause: str) -> Failure:
     return Failure(Outcome.BAD_RESPONSE, None, "not_http", f"Not valid HTTP: {cause}")
 
 
+@lru_cache(maxsize=16)  # a server in trouble sends the same error again and again
 def from_reply(status: int, error_type: str, body: bytes, *, signed: bool) -> Failure:
     """Reads an error as AWS writes it: the code is in a header, or else in the JSON body."""
     try:

@@ -1,8 +1,12 @@
 """Reads headers from the raw head of a reply."""
 
 from collections.abc import Iterator, Mapping
+from typing import Final
 
-_REQUEST_IDS = ("x-amzn-requestid", "x-request-id", "x-amz-request-id", "request-id")
+REQUEST_IDS = ("x-amzn-requestid", "x-request-id", "x-amz-request-id", "request-id")
+VARIANT: Final = b"\r\nx-amzn-invoked-production-variant:"
+_ERROR_TYPE: Final = b"\r\nx-amzn-errortype:"
+_ENCODING: Final = b"\r\ncontent-encoding:"
 
 
 def find_header(head: bytes, opening: bytes) -> tuple[int, bytes, str]:
@@ -13,6 +17,25 @@ def find_header(head: bytes, opening: bytes) -> tuple[int, bytes, str]:
     value = head[start + len(opening) :].partition(b"\r\n")[0]
     line = head[start : start + len(opening)] + value + b"\r\n"
     return start, line, value.strip().decode(errors="replace")
+
+
+class HeadSummary:
+    """What a reply's head says that decides how its body is read and counted."""
+
+    __slots__ = ("encoding", "error_type", "status", "variant")
+
+    def __init__(self, status: int, head: bytes) -> None:
+        lowered = head.lower()
+        self.status = status
+        self.variant = _value_of(VARIANT, head, lowered)
+        self.error_type = _value_of(_ERROR_TYPE, head, lowered)
+        self.encoding = _value_of(_ENCODING, head, lowered).lower()
+
+
+def _value_of(opening: bytes, head: bytes, lowered: bytes) -> str:
+    if (start := lowered.find(opening)) < 0:
+        return ""
+    return head[start + len(opening) :].partition(b"\r\n")[0].strip().decode(errors="replace")
 
 
 class ReplyHeaders(Mapping[str, str]):
@@ -40,4 +63,4 @@ class ReplyHeaders(Mapping[str, str]):
 
 def request_id_in(head: bytes) -> str | None:
     headers = ReplyHeaders(head)
-    return next((headers[name] for name in _REQUEST_IDS if name in headers), None)
+    return next((headers[name] for name in REQUEST_IDS if name in headers), None)

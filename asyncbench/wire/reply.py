@@ -1,5 +1,7 @@
 """Parses HTTP replies into calls."""
 
+from typing import Final
+
 from httptools import (
     HttpParserCallbackError,
     HttpParserError,
@@ -12,13 +14,14 @@ from asyncbench.core.call import Call, Failure
 from asyncbench.core.plan import RequestKind
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
-from asyncbench.wire.headers import find_header
+from asyncbench.wire.headers import VARIANT, HeadSummary, find_header
+from asyncbench.wire.layouts import Layout, Layouts
 from asyncbench.wire.readers.base import BodyReader, end_stream
 from asyncbench.wire.readers.choice import body_reader
 
-_VARIANT = b"\r\nx-amzn-invoked-production-variant:"
-_HEAD_END = b"\r\n\r\n"
-_SMALL_REPLY = 2048
+_HEAD_END: Final = b"\r\n\r\n"
+_SMALL_REPLY: Final = 2048
+_LARGEST_LAID_OUT: Final = 16 * 1024  # a larger reply seldom comes in one read
 
 
 class ReplyParser:
@@ -29,12 +32,13 @@ class ReplyParser:
     """
 
     __slots__ = (
-        "_call", "_head", "_in_head", "_is_done", "_kind", "_parser", "_reader", "_signed",
-        "_variant", "_variant_at", "_variant_line", "fed_at", "is_reusable", "is_stream",
-        "replies", "status",
+        "_call", "_head", "_in_head", "_is_done", "_kind", "_layouts", "_parser", "_reader",
+        "_signed", "_variant", "_variant_at", "_variant_line", "fed_at", "is_reusable",
+        "is_stream", "replies", "status",
     )  # fmt: skip
 
-    def __init__(self, *, signed: bool) -> None:
+    def __init__(self, layouts: Layouts | None = None, *, signed: bool) -> None:
+        self._layouts = layouts or Layouts()
         self.is_reusable = self.is_stream = False
         self._signed = signed
         self._parser = HttpResponseParser(self)
@@ -57,22 +61,53 @@ class ReplyParser:
     def feed(self, data: bytes, now: int) -> bool:
         """Parses more bytes, and says whether the call has ended. Only a bug of ours raises."""
         self.fed_at = now
+        call, is_first = self._call, False
         if self._in_head:
+            if is_first := not call.first_byte:
+                call.first_byte = now
+                layout = self._layouts.by_size.get(len(data))
+                if layout is not None and layout.fixed_parts_of(data) == layout.fixed_parts:
+                    self._read_laid_out(data, layout)
+                    return True
             self._head += data
-            self._call.first_byte = self._call.first_byte or now
         try:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade) as error:
             self._on_parser_error(error)
         if self._is_done:
-            self._call.end = now
+            call.end = now
             if self._reader is not None:
                 self._finish_body(None)
+            if is_first and self.is_reusable and self._layouts.wants_another():
+                self._learn_layout(data)
             return True
         if self._in_head and len(self._head) > limits.RESPONSE_HEAD_BYTES:
             self._fail(HEAD_TOO_LONG)
-            self._call.end = now
+            call.end = now
         return self._is_done
+
+    def _read_laid_out(self, reply: bytes, layout: Layout) -> None:
+        call, kind, summary = self._call, self._kind, layout.summary
+        call.variant, call.end = summary.variant, self.fed_at
+        self.status = summary.status
+        self.replies += 1
+        self._in_head = self.is_stream = False
+        self.is_reusable = kind.keep_alive
+        if summary.status == 200 and kind.is_plain:
+            call.received, self._is_done = len(reply) - layout.body_at, True
+            return
+        self._choose_reader(reply[: layout.body_at - len(_HEAD_END)], summary)
+        if len(reply) > layout.body_at:
+            self.on_body(reply[layout.body_at :])
+        self._is_done = True
+        self._finish_body(None)
+
+    def _learn_layout(self, reply: bytes) -> None:
+        head, _, body = reply.partition(_HEAD_END)
+        # The sizes differ if the body was in chunks, or anything else came with the reply.
+        is_whole = len(body) == self._call.received and self._kind.method != "HEAD"
+        if is_whole and len(reply) <= _LARGEST_LAID_OUT:
+            self._layouts.learn(reply, len(reply) - len(body), HeadSummary(self.status, head))
 
     def closed(self, cut: Failure, now: int, *, cleanly: bool) -> None:
         """Ends the call with the failure `cut`, unless a close is how this body ends."""
@@ -94,7 +129,7 @@ class ReplyParser:
             and len(head) < _SMALL_REPLY
             and self._kind.is_plain
             and (
-                head.startswith(line, self._variant_at) if line else head.lower().find(_VARIANT) < 0
+                head.startswith(line, self._variant_at) if line else head.lower().find(VARIANT) < 0
             )
         ):
             self._in_head = self.is_stream = False
@@ -109,17 +144,20 @@ class ReplyParser:
             self.replies -= 1
             return
         self._head, self._in_head = head, False
-        self.is_stream = self._kind.stream and status == 200
         if not (self._variant_line and head.startswith(self._variant_line, self._variant_at)):
-            self._variant_at, self._variant_line, self._variant = find_header(head, _VARIANT)
+            self._variant_at, self._variant_line, self._variant = find_header(head, VARIANT)
         self._call.variant = self._variant
         if len(head) > limits.RESPONSE_HEAD_BYTES:
             self._fail(HEAD_TOO_LONG)
             return
-        self._reader = body_reader(self._call, self._kind, status, head, signed=self._signed)
+        self._choose_reader(head, HeadSummary(status, head))
         if self._kind.method == "HEAD":  # the parser would wait for a body, so it is replaced
             self.on_message_complete()
             self._parser = HttpResponseParser(self)
+
+    def _choose_reader(self, head: bytes, summary: HeadSummary) -> None:
+        self.is_stream = self._kind.stream and summary.status == 200
+        self._reader = body_reader(self._call, self._kind, head, summary, signed=self._signed)
 
     def on_body(self, data: bytes) -> None:
         if self._is_done:

@@ -4,13 +4,16 @@ import hashlib
 import hmac
 import posixpath
 import time
+from binascii import hexlify
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final
 from urllib.parse import quote
 
 _SERVICE = "sagemaker"
 _DATE_MARK = "\0"
+_SHA256: Final = hashlib.sha256()  # copying a state is quicker than having OpenSSL make one
+_BLOCK_BYTES = 64
 # Proxies may change these on the way, so AWS's own clients leave them out too.
 _UNSIGNED = frozenset({
     "authorization", "baggage", "connection", "expect", "keep-alive", "proxy-authenticate",
@@ -26,12 +29,14 @@ class Credentials:
     token: str | None = field(default=None, repr=False)
 
 
-class Canonical(NamedTuple):
+class Canonical:
     """A canonical request with two gaps: the date, and the body's hash at the end."""
 
-    before_date: bytes
-    after_date: bytes
-    signed_names: bytes
+    __slots__ = ("after_date", "before_date", "signed_names")
+
+    def __init__(self, before_date: bytes, after_date: bytes, signed_names: bytes) -> None:
+        self.before_date, self.after_date = before_date, after_date
+        self.signed_names = signed_names
 
 
 def canonicalize(method: str, path: str, headers: Mapping[str, str]) -> Canonical:
@@ -51,7 +56,10 @@ def canonicalize(method: str, path: str, headers: Mapping[str, str]) -> Canonica
 
 
 def hash_body(body: bytes) -> bytes:
-    return hashlib.sha256(body).hexdigest().encode()
+    """The SHA-256, in hex."""
+    state = _SHA256.copy()
+    state.update(body)
+    return hexlify(state.digest())
 
 
 class Signer:
@@ -64,18 +72,23 @@ class Signer:
         for part in scope:
             key = hmac.digest(key, part.encode(), "sha256")
         self._date = date.encode()
-        self._mac = hmac.new(
-            key, f"AWS4-HMAC-SHA256\n{date}\n{'/'.join(scope)}\n".encode(), "sha256"
-        )
+        # HMAC's two hashes, each as far as the key and the date take it. hmac.HMAC.copy is slow.
+        key = key.ljust(_BLOCK_BYTES, b"\0")
+        self._inner = hashlib.sha256(bytes(byte ^ 0x36 for byte in key))
+        self._outer = hashlib.sha256(bytes(byte ^ 0x5C for byte in key))
+        self._inner.update(f"AWS4-HMAC-SHA256\n{date}\n{'/'.join(scope)}\n".encode())
         self._opening = (
             f"X-Amz-Date: {date}\r\n"
             "Authorization: AWS4-HMAC-SHA256 "
-            f"Credential={credentials.access_key}/{'/'.join(scope)}"
+            f"Credential={credentials.access_key}/{'/'.join(scope)}, SignedHeaders="
         ).encode()
 
     def header_lines(self, canonical: Canonical, body_hash: bytes) -> bytes:
-        before_date, after_date, names = canonical
-        mac = self._mac.copy()
-        mac.update(hash_body(before_date + self._date + after_date + body_hash))
-        signature = mac.hexdigest().encode()
-        return b"%b, SignedHeaders=%b, Signature=%b\r\n" % (self._opening, names, signature)
+        request = b"".join([canonical.before_date, self._date, canonical.after_date, body_hash])
+        inner, outer = self._inner.copy(), self._outer.copy()
+        inner.update(hash_body(request))
+        outer.update(inner.digest())
+        signature = hexlify(outer.digest())
+        return b"".join(
+            [self._opening, canonical.signed_names, b", Signature=", signature, b"\r\n"]
+        )

@@ -67,24 +67,22 @@ def test_the_recorder_packs_each_field_under_its_own_name():
     trial = run_virtually({"stage": [{"rate": 1, "duration": 1}], "report": {"samples": True}})
     recorder = trial.engines[0]._recorder
     call = Call()
-    plain = {"index": 1, "received": 2, "waited": 3, "phase": 0, "pick": 0}
+    plain = {"index": 1, "received": 2, "waited": 3, "resized": 7, "phase": 0, "pick": 0}
     plain |= {name: 10**12 + at for at, name in enumerate(("due", "sent", "first_byte", "end"))}
-    details = {"retries": 6, "resized": 7, "tokens": 8, "later_tokens": 5, "has_ending": 1}
+    details = {"retries": 6, "tokens": 8, "later_tokens": 5, "has_ending": 1}
     details |= {"first_chunk": 9, "first_token": 10, "last_token": 11, "input_tokens": 12}
     for name, value in plain.items():
         setattr(call, name, value)
     recorder.record(call)
     call.extend().failure = Failure(Outcome.HTTP_ERROR, 503)
+    call.details.retries = 6
+    recorder.record(call)
     for name, value in details.items():
         setattr(call.details, name, value)
     recorder.record(call)
     recorder.take([], 0)
     packed = np.frombuffer(*recorder.take_samples(), SAMPLE).tolist()
-    first, second = (dict(zip(SAMPLE.names, each, strict=True)) for each in packed)
+    first, brief, whole = (dict(zip(SAMPLE.names, each, strict=True)) for each in packed)
     assert first == dict.fromkeys(SAMPLE.names, 0) | plain
-    assert second == first | details | {
-        "outcome": 4,
-        "status": 503,
-        "own_request": 1,
-        "own_model": 1,
-    }
+    assert brief == first | {"outcome": 4, "status": 503, "retries": 6}
+    assert whole == brief | details | {"own_request": 1, "own_model": 1}

@@ -144,6 +144,9 @@ class ScriptedTransport:
         if took is not None:
             call.holder = self._clock.at(ORIGIN + at + took, lambda: self._reply(call, failure))
 
+    def together(self, sending):
+        sending()
+
     def _reply(self, call, failure: Failure | None):
         call.first_byte = call.end = self._clock.now()
         call.received = 2

@@ -319,6 +319,24 @@ async def test_a_body_that_outlasts_the_timeout_is_the_generators_drop(load):
     assert "`body`" in result.verdict.reasons[0].message
 
 
+async def test_a_body_that_hangs_holds_back_none_that_were_made_before_it():
+    release, sent = threading.Event(), []
+
+    def body(request):
+        if request.index == 3:
+            release.wait(20)
+        return b"%d" % request.index
+
+    async def send(request):
+        sent.append(request.body)
+        if len(sent) == 3:
+            release.set()
+
+    spec = spec_of({"users": 6, "requests": 6}, load={"timeout": 10})
+    result = await asyncbench.run_async(spec, send=send, body=body)
+    assert (outcomes(result.total), b"".join(sent)) == ({"ok": 6}, b"012345")
+
+
 def slow_body(request):
     time.sleep(0.15)
     return b""

@@ -66,7 +66,9 @@ def choices(data):
 
 def http(data):
     choice, read_size, reply = choices(data)
-    check_replies(KINDS[choice // 2 % len(KINDS)], reply, signed=choice % 2, read_size=read_size)
+    check_replies(
+        KINDS[choice // 2 % len(KINDS)], reply, signed=bool(choice % 2), read_size=read_size
+    )
 
 
 def lines(data):

@@ -57,6 +57,16 @@ def test_a_stream_that_stops_short_is_noticed_at_every_byte():
         assert (len(found), is_cut) == (1, True)
 
 
+def test_a_lone_part_is_taken_only_whole_sound_and_between_frames():
+    decode([part(b"hi")])
+    whole, decoder = part(b"ho"), FrameDecoder()
+    assert decoder.lone_part(whole) == b"ho"
+    for bit in range(8 * len(whole)):
+        assert not decoder.lone_part((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
+    assert list(decoder.feed(part(whole)[:20])) == []
+    assert not decoder.lone_part(whole)
+
+
 def test_every_flipped_bit_fails_a_checksum():
     whole = part(b"hi")
     for bit in range(8 * len(whole)):

@@ -30,7 +30,7 @@ def test_a_body_is_signed_alike_whether_or_not_it_was_hashed_ahead(planned, monk
 
 @pytest.mark.parametrize("size", [500, 50_000])
 def test_sending_every_line_keeps_no_second_copy_of_the_file(planned, monkeypatch, size):
-    monkeypatch.setattr(encoder, "_MOST_READY_BYTES", 1_000_000)
+    monkeypatch.setattr(encoder, "_MOST_PAYLOAD_BYTES", 1_000_000)
     monkeypatch.setattr(encoder, "_MOST_HASHED_AHEAD", 100)
     plan = planned(("x" * size + "\n") * (2_000_000 // size), request={"lines": "data"})
     tracemalloc.start()
@@ -39,3 +39,17 @@ def test_sending_every_line_keeps_no_second_copy_of_the_file(planned, monkeypatc
         assert tracemalloc.get_traced_memory()[1] < 400_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_pair_of_body_and_model_is_encoded_alike_whatever_came_before(planned):
+    tables = {"request": {"lines": "data"}, "models": {"pattern": "m{i}", "count": 3}}
+    plan = planned("a\nbb\n", **tables)
+    shared = encoder.Encoder(plan, ADDRESS, None, "us-east-1", KEYS)
+    for pick in [0, 5, 1, 6, 2, 4, 0]:
+        call, fresh = Call(), encoder.Encoder(plan, ADDRESS, None, "us-east-1", KEYS)
+        call.pick = pick
+        message = shared.encode(call, 0, 0)[0]
+        assert message == fresh.encode(call, 0, 0)[0]
+        _, body, model = plan.resolve(pick)
+        assert message.endswith(b"\r\n\r\n" + body.data)
+        assert f"Target-Model: {model}\r\n".encode() in message

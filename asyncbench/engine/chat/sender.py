@@ -21,6 +21,7 @@ class ChatSender:
         self._plan, self._send = plan, inner.send
         self.open, self.abort, self.close = inner.open, inner.abort, inner.close
         self.secrets, self.keys_expired = inner.secrets, inner.keys_expired
+        self.together = inner.together
 
     def use_scales(self, scales: Mapping[int, PromptScale]) -> None:
         for request, scale in scales.items():

@@ -14,15 +14,42 @@ _BODY_CHARACTERS = 2_000
 _TRACE_CHARACTERS = 8_000
 
 
+class OpenGroup:
+    """An ErrorGroup that is still being added to."""
+
+    __slots__ = ("count", "first_us", "has_room", "key", "last_us", "message")
+
+    def __init__(self, key: ErrorKey, message: str, at_us: int) -> None:
+        self.key, self.message = key, message
+        self.first_us = self.last_us = at_us
+        self.count = 0
+        self.has_room = True  # as far as is known, in the FailureLog
+
+
 class ErrorLog:
     """The failures since the last take."""
 
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
         self._kinds: dict[tuple[str, int | None, str | None, int | None], tuple[ErrorKey, str]] = {}
-        self._groups: dict[ErrorKey, ErrorGroup] = {}
+        self._groups: dict[ErrorKey, OpenGroup] = {}
+        self._last: tuple[Failure, int, bool, OpenGroup] | None = None
 
-    def add(self, failure: Failure, request: int, warmup: bool, at_us: int, count: int) -> ErrorKey:
+    def add(
+        self, failure: Failure, request: int, warmup: bool, at_us: int, count: int
+    ) -> OpenGroup:
+        last = self._last
+        # A repeated error is the same object, which spares looking its group up.
+        if last is not None and last[0] is failure and last[1] == request and last[2] == warmup:
+            group = last[3]
+        else:
+            group = self._group_of(failure, request, warmup, at_us)
+            self._last = failure, request, warmup, group
+        group.last_us = at_us
+        group.count += count
+        return group
+
+    def _group_of(self, failure: Failure, request: int, warmup: bool, at_us: int) -> OpenGroup:
         kind = (failure.outcome, failure.status, failure.code, failure.original_status)
         if kind not in self._kinds and len(self._kinds) >= limits.ERROR_GROUPS:
             kind = (failure.outcome, None, "other", None)
@@ -32,13 +59,16 @@ class ErrorLog:
             self._kinds[kind] = key, self._redact(failure.message)
         (outcome, status, code, _, _, original_status), message = self._kinds[kind]
         key = ErrorKey(outcome, status, code, request, warmup, original_status)
-        first_us, _, _, earlier = self._groups.get(key) or (at_us, "", 0, 0)
-        self._groups[key] = ErrorGroup(first_us, message, at_us, earlier + count)
-        return key
+        if key not in self._groups:
+            self._groups[key] = OpenGroup(key, message, at_us)
+        return self._groups[key]
 
     def take(self) -> dict[ErrorKey, ErrorGroup]:
-        groups, self._groups = self._groups, {}
-        return groups
+        groups, self._groups, self._last = self._groups, {}, None
+        return {
+            key: ErrorGroup(each.first_us, each.message, each.last_us, each.count)
+            for key, each in groups.items()
+        }
 
 
 class FailureLog:

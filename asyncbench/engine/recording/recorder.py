@@ -1,7 +1,7 @@
 """Records what a worker measures, at the least cost to each request."""
 
 from dataclasses import replace
-from typing import Protocol
+from typing import Final, Protocol
 
 import numpy as np
 
@@ -20,14 +20,20 @@ from asyncbench.metrics.fold import SampleAggregator
 from asyncbench.metrics.histogram import Int64s
 from asyncbench.metrics.hook_figures import HookFigures
 from asyncbench.metrics.keys import TallyTable, WorkerCounter
-from asyncbench.metrics.samples import microseconds, pack_plain, pack_whole
+from asyncbench.metrics.samples import (
+    joined_samples,
+    microseconds,
+    pack_brief,
+    pack_plain,
+    pack_whole,
+)
 from asyncbench.metrics.tally import Tally
 from asyncbench.metrics.tokens.gaps import PieceTimes
 from asyncbench.metrics.tokens.rates import TokenArrivals
 
 # A fold of this many takes about a millisecond, during which nothing is sent or read.
-_FOLD_SIZE = 4096
-_FOLD_PIECES = 8192
+_FOLD_SIZE: Final = 4096
+_FOLD_PIECES: Final = 8192
 
 
 class FailureMonitor(Protocol):
@@ -44,6 +50,29 @@ class FailureMonitor(Protocol):
     def second_ended(self, ended: int) -> None: ...
 
     def run_ended(self, ended: int) -> None: ...
+
+
+class _FailureFacts:
+    """What recording needs to know of a failure, worked out once for all that repeat it."""
+
+    __slots__ = (
+        "failure",
+        "is_cancelled",
+        "is_own_drop",
+        "may_come_from_load",
+        "outcome",
+        "status",
+    )
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+        self.outcome: int = OUTCOME_NUMBERS[failure.outcome]
+        self.status = failure.status or 0
+        self.is_cancelled = failure.outcome is Outcome.CANCELLED
+        self.is_own_drop, self.may_come_from_load = failure.is_own_drop, failure.may_come_from_load
+
+
+_NO_FAILURE: Final = _FailureFacts(Failure(Outcome.OK))
 
 
 class Recorder:
@@ -76,6 +105,8 @@ class Recorder:
         self._streams: list[PieceTimes] = []
         self._reply_checks = ReplyChecks(plan)
         self._folded = self._first_uncounted = self._pieces = 0
+        self._is_grouped = bool(plan.metadata.group_by)
+        self._last_facts = _NO_FAILURE
         self._keeps_samples = plan.samples
         self._kept: list[bytes] = []
         self._other_times: dict[str, list[tuple[int, int]]] = {"connect": [], "loop_delay": []}
@@ -85,8 +116,8 @@ class Recorder:
         return self._folded + len(self._records)
 
     def record(self, call: Call) -> None:
-        records = self._records
-        if call.details is None:
+        records, details = self._records, call.details
+        if details is None:
             records.append(
                 pack_plain(
                     call.index,
@@ -94,6 +125,7 @@ class Recorder:
                     call.pick,
                     self._variant_ids[call.variant],
                     call.received,
+                    call.resized,
                     call.due,
                     call.waited,
                     call.sent,
@@ -101,15 +133,47 @@ class Recorder:
                     call.end,
                 )
             )
+        elif details.is_brief() and not self._is_grouped:
+            self._record_brief(call, details)
         else:
-            self._record_whole(call, call.details)
+            self._record_whole(call, details)
             if self._pieces >= _FOLD_PIECES:
                 self._fold()
         if len(records) >= _FOLD_SIZE:
             self._fold()
 
+    def _record_brief(self, call: Call, details: CallDetails) -> None:
+        failure = details.failure
+        facts = _NO_FAILURE if failure is None else self._facts_of(failure)
+        request = self._finder.request_of(call.pick)
+        self._records.append(
+            pack_brief(
+                call.index,
+                call.phase,
+                call.pick,
+                self._variant_ids[call.variant or self._plan.requests[request].variant or ""],
+                call.received,
+                call.resized,
+                call.due,
+                call.waited,
+                call.sent,
+                call.first_byte,
+                call.end,
+                facts.outcome,
+                facts.status,
+                failure is not None and self._may_be_ours(call, facts),
+                details.retries,
+                details.earlier_sends,
+                details.body_ns if call.user >= 0 else 0,  # it does not lower an open loop's rate
+            )
+        )
+        if failure is not None:
+            self._failed(failure, call, request)
+        details.reply = None  # an idle connection keeps its last call
+
     def _record_whole(self, call: Call, details: CallDetails) -> None:
         failure, invocation = details.failure, details.invocation
+        facts = _NO_FAILURE if failure is None else self._facts_of(failure)
         rows = self._finder.rows(call, details)
         for tag in rows.tags:
             self._tags.append((len(self._records), tag))
@@ -124,18 +188,18 @@ class Recorder:
                 call.pick,
                 rows.variant,
                 call.received,
+                call.resized,
                 call.due,
                 call.waited,
                 call.sent,
                 call.first_byte,
                 call.end,
-                OUTCOME_NUMBERS[failure.outcome] if failure else 0,
-                (failure.status or 0) if failure else 0,
-                failure is not None and self._may_be_ours(call, failure),
+                facts.outcome,
+                facts.status,
+                failure is not None and self._may_be_ours(call, facts),
                 details.retries,
                 details.earlier_sends,
-                details.resized,
-                details.body_ns if call.user >= 0 else 0,  # it does not lower an open loop's rate
+                details.body_ns if call.user >= 0 else 0,
                 details.tokens,
                 details.later_tokens,
                 details.has_ending,
@@ -160,10 +224,18 @@ class Recorder:
         for notice in details.notices:
             self.record_notice(notice, call.end)
         if failure is not None:
-            self._monitor.failed(failure, self.ended)
-            if failure.outcome is not Outcome.CANCELLED:
-                self._log(failure, call, rows.request, 1)
-        details.reply = details.piece_times = None  # an idle connection keeps its last call
+            self._failed(failure, call, rows.request)
+        details.reply = details.piece_times = None
+
+    def _facts_of(self, failure: Failure) -> _FailureFacts:
+        if failure is not self._last_facts.failure:  # a repeated error is the same object
+            self._last_facts = _FailureFacts(failure)
+        return self._last_facts
+
+    def _failed(self, failure: Failure, call: Call, request: int) -> None:
+        self._monitor.failed(failure, self._folded + len(self._records))
+        if not self._facts_of(failure).is_cancelled:
+            self._log(failure, call, request, 1)
 
     def _note_generation(self, call: Call, details: CallDetails) -> None:
         # Pieces that all came at once are a buffered reply, whose gaps are not known.
@@ -172,11 +244,11 @@ class Recorder:
             self._pieces += len(details.piece_times)
         details.notices += tuple(self._reply_checks.notices(call, details))
 
-    def _may_be_ours(self, call: Call, failure: Failure) -> bool:
-        if failure.is_own_drop:
+    def _may_be_ours(self, call: Call, facts: _FailureFacts) -> bool:
+        if facts.is_own_drop:
             return True
         self._stalls.catch_up(call.end)
-        return failure.may_come_from_load and self._stalls.may_have_failed(call.sent or call.end)
+        return facts.may_come_from_load and self._stalls.may_have_failed(call.sent or call.end)
 
     def record_unsent(
         self, phase: int, dues: Int64s, picks: Int64s, counts: Int64s, failure: Failure
@@ -190,12 +262,13 @@ class Recorder:
 
     def _log(self, failure: Failure, call: Call, request: int, count: int) -> None:
         phase, at_us = call.phase, (call.end - self._timetable.origin) // 1000
-        key = self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
-        if self._failures.claim(key):
+        group = self._errors.add(failure, request, self._phases[phase].warmup, at_us, count)
+        group.has_room = group.has_room and self._failures.claim(group.key)
+        if group.has_room:
             kind, _, model = call.resolve(self._plan)
             row = self._plan.place_of(call.pick)
-            self._failures.add(key, failure, at_us, kind.name, model, call.extend(), row)
-        if failure.is_own_drop:
+            self._failures.add(group.key, failure, at_us, kind.name, model, call.extend(), row)
+        if self._facts_of(failure).is_own_drop:
             self.builder.add(TallyTable.PHASE, phase, WorkerCounter.OWN_DROPS, count)
 
     def record_notice(self, notice: Notice, at: int) -> None:
@@ -242,11 +315,11 @@ class Recorder:
     def _fold(self) -> None:
         if not self._records:
             return
-        batch = b"".join(self._records)
+        batch, size = joined_samples(self._records, whole=self._keeps_samples)
         self._folded += len(self._records)
         self._records.clear()
         self._stalls.catch_up(self._now())
-        self._aggregator.fold(batch, self._first_uncounted, self._tags, self._streams)
+        self._aggregator.fold(batch, size, self._first_uncounted, self._tags, self._streams)
         self._tags.clear()
         self._streams.clear()
         self._pieces = 0

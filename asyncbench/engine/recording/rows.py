@@ -1,7 +1,7 @@
 """Finds the row of a request in each table, and names the rows that are new."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from asyncbench.core import limits
 from asyncbench.core.call import Call, CallDetails
@@ -31,9 +31,13 @@ class RowFinder:
         self.variant_ids = VariantIds({"": 0})
         self.labels = LabelNumbers(plan.metadata)
         self._plan, self._stride, self._redact = plan, plan.pick_stride, redact
+        self._body_requests: Sequence[int] = plan.body_requests.data  # which gives plain ints
         self._number, self._has_scopes = self.labels.number, plan.metadata.slo.has_scopes
         self._per, self._scope_key = plan.metadata.slo.per, plan.metadata.slo.tag_key
         self._headers = {name: f"\r\n{name.lower()}:".encode() for name in plan.metadata.group_by}
+
+    def request_of(self, pick: int) -> int:
+        return self._body_requests[pick // self._stride]
 
     def rows(self, call: Call, details: CallDetails) -> Rows:
         if invocation := details.invocation:
@@ -41,8 +45,7 @@ class RowFinder:
             request = self._number(LabelKind.REQUEST, kind.name)
             model = self._number(LabelKind.MODEL, name) if name else self._stride - 1
         else:
-            body, model = divmod(call.pick, self._stride)
-            request = self._plan.body_requests.item(body)
+            request, model = self.request_of(call.pick), call.pick % self._stride
             kind = self._plan.requests[request]
         variant = self.variant_ids[call.variant or kind.variant or ""]
         if not (details.tags or self._headers or self._has_scopes):

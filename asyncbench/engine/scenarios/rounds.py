@@ -15,6 +15,7 @@ from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.responses import Responses, blame
 from asyncbench.engine.scenarios.invocations import InvocationMaker
 from asyncbench.engine.scenarios.outcome import RoundOutcome
+from asyncbench.engine.scenarios.round_call import RoundCall
 from asyncbench.engine.scenarios.thinking import Thinkers
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable
@@ -53,17 +54,6 @@ class RoundServices:
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
-
-
-class RoundCall(Call):
-    """A call that a scenario made."""
-
-    __slots__ = ("ended", "made_during", "response", "round", "task")
-    ended: asyncio.Future[None]
-    made_during: BaseException | None  # the exception that it cleans up after, as in a `finally`
-    response: Response
-    round: "Round"
-    task: object  # the child task that has its response, if the scenario made one
 
 
 class Round:

@@ -11,7 +11,8 @@ from asyncbench.engine.dispatcher import Dispatcher
 from asyncbench.engine.recording.recorder import Recorder
 from asyncbench.engine.responses import Responses
 from asyncbench.engine.scenarios.invocations import InvocationMaker
-from asyncbench.engine.scenarios.rounds import Round, RoundCall, RoundServices
+from asyncbench.engine.scenarios.round_call import RoundCall
+from asyncbench.engine.scenarios.rounds import Round, RoundServices
 from asyncbench.engine.scenarios.thinking import Thinkers
 from asyncbench.engine.stalls import StallLog
 from asyncbench.engine.timetable import Timetable

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter_ns, time_ns
-from typing import Protocol
+from typing import Final, Protocol, cast
 
 from asyncbench.core.call import Call, Failure, Listener
 from asyncbench.core.units import KIB
@@ -17,7 +17,7 @@ from asyncbench.wire.reply import ReplyParser
 
 _SLICE = 256 * KIB
 _SLICES_PER_TURN = 4
-_LARGEST_HELD = 16 * KIB
+_LARGEST_HELD: Final = 16 * KIB
 _TASK_TURNS = 2  # a scenario goes on in the first, and its user's next round begins in the second
 
 
@@ -29,8 +29,11 @@ class Owner(Protocol):
     def forget(self, connection: "Connection") -> None: ...
 
 
-class Connection(asyncio.Protocol):
-    """Sends requests and reads replies, in steps that a Batch calls if a reply set them off."""
+class Connection:
+    """Sends requests and reads replies, in steps that a Batch calls if a reply set them off.
+
+    It is its socket's asyncio.Protocol, but a compiled class cannot inherit from that.
+    """
 
     __slots__ = (
         "_batch", "_call", "_can_write", "_done", "_encoder", "_listener", "_owner", "_parser",
@@ -60,7 +63,7 @@ class Connection(asyncio.Protocol):
         self._received_at = 0
         self._can_write = True
         self.is_closed_by_server = False
-        opened.transport.set_protocol(self)
+        opened.transport.set_protocol(cast(asyncio.Protocol, self))
         # With no room to buffer, uvloop writes at once and not at the end of the turn, so that
         # `sent` is true; and we hear as soon as the socket is full.
         if opened.transport.get_extra_info("sslcontext") is None:  # TLS to a proxy would hang on it
@@ -81,8 +84,9 @@ class Connection(asyncio.Protocol):
         return perf_counter_ns() - self._parser.fed_at < window_ns
 
     def send(self, call: Call) -> None:
-        encoder, now = self._encoder, perf_counter_ns()
-        outgoing = self._batch.outgoing
+        encoder, outgoing = self._encoder, self._batch.outgoing
+        # Whichever of the two waited for the other, this is about now, and reads no clock.
+        now = call.started if call.started > self.idle_since else self.idle_since
         call.holder = self
         self._call = call
         message = encoder.ready.get(call.pick)
@@ -91,7 +95,7 @@ class Connection(asyncio.Protocol):
                 self._batch.unencoded.append(self)
                 outgoing.append(self)
                 return
-            message = encoder.encode(call, now, time_ns())
+            message = encoder.encode(call, perf_counter_ns(), time_ns())
         # As in `encode`, but one more call would slow the commonest request.
         self._unsent, large_body, kind = message
         if large_body:
@@ -287,6 +291,17 @@ class Batch:
         if self._has_tasks:
             self._call_soon(self._write, _TASK_TURNS)
 
+    def together(self, sending: Callable[[], None]) -> None:
+        """Writes what `sending` sends as one batch."""
+        if self.outgoing is not None:
+            sending()
+            return
+        self.outgoing = []
+        try:
+            sending()
+        finally:
+            self._write(0)
+
     def _gather(self, turns: int) -> None:
         """Queued just before some tasks, as `_write` is just after, so no poll comes between."""
         self.outgoing = self.outgoing or []
@@ -294,7 +309,7 @@ class Batch:
             self._call_soon(self._gather, turns - 1)
 
     def _write(self, turns: int) -> None:
-        outgoing, unencoded = self.outgoing or (), self.unencoded
+        outgoing, unencoded = self.outgoing or [], self.unencoded
         try:
             while unencoded:
                 unencoded.pop().encode()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 
 from asyncbench.core.aio import cancel_all
 from asyncbench.core.call import Listener
@@ -12,6 +13,7 @@ from asyncbench.transports.http.dialer import Dialer, OpenSocket
 from asyncbench.transports.http.pool import Pool
 from asyncbench.transports.route import Route
 from asyncbench.wire.encoder import Encoder
+from asyncbench.wire.layouts import Layouts
 from asyncbench.wire.reply import ReplyParser
 
 _RESERVE = 24  # for files and pipes that are opened later
@@ -21,6 +23,7 @@ class NativeTransport:
     def __init__(self, plan: Plan, route: Route) -> None:
         self._route, self._has_tasks = route, plan.metadata.has_scenario
         self._encoder = Encoder(plan, route.address, route.proxy, route.region, route.credentials)
+        self._layouts = Layouts()
         self.pool = Pool(
             Dialer(route),
             self._connect,
@@ -41,12 +44,15 @@ class NativeTransport:
             self._route.watch_credentials(self._encoder.set_credentials, listener.halt)
         )
 
+    def together(self, sending: Callable[[], None]) -> None:
+        self._batch.together(sending)
+
     async def close(self) -> None:
         await cancel_all([self._credentials_task])
         await self.pool.close()
 
     def _connect(self, opened: OpenSocket, owner: Owner) -> Connection:
-        parser = ReplyParser(signed=self._route.credentials is not None)
+        parser = ReplyParser(self._layouts, signed=self._route.credentials is not None)
         return Connection(opened, self._encoder, parser, self._batch, owner, self._listener)
 
 

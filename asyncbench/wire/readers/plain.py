@@ -7,7 +7,8 @@ from asyncbench.core.request import Outcome
 from asyncbench.wire import failures
 from asyncbench.wire.readers.base import keep_start, keep_whole
 from asyncbench.wire.readers.captured import captured_miss
-from asyncbench.wire.readers.expect import TextFinder, first_miss
+from asyncbench.wire.readers.expect import first_miss
+from asyncbench.wire.readers.finder import TextFinder
 from asyncbench.wire.tokens.whole import read_generation
 
 _NO_USAGE = Notice(

@@ -11,9 +11,10 @@ from asyncbench.core.plan import RequestKind
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import KIB
 from asyncbench.wire import failures
-from asyncbench.wire.eventstream import FailedStream, FrameDecoder
-from asyncbench.wire.readers.base import keep_start, keep_whole
-from asyncbench.wire.readers.expect import TextFinder, first_miss
+from asyncbench.wire.eventstream import FailedStream, FrameDecoder, is_failure, is_part
+from asyncbench.wire.readers.base import keep_whole
+from asyncbench.wire.readers.expect import first_miss
+from asyncbench.wire.readers.finder import TextFinder
 from asyncbench.wire.tokens.counter import TokenCounter
 
 _START_BYTES = 4 * KIB  # kept of every stream, in case it fails
@@ -44,6 +45,7 @@ class StreamReader:
     ) -> None:
         self._details, self._reply, self._kind = details, reply, kind
         self._status = reply.status
+        self._unkept_start = _START_BYTES
         self._may_be_empty = reply.status != 200 or kind.method == "HEAD"
         self._frames = FrameDecoder() if framed else None
         # What is expected may be in the stream's own bytes, or in the text that its tokens make.
@@ -60,18 +62,22 @@ class StreamReader:
         if self._frames is None:
             self._read_payload(data, now)
             return
+        if payload := self._frames.lone_part(data):
+            self._read_payload(payload, now)
+            return
         for headers, payload in self._frames.feed(data):
-            if headers.get(":message-type") in ("exception", "error"):
+            if is_failure(headers):
                 raise _failure_in(headers, payload)
-            if payload and headers.get(":event-type") == "PayloadPart":
+            if payload and is_part(headers):
                 self._read_payload(payload, now)
 
     def _read_payload(self, payload: bytes, now: int) -> None:
         details, tokens, reply = self._details, self._tokens, self._reply
         if reply.text is not None:
             keep_whole(reply.body, payload)
-        elif len(reply.body) < _START_BYTES:
-            keep_start(reply.body, payload, _START_BYTES)
+        elif self._unkept_start > 0:
+            reply.body += payload[: self._unkept_start]
+            self._unkept_start -= len(payload)
         tokens.feed(payload, now)
         generation = self._generation
         if not details.first_answer:

@@ -2,11 +2,12 @@
 
 from array import array
 from collections.abc import Callable
+from typing import Final
 
 from asyncbench.wire.tokens.messages import as_text
 from asyncbench.wire.tokens.usage import PromptUsage, Usage
 
-_LONGEST_WORD = 8  # characters; looking for several words in less is not worth the time
+_LONGEST_WORD: Final = 8  # characters; looking for several words in less is not worth the time
 _MARKERS = 4  # tokens that a server counts and never sends, such as </think> and the end of text
 _UNLIKE_PIECES = 1.5  # pieces of reasoning that hold this many times the answer's tokens hide some
 
@@ -42,23 +43,23 @@ class Generation:
         """Counts a piece, and says whether this was one."""
         if not (text and isinstance(text, str)):
             return False
-        encoded = text.encode("utf-8", "replace")
+        size = len(text) if text.isascii() else len(text.encode("utf-8", "replace"))
         if is_reasoning:
             self._reasoning_pieces += 1
         elif not self.answer_at and not self._is_inline_reasoning(text):
             self.answer_at, self.answer_start = now, self._text_bytes
         if not self.pieces:
-            self.first_at, self._first_bytes, self.has_generated = now, len(encoded), True
+            self.first_at, self._first_bytes, self.has_generated = now, size, True
             self._textless_before = self._textless_since
         self.pieces += 1
         self.last_at, self._textless_since = now, 0
-        self._text_bytes += len(encoded)
+        self._text_bytes += size
         self.piece_times.append(now)
         self.arrivals.append(now)
         if len(text) > _LONGEST_WORD:
             self.arrivals += [now] * (len(text.split()) - 1)
         if self._on_text:
-            self._on_text(encoded)
+            self._on_text(text.encode("utf-8", "replace"))
         return True
 
     def add_textless(self) -> None:

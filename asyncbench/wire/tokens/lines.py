@@ -39,7 +39,7 @@ class LineReader(ABC):
 
     def feed(self, data: bytes, now: int) -> None:
         is_between_events = not (self._partial_line or self._data_bytes)
-        if is_between_events and data[-3:] == b"}\n\n" and data[:5] == b"data:":
+        if is_between_events and data.endswith(b"}\n\n") and data.startswith(b"data:"):
             try:
                 message = orjson.loads(data[5:])
             except orjson.JSONDecodeError:
