@@ -5,7 +5,12 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 CONDA ?= micromamba
 LLAMA_SERVER ?= $(or $(shell command -v llama-server),.venv-llm/llama/bin/llama-server)
 
-.PHONY: demo test lint bench mlserver mms llm
+COMPILED := build/compiled
+files_in = $(foreach each,$(filter-out %/__pycache__,$(wildcard $1/*)),$(or $(call files_in,$(each)),$(each)))
+HOT_PATH_TESTS := tests/execution tests/transports tests/e2e/test_builds.py tests/sagemaker/job \
+	tests/chat tests/engine tests/hooks tests/metrics tests/wire
+
+.PHONY: demo test test-compiled lint bench mlserver mms llm
 
 demo: $(VENV)/.installed
 	$(BIN)/asyncbench demo
@@ -15,6 +20,17 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
+# The hot path's tests again, on the compiled build. Workers that they start find it by PYTHONPATH.
+test-compiled: $(COMPILED)/.installed
+	PYTHONPATH=$(abspath $(COMPILED)) PYTHONSAFEPATH=1 ASYNCBENCH_BUILD=compiled \
+		$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder \
+		-o pythonpath="$(COMPILED) ." $(HOT_PATH_TESTS)
+
+$(COMPILED)/.installed: $(call files_in,asyncbench) hatch_build.py $(VENV)/.installed-dev
+	rm -rf $(COMPILED)
+	ASYNCBENCH_BUILD=compiled $(BIN)/python -m pip install --quiet --no-deps --target $(COMPILED) .
+	touch $@
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,7 +38,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 # One benchmark: make bench ONLY=throughput
-bench: $(VENV)/.installed-dev .venv-locust/.installed .venv-aiperf/tokenizer
+bench: $(COMPILED)/.installed .venv-locust/.installed .venv-aiperf/tokenizer
 	$(BIN)/python -m benchmarks $(ONLY)
 
 .venv-aiperf/tokenizer: | .venv-aiperf/.installed

@@ -14,7 +14,7 @@ from asyncbench.cli.locust import LocustCommand, LocustGroup, matching_flags
 from asyncbench.cli.options import with_flag_groups
 from asyncbench.cli.process import SIGNALS, Exit, forgiving_stdio, interrupt
 from asyncbench.core.errors import AsyncbenchError, ResultError, SpecError, StartError, naming_flags
-from asyncbench.core.version import VERSION
+from asyncbench.core.version import VERSION, this_build
 
 # These turn a signal during start-up into a saved, interrupted result.
 _HOLD_SIGNALS = ("demo", "run", "sweep", "search")
@@ -48,7 +48,7 @@ app.add_typer(job.app, name="job")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"asyncbench {VERSION}")
+        print(f"asyncbench {VERSION} ({this_build()})")
         raise typer.Exit
 
 

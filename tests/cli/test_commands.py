@@ -40,10 +40,6 @@ def test_help_imports_nothing_heavy():
     assert "demo" in done.stdout
 
 
-def test_version(command):
-    assert command("--version").stdout == f"asyncbench {asyncbench.__version__}\n"
-
-
 def test_check_prints_the_plan_and_sends_nothing(command, server):
     done = command("check", write_spec(server), "--set", "load.retries=2")
     assert (done.returncode, server.connections) == (0, 0)

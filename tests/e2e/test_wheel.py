@@ -33,7 +33,8 @@ def python(tmp_path_factory):
     """Runs Python in an empty project, with the wheel ahead of the source on its path."""
     site, project = tmp_path_factory.mktemp("site"), tmp_path_factory.mktemp("project")
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", site]
-    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    plain = os.environ | {"ASYNCBENCH_BUILD": "plain"}  # `make test-compiled` has the other
+    subprocess.run(build, cwd=ROOT, env=plain, check=True, capture_output=True)
     with zipfile.ZipFile(next(site.glob("*.whl"))) as wheel:
         wheel.extractall(site)
 

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from importlib import abc, import_module, machinery, util
+from pathlib import Path
 from typing import Any
 
 # What a worker imports, and the package that brings each.
@@ -51,10 +52,10 @@ class AsyncbenchWorker:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         if missing := [package for name, package in NEEDS.items() if not _has(name)]:
             return missing
-        # A copy that is installed here may be of another version.
         for name in [name for name in sys.modules if name.partition(".")[0] == "asyncbench"]:
             del sys.modules[name]
-        sys.meta_path.insert(0, MemoryImporter(sources))
+        if not _is_installed(sources):
+            sys.meta_path.insert(0, MemoryImporter(sources))
         self._worker = import_module("asyncbench.execution.ray.worker_main").WorkerThread()
         return []
 
@@ -69,6 +70,18 @@ class AsyncbenchWorker:
 
     def clock(self) -> int:
         return time.perf_counter_ns()
+
+
+def _is_installed(sources: dict[str, bytes]) -> bool:
+    """Whether this node has the very same code. If so that is used, as it may be compiled."""
+    found = util.find_spec("asyncbench")
+    if not (found and found.origin):
+        return False
+    site = Path(found.origin).parents[1]
+    try:
+        return all((site / name).read_bytes() == source for name, source in sources.items())
+    except OSError:
+        return False
 
 
 def _has(name: str) -> bool:

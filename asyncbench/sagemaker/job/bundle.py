@@ -21,12 +21,14 @@ from asyncbench.spec.sections import OWN_ROUTING
 from asyncbench.spec.validation import names_file
 
 _FILE_FLAGS = ("--payload", "--invoke-args")
+_BUILT_SUFFIXES = (".pyc", ".so", ".pyd")
 _WRITING_FLAGS = ("--out", "--output", "--csv", "--html")
 
 
 def package_zip() -> bytes:
+    """The plain build, since compiled modules suit only this Python and this kind of machine."""
     package = Path(str(importlib.resources.files("asyncbench"))).resolve()
-    files = (path for path in _files_under(package) if "__pycache__" not in path.parts)
+    files = (path for path in _files_under(package) if path.suffix not in _BUILT_SUFFIXES)
     return _zipped(files, package.parent)
 
 

@@ -100,6 +100,7 @@ def test_counts_are_exact(signed):
     assert [part["ok"] for part in (result["warmup"], *result["stages"])] == [5, 31, 60]
     assert sorted(worker["requests"] for worker in result["workers"]) == [45, 46]
     assert len(signed.seen) == 96
+    assert result["build"] == "plain"  # the nodes have no compiled copy
 
 
 def test_every_node_writes_prompts_to_the_length_that_one_of_them_learnt(lab):
