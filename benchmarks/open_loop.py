@@ -12,6 +12,7 @@ from benchmarks.nginx import Nginx, serve_nginx
 from benchmarks.rig import REPEATS, Run, check, endpoint_settings, print_table, run_asyncbench
 from benchmarks.servers import serve
 
+_RUNS = REPEATS + 2
 _UNWATCHED = 60  # looking at the processes takes milliseconds from one core or the other
 
 
@@ -41,7 +42,7 @@ def lag_row(name: str, runs: list[Run]) -> list[str]:
     unsent = sum(run.total["outcomes"]["dropped"] for run in runs)
     p99s = [run.total["lag_ms"]["p99"] for run in runs]
     cells = [name, f"{rate:,.0f}", f"{unsent:,}", f"{lags[0] * 1000:,.0f} µs", f"{lags[1]:.2f} ms"]
-    return [*cells, f"{min(p99s):.2f} to {max(p99s):.2f}"]
+    return [*cells, ", ".join(f"{each:.3g}" for each in sorted(p99s))]
 
 
 def half_of_wrk(server: Nginx, scheme: str) -> Run:
@@ -74,15 +75,17 @@ def after_a_stall(server: Nginx) -> Run:
 
 def main() -> None:
     with serve_nginx() as server:
-        rows = [lag_row("HTTP", [steady(server, "http", 1000) for _ in range(REPEATS)])]
+        rows = [lag_row("HTTPS", [steady(server, "https", 1000) for _ in range(_RUNS)])]
         for scheme in ("http", "https"):
-            runs = [half_of_wrk(server, scheme) for _ in range(REPEATS)]
+            runs = [half_of_wrk(server, scheme) for _ in range(_RUNS)]
             rows.append(lag_row(f"{scheme.upper()}, half of wrk's rate", runs))
-        headings = ("Load", "Requests/s", "Not sent", "Lag p50", "Lag p99", "Range of p99")
+        headings = ("Load", "Requests/s", "Not sent", "Lag p50", "Lag p99", "Each p99, ms")
         print_table("Open loop", headings, rows)
         stalled = after_a_stall(server)
-    spread_ms = min(arrival_spread_ms() for _ in range(3))
-    print(f"\nArrivals at 500/s, p5 to p95 around the schedule, best of three: {spread_ms:.3f} ms")
+    spread_ms = median(arrival_spread_ms() for _ in range(3))
+    print(
+        f"\nArrivals at 500/s, p5 to p95 off the schedule, median of three: {spread_ms:.3f} ms"
+    )
     slow_seconds = sum((row["p99_ms"] or 0) > 20 for row in stalled.result["timeline"])
     print(
         f"After a 200 ms stall at 5,000/s over TLS: {stalled.total['connect_ms']['count']} "

@@ -20,7 +20,7 @@ def main() -> None:
     rows = []
     with serve_nginx() as server:
         for name, models, users, seconds, think in _CASES:
-            settings = server.settings("http", models=models) | {
+            settings = server.settings("https", models=models) | {
                 "load.think": think,
                 "stage": f"[{{users = {users}, duration = {seconds}}}]",
             }

@@ -1,15 +1,15 @@
-"""Token times beside the server's own, with a few streams and with a thousand."""
+"""Token times beside the server's own, with a few streams and with thousands."""
 
 from statistics import median
 
-from benchmarks.rig import check, print_table, run_asyncbench
+from benchmarks.rig import REPEATS, check, print_table, run_asyncbench
 from benchmarks.servers import FIRST_TOKEN_S, TOKEN_S, TOKENS, serve
 
 _STREAM_S = FIRST_TOKEN_S + (TOKENS - 1) * TOKEN_S
 
 
 def follow(generating: int) -> tuple[float, list[object]]:
-    """`generating` streams at once are past their first token, and give 50 a second each."""
+    """How late first tokens read, and a row. So many streams at once give 50 a second each."""
     rate = generating / (TOKENS * TOKEN_S)
     with serve("streaming") as server:
         settings = {
@@ -27,7 +27,8 @@ def follow(generating: int) -> tuple[float, list[object]]:
         for name in ("first_token", "per_token")
     ]
     delay_ms, busy = total["loop_delay_ms"]["p90"], run.result["workers"][0]["busy"]
-    return delay_ms, [
+    late_ms = total["first_token_ms"]["p50"] - median(log["first_token"]) * 1000
+    return late_ms, [
         generating,
         f"{total['tokens_per_s']:,.0f}",
         *times,
@@ -37,9 +38,13 @@ def follow(generating: int) -> tuple[float, list[object]]:
 
 
 def main() -> None:
-    rows = [follow(20)[1], min((follow(1000) for _ in range(3)), key=lambda each: each[0])[1]]
+    rows = []
+    for streams in (20, 1000, 1500, 2000):
+        runs = sorted((follow(streams) for _ in range(REPEATS)), key=lambda run: run[0])
+        rows.append([*runs[len(runs) // 2][1], ", ".join(f"{late:.1f}" for late, _ in runs)])
     headings = ("Streams", "Tokens/s", "First token, ours / server's", "Per token, ours / server's")
-    print_table("Streams", (*headings, "Loop delay p90", "Busy"), rows)
+    headings += ("Loop delay p90", "Busy", "First token is late by, ms, in each run")
+    print_table("Streams: the median run", headings, rows)
 
 
 if __name__ == "__main__":

@@ -18,11 +18,11 @@ import psutil
 
 from benchmarks import peers
 from benchmarks.nginx import Nginx, serve_nginx
-from benchmarks.rig import BUILDS, REPEATS, check, print_table, start_asyncbench
+from benchmarks.rig import BUILDS, REPEATS, SERVER_CORE, check, print_table, start_asyncbench
 from benchmarks.turns import Client, Turn, take_turns
 
 _ROUNDS = 2 * REPEATS + 1
-_LONGEST_RUN_S = 60 + 4 * _ROUNDS  # each is interrupted before this
+_LONGEST_RUN_S = 60 + 5 * _ROUNDS  # each is interrupted before this
 _SATURATED = 0.9
 _HOOK = """
 def make(request):
@@ -136,6 +136,7 @@ def share_of_wrk(ours: list[Turn], theirs: list[Turn]) -> str:
 
 def main() -> None:
     rows = []
+    os.sched_setaffinity(0, {SERVER_CORE})  # so that taking readings never holds a client up
     with serve_nginx() as server:
         for case in (CASES[name] for name in sys.argv[1:] or CASES):
             turns = race(server, case)

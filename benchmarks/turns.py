@@ -1,7 +1,7 @@
 """Clients that take turns on the client's core, each stopped while another runs.
 
-A turn is one second of the time of day. That is short enough for the machine's slow spells to
-fall on all, and it is how long a signature lasts, so a turn has as much to sign as any second.
+A turn is short, so that the machine's slow spells fall on all. Its measured part is one whole
+second, which holds one round of what asyncbench does each second: new signatures, and statistics.
 """
 
 import signal
@@ -16,8 +16,9 @@ import psutil
 from benchmarks.nginx import Nginx
 from benchmarks.rig import check
 
-_TURN_S = 0.97  # the rest of the second is for the server to answer what is in flight
-_SETTLE_S = 0.01
+_CATCH_UP_S = 0.3  # after a stop, with cold caches and overdue timers
+_MEASURED_S = 1
+_SETTLE_S = 0.01  # for the server to answer what is in flight
 _WARM_UP_S = 1.5
 _LONGEST_START_S = 20
 
@@ -54,27 +55,27 @@ class Client:
         self._pause()
 
     def take_turn(self) -> None:
-        server = [self.server.process]
-        client_before, server_before = cpu_s(self._family), cpu_s(server)
-        time.sleep(-time.time() % 1)
-        began = time.perf_counter()
         self._signal(signal.SIGCONT)
-        time.sleep(_TURN_S)
-        seconds = time.perf_counter() - began
-        requests = self._pause()
-        client_s, server_s = cpu_s(self._family) - client_before, cpu_s(server) - server_before
+        time.sleep(_CATCH_UP_S)
+        before = self._totals()
+        time.sleep(_MEASURED_S)
+        after = self._totals()
+        self._pause()
+        requests, seconds, client_s, server_s = (b - a for a, b in zip(before, after, strict=True))
         self.turns.append(Turn(requests / seconds, client_s / requests * 1e6, server_s / seconds))
 
     def interrupt(self) -> None:
         self._signal(signal.SIGCONT)
         self.process.send_signal(signal.SIGINT)
 
-    def _pause(self) -> int:
+    def _totals(self) -> tuple[float, ...]:
+        self.served += self.server.new_requests()
+        return self.served, time.perf_counter(), cpu_s(self._family), cpu_s([self.server.process])
+
+    def _pause(self) -> None:
         self._signal(signal.SIGSTOP)
         time.sleep(_SETTLE_S)
-        requests = self.server.new_requests()
-        self.served += requests
-        return requests
+        self.served += self.server.new_requests()
 
     def _signal(self, number: int) -> None:
         for each in self._family:
