@@ -239,3 +239,13 @@ def test_a_url_is_unsigned_and_takes_the_model_in_its_path(default):
     [exchange] = server.log
     assert (exchange.method, exchange.path) == ("GET", "/v2/a%20b%3F/infer?x=1")
     assert set(exchange.headers) == {"host", "user-agent"}
+
+
+@pytest.mark.parametrize("more", [{}, {"unique": "@"}])
+def test_a_reply_that_names_no_variant_goes_under_its_requests_own(either, more):
+    heads = (b"HTTP/1.1 %d Any\r\nContent-Length: 0\r\n\r\n" % each for each in [500] + [200] * 9)
+    with Server(one_by_one(*map(raw, heads))) as server:
+        result = either(server.url, in_turn(10), request={"body": "@", "variant": "blue"} | more)
+    assert {name: (each.ok, each.errors) for name, each in result.by_variant.items()} == {
+        "blue": (9, 1)
+    }

@@ -105,6 +105,7 @@ class Recorder:
         self._streams: list[PieceTimes] = []
         self._reply_checks = ReplyChecks(plan)
         self._folded = self._first_uncounted = self._pieces = 0
+        self._has_own_variants = any(kind.variant for kind in plan.requests)
         self._is_grouped = bool(plan.metadata.group_by)
         self._last_facts = _NO_FAILURE
         self._keeps_samples = plan.samples
@@ -123,7 +124,7 @@ class Recorder:
                     call.index,
                     call.phase,
                     call.pick,
-                    self._variant_ids[call.variant],
+                    self._variant_ids[call.variant or self._own_variant(call)],
                     call.received,
                     call.resized,
                     call.due,
@@ -145,13 +146,12 @@ class Recorder:
     def _record_brief(self, call: Call, details: CallDetails) -> None:
         failure = details.failure
         facts = _NO_FAILURE if failure is None else self._facts_of(failure)
-        request = self._finder.request_of(call.pick)
         self._records.append(
             pack_brief(
                 call.index,
                 call.phase,
                 call.pick,
-                self._variant_ids[call.variant or self._plan.requests[request].variant or ""],
+                self._variant_ids[call.variant or self._own_variant(call)],
                 call.received,
                 call.resized,
                 call.due,
@@ -168,7 +168,7 @@ class Recorder:
             )
         )
         if failure is not None:
-            self._failed(failure, call, request)
+            self._failed(failure, call, self._finder.request_of(call.pick))
         details.reply = None  # an idle connection keeps its last call
 
     def _record_whole(self, call: Call, details: CallDetails) -> None:
@@ -226,6 +226,11 @@ class Recorder:
         if failure is not None:
             self._failed(failure, call, rows.request)
         details.reply = details.piece_times = None
+
+    def _own_variant(self, call: Call) -> str:
+        if not self._has_own_variants:
+            return ""
+        return self._plan.requests[self._finder.request_of(call.pick)].variant or ""
 
     def _facts_of(self, failure: Failure) -> _FailureFacts:
         if failure is not self._last_facts.failure:  # a repeated error is the same object
