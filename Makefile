@@ -20,11 +20,11 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
-# The hot path's tests again, on the compiled build. Workers that they start find it by PYTHONPATH.
+# The hot path's tests again, from the compiled build's folder, so that every process imports that.
 test-compiled: $(COMPILED)/.installed
-	PYTHONPATH=$(abspath $(COMPILED)) PYTHONSAFEPATH=1 ASYNCBENCH_BUILD=compiled \
-		$(BIN)/python -m pytest -q -n 4 --dist loadfile --no-loadscope-reorder \
-		-o pythonpath="$(COMPILED) ." $(HOT_PATH_TESTS)
+	cd $(COMPILED) && PYTHONPATH=$$PWD ASYNCBENCH_BUILD=compiled $(abspath $(BIN))/python -m pytest \
+		-q -n 4 --dist loadfile --no-loadscope-reorder -o pythonpath="$(COMPILED) ." \
+		$(abspath $(HOT_PATH_TESTS))
 
 $(COMPILED)/.installed: $(call files_in,asyncbench) hatch_build.py $(VENV)/.installed-dev
 	rm -rf $(COMPILED)

@@ -45,6 +45,7 @@ HOT_PATH = (
 )
 # Other packages' types are left out, so the C is the same whatever is installed beside mypy.
 _MYPY_FLAGS = ("--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent")
+_PROBE = "#include <Python.h>\nPyMODINIT_FUNC PyInit_probe(void) { return NULL; }\n"
 
 
 class CompileHotPath(BuildHookInterface):
@@ -76,8 +77,11 @@ class CompileHotPath(BuildHookInterface):
 
 if __name__ == "__main__":
     from mypyc.build import mypycify
-    from setuptools import setup
+    from setuptools import Extension, setup
 
+    # With no compiler or no headers this fails at once, and not after mypyc's long translation.
+    Path("probe.c").write_text(_PROBE, "utf-8")
+    setup(name="probe", packages=[], ext_modules=[Extension("probe", ["probe.c"])])
     files = [f"asyncbench/{file}" for file in HOT_PATH]
     modules = mypycify(
         ["--config-file=", *_MYPY_FLAGS, *files], group_name="asyncbench.hot_path", debug_level="0"

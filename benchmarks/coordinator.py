@@ -23,7 +23,7 @@ from asyncbench import Request, Spec
 from asyncbench.core.aio import new_loop
 from asyncbench.core.plan import Plan, Share
 from asyncbench.engine.events import Snapshot, StartAt
-from asyncbench.execution.aggregator import Aggregator
+from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.execution.local import LocalWorker
 from asyncbench.metrics.keys import TallyTable, pair_row
 from asyncbench.metrics.tally import merge

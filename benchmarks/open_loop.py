@@ -83,9 +83,7 @@ def main() -> None:
         print_table("Open loop", headings, rows)
         stalled = after_a_stall(server)
     spread_ms = median(arrival_spread_ms() for _ in range(3))
-    print(
-        f"\nArrivals at 500/s, p5 to p95 off the schedule, median of three: {spread_ms:.3f} ms"
-    )
+    print(f"\nArrivals at 500/s, p5 to p95 off the schedule, median of three: {spread_ms:.3f} ms")
     slow_seconds = sum((row["p99_ms"] or 0) > 20 for row in stalled.result["timeline"])
     print(
         f"After a 200 ms stall at 5,000/s over TLS: {stalled.total['connect_ms']['count']} "

@@ -55,7 +55,11 @@ class Notice:
 
 def failure_of(error: BaseException) -> Failure:
     """The failure of a request whose hook raised."""
-    return Failure(Outcome.EXCEPTION, None, type(error).__name__, str(error), error=error)
+    try:
+        message = str(error)
+    except Exception:  # its class is the user's own
+        message = ""
+    return Failure(Outcome.EXCEPTION, None, type(error).__name__, message, error=error)
 
 
 class KeptReply:
@@ -123,7 +127,7 @@ class CallDetails:
         self.failure: Failure | None = None
         self.invocation: ScenarioRequest | None = None
         self.body: bytes | None = None  # from a hook, in place of the planned one
-        self.sent_body: bytes | None = None  # with its markers replaced, if anything may ask
+        self.sent_body: bytes | None = None  # with its markers replaced, for hooks and ReplyChecks
         self.body_ns = 0  # spent on making that; `due` has been moved by as much
         self.reply: KeptReply | None = None
         self.captured: CapturedReply | None = None  # that the reply must equal
@@ -145,7 +149,7 @@ class CallDetails:
         self.arrivals: list[int] | None = None  # when tokens came; the engine empties it as it goes
 
     def is_brief(self) -> bool:
-        """Whether it holds nothing from a language model, a scenario or `on_response`."""
+        """Whether it holds no tokens, tags, recorded values or notices, and is no scenario's."""
         return not (
             self.arrivals is not None  # as in every stream
             or self.tokens

@@ -16,7 +16,7 @@ from asyncbench.core.plan import Plan
 from asyncbench.core.units import SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS
-from asyncbench.execution.aggregator import Aggregator
+from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.execution.runner import RunCrashed
 from asyncbench.execution.steering import ChangePlanner
 from asyncbench.execution.worker import Fleet, Ready, Worker

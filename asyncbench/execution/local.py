@@ -20,13 +20,11 @@ from asyncbench.engine.clock import LoopClock
 from asyncbench.engine.engine import Engine
 from asyncbench.engine.events import Command, CountDone, Event, Finished, Snapshot, Steer, Stop
 from asyncbench.execution.access import AccessMonitor
-from asyncbench.execution.breaks import Breaks
 from asyncbench.execution.lookahead import Lookahead
 from asyncbench.execution.worker import Ready, Worker
 from asyncbench.hooks.functions import HookFunctions
 from asyncbench.hooks.loading import load_hooks
 from asyncbench.metrics.fold import TallyFinisher
-from asyncbench.metrics.tally import Tally
 from asyncbench.results.model import WorkerInfo
 from asyncbench.transports.body_maker import BodyMaker
 from asyncbench.transports.function import FunctionTransport
@@ -93,7 +91,7 @@ class LocalWorker:
     async def events(self) -> AsyncIterator[Event]:
         while not isinstance(event := await self._events.get(), Finished):
             if isinstance(event, Snapshot):
-                tally = await self._thread.call(self._finish_tally, event)
+                tally = await self._thread.call(self._finisher.finish, event.tally)
                 event = replace(event, tally=tally)
             yield event
         await self._end_run()
@@ -124,13 +122,6 @@ class LocalWorker:
 
             return AiobotocoreTransport(plan, route)
         return NativeTransport(plan, route)
-
-    def _finish_tally(self, snapshot: Snapshot) -> Tally:
-        breaks = Breaks()
-        tally = self._finisher.finish(snapshot.tally)
-        if not snapshot.draining:
-            breaks.take()  # before the coordinator begins on it
-        return tally
 
     def _make_room(self, engine: Engine, phase: int) -> None:
         """Gets connections ready for a phase that was set during the run."""

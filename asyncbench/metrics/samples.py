@@ -25,7 +25,7 @@ _TOKEN_FIELDS = (
     "asked_input",
     "finish_reason",  # the number of its Label, or 0
 )
-# `own_request` and `own_model` are one more than their numbers, and 0 in a plain success.
+# `own_request` and `own_model` are one more than their numbers, and 0 unless packed whole.
 _HOOK_FIELDS = ("input_tokens", "own_request", "own_model", "own_stream", "own_scope")
 _PLAIN_FIELDS = _CALL_FIELDS + _TIME_FIELDS  # the others are 0 for a plain success, which most are
 _FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS + _TOKEN_FIELDS + _HOOK_FIELDS

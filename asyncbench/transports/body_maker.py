@@ -91,10 +91,13 @@ class BodyMaker:
 
     def _make_batch(self, batch: list[_BodyJob]) -> None:
         """Runs on the thread."""
-        for job in batch:
-            if self._jobs.get(job.call) is job:
-                self._make_body(job)
-                self._made.append(job)
+        try:
+            for job in batch:
+                if self._jobs.get(job.call) is job:
+                    self._make_body(job)
+                    self._made.append(job)
+        except BaseException as error:  # nothing reads this thread's result
+            self._tell_loop(self._listener.crash, error)
         self._tell_loop(self._collect)
 
     def _make_body(self, job: _BodyJob) -> None:

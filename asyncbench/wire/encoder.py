@@ -2,6 +2,7 @@
 
 import os
 import re
+from binascii import hexlify
 from dataclasses import replace
 from random import Random
 from typing import Final
@@ -168,20 +169,11 @@ class Encoder:
         else:
             payload = self._payloads.get(number) or self._payload(number)
             model = self._models[call.pick % self._stride]
-        identity = (payload.kind_key, payload.body.headers, model)
-        if (template := self._templates.get(identity)) is None:
-            if len(self._templates) >= _MOST_TEMPLATES:
-                self._templates.popitem()
-            template = self._templates[identity] = self._template(payload.kind, payload.body, model)
-        body = planned = payload.body.data
-        if payload.parts is not None and details is None:
-            body = (b"%016x" % self._random_bits(64)).join(payload.parts)
-            call.resized = len(body) - len(planned)
-        elif payload.varies or details is not None:
-            body = body_of(call, payload.kind, payload.body, model)
-        if body is not planned:
+        template = self._template_for(payload, model)
+        body = self._body_to_send(call, payload, model)
+        if body is not payload.body.data:
             return self._message(template, body, b"", _length_line(payload.kind, body))
-        if not payload.length_line:
+        if not payload.length_line:  # it has not been sent as planned before
             payload.length_line = _length_line(payload.kind, body)
             if self._signer is not None:
                 payload.hash = self._hashes.get(number) or hash_body(body)
@@ -190,6 +182,24 @@ class Encoder:
             self._ready_bytes += len(message[0]) + _READY_OVERHEAD_BYTES
             self.ready[call.pick] = message
         return message
+
+    def _template_for(self, payload: _Payload, model: str | None) -> _Template:
+        identity = (payload.kind_key, payload.body.headers, model)
+        if (template := self._templates.get(identity)) is None:
+            if len(self._templates) >= _MOST_TEMPLATES:
+                self._templates.popitem()
+            template = self._templates[identity] = self._template(payload.kind, payload.body, model)
+        return template
+
+    def _body_to_send(self, call: Call, payload: _Payload, model: str | None) -> bytes:
+        """As `body_of`, but sooner. It is the planned object itself if nothing was changed."""
+        if payload.parts is not None and call.details is None:
+            body = hexlify(self._random_bits(64).to_bytes(8)).join(payload.parts)
+            call.resized = len(body) - len(payload.body.data)
+            return body
+        if payload.varies or call.details is not None:
+            return body_of(call, payload.kind, payload.body, model)
+        return payload.body.data
 
     def _message(
         self, template: _Template, body: bytes, body_hash: bytes, length_line: bytes

@@ -31,7 +31,7 @@ class FailedStream(BrokenStream):
     outcome: ClassVar[Outcome] = Outcome.MODEL_ERROR
 
 
-class _Opening:
+class _PartOpening:
     """The prelude and the headers of a PayloadPart, and the frame's checksum that far."""
 
     __slots__ = ("checksum", "start")
@@ -40,7 +40,7 @@ class _Opening:
         self.start, self.checksum = start, crc32(start)
 
 
-_OPENINGS: Final[dict[int, _Opening]] = {}  # by the frame's length
+_OPENINGS: Final[dict[int, _PartOpening]] = {}  # by the frame's length
 
 
 def is_failure(headers: dict[str, str]) -> bool:
@@ -92,7 +92,7 @@ class FrameDecoder:
                 raise BrokenStream("checksum", "A frame of the stream failed its checksum")
             headers = _headers(data[headers_at:payload_at])
             if length <= _LONGEST_KNOWN and length not in _OPENINGS and is_part(headers):
-                _OPENINGS[length] = _Opening(data[start:payload_at])
+                _OPENINGS[length] = _PartOpening(data[start:payload_at])
             yield headers, data[payload_at:checksum_at]
             start = end
 

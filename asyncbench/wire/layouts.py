@@ -1,7 +1,8 @@
 """Recognises a reply that is laid out as an earlier one was, so that it need not be parsed.
 
 An endpoint's replies have the same head again and again, apart from the date and the request's
-id. A reply that has a parsed one's size, and its bytes everywhere else in the head, says the same.
+id. A reply that has a parsed one's size, and its bytes everywhere else in the head, says the same,
+unless its id is so much shorter that exactly one more header fits there. Ids keep their length.
 """
 
 import re
@@ -18,7 +19,7 @@ _LEARN_EVERY: Final = 64  # replies, since learning costs more than parsing, and
 _MOST_LAYOUTS = 1024
 
 
-class Layout:
+class ReplyLayout:
     """The form of a whole reply. Another has it if `fixed_parts_of` that one is `fixed_parts`."""
 
     __slots__ = ("body_at", "fixed_parts", "fixed_parts_of", "summary")
@@ -40,7 +41,7 @@ class Layouts:
     __slots__ = ("_parsed", "by_size")
 
     def __init__(self) -> None:
-        self.by_size: dict[int, Layout] = {}
+        self.by_size: dict[int, ReplyLayout] = {}
         self._parsed = 0
 
     def wants_another(self) -> bool:
@@ -51,4 +52,4 @@ class Layouts:
     def learn(self, reply: bytes, body_at: int, summary: HeadSummary) -> None:
         if len(self.by_size) >= _MOST_LAYOUTS:
             self.by_size.clear()
-        self.by_size[len(reply)] = Layout(reply, body_at, summary)
+        self.by_size[len(reply)] = ReplyLayout(reply, body_at, summary)

@@ -15,7 +15,7 @@ from asyncbench.core.plan import RequestKind
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
 from asyncbench.wire.headers import VARIANT, HeadSummary, find_header
-from asyncbench.wire.layouts import Layout, Layouts
+from asyncbench.wire.layouts import Layouts, ReplyLayout
 from asyncbench.wire.readers.base import BodyReader, end_stream
 from asyncbench.wire.readers.choice import body_reader
 
@@ -86,7 +86,7 @@ class ReplyParser:
             call.end = now
         return self._is_done
 
-    def _read_laid_out(self, reply: bytes, layout: Layout) -> None:
+    def _read_laid_out(self, reply: bytes, layout: ReplyLayout) -> None:
         call, kind, summary = self._call, self._kind, layout.summary
         call.variant, call.end = summary.variant, self.fed_at
         self.status = summary.status

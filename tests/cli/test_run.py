@@ -10,7 +10,7 @@ import pandas
 import pytest
 
 import asyncbench
-from asyncbench.execution.aggregator import Aggregator
+from asyncbench.execution.aggregation.aggregator import Aggregator
 from tests.e2e.runs import sets, started, wait_until, with_startup_code
 from tests.support.figures import codes
 from tests.support.server import answer_after

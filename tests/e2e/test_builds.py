@@ -43,7 +43,6 @@ def test_a_ray_node_uses_its_own_copy_only_if_that_is_the_same_code():
     assert not actor._is_installed({"asyncbench/__init__.py": own, "asyncbench/new.py": b""})
 
 
-@pytest.mark.skipif(BUILD == "plain", reason="it is slow, so only `make test-compiled` runs it")
 @pytest.mark.skipif(sys.platform == "win32", reason="CC does not choose the compiler there")
 def test_with_no_compiler_the_wheel_is_plain_unless_it_must_be_compiled(tmp_path):
     def build(wanted):

@@ -69,7 +69,7 @@ def test_the_recorder_packs_each_field_under_its_own_name():
     call = Call()
     plain = {"index": 1, "received": 2, "waited": 3, "resized": 7, "phase": 0, "pick": 0}
     plain |= {name: 10**12 + at for at, name in enumerate(("due", "sent", "first_byte", "end"))}
-    details = {"retries": 6, "tokens": 8, "later_tokens": 5, "has_ending": 1}
+    details = {"retries": 6, "tokens": 8, "later_tokens": 5, "has_ending": True}
     details |= {"first_chunk": 9, "first_token": 10, "last_token": 11, "input_tokens": 12}
     for name, value in plain.items():
         setattr(call, name, value)

@@ -13,7 +13,7 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import Engine
 from asyncbench.execution.access import AccessMonitor
-from asyncbench.execution.aggregator import Aggregator
+from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.results.model import RunInfo, WorkerInfo
 from asyncbench.results.result import Result
@@ -95,6 +95,9 @@ class Server:
             extras.later_tokens, extras.has_ending = self._tokens - 1, True
             extras.arrivals = [ends]
         self.engine.done(call)
+
+    def together(self, sending):
+        sending()
 
     def abort(self, call):
         call.holder[2] = None

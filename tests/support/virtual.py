@@ -14,7 +14,7 @@ from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS, Engine
 from asyncbench.execution.access import AccessMonitor
-from asyncbench.execution.aggregator import Aggregator
+from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.execution.steering import ChangePlanner
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.planning.changes import load_change

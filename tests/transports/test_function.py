@@ -337,6 +337,22 @@ async def test_a_body_that_hangs_holds_back_none_that_were_made_before_it():
     assert (outcomes(result.total), b"".join(sent)) == ({"ok": 6}, b"012345")
 
 
+async def test_an_error_of_body_that_cannot_be_printed_fails_only_its_own_request():
+    class Unprintable(Exception):
+        def __str__(self):
+            raise ValueError
+
+    def body(request):
+        if request.index == 1:
+            raise Unprintable
+        return b""
+
+    result = await asyncbench.run_async(
+        spec_of({"users": 4, "requests": 4}), send=Client(), body=body
+    )
+    assert (result.total.ok, errors(result)) == (3, {("exception", None, "Unprintable"): 1})
+
+
 def slow_body(request):
     time.sleep(0.15)
     return b""

@@ -7,7 +7,7 @@ from asyncbench.core.call import Call
 from asyncbench.hooks.response import Response
 
 
-class Caller(Protocol):
+class CallMaker(Protocol):
     """The Round that made a call."""
 
     def deliver(self, call: "RoundCall") -> None: ...
@@ -20,5 +20,5 @@ class RoundCall(Call):
     ended: asyncio.Future[None]
     made_during: BaseException | None  # the exception that it cleans up after, as in a `finally`
     response: Response
-    round: Caller
+    round: CallMaker
     task: object  # the child task that has its response, if the scenario made one

@@ -52,9 +52,9 @@ class AsyncbenchWorker:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         if missing := [package for name, package in NEEDS.items() if not _has(name)]:
             return missing
-        for name in [name for name in sys.modules if name.partition(".")[0] == "asyncbench"]:
-            del sys.modules[name]
-        if not _is_installed(sources):
+        if not _is_installed(sources):  # a copy that was imported here is then of another version
+            for name in [name for name in sys.modules if name.partition(".")[0] == "asyncbench"]:
+                del sys.modules[name]
             sys.meta_path.insert(0, MemoryImporter(sources))
         self._worker = import_module("asyncbench.execution.ray.worker_main").WorkerThread()
         return []

@@ -13,7 +13,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, PlanMetadata
 from asyncbench.core.units import SECOND
 from asyncbench.engine.events import Snapshot
-from asyncbench.execution.breaks import Breaks
+from asyncbench.execution.aggregation.breaks import Breaks
 from asyncbench.metrics.histogram import NO_TIMES, Histogram
 from asyncbench.metrics.keys import Peak, TallyTable
 from asyncbench.metrics.renumbering import Renumbering
@@ -43,7 +43,7 @@ class Aggregator:
     ) -> None:
         self._metadata = plan.metadata
         self._folder = folder
-        self._takes_breaks = takes_breaks
+        self._breaks = Breaks() if takes_breaks else None
         self._run_info = run_info
         self._totals = RunTotals(plan.metadata)
         self._history = CallHistory(plan.metadata)
@@ -73,7 +73,7 @@ class Aggregator:
     ) -> tuple[Progress | None, StopReason | None]:
         """Adds one second. Returns the progress, unless it is empty, and any reason to stop."""
         is_draining = all(snapshot.draining for snapshot in snapshots)
-        take_break = Breaks().take if self._takes_breaks and not is_draining else lambda: None
+        take_break = self._begin_breaks(is_draining)
         tallies = [self._renumbering.apply(each.worker, each.tally) for each in snapshots]
         tally = merge(*tallies, exposure(tallies, [snapshot.backlog_us for snapshot in snapshots]))
         if tally.failures:
@@ -113,6 +113,12 @@ class Aggregator:
                 (self._folder / files.INTERVALS).unlink(missing_ok=True)
                 remove_samples(self._folder / files.SAMPLES)
                 save_failures(self._folder, [])
+
+    def _begin_breaks(self, is_draining: bool) -> Callable[[], None]:
+        if self._breaks is None or is_draining:
+            return lambda: None
+        self._breaks.begin_second()
+        return self._breaks.take
 
     def _add_model_calls(self, snapshots: Sequence[Snapshot]) -> None:
         reported = [(each.worker, each.model_calls) for each in snapshots if each.model_calls]

@@ -4,6 +4,7 @@ import time
 
 _SHORTEST_STEP_S = 0.002
 _BREAK_FOR_EACH_S = 5  # of work: a sender with a fifth of its core to spare has then caught up
+_LONGEST_FIRST_BREAK_S = 0.04
 _LAST_BREAK_ENDS_S = 0.2
 
 
@@ -15,12 +16,21 @@ class Breaks:
     """
 
     def __init__(self) -> None:
+        self._end_by = self._worked_s = self._longest_s = 0.0
+
+    def begin_second(self) -> None:
+        """Starts with a break too, since the workers have just done a step of their own."""
         self._end_by = time.perf_counter() + _LAST_BREAK_ENDS_S
+        first_s, self._longest_s = min(self._longest_s, _LONGEST_FIRST_BREAK_S), 0.0
+        if first_s:
+            time.sleep(first_s)
         self._worked_s = time.thread_time()
 
     def take(self) -> None:
         """Sleeps in proportion to the work since the last break, unless that was little."""
         step_s = time.thread_time() - self._worked_s
         if step_s >= _SHORTEST_STEP_S:
-            time.sleep(max(0, min(_BREAK_FOR_EACH_S * step_s, self._end_by - time.perf_counter())))
+            wanted_s = _BREAK_FOR_EACH_S * step_s
+            time.sleep(max(0, min(wanted_s, self._end_by - time.perf_counter())))
+            self._longest_s = max(self._longest_s, wanted_s)
             self._worked_s += step_s

@@ -1,0 +1,1 @@
+"""Turns the workers' snapshots into the result, beside the load."""
