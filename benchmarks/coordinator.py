@@ -22,6 +22,7 @@ from pathlib import Path
 from asyncbench import Request, Spec
 from asyncbench.core.aio import new_loop
 from asyncbench.core.plan import Plan, Share
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.engine.events import Snapshot, StartAt
 from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.execution.local import LocalWorker
@@ -29,7 +30,7 @@ from asyncbench.metrics.keys import TallyTable, pair_row
 from asyncbench.metrics.tally import merge
 from asyncbench.planning.planner import Planner
 from asyncbench.results import files
-from asyncbench.results.model import RunInfo, WorkerInfo
+from asyncbench.results.model import RunInfo
 
 
 async def send(request: Request) -> None:

@@ -5,22 +5,21 @@ from statistics import median
 from benchmarks.nginx import serve_nginx
 from benchmarks.rig import REPEATS, check, print_table, run_asyncbench
 
-# Name, models, users, seconds, think time.
+# Name, scheme, models, users, seconds, think time.
 _CASES = (
-    ("50 models, full speed", 50, 64, 5, "0"),
-    ("the same for 50 s", 50, 64, 50, "0"),
-    ("1,000 models, full speed", 1_000, 64, 5, "0"),
-    ("10,000 models, full speed", 10_000, 64, 5, "0"),
-    ("1,000 users who think 0.5 to 1.5 s", 50, 1_000, 5, "[0.5, 1.5]"),
-    ("10,000 users who think 0.5 to 1.5 s", 50, 10_000, 5, "[0.5, 1.5]"),
+    ("50 models, full speed", "https", 50, 64, 5, "0"),
+    ("the same for 50 s", "https", 50, 64, 50, "0"),
+    ("10,000 models, full speed", "https", 10_000, 64, 5, "0"),
+    ("10,000 users who think 0.5 to 1.5 s, over HTTP", "http", 50, 10_000, 5, "[0.5, 1.5]"),
+    ("the same over HTTPS", "https", 50, 10_000, 5, "[0.5, 1.5]"),
 )
 
 
 def main() -> None:
     rows = []
     with serve_nginx() as server:
-        for name, models, users, seconds, think in _CASES:
-            settings = server.settings("https", models=models) | {
+        for name, scheme, models, users, seconds, think in _CASES:
+            settings = server.settings(scheme, models=models) | {
                 "load.think": think,
                 "stage": f"[{{users = {users}, duration = {seconds}}}]",
             }

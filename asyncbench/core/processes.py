@@ -1,11 +1,25 @@
-"""Helpers for our own processes: starting a child, its pipes, and the limit on open files."""
+"""Our own processes: where a worker ran, starting a child, and the limit on open files."""
 
 import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+
+from asyncbench.core.version import Build
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    """Where a worker ran, and whether it was lost."""
+
+    host: str
+    node: str | None = None
+    clock_offset_ms: float | None = None
+    lost: bool = False
+    build: Build | None = None
 
 
 def spawn_module(module: str, variables: dict[str, str], **options: Any) -> subprocess.Popen[Any]:

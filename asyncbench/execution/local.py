@@ -14,6 +14,7 @@ from asyncbench.core.aio import SideThread, cancel_all
 from asyncbench.core.call import Transport
 from asyncbench.core.errors import Note, SpecError, StartError
 from asyncbench.core.plan import Plan, Share
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.core.version import this_build
 from asyncbench.engine.clock import LoopClock
@@ -25,7 +26,6 @@ from asyncbench.execution.worker import Ready, Worker
 from asyncbench.hooks.functions import HookFunctions
 from asyncbench.hooks.loading import load_hooks
 from asyncbench.metrics.fold import TallyFinisher
-from asyncbench.results.model import WorkerInfo
 from asyncbench.transports.body_maker import BodyMaker
 from asyncbench.transports.function import FunctionTransport
 from asyncbench.transports.http.transport import NativeTransport, room_for_connections

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from asyncbench.core.errors import Note
 from asyncbench.core.plan import Plan, Share
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.engine.events import Command, Event, Finished, Lost
-from asyncbench.results.model import WorkerInfo
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from asyncbench.core.errors import Note
 from asyncbench.core.metrics import REPORTED_COUNTERS, TIMES
 from asyncbench.core.metrics.base import BREAKDOWNS, TallyTable
 from asyncbench.core.plan import Phase, PlanMetadata
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.core.version import Build
 from asyncbench.metrics.labels import Label, LabelId
 from asyncbench.metrics.tally import Tally
@@ -413,17 +414,6 @@ class ResultData(Record):
     best_case: BestCase | None = None  # only where it differs from `total` by more than jitter
     # Read and written as any dict, so that no key of a program's own is refused or lost.
     extras: Annotated[Extras, GetPydanticSchema(lambda _, handler: handler(dict[str, Any]))]
-
-
-@dataclass(frozen=True)
-class WorkerInfo:
-    """Where a worker ran, and whether it was lost."""
-
-    host: str
-    node: str | None = None
-    clock_offset_ms: float | None = None
-    lost: bool = False
-    build: Build | None = None
 
 
 @dataclass

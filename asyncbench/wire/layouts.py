@@ -10,6 +10,7 @@ from collections.abc import Callable
 from struct import Struct
 from typing import Final
 
+from asyncbench.core.call import Failure
 from asyncbench.wire.headers import REQUEST_IDS, HeadSummary
 
 _CHANGING_VALUE = re.compile(
@@ -22,10 +23,13 @@ _MOST_LAYOUTS = 1024
 class ReplyLayout:
     """The form of a whole reply. Another has it if `fixed_parts_of` that one is `fixed_parts`."""
 
-    __slots__ = ("body_at", "fixed_parts", "fixed_parts_of", "summary")
+    __slots__ = ("body_at", "error_body", "failure", "fixed_parts", "fixed_parts_of", "summary")
 
     def __init__(self, reply: bytes, body_at: int, summary: HeadSummary) -> None:
         self.body_at, self.summary = body_at, summary
+        # The last error that came in this form, and its body.
+        self.failure: Failure | None = None
+        self.error_body = b""
         fields, at = "", 0
         for found in _CHANGING_VALUE.finditer(reply, 0, body_at):
             fields += f"{found.start(1) - at}s{len(found[1])}x"

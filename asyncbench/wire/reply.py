@@ -10,7 +10,7 @@ from httptools import (
 )
 
 from asyncbench.core import limits
-from asyncbench.core.call import Call, Failure
+from asyncbench.core.call import Call, Failure, KeptReply
 from asyncbench.core.plan import RequestKind
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
@@ -96,11 +96,20 @@ class ReplyParser:
         if summary.status == 200 and kind.is_plain:
             call.received, self._is_done = len(reply) - layout.body_at, True
             return
-        self._choose_reader(reply[: layout.body_at - len(_HEAD_END)], summary)
-        if len(reply) > layout.body_at:
-            self.on_body(reply[layout.body_at :])
+        head, body = reply[: layout.body_at - len(_HEAD_END)], reply[layout.body_at :]
+        if layout.failure is not None and kind.is_plain and body == layout.error_body:
+            details = call.extend()
+            details.failure, details.reply = layout.failure, KeptReply(summary.status, head)
+            details.reply.body += body
+            call.received, self._is_done = len(body), True
+            return
+        self._choose_reader(head, summary)
+        if body:
+            self.on_body(body)
         self._is_done = True
         self._finish_body(None)
+        if kind.is_plain and self.is_reusable and call.details is not None and not summary.encoding:
+            layout.failure, layout.error_body = call.details.failure, body
 
     def _learn_layout(self, reply: bytes) -> None:
         head, _, body = reply.partition(_HEAD_END)

@@ -2,10 +2,10 @@ import pytest
 
 from asyncbench.core.errors import StartError
 from asyncbench.core.plan import Share
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.engine import events
 from asyncbench.execution.coordinator import Coordinator
 from asyncbench.execution.worker import Ready
-from asyncbench.results.model import WorkerInfo
 from asyncbench.spec.model import Spec
 from tests.support.plans import plan
 from tests.support.virtual import run_virtually

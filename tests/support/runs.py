@@ -8,6 +8,7 @@ from functools import cache
 
 from asyncbench.core.call import Failure
 from asyncbench.core.plan import PlanMetadata, Share
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.core.request import Outcome
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
@@ -15,7 +16,7 @@ from asyncbench.engine.engine import Engine
 from asyncbench.execution.access import AccessMonitor
 from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.metrics.fold import TallyFinisher
-from asyncbench.results.model import RunInfo, WorkerInfo
+from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 from tests.support.plans import plan

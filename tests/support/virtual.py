@@ -10,6 +10,7 @@ from itertools import count
 
 from asyncbench.core.call import Failure
 from asyncbench.core.plan import Share
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.core.units import MILLISECOND, SECOND
 from asyncbench.engine import events
 from asyncbench.engine.engine import GRACE_NS, Engine
@@ -18,7 +19,7 @@ from asyncbench.execution.aggregation.aggregator import Aggregator
 from asyncbench.execution.steering import ChangePlanner
 from asyncbench.metrics.fold import TallyFinisher
 from asyncbench.planning.changes import load_change
-from asyncbench.results.model import RunInfo, WorkerInfo
+from asyncbench.results.model import RunInfo
 from asyncbench.results.result import Result
 from asyncbench.spec.model import Spec
 from tests.support.plans import plan as make_plan

@@ -79,7 +79,9 @@ heads = st.tuples(st.sampled_from(STATUSES), st.sampled_from(HEADERS))
 @given(heads, st.none() | heads, st.sampled_from([*BODIES, TOKEN]), st.sampled_from(KINDS))
 def test_a_reply_reads_the_same_whatever_came_before(first, other, body, kind):
     data = reply(*(other or first), body, number=42)
-    assert read(kind, data, taught(reply(*first))) == read(kind, data, Layouts())
+    layouts = taught(reply(*first))
+    read(PLAIN, reply(*first, BODIES[1]), layouts)  # an error's failure is kept from here on
+    assert read(kind, data, layouts) == read(kind, data, Layouts())
 
 
 @pytest.mark.parametrize(

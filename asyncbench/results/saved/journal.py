@@ -15,12 +15,13 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from asyncbench.core import limits
 from asyncbench.core.errors import Note, ResultError
 from asyncbench.core.plan import Phase, PlanMetadata
+from asyncbench.core.processes import WorkerInfo
 from asyncbench.core.units import MIB
 from asyncbench.metrics.keys import TallyTable
 from asyncbench.metrics.labels import Label, LabelKind
 from asyncbench.metrics.tally import ErrorGroup, ErrorKey, KeptFailure, Tally, merge, pack, unpack
 from asyncbench.results.files import check_format
-from asyncbench.results.model import FORMAT, RunInfo, TimelineRow, WorkerInfo
+from asyncbench.results.model import FORMAT, RunInfo, TimelineRow
 from asyncbench.results.saved.hdr import inflate
 from asyncbench.results.timeline import RunTotals
 from asyncbench.spec.problems import printable
