@@ -37,7 +37,8 @@ _BRIEF_FIELDS = _PLAIN_FIELDS + _DETAIL_FIELDS
 # Each takes the first so many fields in order, and gives a SAMPLE without its trailing zeros.
 pack_plain = Struct(f"{len(_PLAIN_FIELDS)}{_INT64}").pack
 pack_brief = Struct(f"{len(_BRIEF_FIELDS)}{_INT64}").pack
-pack_whole = Struct(f"{len(_FIELDS)}{_INT64}").pack
+# The other fields, which after a brief sample make it whole.
+pack_rest = Struct(f"{len(_TOKEN_FIELDS + _HOOK_FIELDS)}{_INT64}").pack
 
 
 def joined_samples(samples: list[bytes], *, whole: bool) -> tuple[bytes, int]:

@@ -11,7 +11,11 @@ _ENCODING: Final = b"\r\ncontent-encoding:"
 
 def find_header(head: bytes, opening: bytes) -> tuple[int, bytes, str]:
     """Where a header's line starts, the line with both its ends, and its value."""
-    start = head.lower().find(opening)
+    return _find_header(head, head.lower(), opening)
+
+
+def _find_header(head: bytes, lowered: bytes, opening: bytes) -> tuple[int, bytes, str]:
+    start = lowered.find(opening)
     if start < 0:
         return 0, b"", ""
     value = head[start + len(opening) :].partition(b"\r\n")[0]
@@ -27,15 +31,9 @@ class HeadSummary:
     def __init__(self, status: int, head: bytes) -> None:
         lowered = head.lower()
         self.status = status
-        self.variant = _value_of(VARIANT, head, lowered)
-        self.error_type = _value_of(_ERROR_TYPE, head, lowered)
-        self.encoding = _value_of(_ENCODING, head, lowered).lower()
-
-
-def _value_of(opening: bytes, head: bytes, lowered: bytes) -> str:
-    if (start := lowered.find(opening)) < 0:
-        return ""
-    return head[start + len(opening) :].partition(b"\r\n")[0].strip().decode(errors="replace")
+        self.variant = _find_header(head, lowered, VARIANT)[2]
+        self.error_type = _find_header(head, lowered, _ERROR_TYPE)[2]
+        self.encoding = _find_header(head, lowered, _ENCODING)[2].lower()
 
 
 class ReplyHeaders(Mapping[str, str]):

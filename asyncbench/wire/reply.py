@@ -12,6 +12,7 @@ from httptools import (
 from asyncbench.core import limits
 from asyncbench.core.call import Call, Failure, KeptReply
 from asyncbench.core.plan import RequestKind
+from asyncbench.core.units import KIB
 from asyncbench.wire.eventstream import BrokenStream
 from asyncbench.wire.failures import BODY_UNREAD, HEAD_TOO_LONG, not_http
 from asyncbench.wire.headers import VARIANT, HeadSummary, find_header
@@ -21,7 +22,7 @@ from asyncbench.wire.readers.choice import body_reader
 
 _HEAD_END: Final = b"\r\n\r\n"
 _SMALL_REPLY: Final = 2048
-_LARGEST_LAID_OUT: Final = 16 * 1024  # a larger reply seldom comes in one read
+_LARGEST_LAID_OUT: Final = 16 * KIB  # a larger reply seldom comes in one read
 
 
 class ReplyParser:

@@ -25,7 +25,7 @@ from asyncbench.metrics.samples import (
     microseconds,
     pack_brief,
     pack_plain,
-    pack_whole,
+    pack_rest,
 )
 from asyncbench.metrics.tally import Tally
 from asyncbench.metrics.tokens.gaps import PieceTimes
@@ -144,36 +144,37 @@ class Recorder:
             self._fold()
 
     def _record_brief(self, call: Call, details: CallDetails) -> None:
+        variant = self._variant_ids[call.variant or self._own_variant(call)]
+        self._records.append(self._brief_sample(call, details, variant))
+        if details.failure is not None:
+            self._failed(details.failure, call, self._finder.request_of(call.pick))
+        details.reply = None  # an idle connection keeps its last call
+
+    def _brief_sample(self, call: Call, details: CallDetails, variant: int) -> bytes:
         failure = details.failure
         facts = _NO_FAILURE if failure is None else self._facts_of(failure)
-        self._records.append(
-            pack_brief(
-                call.index,
-                call.phase,
-                call.pick,
-                self._variant_ids[call.variant or self._own_variant(call)],
-                call.received,
-                call.resized,
-                call.due,
-                call.waited,
-                call.sent,
-                call.first_byte,
-                call.end,
-                facts.outcome,
-                facts.status,
-                failure is not None and self._may_be_ours(call, facts),
-                details.retries,
-                details.earlier_sends,
-                details.body_ns if call.user >= 0 else 0,  # it does not lower an open loop's rate
-            )
+        return pack_brief(
+            call.index,
+            call.phase,
+            call.pick,
+            variant,
+            call.received,
+            call.resized,
+            call.due,
+            call.waited,
+            call.sent,
+            call.first_byte,
+            call.end,
+            facts.outcome,
+            facts.status,
+            failure is not None and self._may_be_ours(call, facts),
+            details.retries,
+            details.earlier_sends,
+            details.body_ns if call.user >= 0 else 0,  # it does not lower an open loop's rate
         )
-        if failure is not None:
-            self._failed(failure, call, self._finder.request_of(call.pick))
-        details.reply = None  # an idle connection keeps its last call
 
     def _record_whole(self, call: Call, details: CallDetails) -> None:
         failure, invocation = details.failure, details.invocation
-        facts = _NO_FAILURE if failure is None else self._facts_of(failure)
         rows = self._finder.rows(call, details)
         for tag in rows.tags:
             self._tags.append((len(self._records), tag))
@@ -182,24 +183,8 @@ class Recorder:
             reason = self._finder.finish_reason(details.finish_reason)
             self._note_generation(call, details)
         self._records.append(
-            pack_whole(
-                call.index,
-                call.phase,
-                call.pick,
-                rows.variant,
-                call.received,
-                call.resized,
-                call.due,
-                call.waited,
-                call.sent,
-                call.first_byte,
-                call.end,
-                facts.outcome,
-                facts.status,
-                failure is not None and self._may_be_ours(call, facts),
-                details.retries,
-                details.earlier_sends,
-                details.body_ns if call.user >= 0 else 0,
+            self._brief_sample(call, details, rows.variant)
+            + pack_rest(
                 details.tokens,
                 details.later_tokens,
                 details.has_ending,
@@ -238,7 +223,7 @@ class Recorder:
         return self._last_facts
 
     def _failed(self, failure: Failure, call: Call, request: int) -> None:
-        self._monitor.failed(failure, self._folded + len(self._records))
+        self._monitor.failed(failure, self.ended)
         if not self._facts_of(failure).is_cancelled:
             self._log(failure, call, request, 1)
 

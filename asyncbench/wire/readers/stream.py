@@ -12,7 +12,7 @@ from asyncbench.core.request import Outcome
 from asyncbench.core.units import KIB
 from asyncbench.wire import failures
 from asyncbench.wire.eventstream import FailedStream, FrameDecoder, is_failure, is_part
-from asyncbench.wire.readers.base import keep_whole
+from asyncbench.wire.readers.base import keep_start, keep_whole
 from asyncbench.wire.readers.expect import first_miss
 from asyncbench.wire.readers.finder import TextFinder
 from asyncbench.wire.tokens.counter import TokenCounter
@@ -45,7 +45,6 @@ class StreamReader:
     ) -> None:
         self._details, self._reply, self._kind = details, reply, kind
         self._status = reply.status
-        self._unkept_start = _START_BYTES
         self._may_be_empty = reply.status != 200 or kind.method == "HEAD"
         self._frames = FrameDecoder() if framed else None
         # What is expected may be in the stream's own bytes, or in the text that its tokens make.
@@ -75,9 +74,8 @@ class StreamReader:
         details, tokens, reply = self._details, self._tokens, self._reply
         if reply.text is not None:
             keep_whole(reply.body, payload)
-        elif self._unkept_start > 0:
-            reply.body += payload[: self._unkept_start]
-            self._unkept_start -= len(payload)
+        elif len(reply.body) < _START_BYTES:
+            keep_start(reply.body, payload, _START_BYTES)
         tokens.feed(payload, now)
         generation = self._generation
         if not details.first_answer:
